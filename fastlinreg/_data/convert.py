@@ -1,0 +1,22 @@
+"""Choosing the reader for a container."""
+
+import sys
+
+import numpy as np
+
+from fastlinreg._data.frame import frame_matrix
+from fastlinreg._data.matrix import ArrayMatrix, Matrix
+from fastlinreg._types import Data
+
+
+def as_matrix(data: Data, name: str) -> Matrix:
+    """Wrap an argument without copying or scanning it. NaN and inf are found by the pass that reads it."""
+    if isinstance(data, Matrix):
+        return data
+    if isinstance(data, np.ndarray | list):
+        return ArrayMatrix(data, name)
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
+        from fastlinreg._data.sparse import SparseMatrix  # slow to import, and needless until now
+
+        return SparseMatrix(data, name)
+    return frame_matrix(data, name) or ArrayMatrix(data, name)

@@ -1,0 +1,123 @@
+"""Data frames and their columns: pandas, polars and pyarrow. None of them is imported here.
+
+A column that already lies in one plain buffer is read there. Any other (with missing values, in
+chunks, of bits or decimals) is converted one slice at a time.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlinreg._kernels import kernels
+from fastlinreg._data.matrix import (
+    DOUBLE_EPSILON,
+    ArrayMatrix,
+    Matrix,
+    check_dtype,
+    precision_of,
+    readable,
+    refuse_non_numbers,
+)
+from fastlinreg._types import Array
+
+
+class _Column(NamedTuple):
+    read: Callable[[slice], Array]
+    precision: float
+    in_place: bool = False
+
+
+def _numpy_column(values: Array, what: str) -> _Column:
+    check_dtype(values.dtype, what)
+    if kernels.reads_in_place(values):
+        return _Column(values.__getitem__, precision_of(values.dtype), in_place=True)
+    return _Column(lambda rows: readable(values[rows], what), precision_of(values.dtype))
+
+
+def _pandas_column(series: Any, what: str) -> _Column:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        return _numpy_column(series.to_numpy(), what)
+    if isinstance(dtype, sys.modules["pandas"].ArrowDtype):
+        return _arrow_column(sys.modules["pyarrow"].array(series), what)
+    if dtype.kind not in "biuf":
+        raise refuse_non_numbers(what, dtype)
+    values = series.array
+    return _Column(
+        lambda rows: np.asarray(values[rows].to_numpy(np.float64, na_value=np.nan)), precision_of(np.dtype(dtype.type))
+    )
+
+
+def _polars_column(series: Any, what: str) -> _Column:
+    dtype = series.dtype
+    if not (dtype.is_numeric() or dtype == sys.modules["polars"].Boolean):
+        raise refuse_non_numbers(what, dtype)
+    if dtype.is_float() or (dtype.is_integer() and "128" not in str(dtype)):
+        if series.n_chunks() == 1 and not series.null_count():
+            return _numpy_column(series.to_numpy(), what)
+        if dtype.is_float():
+            return _Column(lambda rows: readable(series[rows].to_numpy(), what), precision_of(series[:0].to_numpy().dtype))
+    return _Column(lambda rows: series[rows].cast(float).to_numpy(), DOUBLE_EPSILON)
+
+
+def _arrow_column(array: Any, what: str) -> _Column:
+    arrow, kind = sys.modules["pyarrow"], array.type
+    chunks = array if isinstance(array, arrow.ChunkedArray) else arrow.chunked_array([array])
+    if arrow.types.is_floating(kind) or arrow.types.is_integer(kind):
+        if chunks.num_chunks == 1 and not chunks.null_count:
+            return _numpy_column(chunks.chunk(0).to_numpy(), what)
+        return _Column(lambda rows: readable(chunks[rows].to_numpy(), what), precision_of(np.dtype(kind.to_pandas_dtype())))
+    if arrow.types.is_boolean(kind) or arrow.types.is_decimal(kind):
+        return _Column(lambda rows: chunks[rows].cast(arrow.float64()).to_numpy(), DOUBLE_EPSILON)
+    raise refuse_non_numbers(what, kind)
+
+
+class FrameMatrix(Matrix):
+    """Columns that each have their own dtype and buffer."""
+
+    def __init__(self, columns: list[_Column], length: int, name: str, labels: Sequence[Any] | None) -> None:
+        self.columns, self.name, self.column_names = columns, name, labels
+        self.shape, self.is_vector = (length, len(columns)), labels is None
+        self.precision = np.array([column.precision for column in columns])
+        self.in_place = all(column.in_place for column in columns)
+
+    def read(self, rows: slice, columns: slice = slice(None)) -> list[Array]:
+        return [column.read(rows) for column in self.columns[columns]]
+
+
+def _is_one_buffer(frame: Any) -> bool:
+    """Tell whether a pandas frame is a view of one numeric array, by trying a row of it."""
+    row = frame.iloc[:1].to_numpy()
+    return row.size > 0 and row.dtype.kind in "biuf" and np.may_share_memory(row, frame.iloc[:1].to_numpy())
+
+
+def _is_instance(value: object, module: str, *classes: str) -> bool:
+    return module in sys.modules and isinstance(value, tuple(getattr(sys.modules[module], name) for name in classes))
+
+
+def frame_matrix(data: Any, name: str) -> Matrix | None:
+    """Return None if `data` is not a frame or a column of one."""
+    if _is_instance(data, "pandas", "DataFrame"):
+        labels = data.columns.tolist()
+        if _is_one_buffer(data):
+            matrix = ArrayMatrix(data.to_numpy(), name)
+            matrix.column_names = labels
+            return matrix
+        adapt, columns = _pandas_column, [column for _, column in data.items()]
+    elif _is_instance(data, "polars", "DataFrame"):
+        adapt, columns, labels = _polars_column, data.get_columns(), data.columns
+    elif _is_instance(data, "pyarrow", "Table", "RecordBatch"):
+        adapt, columns, labels = _arrow_column, data.columns, data.column_names
+    else:
+        for module, classes, adapt in (
+            ("pandas", ("Series",), _pandas_column),
+            ("polars", ("Series",), _polars_column),
+            ("pyarrow", ("Array", "ChunkedArray"), _arrow_column),
+        ):
+            if _is_instance(data, module, *classes):
+                return FrameMatrix([adapt(data, name)], len(data), name, None)
+        return None
+    adapted = [adapt(column, f"Column {label!r} of {name}") for label, column in zip(labels, columns, strict=True)]
+    return FrameMatrix(adapted, len(data), name, labels)

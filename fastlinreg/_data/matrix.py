@@ -1,0 +1,112 @@
+"""What every container looks like from above, and the NumPy one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastlinreg._kernels import kernels
+from fastlinreg._types import Array
+
+DOUBLE_EPSILON = float(np.finfo(np.float64).eps)
+_EPSILON_BY_SIZE = {2: float(np.finfo(np.float16).eps), 4: float(np.finfo(np.float32).eps)}
+
+
+def precision_of(dtype: np.dtype[Any]) -> float:
+    """Return the relative rounding that values of this dtype carry once they are read as float64."""
+    return _EPSILON_BY_SIZE.get(dtype.itemsize, DOUBLE_EPSILON) if dtype.kind == "f" else DOUBLE_EPSILON
+
+
+def refuse_non_numbers(what: str, kind: object) -> TypeError:
+    """Return the error for a column of text, categories or dates."""
+    return TypeError(
+        f"{what} holds {kind} values, not numbers. Leave it out, or encode it first: OneHotEncoder for text and "
+        "categories, elapsed time for dates."
+    )
+
+
+def check_dtype(dtype: np.dtype[Any], what: str) -> None:
+    """Objects pass for now: they are checked as they are converted."""
+    if dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {what} is {dtype}. Pass its real and imaginary parts apart.")
+    if dtype.kind not in "biufO":
+        raise refuse_non_numbers(what, "text" if dtype.kind in "SUT" else dtype)
+
+
+def readable(values: Array, what: str) -> Array:
+    """Return the values as they are if kernels can read them, and otherwise as float64."""
+    if kernels.reads_in_place(values):
+        return values
+    if values.dtype.kind == "O":
+        # NumPy would parse "1.5" and count a date's ticks.
+        for kind in set(map(type, values.flat)):
+            if issubclass(kind, str | bytes | np.datetime64 | np.timedelta64):
+                if values.ndim == 2:
+                    column = next(j for (_, j), value in np.ndenumerate(values) if type(value) is kind)
+                    what = f"Column {column} of {what}"
+                raise refuse_non_numbers(what, "text" if issubclass(kind, str | bytes) else kind.__name__)
+    try:
+        with np.errstate(over="ignore"):  # a long double out of range is refused later, as infinite
+            return values.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise TypeError(f"{what} holds a value that is not a float64 number: {error}") from None
+
+
+class Matrix(ABC):
+    """X, y or the weights: a table of numbers that is read a slice at a time, and never changed."""
+
+    name: str  # of the argument, for messages
+    shape: tuple[int, int]
+    precision: Array  # of each column
+    is_vector = False  # it was given with one axis
+    in_place = False  # reading copies nothing, so slices may be of any length
+    column_names: Sequence[Any] | None = None
+
+    @abstractmethod
+    def read(self, rows: slice, columns: slice = slice(None)) -> list[Array]:
+        """Return arrays that kernels can read, side by side. A missing or masked value is NaN."""
+
+    def dense(self, rows: slice = slice(None), columns: slice = slice(None)) -> Array:
+        """Return one two-dimensional array, which may be a view of the user's."""
+        parts = self.read(rows, columns)
+        return parts[0] if len(parts) == 1 and parts[0].ndim == 2 else np.column_stack(parts)
+
+    def is_masked(self, row: int, column: int) -> bool:
+        return False
+
+    @property
+    def float_dtype(self) -> type[np.floating[Any]]:
+        """The dtype of results: float32 if every column is."""
+        single = _EPSILON_BY_SIZE[4]
+        return np.float32 if self.precision[0] == single and (self.precision == single).all() else np.float64
+
+
+class ArrayMatrix(Matrix):
+    """A NumPy array of any dtype and layout, or anything that converts to one."""
+
+    def __init__(self, values: Any, name: str) -> None:
+        try:
+            array = np.asarray(values)
+        except ValueError as error:
+            raise ValueError(f"{name} is not a rectangular table of numbers: {error}") from None
+        check_dtype(array.dtype, name)
+        if array.ndim not in (1, 2):
+            found = f"shape {array.shape}" if array.ndim else f"{values!r:.60}"
+            raise ValueError(f"{name} must be an array with one or two axes, but it is {found}.")
+        self.name, self.is_vector = name, array.ndim == 1
+        self.values = array[:, None] if self.is_vector else array
+        self.shape = self.values.shape
+        self.precision = np.full(self.shape[1], precision_of(array.dtype))
+        masked = type(values) is not np.ndarray and np.ma.is_masked(values)
+        self.mask = np.ma.getmaskarray(values).reshape(self.shape) if masked else None
+        self.in_place = self.mask is None and kernels.reads_in_place(self.values)
+
+    def read(self, rows: slice, columns: slice = slice(None)) -> list[Array]:
+        part = self.values[rows, columns]
+        if self.mask is not None:
+            part = np.where(self.mask[rows, columns], np.nan, part)
+        return [part if self.in_place else readable(part, self.name)]
+
+    def is_masked(self, row: int, column: int) -> bool:
+        return self.mask is not None and bool(self.mask[row, column])

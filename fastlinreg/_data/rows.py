@@ -1,0 +1,135 @@
+"""X, y and the weights together, as a source of views for the passes."""
+
+import numbers
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NoReturn, Protocol, cast
+
+import numpy as np
+
+from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.matrix import ArrayMatrix, Matrix
+from fastlinreg._data.refusals import check_choice, check_not_empty, check_same_length, refuse_bad_value
+from fastlinreg._kernels import kernels
+from fastlinreg._types import Array, Data
+
+if TYPE_CHECKING:
+    from fastlinreg._data.sparse import SparseMatrix
+
+# A converted slice should stay in cache, yet be long enough to repay a Python call for each column.
+_SLICE_VALUES = 1 << 18
+_LEAST_SLICE_ROWS = 2048
+# A pair of stored entries costs the sparse moments about as much as this many products cost the dense.
+_SPARSE_PAIR_COST = 60
+
+
+class Source(Protocol):
+    """Rows that a pass can read."""
+
+    count: int
+    sparse_cost: float | None  # of a row's moments, in dense products; None if the views are dense
+
+    def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
+        """Cover those rows with views, each with the rows that it holds."""
+
+
+def slices(start: int, stop: int, width: int, *, whole: bool = False) -> Iterator[slice]:
+    """Cut a range of rows into slices that are small enough to convert."""
+    step = stop - start if whole else max(_LEAST_SLICE_ROWS, _SLICE_VALUES // width)
+    return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
+
+
+def as_sparse(matrix: Matrix) -> "SparseMatrix | None":
+    """Return the matrix if it is sparse, without importing SciPy's sparse package to find out."""
+    return cast("SparseMatrix", matrix) if hasattr(matrix, "csr") else None
+
+
+def as_weights(sample_weight: Data, X: Matrix) -> Matrix | None:
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, numbers.Real):
+        sample_weight = np.broadcast_to(float(sample_weight), X.shape[0])
+    weights = as_matrix(sample_weight, "sample_weight")
+    if not weights.is_vector:
+        raise ValueError(f"Sample weights must be 1D array or scalar, but sample_weight has shape {weights.shape}.")
+    check_same_length(X, weights)
+    return weights
+
+
+class Rows:
+    """A regression's data, checked for shape. Its values are checked by the passes that read them."""
+
+    def __init__(self, X: Data, y: Data, sample_weight: Data = None, nan_policy: str | None = None) -> None:
+        """`nan_policy` is None where the caller has no such argument, and so cannot be advised to set it."""
+        if nan_policy is not None:
+            check_choice(nan_policy, "nan_policy", ("raise", "omit"))
+        self.nan_policy, self.omit_nan = nan_policy, nan_policy == "omit"
+        self.X, self.y = as_matrix(X, "X"), as_matrix(y, "y")
+        check_not_empty(self.X)
+        check_same_length(self.X, self.y)
+        check_not_empty(self.y)
+        self.weights = as_weights(sample_weight, self.X)
+        self.count, self.features = self.X.shape
+        self.targets = self.y.shape[1]
+        self.width = self.features + self.targets
+        self.sparse = as_sparse(self.X)
+        self.sparse_cost = None
+        if self.sparse is not None:
+            cost = _SPARSE_PAIR_COST * (self.sparse.pairs_per_row + self.targets + 8)
+            # Filling the zeros in costs about 50 products for each value.
+            self.sparse_cost = cost if cost < self.features * (self.features + 50) else None
+
+    def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
+        sparse = None if dense or self.sparse_cost is None else self.sparse
+        whole = sparse is not None or all(m is None or m.in_place for m in (self.X, self.y, self.weights))
+        for rows in slices(start, stop, self.width, whole=whole):
+            parts = self.y.read(rows) if sparse else self.X.read(rows) + self.y.read(rows)
+            weights = None if self.weights is None else self.weights.dense(rows)[:, 0]
+            compressed = sparse.compressed(rows) if sparse else None
+            yield rows, kernels.View(parts, weights, self.X.precision, omit_nan=self.omit_nan, sparse=compressed)
+
+    def refuse_bad_values(self) -> None:
+        """Raise ValueError for a NaN, an infinity or a negative weight, if there is one."""
+        advice = ', or pass nan_policy="omit"' if self.nan_policy else ""
+        for matrix in (self.weights, self.X, self.y):
+            if matrix is not None:
+                refuse_bad_value(matrix, allow_nan=self.omit_nan, allow_negative=matrix is not self.weights, advice=advice)
+
+    def refuse_no_weight(self) -> NoReturn:
+        if self.omit_nan:
+            raise ValueError("No rows are left to fit: each has a NaN, a masked value or a weight of zero.")
+        raise ValueError("Sample weights must contain at least one non-zero number, but sample_weight is all zero.")
+
+    def counted(self) -> tuple[Array | slice, Array, Array]:
+        """Return which rows count, and their y and weights as float64. For data with few rows."""
+        y = self.y.dense().astype(np.float64)
+        weights = np.ones(self.count) if self.weights is None else self.weights.dense()[:, 0].astype(np.float64)
+        if self.omit_nan:
+            weights[np.isnan(weights) | np.isnan(y).any(axis=1)] = 0
+            for columns in slices(0, self.features, self.count):
+                weights[np.isnan(self.X.dense(columns=columns)).any(axis=1)] = 0
+            y[weights == 0] = 0
+        if not (np.isfinite(y).all() and 0 <= weights.min() <= weights.max() < np.inf):
+            self.refuse_bad_values()
+        if weights.all():
+            return slice(None), y, weights
+        if not self.omit_nan:
+            self.refuse_bad_values()  # no pass will read the rows of zero weight
+        if not weights.any():
+            self.refuse_no_weight()
+        kept = np.flatnonzero(weights)
+        return kept, y[kept], weights[kept]
+
+
+class Columns:
+    """Some rows of X, transposed, so that a pass runs over the features."""
+
+    sparse_cost = None
+
+    def __init__(self, X: Matrix, kept: Array | slice, *, center: bool) -> None:
+        self.X, self.kept, self.center, self.count = X, kept, center, X.shape[1]
+
+    def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
+        whole = isinstance(self.X, ArrayMatrix) and self.X.in_place and isinstance(self.kept, slice)
+        for columns in slices(start, stop, self.X.shape[0], whole=whole):
+            part = self.X.dense(columns=columns)[self.kept].T
+            yield columns, kernels.View([part], None, np.zeros(part.shape[1]), center_each_row=self.center)

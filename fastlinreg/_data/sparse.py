@@ -1,0 +1,64 @@
+"""SciPy's sparse matrices and arrays, in any format."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from fastlinreg._data.matrix import Matrix, check_dtype, precision_of
+from fastlinreg._types import Array
+
+
+def _checked_copy_of_structure(matrix: Any) -> Any:
+    """Return a float64 matrix that shares what it can. SciPy's conversions trust the indices, and
+    its checks and clean-ups work in place, so neither may run on the user's own object.
+    """
+    if matrix.format in ("csr", "csc", "bsr"):
+        arrays = (matrix.data.astype(np.float64, copy=False), matrix.indices, matrix.indptr)
+        checked = type(matrix)(arrays, shape=matrix.shape)
+        checked.check_format(full_check=True)
+        if (np.diff(checked.indptr) < 0).any():  # SciPy skips this when the last pointer is zero
+            raise ValueError("indptr must be a non-decreasing sequence")
+        return checked
+    matrix = matrix.tocoo()
+    return scipy.sparse.coo_array((matrix.data.astype(np.float64, copy=False), matrix.coords), shape=matrix.shape)
+
+
+class SparseMatrix(Matrix):
+    """Held as CSR, with repeated entries summed."""
+
+    def __init__(self, matrix: Any, name: str) -> None:
+        check_dtype(matrix.dtype, name)
+        if matrix.ndim > 2:
+            raise ValueError(f"{name} must be an array with one or two axes, but it is shape {matrix.shape}.")
+        self.name, self.is_vector = name, matrix.ndim == 1
+        try:
+            checked = _checked_copy_of_structure(matrix)
+        except ValueError as error:
+            raise ValueError(f"{name} is not a valid sparse matrix: {error}") from None
+        self.csr = scipy.sparse.csr_array(checked.reshape(-1, 1) if self.is_vector else checked)
+        if not self.csr.has_canonical_format:
+            self.csr = self.csr.copy()
+            self.csr.sum_duplicates()
+        self.shape = (int(self.csr.shape[0]), int(self.csr.shape[1]))
+        self.precision = np.full(self.shape[1], precision_of(matrix.dtype))
+
+    @functools.cached_property
+    def csc(self) -> Any:
+        return self.csr.tocsc()
+
+    @functools.cached_property
+    def pairs_per_row(self) -> float:
+        """The mean of the squared number of entries in a row: what the sparse moments cost."""
+        return float(np.mean(np.square(np.diff(self.csr.indptr), dtype=np.float64)))
+
+    def read(self, rows: slice, columns: slice = slice(None)) -> list[Array]:
+        return [(self.csr[rows] if columns == slice(None) else self.csc[:, columns][rows]).toarray()]
+
+    def compressed(self, rows: slice) -> tuple[Array, Array, Array]:
+        """Return those rows' CSR arrays, in the dtypes that kernels read."""
+        starts = self.csr.indptr[rows.start : rows.stop + 1].astype(np.int64)
+        entries = slice(starts[0], starts[-1])
+        columns = np.ascontiguousarray(self.csr.indices[entries], np.int32)
+        return starts - starts[0], columns, np.ascontiguousarray(self.csr.data[entries])

@@ -1,0 +1,187 @@
+"""The kinds of fit."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.matrix import Matrix
+from fastlinreg._data.rows import Rows
+from fastlinreg._results.predict import predict
+from fastlinreg._results.storage import opened, stamped
+from fastlinreg._summary.row_space import center, root_mean_squares
+from fastlinreg._summary.solution import OVERFLOW_MESSAGE, Factor, as_factor
+from fastlinreg._types import Array, Data
+
+
+class Fit:
+    """A fitted linear model. It never keeps the data.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (features,) or (targets, features)
+        float32 if X was, and otherwise float64.
+    intercept : float or ndarray of shape (targets,)
+        Zero if none was fitted.
+    method : str
+        How the answer was reached, such as ``"cholesky"`` or ``"qr+refinement"``.
+    nobs : int
+        The rows that counted: those of non-zero weight that were not omitted.
+    feature_names : tuple of str, or None
+        X's column names, if it had them. `predict` holds a data frame to them.
+    """
+
+    coef: Array
+    intercept: Any
+    method: str
+    nobs: int
+    feature_names: tuple[str, ...] | None = None
+
+    _evidence: Sequence[str] = ("method", "nobs")
+
+    def predict(self, X: Data) -> Array:
+        """Return ``X @ coef.T + intercept``: a value for each row, or for each row and target."""
+        return predict(self._checked(as_matrix(X, "X")), self.coef, self.intercept)
+
+    def mse(self, X: Data, y: Data, sample_weight: Data = None) -> Any:
+        """Return the (weighted) mean squared error on these rows: a float, or one for each target."""
+        _, residuals, weights = self._compare(X, y, sample_weight)
+        return self._per_target(np.average(np.square(residuals), axis=0, weights=weights / weights.max()))
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> Any:
+        """Return R² on these rows: a float, or one for each target.
+
+        As in scikit-learn, a constant target scores 1 if it is predicted exactly, and otherwise 0.
+        """
+        y, residuals, weights = self._compare(X, y, sample_weight)
+        error, spread = root_mean_squares(residuals, weights), root_mean_squares(center(y, weights)[0], weights)
+        ratio = np.divide(error, spread, out=np.sign(error), where=spread > 0)
+        return self._per_target(1 - ratio**2)
+
+    def _compare(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
+        """Return y, the residuals and the weights of the rows that count."""
+        rows = Rows(X, y, sample_weight)
+        coef = np.atleast_2d(self.coef)
+        if rows.targets != len(coef):
+            raise ValueError(f"y has {rows.targets} column(s), but the fit has {len(coef)} target(s).")
+        predictions = predict(self._checked(rows.X), coef, self.intercept, np.float64)
+        kept, y, weights = rows.counted()
+        return y, y - predictions[kept], weights
+
+    def _per_target(self, values: Array) -> Any:
+        return values.item() if self.coef.ndim == 1 else values
+
+    def _checked(self, X: Matrix) -> Matrix:
+        features = self.coef.shape[-1]
+        if X.shape[1] != features:
+            advice = " A 1-D X is one feature; for one row, pass X.reshape(1, -1)." if X.is_vector else ""
+            raise ValueError(f"X has {X.shape[1]} column(s), but the fit has {features}.{advice}")
+        if self.feature_names is not None and (names := _text_names(X)) is not None:
+            for position, (given, fitted) in enumerate(zip(names, self.feature_names, strict=True)):
+                if given != fitted:
+                    raise ValueError(
+                        f"Column {position} of X is {given!r}, but it was {fitted!r} in the fit. "
+                        "Pass the same columns in the same order: X[list(fit.feature_names)]."
+                    )
+        return X
+
+    def _matched_to(self, X: Matrix) -> Self:
+        """Take X's column names and float dtype."""
+        self.feature_names = _text_names(X)
+        return self._in_float32() if X.float_dtype is np.float32 else self
+
+    def _in_float32(self) -> Self:
+        with np.errstate(over="raise"):
+            try:
+                self.coef, self.intercept = self.coef.astype(np.float32), np.float32(self.intercept)
+            except FloatingPointError:
+                raise ValueError(OVERFLOW_MESSAGE) from None
+        return self
+
+    def __repr__(self) -> str:
+        def show(value: Any, indent: int) -> str:
+            if isinstance(value, str | int):
+                return repr(value)
+            layout = {"float_kind": "{:.6g}".format}
+            options: dict[str, Any] = {"threshold": 12, "prefix": " " * indent, "formatter": layout}
+            return np.array2string(np.asarray(value), separator=", ", max_line_width=100, **options)
+
+        evidence = ", ".join(f"{name}={show(getattr(self, name), 4)}" for name in self._evidence)
+        lines = [f"coef={show(self.coef, 9)}", f"intercept={show(self.intercept, 14)}", evidence]
+        return f"{type(self).__name__}(\n" + "".join(f"    {line},\n" for line in lines) + ")"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stamped(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(opened(state))
+
+
+def _text_names(X: Matrix) -> tuple[str, ...] | None:
+    names = X.column_names
+    return tuple(names) if names is not None and all(isinstance(name, str) for name in names) else None
+
+
+class _DirectFit(Fit):
+    rss: Any
+    rank: int
+    rcond: float
+
+    _evidence: Sequence[str] = ("method", "nobs", "rank", "rcond", "rss")
+
+
+class LeastSquaresFit(_DirectFit):
+    """What `ols` returns: a `Fit`, with this evidence.
+
+    Attributes
+    ----------
+    rss : float or ndarray of shape (targets,)
+        The weighted residual sum of squares.
+    rank : int
+        Of X, centred if there is an intercept. If it is short, `coef` is the minimum-norm answer.
+    rcond : float
+        An estimate of the reciprocal condition number of X's independent columns, once they are centred
+        and scaled: 1 for orthogonal columns, near 0 for nearly collinear ones.
+    """
+
+    def __init__(self, solution: tuple[Any, ...]) -> None:
+        self.coef, self.intercept, self.rss, self.method, self.rank, self.rcond, self.nobs, self._record = solution
+
+    @property
+    def _factor(self) -> Factor:
+        return as_factor(self._record)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_record": self._factor._asdict()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._record = Factor(**self._record)
+
+
+class RidgeFit(_DirectFit):
+    """What `ridge` returns: a `Fit`, with this evidence.
+
+    Attributes
+    ----------
+    alpha : float or ndarray of shape (targets,)
+    rss : float or ndarray of shape (targets,)
+        The weighted residual sum of squares, without the penalty.
+    rank : int
+        Of the penalised problem: the number of features, unless alpha is lost in rounding.
+    rcond : float
+        As for `LeastSquaresFit`, with the penalty. With several alphas, `method`, `rank` and `rcond`
+        describe the smallest.
+    """
+
+    _evidence = ("alpha", *_DirectFit._evidence)
+
+    def __init__(self, solution: tuple[Any, ...], alpha: Any) -> None:
+        self.coef, self.intercept, self.rss, self.method, self.rank, self.rcond, self.nobs, _ = solution
+        self.alpha = alpha
+
+
+# Pickles name the public classes, so that the private modules are free to move.
+for _kind in (Fit, LeastSquaresFit, RidgeFit):
+    _kind.__module__ = "fastlinreg"

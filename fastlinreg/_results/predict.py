@@ -1,0 +1,43 @@
+"""Predictions from coefficients, for fits and estimators alike."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastlinreg._data.matrix import Matrix
+from fastlinreg._data.refusals import refuse_bad_value
+from fastlinreg._data.rows import as_sparse, slices
+from fastlinreg._kernels import kernels
+from fastlinreg._summary.driver import multiply
+from fastlinreg._types import Array
+
+
+class _Features:
+    """X alone, as a source of views."""
+
+    sparse_cost = None
+
+    def __init__(self, X: Matrix) -> None:
+        self.X, self.count = X, X.shape[0]
+
+    def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
+        for rows in slices(start, stop, self.X.shape[1], whole=self.X.in_place):
+            yield rows, kernels.View(self.X.read(rows), None, self.X.precision)
+
+
+def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None) -> Array:
+    """Return ``X @ coef.T + intercept``, summed in float64. X must have the right number of columns."""
+    slopes = np.ascontiguousarray(coef, np.float64).reshape(-1, X.shape[1])
+    offsets = np.full(len(slopes), intercept, np.float64)
+    dtype = dtype or (X.float_dtype if coef.dtype == np.float32 else np.float64)
+    sparse = as_sparse(X)
+    if sparse is None:
+        out = np.empty((X.shape[0], len(slopes)), dtype)
+        finite = not len(out) or multiply(_Features(X), slopes, offsets, out)
+    else:
+        out = np.asarray(sparse.csr @ slopes.T + offsets, dtype)
+        finite = bool(np.isfinite(out).all())
+    if not finite:
+        refuse_bad_value(X)
+    return out[:, 0] if coef.ndim == 1 else out

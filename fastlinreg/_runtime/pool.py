@@ -1,0 +1,85 @@
+"""The one thread pool. Kernels are single-threaded and release the GIL; this runs several at once."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Generic, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+
+
+@functools.cache
+def _blas_libraries() -> list[Any]:
+    # Finding the libraries takes milliseconds; asking each for its limit, under a microsecond.
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+@functools.cache
+def _executor() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="fastlinreg")
+
+
+# A child inherits the executor but not its threads, and would wait for them for ever.
+os.register_at_fork(after_in_child=_executor.cache_clear)
+
+
+def thread_count() -> int:
+    """Return the least of the CPU affinity, ``OMP_NUM_THREADS`` and the BLAS thread limits."""
+    limits = [library.num_threads for library in _blas_libraries()]
+    limits.append(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if outermost.isdecimal():
+        limits.append(int(outermost))
+    return min(filter(None, limits), default=1)
+
+
+class _OrderedReduction(Generic[T]):
+    """Tasks go to whichever thread is free, but merge by number, so that timing cannot change the sum."""
+
+    def __init__(self, tasks: int, run: Callable[[int], T], merge: Callable[[T, T], object]) -> None:
+        self.run, self.merge = run, merge
+        self.unclaimed = iter(range(tasks))
+        self.waiting: dict[int, T] = {}
+        self.merged = 0
+        self.lock = threading.Lock()
+        self.abandoned = False
+
+    def work(self) -> None:
+        try:
+            for task in self.unclaimed:
+                if self.abandoned:
+                    return
+                self.deliver(task, self.run(task))
+        except BaseException:
+            self.abandoned = True
+            raise
+
+    def deliver(self, task: int, result: T) -> None:
+        with self.lock:
+            self.waiting[task] = result
+            while 0 in self.waiting and self.merged + 1 in self.waiting:
+                self.merged += 1
+                self.merge(self.waiting[0], self.waiting.pop(self.merged))
+
+
+def reduce_in_order(tasks: int, threads: int, run: Callable[[int], T], merge: Callable[[T, T], object]) -> T:
+    """Return ``run(0)`` with ``run(1)``, ``run(2)``, ... merged into it, in that order.
+
+    The calling thread works too, and finishes alone if the pool is busy, so calls cannot deadlock.
+    An error or Ctrl-C stops the others after their current task.
+    """
+    reduction = _OrderedReduction(tasks, run, merge)
+    helpers: list[Future[None]] = []
+    with contextlib.suppress(RuntimeError):  # executors refuse work once the main thread has ended
+        for _ in range(min(threads, tasks) - 1):
+            helpers.append(_executor().submit(reduction.work))
+    reduction.work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return reduction.waiting[0]

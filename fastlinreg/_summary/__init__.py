@@ -1,0 +1,1 @@
+"""Running passes over rows, and driving the decision to a solution."""

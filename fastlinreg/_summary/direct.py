@@ -1,0 +1,42 @@
+"""Least squares and ridge by the primal or the dual form, with one penalty for each target."""
+
+import numpy as np
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._summary.dual import Dual
+from fastlinreg._summary.primal import Primal
+from fastlinreg._summary.solution import Solution
+from fastlinreg._types import Array
+
+
+def is_wide(rows: Rows) -> bool:
+    return rows.features > max(rows.count, kernels.SMALL_FEATURES)
+
+
+def solver_for(rows: Rows, *, centered: bool, needs_factor: bool = False) -> Primal | Dual:
+    """`needs_factor` asks for an accurate factor even where the form would not keep one by itself."""
+    return (Dual if is_wide(rows) else Primal)(rows, centered=centered, needs_factor=needs_factor)
+
+
+def solve_direct(rows: Rows, alphas: Array | float, *, centered: bool, needs_factor: bool = False) -> Solution:
+    """With several penalties, the evidence is that of the hardest, and no factor is kept."""
+    solver = solver_for(rows, centered=centered, needs_factor=needs_factor)
+    distinct = [alphas] if isinstance(alphas, float) else sorted(set(alphas.tolist()))
+    if len(distinct) == 1:
+        return shaped_like_y(solver.solve(distinct[0], np.arange(rows.targets)), rows)
+
+    coef, intercept, rss = np.empty((rows.targets, rows.features)), np.empty(rows.targets), np.empty(rows.targets)
+    for alpha in reversed(distinct):
+        targets = np.flatnonzero(alphas == alpha)
+        solution = solver.solve(alpha, targets)
+        coef[targets], intercept[targets], rss[targets] = solution[:3]
+    return solution._replace(coef=coef, intercept=intercept, rss=rss, record=None)
+
+
+def shaped_like_y(solution: Solution, rows: Rows) -> Solution:
+    """Drop the targets' axis if y was a vector."""
+    if not rows.y.is_vector:
+        return solution
+    coef, intercept, rss = map(np.asarray, solution[:3])
+    return Solution(coef[0], intercept.item(), rss.item(), *solution[3:])

@@ -1,0 +1,70 @@
+"""Running one pass on the thread pool."""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from fastlinreg._data.rows import Source
+from fastlinreg._kernels import kernels
+from fastlinreg._runtime.memory import PHYSICAL_BYTES
+from fastlinreg._runtime.pool import reduce_in_order, thread_count
+from fastlinreg._types import Array
+
+T = TypeVar("T")
+
+# Work is counted in products (see `row_cost`); 1e8 of them take about a millisecond with AVX-512.
+_TASK_WORK = 1e8  # enough to hide a task's Python overhead
+_LONGEST_TASK_WORK = 3e10  # Ctrl-C is seen between tasks
+_TASKS_PER_THREAD = 4  # so that a thread that is held up leaves its share to the others
+_MOST_TASK_ROWS = 1 << 20  # the kernels' error model assumes sums in levels of bounded length
+# Starting and merging a result costs as much as a few hundred rows.
+_LEAST_TASK_ROWS, _AMPLE_TASK_ROWS = 512, 16384
+
+
+def reduce_rows(
+    count: int, cost: float, run: Callable[[int, int], T], merge: Callable[[T, T], object], task_bytes: int = 1
+) -> T:
+    """Split `count` rows, of `cost` products each, into tasks; run them, and merge their results in order."""
+    work = count * cost
+    if work < kernels.POOL_WORK:
+        return run(0, count)
+    worthwhile = min(2 * work // kernels.POOL_WORK, count // _LEAST_TASK_ROWS, PHYSICAL_BYTES // (8 * task_bytes))
+    threads = max(1, min(thread_count(), int(worthwhile)))
+    wanted = min(work / _TASK_WORK, count / _AMPLE_TASK_ROWS, threads * _TASKS_PER_THREAD if threads > 1 else 1)
+    needed = max(count / _MOST_TASK_ROWS, min(work / _LONGEST_TASK_WORK, count / (4 * _LEAST_TASK_ROWS)))
+    tasks = threads * max(int(wanted / threads), math.ceil(needed / threads))
+    return reduce_in_order(tasks, threads, lambda t: run(count * t // tasks, count * (t + 1) // tasks), merge)
+
+
+def run_pass(request: kernels.Pass, source: Source, residuals: Array | None = None) -> Array:
+    """Return the pass's result. A gradient pass also fills `residuals`, (trials, rows), if given."""
+    dense = request.kind == kernels.PassKind.FACTOR
+
+    def run(start: int, stop: int) -> Array:
+        result = request.empty_result()
+        for rows, view in source.views(start, stop, dense=dense):
+            if residuals is None:
+                request.add(result, view)
+            else:
+                part = np.empty((len(residuals), len(view)))
+                request.add(result, view, part)
+                residuals[:, rows] = part
+        return result
+
+    cost = request.row_cost if dense or source.sparse_cost is None else source.sparse_cost
+    return reduce_rows(source.count, cost, run, request.merge, request.bytes_needed(source.count))
+
+
+def multiply(source: Source, coef: Array, intercept: Array, out: Array, row_means: Array | None = None) -> bool:
+    """Write ``rows @ coef.T + intercept`` to `out`. Return False if any of it is not finite."""
+
+    def run(start: int, stop: int) -> list[bool]:
+        return [
+            kernels.multiply(view, coef, intercept, out[rows], None if row_means is None else row_means[rows])
+            for rows, view in source.views(start, stop, dense=True)
+        ]
+
+    targets, features = coef.shape
+    return all(reduce_rows(source.count, (features + 4) * (16 + 3 * targets), run, list.extend))

@@ -1,0 +1,188 @@
+"""Least squares and ridge through XX', for more features than rows.
+
+With D = alpha / weights, the answer is coef = X'a, where
+
+    (XX' + D) a + intercept = y,    sum(a) = 0 if there is an intercept.
+
+The constraint makes any shift of a feature harmless, so features are centred as they are read.
+XX' cannot be scaled column by column, so one large column can ruin it. The error is estimated, and
+a doubtful answer is refined in double-double or found by `row_space` instead.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlinreg._data.matrix import DOUBLE_EPSILON
+from fastlinreg._data.rows import Columns, Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._runtime.memory import require_memory
+from fastlinreg._summary.driver import multiply, run_pass
+from fastlinreg._summary.row_space import RowSpace, describe_wide
+from fastlinreg._summary.solution import Solution
+from fastlinreg._types import Array
+
+_SQUARES_HELD = 5  # of rows x rows doubles
+_SLOWEST_CONTRACTION = 1e-2  # the share of the error that a step of refinement may leave
+
+
+class _Trial(NamedTuple):
+    """Each has a leading axis for the targets."""
+
+    dual: Array
+    coef: Array
+    intercept: Array
+
+
+class Dual:
+    """Solves one wide data set for any number of penalties."""
+
+    def __init__(self, rows: Rows, *, centered: bool, needs_factor: bool) -> None:
+        require_memory(8 * _SQUARES_HELD * rows.count**2, rows.X.shape)
+        self.rows, self.centered, self.needs_factor = rows, centered, needs_factor
+        self.kept, self.y, self.weights = rows.counted()
+        self.size = size = len(self.y)
+        self.columns = Columns(rows.X, self.kept, center=centered)
+        moments = run_pass(kernels.Pass(kernels.PassKind.MOMENTS, size, size, False), self.columns)
+        *_, self.squares, self.gram = kernels.unpack_summary(moments, size, size)
+        if not np.isfinite(self.squares).all():
+            rows.refuse_bad_values()
+        self.rounding = kernels.rounding_of_sum(rows.features)
+        if centered:  # centring left XX' singular along the ones, a direction that the constraint rules out
+            with np.errstate(over="ignore", invalid="ignore"):
+                self.filler = self.squares.mean() / size
+                self.gram += self.filler
+        else:
+            self.filler = 0.0
+
+    @functools.cached_property
+    def row_space(self) -> RowSpace:
+        return RowSpace(self.rows, self.kept, self.y, self.weights, centered=self.centered)
+
+    def solve(self, alpha: float, targets: Array) -> Solution:
+        """Solve for those columns of y."""
+        with np.errstate(all="ignore"):  # whatever overflows fails one of the checks
+            solution = self._by_cholesky(alpha, targets)
+        return solution or self.row_space.solve(alpha, targets, needs_factor=self.needs_factor)
+
+    def _by_cholesky(self, alpha: float, targets: Array) -> Solution | None:
+        y = np.ascontiguousarray(self.y[:, targets].T)
+        penalty = alpha / self.weights
+        diagonal = self.squares + self.filler + penalty
+        extents = np.abs(y).max(axis=1)
+        magnitudes = np.concatenate([diagonal, extents[extents > 0] ** 2, [self.squares.max()]])
+        if not 1 / kernels.SAFE_MAGNITUDE <= magnitudes.min() <= magnitudes.max() <= kernels.SAFE_MAGNITUDE:
+            return None
+        np.fill_diagonal(self.gram, diagonal)
+        factor = kernels.Cholesky(self.gram)
+        if not self.rounding * math.sqrt(self.size) * factor.inverse_norm <= _SLOWEST_CONTRACTION:
+            return None
+
+        dual, offset = self._solve_system(factor, y)
+        product, means = np.empty((self.rows.features, len(y))), np.zeros(self.rows.features)
+        multiply(self.columns, dual, np.zeros(len(y)), product, means)
+        trial = _Trial(dual, np.ascontiguousarray(product.T), offset - np.einsum("j,jt->t", means, product))
+        if alpha == 0 and not self._rank_is_clear(factor, means):
+            return None
+        doubtful = np.flatnonzero(~self._is_accurate(factor, trial, means))
+        for start in range(0, len(doubtful), kernels.TRIALS_PER_PASS):
+            batch = doubtful[start : start + kernels.TRIALS_PER_PASS]
+            for values, refined in zip(trial, self._refine(factor, penalty, y[batch], dual[batch]), strict=True):
+                values[batch] = refined
+
+        residuals = penalty * trial.dual
+        record = None
+        if alpha == 0:
+            record = describe_wide(self._weighted_means(means), y.T, self.weights, centered=self.centered)
+            record = record._replace(dual_root=self._dual_root(factor) if self.needs_factor else None)
+        return Solution(
+            trial.coef,
+            trial.intercept,
+            (residuals**2 * self.weights).sum(axis=1),
+            "dual-cholesky+refinement" if len(doubtful) else "dual-cholesky",
+            self.size - self.centered if alpha == 0 else self.rows.features,
+            factor.rcond,
+            self.size,
+            record,
+        )
+
+    def _solve_system(self, factor: kernels.Cholesky, y: Array) -> tuple[Array, Array]:
+        """Return a, and the intercept for centred features."""
+        if not self.centered:
+            return factor.solve(y), np.zeros(len(y))
+        heaviest = y[:, self.weights.argmax(), None]
+        shift = heaviest + np.average(y - heaviest, axis=1, weights=self.weights, keepdims=True)
+        solved = factor.solve(np.vstack([y - shift, np.ones(self.size)]))
+        offset = solved[:-1].sum(axis=1) / solved[-1].sum()
+        return solved[:-1] - offset[:, None] * solved[-1], shift[:, 0] + offset
+
+    def _rank_is_clear(self, factor: kernels.Cholesky, means: Array) -> bool:
+        """Tell whether the least singular value stands well above the rounding in a row of X."""
+        precision, spread = self.rows.X.precision, np.sqrt(self.squares.mean(keepdims=True))
+        level = spread + np.sqrt(np.square(means * (precision / precision.max())).sum())
+        noise = kernels.noise_levels(precision.max(keepdims=True), spread, level)[0]
+        return bool(16 * noise**2 * factor.inverse_norm < factor.unit.min() ** 2)
+
+    def _is_accurate(self, factor: kernels.Cholesky, trial: _Trial, means: Array) -> Array:
+        """Estimate each target's error, as the primal decision does."""
+        length = np.linalg.norm(trial.coef, axis=1)
+        through_gram = math.sqrt(factor.inverse_norm) * np.linalg.norm(trial.dual * factor.unit, axis=1)
+        error = self.rounding * np.maximum(through_gram, length / factor.rcond**2)
+        return np.asarray(
+            (error * math.sqrt(self.size) <= kernels.TOLERANCE * length)
+            & (error * math.sqrt(np.square(means).sum()) <= kernels.TOLERANCE * np.abs(trial.intercept))
+        )
+
+    def _refine(self, factor: kernels.Cholesky, penalty: Array, y: Array, dual: Array) -> _Trial:
+        """Iterate with a in two parts, high and low, and X X'a in double-double from the stored values."""
+        count, size = dual.shape
+        raw = Columns(self.rows.X, self.kept, center=False)
+        coef, low, last_step = np.empty((count, raw.count)), np.zeros_like(dual), np.full(count, np.inf)
+        while True:
+            if self.centered:
+                low -= _exact_sum(np.hstack([dual, low]))[:, None] / size
+            fits = np.zeros((count, 2, size + 1))
+            fits[:, 0, :size], fits[:, 1, :size] = -dual, -low
+            no_response = np.full(count, -1, np.intp)
+            request = kernels.Pass(kernels.PassKind.GRADIENT, size, size, False, responses=no_response, fits=fits)
+            fitted = run_pass(request, raw, coef).reshape(count, 2, size + 2)[..., :size]
+
+            terms = np.stack([y, -fitted[:, 0], -fitted[:, 1], -penalty * dual, np.zeros_like(y)], axis=-1)
+            intercept = _exact_sum(terms[:, self.weights.argmax()]) if self.centered else np.zeros(count)
+            terms[..., -1] = -intercept[:, None]
+            shortfall = _exact_sum(terms)
+            correction, offset = self._solve_system(factor, shortfall)
+            step = np.abs(((shortfall - offset[:, None]) * correction).sum(axis=1))  # >= |change in coef|^2
+            going = (step > DOUBLE_EPSILON**3 * np.square(coef).sum(axis=1)) & (step < last_step / 4)
+            if not going.any():
+                return _Trial(dual, coef, intercept + offset)
+            last_step = np.where(going, step, 0)
+            low += correction
+            dual, low = dual + low, _exact_sum(np.stack([dual, low, -(dual + low)], axis=-1))
+
+    def _weighted_means(self, plain_means: Array) -> Array:
+        if not self.centered or self.rows.weights is None:
+            return plain_means
+        shares, offsets = self.weights / self.weights.max(), np.empty((self.rows.features, 1))
+        multiply(self.columns, shares[None] / shares.sum(), np.zeros(1), offsets, plain_means)
+        return np.asarray(plain_means + offsets[:, 0])
+
+    def _dual_root(self, factor: kernels.Cholesky) -> Array:
+        """Any L with L L' = XX' has X's singular values, and keeps them under centring and weighting."""
+        if self.rounding * factor.inverse_norm <= kernels.FACTOR_ACCURACY:
+            lower = factor.lower()
+        else:
+            size = self.size
+            request = kernels.Pass(kernels.PassKind.FACTOR, size, size, False, shift=np.zeros(size))
+            lower = kernels.unpack_triangle(run_pass(request, self.columns), size, size)[0].T
+        shares = self.weights / self.weights.sum()
+        if self.centered:
+            lower = lower - np.einsum("i,ij->j", shares, lower)
+        return np.asarray(lower * np.sqrt(shares)[:, None])
+
+
+def _exact_sum(terms: Array) -> Array:
+    """Sum over the last axis, with one rounding."""
+    return np.reshape([math.fsum(row) for row in terms.reshape(-1, terms.shape[-1]).tolist()], terms.shape[:-1])

@@ -1,0 +1,43 @@
+"""Least squares and ridge through X'X: running the passes that the compiled decision asks for."""
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._runtime.memory import require_memory
+from fastlinreg._summary.driver import run_pass
+from fastlinreg._summary.solution import OVERFLOW_MESSAGE, Solution
+from fastlinreg._types import Array
+
+_SQUARES_HELD = 5  # of features x width doubles: a run, two summaries, the factor and the fit's copy
+
+
+class Primal:
+    """Solves one data set for any number of penalties, sharing the passes that do not depend on them."""
+
+    def __init__(self, rows: Rows, *, centered: bool, needs_factor: bool) -> None:
+        require_memory(8 * _SQUARES_HELD * rows.features * rows.width, rows.X.shape)
+        self.rows, self.centered, self.needs_factor = rows, centered, needs_factor
+        self.shared: dict[kernels.PassKind, Array] = {}
+
+    def solve(self, alpha: float, targets: Array) -> Solution:
+        """Solve for those columns of y. Least squares always keeps its factor."""
+        rows = self.rows
+        needs_factor, sparse = self.needs_factor or alpha == 0, rows.sparse_cost is not None
+        decision = kernels.Decision(rows.features, rows.width, targets, alpha, self.centered, needs_factor, sparse)
+        status = kernels.Status.NEEDS_PASS
+        while status == kernels.Status.NEEDS_PASS:
+            status = decision.advance(self._result_of(decision.request()))
+        if status == kernels.Status.NO_WEIGHT:
+            rows.refuse_no_weight()
+        fields = decision.solution() if status == kernels.Status.SOLVED else None
+        if fields is None:
+            rows.refuse_bad_values()
+            raise ValueError(OVERFLOW_MESSAGE)
+        return Solution(*fields)
+
+    def _result_of(self, request: kernels.Pass) -> Array:
+        kind = request.kind
+        if request.scale is not None or kind == kernels.PassKind.GRADIENT:
+            return run_pass(request, self.rows)
+        if kind not in self.shared:
+            self.shared[kind] = run_pass(request, self.rows)
+        return self.shared[kind]

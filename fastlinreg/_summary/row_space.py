@@ -1,0 +1,108 @@
+"""The careful route for wide data: reduce it to a tall problem.
+
+Both the ridge and the minimum-norm answer lie in the row space of X. With an orthonormal basis Q of
+it, they are Q times the answer for the features X Q, which the primal form can scale and refine.
+Unlike every other route, this one holds copies of X.
+"""
+
+import numpy as np
+import scipy.linalg
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._runtime.memory import require_memory
+from fastlinreg._summary.primal import Primal
+from fastlinreg._summary.solution import OVERFLOW_MESSAGE, Factor, Solution, as_factor
+from fastlinreg._types import Array
+
+_COPIES_HELD = 5
+
+
+def center(values: Array, weights: Array, *, centered: bool = True) -> tuple[Array, Array]:
+    """Return a centred float64 copy of the columns, and their weighted means. A constant becomes zero."""
+    values = values.astype(np.float64)
+    means = np.zeros(values.shape[1])
+    if centered:
+        shares = weights / weights.max()
+        shares /= shares.sum()
+        means += values[weights.argmax()]
+        values -= means
+        offsets = np.einsum("i,ij->j", shares, values)
+        values -= offsets
+        means += offsets
+    return values, means
+
+
+def root_mean_squares(values: Array, weights: Array) -> Array:
+    """Return each column's weighted root mean square, whatever its magnitude."""
+    extents = np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
+    return np.asarray(extents * np.sqrt(np.average(np.square(values / extents), axis=0, weights=weights / weights.max())))
+
+
+def describe_wide(x_means: Array, y: Array, weights: Array, *, centered: bool) -> Factor:
+    """Return the record of a wide fit that passes through every row."""
+    y, y_means = center(y, weights, centered=centered)
+    return Factor(
+        np.empty((0, len(x_means))),
+        np.empty(0, np.intp),
+        np.empty((len(y_means), 0)),
+        x_means,
+        y_means,
+        root_mean_squares(y, weights),
+        np.zeros(len(y_means)),
+        float(weights.sum()),
+        float(np.log(weights).sum()),
+    )
+
+
+class RowSpace:
+    """Wide data of any rank and units."""
+
+    def __init__(self, rows: Rows, kept: Array | slice, y: Array, weights: Array, *, centered: bool) -> None:
+        require_memory(8 * _COPIES_HELD * len(y) * rows.features, rows.X.shape)
+        self.y, self.weights, self.centered, self.precision = y, weights, centered, rows.X.precision
+        self.X, self.means = center(rows.X.dense()[kept], weights, centered=centered)
+        self.reductions: dict[bool, tuple[Array, Array]] = {}
+
+    def solve(self, alpha: float, targets: Array, *, needs_factor: bool) -> Solution:
+        if (alpha > 0) not in self.reductions:
+            # With a penalty the stored numbers define one answer, so their own rounding does not count.
+            basis = self._find_basis(self.precision * (alpha == 0))
+            self.reductions[alpha > 0] = basis, self.X @ basis
+        basis, features = self.reductions[alpha > 0]
+        y = self.y[:, targets]
+        reduced = Primal(Rows(features, y, self.weights), centered=self.centered, needs_factor=False)
+        inner = reduced.solve(alpha, np.arange(len(targets)))
+        with np.errstate(all="ignore"):
+            coef = inner.coef @ basis.T
+            intercept = inner.intercept - coef @ self.means
+        if not np.isfinite(intercept).all():
+            raise ValueError(OVERFLOW_MESSAGE)
+        record = None
+        if inner.record is not None:
+            factor = as_factor(inner.record)
+            record = describe_wide(self.means, y, self.weights, centered=self.centered)._replace(
+                residual_rms=factor.residual_rms, dual_root=factor.root if needs_factor else None
+            )
+        rank = inner.rank if alpha == 0 else len(self.means)
+        return inner._replace(coef=coef, intercept=intercept, method="dual-qr", rank=rank, record=record)
+
+    def _find_basis(self, precision: Array) -> Array:
+        """Return an orthonormal basis of the row space: (features, rank), or one zero column at rank 0."""
+        # Weights do not change the row space, so the rank is judged without them.
+        spread = root_mean_squares(self.X, np.ones(len(self.X)))
+        noise = kernels.noise_levels(precision, spread, np.hypot(spread, self.means))
+        live = np.flatnonzero(spread > noise)
+        if not len(live):
+            return np.zeros((len(spread), 1))
+        columns = np.ascontiguousarray(self.X.T[live] / spread[live, None]) / np.sqrt(len(self.X))
+        order, combinations = kernels.find_dependencies(columns, noise[live] / spread[live])
+        live, rank = live[order], combinations.shape[1]
+
+        # Each feature in terms of the basis columns, in the caller's units. Householder QR is stable
+        # row by row, however the rows' sizes differ, if they are sorted and the columns are pivoted.
+        spanning = np.vstack([np.eye(rank), combinations]) * (spread[live, None] / spread.max())
+        by_size = np.argsort(-np.abs(spanning).max(axis=1), kind="stable")
+        basis = np.zeros((len(spread), rank))
+        basis[live[by_size]] = scipy.linalg.qr(spanning[by_size], mode="economic", pivoting=True, check_finite=False)[0]
+        return basis

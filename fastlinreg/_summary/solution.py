@@ -1,0 +1,45 @@
+"""What a solve returns."""
+
+from typing import NamedTuple
+
+from fastlinreg._kernels import kernels
+from fastlinreg._types import Array
+
+OVERFLOW_MESSAGE = "The coefficients are too large for their dtype. Rescale X or y, so that their units are closer."
+
+
+class Factor(NamedTuple):
+    """What a fit keeps in place of the data. Sums are divided by the weight sum, so that none overflows.
+
+    Without an intercept the means are zero. The dual form never makes a root of X'X, so there `root`,
+    `basis` and `projections` are empty.
+    """
+
+    root: Array  # (rank, features): root' root is X's weighted covariance, plus alpha / weight_sum
+    basis: Array  # the columns in which `root` is upper triangular
+    projections: Array  # (targets, rank): root @ coef, free of that product's cancellation
+    x_means: Array
+    y_means: Array
+    y_rms: Array  # about the mean
+    residual_rms: Array
+    weight_sum: float
+    log_weight: float  # the sum of the logarithms of the non-zero weights
+    dual_root: Array | None = None  # if asked for: a small matrix with the singular values that `root` would have
+
+
+class Solution(NamedTuple):
+    """In float64, with a leading axis for the targets unless y was a vector."""
+
+    coef: Array
+    intercept: Array | float
+    rss: Array | float
+    method: str
+    rank: int
+    rcond: float
+    nobs: int
+    record: Factor | Array | None  # see `as_factor`
+
+
+def as_factor(record: Factor | Array) -> Factor:
+    """The kernels return a factor as one flat array, which is unpacked only if someone asks."""
+    return record if isinstance(record, Factor) else Factor(*kernels.unpack_record(record))

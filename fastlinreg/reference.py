@@ -1,0 +1,92 @@
+"""Each algorithm in a few lines of plain NumPy: to read, and to test the fast versions against.
+
+These share no code with the rest of the library, check nothing, and hold copies of X. They take a
+two-dimensional X, and y of shape (rows,) or (rows, targets).
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+__all__ = ["cholesky", "dual_ridge", "householder_factor", "moments", "ols", "refine", "ridge"]
+
+Array = NDArray[Any]
+
+
+def _centered(values: ArrayLike, sample_weight: ArrayLike | None, fit_intercept: bool) -> tuple[Array, Array]:
+    """Return the centred columns times the roots of the weights, and the means."""
+    table = np.asarray(values, dtype=float)
+    weights = np.ones(len(table)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+    means = np.zeros(table.shape[1:])
+    for _ in range(2 * fit_intercept):  # the second round removes the rounding of the first
+        step = np.average(table, axis=0, weights=weights)
+        table, means = table - step, means + step
+    return (table.T * np.sqrt(weights)).T, means
+
+
+def moments(Z: ArrayLike, sample_weight: ArrayLike | None = None, fit_intercept: bool = True) -> tuple[Array, Array]:
+    """Return the weighted means of the columns, and their cross-products about those means."""
+    centered, means = _centered(Z, sample_weight, fit_intercept)
+    return means, centered.T @ centered
+
+
+def cholesky(gram: ArrayLike) -> Array:
+    """Return the lower triangular L with ``L @ L.T == gram``."""
+    L = np.tril(np.asarray(gram, dtype=float))
+    for j in range(len(L)):
+        L[j:, j] -= L[j:, :j] @ L[j, :j]
+        L[j:, j] /= np.sqrt(L[j, j])
+    return L
+
+
+def householder_factor(Z: ArrayLike, sample_weight: ArrayLike | None = None, fit_intercept: bool = True) -> Array:
+    """Return the upper triangular R, with a positive diagonal, of the QR factorisation of the centred rows."""
+    A, _ = _centered(Z, sample_weight, fit_intercept)
+    for j in range(A.shape[1]):
+        v = A[j:, j].copy()
+        v[0] += np.copysign(np.linalg.norm(v), v[0])
+        A[j:, j:] -= np.outer(v, 2 * (v @ A[j:, j:]) / (v @ v))
+    R = np.triu(A[: A.shape[1]])
+    return np.asarray(R * np.sign(np.diag(R))[:, None])
+
+
+def ols(
+    X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, fit_intercept: bool = True
+) -> tuple[Array, Array]:
+    """Return the minimum-norm least-squares ``coef`` and the ``intercept``, by the pseudo-inverse."""
+    (A, x_means), (b, y_means) = (_centered(values, sample_weight, fit_intercept) for values in (X, y))
+    coef = (np.linalg.pinv(A, rcond=1e-13) @ b).T
+    return coef, y_means - coef @ x_means
+
+
+def ridge(
+    X: ArrayLike, y: ArrayLike, alpha: float = 1.0, sample_weight: ArrayLike | None = None, fit_intercept: bool = True
+) -> tuple[Array, Array]:
+    """Return the ridge ``coef`` and ``intercept``, by the normal equations ``(X'X + alpha I) coef = X'y``."""
+    (A, x_means), (b, y_means) = (_centered(values, sample_weight, fit_intercept) for values in (X, y))
+    L = cholesky(A.T @ A + alpha * np.eye(A.shape[1]))
+    coef = np.linalg.solve(L.T, np.linalg.solve(L, A.T @ b)).T
+    return coef, y_means - coef @ x_means
+
+
+def dual_ridge(
+    X: ArrayLike, y: ArrayLike, alpha: float = 1.0, sample_weight: ArrayLike | None = None, fit_intercept: bool = True
+) -> tuple[Array, Array]:
+    """Return the same as `ridge`, by the dual form ``coef = X' inverse(XX' + alpha I) y``."""
+    (A, x_means), (b, y_means) = (_centered(values, sample_weight, fit_intercept) for values in (X, y))
+    coef = (A.T @ np.linalg.solve(A @ A.T + alpha * np.eye(len(A)), b)).T
+    return coef, y_means - coef @ x_means
+
+
+def refine(X: ArrayLike, y: ArrayLike, coef: ArrayLike, steps: int = 3) -> Array:
+    """Improve least-squares coefficients (one target, no intercept), with the gradient found exactly."""
+    from fractions import Fraction
+
+    exact = np.vectorize(Fraction, otypes=[object])
+    A, b, w = (exact(np.asarray(values, dtype=float)) for values in (X, y, coef))
+    R = householder_factor(X, fit_intercept=False)
+    for _ in range(steps):
+        gradient = (A.T @ (b - A @ w)).astype(float)
+        w = w + exact(np.linalg.solve(R, np.linalg.solve(R.T, gradient)))
+    return np.asarray(w, dtype=float)

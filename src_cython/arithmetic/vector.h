@@ -1,0 +1,52 @@
+/* The vector type and the few builtins that Cython cannot spell. The logic is in the .pxi files. */
+#if defined(__AVX512F__)
+#include <immintrin.h>
+#define LANES 8
+#define TILE 5
+#define EACH_LANE(f, d) f(0, d), f(1, d), f(2, d), f(3, d), f(4, d), f(5, d), f(6, d), f(7, d)
+#define vector_fma _mm512_fmadd_pd
+#define widen(p) _mm512_cvtps_pd(_mm256_loadu_ps(p))
+#elif defined(__AVX2__)
+#include <immintrin.h>
+#define LANES 4
+#define TILE 3
+#define EACH_LANE(f, d) f(0, d), f(1, d), f(2, d), f(3, d)
+#define vector_fma _mm256_fmadd_pd
+#define widen(p) _mm256_cvtps_pd(_mm_loadu_ps(p))
+#else
+#define LANES 2
+#define TILE 3
+#define EACH_LANE(f, d) f(0, d), f(1, d)
+#define vector_fma(a, b, c) ((vec){fma((a)[0], (b)[0], (c)[0]), fma((a)[1], (b)[1], (c)[1])})
+#define widen convert
+#endif
+#if defined(__FMA__) || defined(__aarch64__)
+#define mul_add vector_fma
+#else
+#define mul_add(a, b, c) ((a) * (b) + (c))
+#endif
+
+typedef double vec __attribute__((vector_size(8 * LANES), aligned(8)));
+typedef long long bits __attribute__((vector_size(8 * LANES), aligned(8)));
+
+#define lanes_of(v) ((double *)&(v))
+#define splat(x) ((double)(x) - (vec){0})
+#define ITEM(i, p) (double)(p)[i]
+#define convert(p) ((vec){EACH_LANE(ITEM, p)})
+#define keep_where_nonzero(v, flag) ((vec)((bits)(v) & (bits)((flag) != 0)))
+#define zero_where_nan(v, probe) ((vec)((bits)(v) & (bits)((probe) == (probe))))
+#define prefetch(p) __builtin_prefetch(p, 0, 2)
+
+#if defined(__clang__)
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (bits){__VA_ARGS__})
+#endif
+#define LOW_LANE(i, d) ((i & d ? LANES + i - d : i) % (2 * LANES))
+#define HIGH_LANE(i, d) ((i & d ? LANES + i : i + d) % (2 * LANES))
+#define interleave_low(a, b, d) SHUFFLE(a, b, EACH_LANE(LOW_LANE, d))
+#define interleave_high(a, b, d) SHUFFLE(a, b, EACH_LANE(HIGH_LANE, d))
+
+/* A tile stays in registers only if its function is inlined where its size is a constant. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))

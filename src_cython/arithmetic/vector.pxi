@@ -1,0 +1,139 @@
+# Vectors of LANES doubles, and the level-1 loops written on them.
+#
+# Loops that step by LANES or TILE use `for ... from ... by`: Cython compiles `range` only with a literal step.
+
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport INFINITY, fabs, fma, frexp, hypot, ilogb, isfinite, ldexp, log, sqrt
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, memset
+
+ctypedef Py_ssize_t index
+
+cdef extern from "arithmetic/vector.h" nogil:
+    # Cython only passes the name on. Calling it wider than double gives `vec * double` the right type.
+    ctypedef long double vec
+    enum:
+        LANES  # doubles in a vector
+        TILE  # side of the register tile
+    double* lanes_of(vec v)
+    vec splat(double x)
+    vec convert(const void* items)
+    vec widen(const float* items)
+    vec mul_add(vec a, vec b, vec c)  # a * b + c, fused where the processor can
+    vec vector_fma(vec a, vec b, vec c)  # always fused, in software if need be
+    vec keep_where_nonzero(vec v, vec flag)
+    vec zero_where_nan(vec v, vec probe)
+    vec interleave_low(vec a, vec b, int distance)
+    vec interleave_high(vec a, vec b, int distance)
+    void prefetch(const void* address)
+
+
+cdef inline vec load(const double* at) noexcept nogil:
+    return (<const vec*>at)[0]
+
+
+cdef inline void store(double* at, vec value) noexcept nogil:
+    (<vec*>at)[0] = value
+
+
+cdef inline index round_up(index count, index multiple) noexcept nogil:
+    return (count + multiple - 1) // multiple * multiple
+
+
+cdef inline void clear(double* x, index count) noexcept nogil:
+    memset(x, 0, count * sizeof(double))
+
+
+cdef inline void copy(double* to, const double* source, index count) noexcept nogil:
+    memcpy(to, source, count * sizeof(double))
+
+
+cdef inline void exchange(vec* a, vec* b, int distance) noexcept nogil:
+    """Swap the odd groups of `distance` lanes in a with the even groups in b."""
+    cdef vec first = a[0], second = b[0]
+    if distance == 1:  # the builtin wants literals
+        a[0], b[0] = interleave_low(first, second, 1), interleave_high(first, second, 1)
+    elif distance == 2:
+        a[0], b[0] = interleave_low(first, second, 2), interleave_high(first, second, 2)
+    else:
+        a[0], b[0] = interleave_low(first, second, 4), interleave_high(first, second, 4)
+
+
+cdef inline void transpose(vec* square) noexcept nogil:
+    """Transpose LANES vectors in place."""
+    cdef int level, i
+    for level in range(3):
+        for i in range(LANES):
+            if i | (1 << level) < LANES and not i & (1 << level):
+                exchange(square + i, square + i + (1 << level), 1 << level)
+
+
+cdef inline vec lane_sums(const vec* vectors, int count) noexcept nogil:
+    """Return a vector whose lane i is the sum of vectors[i], and zero from `count` on."""
+    cdef vec partial[LANES]
+    cdef int level, i
+    for i in range(LANES):
+        partial[i] = vectors[i] if i < count else splat(0)
+    for level in range(3):
+        for i in range(LANES):
+            if i < count and i | (1 << level) < LANES and i % (2 << level) == 0:
+                exchange(partial + i, partial + i + (1 << level), 1 << level)
+                partial[i] += partial[i + (1 << level)]
+    return partial[0]
+
+
+cdef inline double lane_sum(vec v) noexcept nogil:
+    v = lane_sums(&v, 1)
+    return lanes_of(v)[0]
+
+
+cdef inline vec vector_sqrt(vec v) noexcept nogil:
+    cdef int i
+    for i in range(LANES):
+        lanes_of(v)[i] = sqrt(lanes_of(v)[i])
+    return v
+
+
+cdef inline double dot(const double* a, const double* b, index count) noexcept nogil:
+    cdef vec sums[4]
+    cdef double total = 0
+    cdef index i = 0
+    cdef int u
+    if count >= 2 * LANES:
+        for u in range(4):
+            sums[u] = splat(0)
+        while i + 4 * LANES <= count:
+            for u in range(4):
+                sums[u] = mul_add(load(a + i + u * LANES), load(b + i + u * LANES), sums[u])
+            i += 4 * LANES
+        while i + LANES <= count:
+            sums[0] = mul_add(load(a + i), load(b + i), sums[0])
+            i += LANES
+        total = lane_sum((sums[0] + sums[1]) + (sums[2] + sums[3]))
+    while i < count:
+        total += a[i] * b[i]
+        i += 1
+    return total
+
+
+cdef inline void add_multiple(double* y, double factor, const double* x, index count) noexcept nogil:
+    """y += factor * x."""
+    cdef index i = 0
+    while i + LANES <= count:
+        store(y + i, mul_add(splat(factor), load(x + i), load(y + i)))
+        i += LANES
+    while i < count:
+        y[i] += factor * x[i]
+        i += 1
+
+
+cdef inline double norm(const double* x, index count) noexcept nogil:
+    return sqrt(dot(x, x, count))
+
+
+cdef inline double largest(const double* x, index count) noexcept nogil:
+    cdef double top = 0
+    cdef index i
+    for i in range(count):
+        top = max(top, fabs(x[i]))
+    return top

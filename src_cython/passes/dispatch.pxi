@@ -1,0 +1,102 @@
+# A pass as data. Each is a reduction over rows: its result starts as zeros, takes rows in any number
+# of calls, and merges with another result. A driver needs to know nothing else.
+
+cpdef enum PassKind:
+    MOMENTS, EXTENTS, FACTOR, GRADIENT
+
+cdef struct Request:
+    PassKind kind
+    index features, width
+    bint centered
+    const double* scale  # NULL, or a power of two for each column and a power of four for the weights
+    const double* shift  # for FACTOR
+    Trials trials  # for GRADIENT
+
+cdef union Scratch:
+    Block block
+    Run run
+    SparseMoments sparse
+    Reflections reflections
+    Residuals residuals
+
+
+cdef index result_size(const Request* request) noexcept nogil:
+    if request.kind == MOMENTS:
+        return summary_size(request.features, request.width)
+    if request.kind == EXTENTS:
+        return request.width + 1
+    if request.kind == FACTOR:
+        return triangle_size(request.features, request.width)
+    return request.trials.count * gradient_size(request.features)
+
+
+cdef inline index lay_out_scratch(Scratch* scratch, double* memory, const Request* request, index rows, bint sparse) noexcept nogil:
+    """Return the scratch's size. Sparse rows can run every pass but FACTOR, which fills them in anyway."""
+    cdef Arena arena = arena_on(memory)
+    cdef index features = request.features, width = request.width
+    if sparse and request.kind == MOMENTS:
+        lay_out_sparse_moments(&scratch.sparse, &arena, features, width, rows)
+    elif sparse or request.kind == EXTENTS:
+        lay_out_block(&scratch.block, &arena, width - features if sparse else width, min(rows, 128))
+    elif request.kind == MOMENTS:
+        lay_out_run(&scratch.run, &arena, features, width, rows)
+    elif request.kind == FACTOR:
+        lay_out_reflections(&scratch.reflections, &arena, features, width, rows)
+    else:
+        lay_out_residuals(&scratch.residuals, &arena, features, width, rows, request.trials.count)
+    return arena_size(&arena)
+
+
+cdef index scratch_size(const Request* request, index rows, bint sparse) noexcept nogil:
+    cdef Scratch scratch
+    return lay_out_scratch(&scratch, NULL, request, rows, sparse)
+
+
+cdef void run_pass(const Request* request, const Rows* rows, double* result, double* memory) noexcept nogil:
+    """Add the rows to the result."""
+    cdef bint sparse = rows.sparse.starts != NULL
+    cdef index features = request.features
+    cdef Scratch scratch
+    cdef Summary summary
+    cdef Triangle triangle
+    lay_out_scratch(&scratch, memory, request, rows.count, sparse)
+    if request.kind == MOMENTS:
+        summary = summary_on(result, features, request.width)
+        if sparse:
+            add_sparse_moments(&summary, rows, request.centered, request.scale, &scratch.sparse)
+        else:
+            add_moments(&summary, rows, request.centered, request.scale, &scratch.run)
+    elif request.kind == FACTOR:
+        triangle = triangle_on(result, features, request.width)
+        add_factor(&triangle, rows, request.centered, request.scale, request.shift, &scratch.reflections)
+    elif request.kind == EXTENTS:
+        if sparse:
+            add_sparse_extents(result, rows, features, &scratch.block)
+        else:
+            add_extents(result, rows, &scratch.block)
+    elif sparse:
+        add_sparse_gradients(result, rows, features, request.scale, &request.trials, &scratch.block)
+    else:
+        add_gradients(result, rows, features, request.scale, &request.trials, &scratch.residuals)
+
+
+cdef index merge_scratch_size(const Request* request) noexcept nogil:
+    return scratch_size(request, 1 + request.features, False) if request.kind == FACTOR else request.width
+
+
+cdef void merge_results(const Request* request, double* result, const double* other, double* memory) noexcept nogil:
+    cdef index features = request.features, width = request.width
+    cdef Scratch scratch
+    cdef Summary summaries[2]
+    cdef Triangle triangles[2]
+    if request.kind == MOMENTS:
+        summaries[0], summaries[1] = summary_on(result, features, width), summary_on(other, features, width)
+        merge_summaries(&summaries[0], &summaries[1], memory)
+    elif request.kind == FACTOR:
+        lay_out_scratch(&scratch, memory, request, 1 + features, False)
+        triangles[0], triangles[1] = triangle_on(result, features, width), triangle_on(other, features, width)
+        merge_triangles(&triangles[0], &triangles[1], &scratch.reflections)
+    elif request.kind == EXTENTS:
+        merge_extents(result, other, width + 1)
+    else:
+        merge_gradients(result, other, features, request.trials.count)

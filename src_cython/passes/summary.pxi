@@ -1,0 +1,89 @@
+# The summary: the weight sum, the means and the centred cross-products of [X y].
+#
+# It lives in one flat array of doubles, all zeros when empty. Without an intercept the means stay
+# zero, and the cross-products are about the origin.
+
+cdef struct Totals:
+    double count  # rows of non-zero weight
+    double weight  # their sum
+    double log_weight  # the sum of their logarithms, for the likelihood
+
+cdef struct Summary:
+    index features, width  # columns of X, and of [X y]
+    Totals* totals
+    # A mean is shift + offset. Merging rounded means would lose eps * mean / sd of the cross-products.
+    double* shift
+    double* offset
+    double* squares  # of each column about its mean: all that is kept of Y'Y
+    double* precision  # of each column of X
+    double* cross  # (width, features): entry [j, i] for i < j
+
+
+cdef inline index summary_size(index features, index width) noexcept nogil:
+    return sizeof(Totals) // sizeof(double) + 3 * width + features + width * features
+
+
+cdef inline Summary summary_on(const double* memory, index features, index width) noexcept nogil:
+    cdef double* shift = <double*>memory + sizeof(Totals) // sizeof(double)
+    return Summary(
+        features, width, <Totals*>memory, shift, shift + width, shift + 2 * width, shift + 3 * width,
+        shift + 3 * width + features,
+    )
+
+
+cdef inline double cross_product(const Summary* summary, index i, index j) noexcept nogil:
+    """Return entry (i, j), where at least one is a feature."""
+    return summary.squares[i] if i == j else summary.cross[max(i, j) * summary.features + min(i, j)]
+
+
+cdef struct Addend:
+    # Rows to be merged into a summary, with products that may not yet be about their mean.
+    Totals totals
+    const double* shift
+    const double* offset
+    const double* sums  # of the shifted columns, if the products are about `shift`; NULL if they are centred
+    const double* squares
+    const double* precision
+    const double* cross
+    index cross_stride
+
+
+cdef void absorb(Summary* summary, const Addend* addend, double* gap) noexcept nogil:
+    """Merge by Chan, Golub and LeVeque's formula. `gap` is scratch, for the differences of the means."""
+    cdef double before = summary.totals.weight, added = addend.totals.weight
+    cdef double total = before + added
+    cdef double share = added / total if total != 0 else 0
+    cdef double coupling = before * share
+    cdef index j, count
+    cdef double* row
+    for j in range(summary.width):
+        gap[j] = (addend.shift[j] - summary.shift[j]) + (addend.offset[j] - summary.offset[j])
+        # Stepping from the heavier side keeps the step, and so its rounding, within a standard deviation.
+        if added > before:
+            summary.shift[j] = addend.shift[j]
+            summary.offset[j] = addend.offset[j] - gap[j] * (before / total)
+        else:
+            summary.offset[j] += gap[j] * share
+        normalize(summary.shift + j, summary.offset + j)
+
+        row, count = summary.cross + j * summary.features, min(j, summary.features)
+        add_multiple(row, 1, addend.cross + j * addend.cross_stride, count)
+        summary.squares[j] += addend.squares[j]
+        if addend.sums:
+            add_multiple(row, -addend.sums[j], addend.offset, count)
+            summary.squares[j] -= addend.sums[j] * addend.offset[j]
+        if coupling != 0:
+            add_multiple(row, coupling * gap[j], gap, count)
+            summary.squares[j] += coupling * gap[j] * gap[j]
+    for j in range(summary.features):
+        summary.precision[j] = max(summary.precision[j], addend.precision[j])
+    summary.totals.count += addend.totals.count
+    summary.totals.weight = total
+    summary.totals.log_weight += addend.totals.log_weight
+
+
+cdef void merge_summaries(Summary* summary, const Summary* other, double* gap) noexcept nogil:
+    cdef Addend addend = Addend(
+        other.totals[0], other.shift, other.offset, NULL, other.squares, other.precision, other.cross, other.features,
+    )
+    absorb(summary, &addend, gap)

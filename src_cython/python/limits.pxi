@@ -1,0 +1,27 @@
+# Crossovers, and the constants that Python's drivers share with the kernels.
+# Work is counted in the products of a moments pass.
+
+cdef enum:
+    LEAST_POOL_WORK = 30000000  # from here a second thread repays waking it
+    LEAST_NOGIL_WORK = 50000  # below this, releasing the GIL costs more than it gives to other threads
+    MOST_SMALL_FEATURES = 64  # up to here the primal form suits wide data too
+
+POOL_WORK, SMALL_FEATURES, TRIALS_PER_PASS = LEAST_POOL_WORK, MOST_SMALL_FEATURES, MOST_TRIALS
+TOLERANCE, FACTOR_ACCURACY, SAFE_MAGNITUDE = COEF_TOLERANCE, FACTOR_TOLERANCE, SAFE_RANGE
+
+
+cdef inline double moments_cost(index features, index targets) noexcept:
+    return (features + 8.0) * (features + 2 * targets + 8)
+
+
+cdef double row_cost(const Request* request) noexcept:
+    cdef double moments = moments_cost(request.features, request.width - request.features)
+    if request.kind == MOMENTS:
+        return moments
+    if request.kind == FACTOR:
+        return 4 * moments
+    return (request.width + 4) * (40 + 40 * request.trials.count)
+
+
+def rounding_of_sum(double terms):
+    return summation_rounding(terms)

@@ -1,0 +1,83 @@
+# The solver's building blocks, for the dual form, which is driven from Python.
+
+cdef class Cholesky:
+    """The factor of a symmetric matrix, scaled to a unit diagonal. Only the lower triangle is read.
+
+    `inverse_norm` estimates the norm of the scaled matrix's inverse, and is infinite if the matrix is
+    not positive definite.
+    """
+
+    cdef Lower L
+    cdef object workspace
+    cdef readonly object unit
+    cdef readonly double inverse_norm, rcond
+
+    def __cinit__(self, const double[:, ::1] matrix):
+        cdef index size = matrix.shape[0], i, j
+        cdef Arena arena = arena_on(NULL)
+        lay_out_lower(&self.L, &arena, size, size)
+        self.workspace = new_vector(arena_size(&arena))
+        arena = arena_on(doubles(self.workspace))
+        lay_out_lower(&self.L, &arena, size, size)
+        self.unit = new_vector(size)
+        cdef double* unit = doubles(self.unit)
+        cdef double* inverse_unit = self.L.inverse_diagonal
+        with nogil:
+            for i in range(size):
+                unit[i] = sqrt(matrix[i, i])
+                inverse_unit[i] = 1 / unit[i]
+                for j in range(i + 1):
+                    row_of(&self.L, i)[j] = matrix[i, j] * inverse_unit[i] * inverse_unit[j]
+            self.inverse_norm = INFINITY
+            if cholesky(&self.L, DBL_EPSILON):
+                self.inverse_norm = estimate_inverse_norm(&self.L)
+                self.rcond = 1 / sqrt(self.inverse_norm * estimate_norm(&self.L))
+
+    def solve(self, vectors):
+        """Return the solution for each row of `vectors`."""
+        cdef double[:, ::1] x = np.ascontiguousarray(vectors / self.unit)
+        with nogil:
+            solve_each(&self.L, True, &x[0, 0], x.shape[0], self.L.size)
+            solve_each(&self.L, False, &x[0, 0], x.shape[0], self.L.size)
+        return x.base / self.unit
+
+    def lower(self):
+        """Return L, where L L' is the matrix as it was given."""
+        rows = window(self.workspace, self.L.rows, self.L.size * self.L.stride).reshape(self.L.size, self.L.stride)
+        return np.tril(rows[:, : self.L.size]) * self.unit[:, None]
+
+
+def noise_levels(const double[::1] precision, const double[::1] centered_norms, const double[::1] uncentered_norms):
+    """Return the norm of the rounding in each column."""
+    return np.array([column_noise(precision[j], centered_norms[j], uncentered_norms[j]) for j in range(len(precision))])
+
+
+def find_dependencies(double[:, ::1] columns, noise):
+    """Split unit-norm columns, the rows of `columns`, into a basis and the rest. Overwrites `columns`.
+
+    Return the order of the columns, basis first, and each other column's coefficients on the basis.
+    """
+    cdef index count = columns.shape[0], length = columns.shape[1], rank, c, i
+    cdef Pivoting qr
+    cdef Arena arena = arena_on(NULL)
+    lay_out_pivoting(&qr, &arena, count)
+    workspace = new_vector(arena_size(&arena))
+    arena = arena_on(doubles(workspace))
+    lay_out_pivoting(&qr, &arena, count)
+    np.divide(columns, noise[:, None], out=np.asarray(columns))
+    with nogil:
+        pivoted_qr(&qr, &columns[0, 0], length, count, length)
+        rank = reveal_rank(&qr)
+    order = np.array([qr.pivots[c] - 1 for c in range(count)])
+
+    cdef const double[::1] level = noise[order]
+    cdef Lower L = Lower(rank, length, &columns[0, 0], qr.tau, NULL)
+    with nogil:
+        for c in range(count):
+            for i in range(rank):
+                columns[c, i] *= level[c]
+        invert_diagonal(&L)
+        solve_each(&L, False, row_of(&L, rank), count - rank, length)
+        for c in range(rank, count):
+            drop_rounding(row_of(&L, c), rank, dependency_noise(row_of(&L, c), &level[0], rank, level[c]))
+    return order, np.asarray(columns)[rank:, :rank]

@@ -1,0 +1,104 @@
+# The passes, for drivers written in Python. Each call releases the GIL while it computes.
+
+import numpy as np
+
+
+cdef class Pass:
+    """A reduction over rows. Results are flat float64 arrays."""
+
+    cdef Request request
+    cdef readonly object scale, shift, responses, fits
+
+    def __cinit__(self, PassKind kind, index features, index width, bint centered, scale=None, shift=None, responses=None, fits=None):
+        cdef const index[::1] columns
+        self.scale, self.shift, self.responses, self.fits = scale, shift, responses, fits
+        self.request = Request(
+            kind, features, width, centered, doubles(checked(scale, width + 1)), doubles(checked(shift, width)),
+            Trials(0, NULL, NULL, NULL),
+        )
+        if kind == GRADIENT:
+            columns = responses
+            self.request.trials = Trials(
+                len(columns), &columns[0], doubles(checked(fits, len(columns) * trial_size(features))), NULL,
+            )
+
+    @property
+    def kind(self):
+        return PassKind(self.request.kind)
+
+    @property
+    def row_cost(self):
+        return row_cost(&self.request)
+
+    def bytes_needed(self, index rows):
+        """Return the memory for one result and the scratch to compute it."""
+        return sizeof(double) * (result_size(&self.request) + scratch_size(&self.request, rows, False))
+
+    def empty_result(self):
+        return np.zeros(result_size(&self.request))
+
+    def add(self, result, View view not None, residuals=None):
+        """Add the view's rows to the result. A gradient pass can also fill `residuals`, (trials, rows)."""
+        cdef Request request = self.request
+        cdef double* sums = doubles(checked(result, result_size(&request)))
+        cdef bint sparse = view.rows.sparse.starts != NULL
+        if view.width != request.width or (sparse and request.kind == FACTOR):
+            raise ValueError("this pass cannot read that view")
+        request.trials.residuals = doubles(checked(residuals, request.trials.count * view.rows.count))
+        scratch = new_vector(scratch_size(&request, view.rows.count, sparse))
+        cdef double* memory = doubles(scratch)
+        with nogil:
+            run_pass(&request, &view.rows, sums, memory)
+
+    def merge(self, result, other):
+        """Merge `other` into `result`."""
+        cdef double* into = doubles(checked(result, result_size(&self.request)))
+        cdef const double* source = doubles(checked(other, result_size(&self.request)))
+        scratch = new_vector(merge_scratch_size(&self.request))
+        cdef double* memory = doubles(scratch)
+        with nogil:
+            merge_results(&self.request, into, source, memory)
+
+
+cdef inline object window(cnp.ndarray whole, const double* start, index count):
+    cdef index offset = start - doubles(whole)
+    return whole[offset : offset + count]
+
+
+def unpack_summary(result, index features, index width):
+    """Return count, weight sum, means, squares and the (width, features) strictly lower cross-products."""
+    cdef Summary summary = summary_on(doubles(checked(result, summary_size(features, width))), features, width)
+    return (
+        int(summary.totals.count), summary.totals.weight, window(result, summary.shift, width),
+        window(result, summary.squares, width), window(result, summary.cross, width * features).reshape(width, features),
+    )
+
+
+def unpack_triangle(result, index features, index width):
+    """Return the (features, width) factor of the centred rows, and each target's leftover squares."""
+    cdef Triangle R = triangle_on(doubles(checked(result, triangle_size(features, width))), features, width)
+    columns = window(result, R.columns, R.lead * R.count).reshape(R.count, R.lead)
+    return columns[1:, 1:].T, window(result, R.leftover, width - features)
+
+
+def multiply(View view not None, coef, intercept, out, row_means=None):
+    """Write X @ coef.T + intercept to `out`, a C-ordered (rows, targets) array of floats.
+
+    Return False if any of it is not finite.
+    """
+    cdef index targets = len(intercept), features = view.width
+    cdef Part target
+    cdef Block block
+    cdef Arena arena = arena_on(NULL)
+    if not (describe(out, &target) and out.dtype.kind == "f" and out.flags.carray and out.shape == (len(view), targets)):
+        raise ValueError("out must be a C-ordered array of floats, with a row for each row")
+    cdef const double* slopes = doubles(checked(coef, targets * features))
+    cdef const double* offsets = doubles(checked(intercept, targets))
+    cdef double* means = doubles(checked(row_means, len(view)))
+    cdef double* sums = lay_out_product(&block, &arena, features, view.rows.count)
+    scratch = new_vector(arena_size(&arena))
+    arena = arena_on(doubles(scratch))
+    sums = lay_out_product(&block, &arena, features, view.rows.count)
+    with nogil:
+        multiply_rows(&view.rows, features, slopes, offsets, targets, &target, means, &block, sums)
+    return sums[0] == 0

@@ -1,0 +1,125 @@
+# The decision, for Python: step by step for the threaded drivers, and in one call for small arrays.
+
+cdef tuple METHODS = ("cholesky", "cholesky+refinement", "qr", "qr+refinement")
+
+
+cdef tuple solution_of(Solver* s, bint one_target):
+    """Return the fields of `fastlinreg._summary.solution.Solution`, or None if the answer overflows."""
+    cdef index features = s.problem.features, targets = s.problem.targets
+    cdef double intercept, rss
+    cdef cnp.ndarray record = None, intercepts = None, sums = None
+    cdef cnp.ndarray coef = new_vector(features) if one_target else new_matrix(targets, features)
+    cdef Answer answer = Answer(doubles(coef), &intercept, &rss)
+    cdef Status status
+    if not one_target:
+        intercepts, sums = new_vector(targets), new_vector(targets)
+        answer.intercept, answer.rss = doubles(intercepts), doubles(sums)
+    if s.problem.needs_factor:
+        record = new_vector(record_size(features, targets, s.rank))
+        write_record(s, doubles(record))
+    if s.rank == s.live:
+        status = write_answer(s, answer)
+    else:
+        with nogil:  # finding the least norm can take long
+            status = write_answer(s, answer)
+    if status != SOLVED:
+        return None
+    return (
+        coef, <object>intercept if one_target else intercepts, <object>rss if one_target else sums,
+        METHODS[2 * s.by_qr + s.refined], s.rank, reciprocal_condition(s), <index>s.summary.totals.count, record,
+    )
+
+
+cdef class Decision:
+    """One solve in progress. Run `request()`, hand the result to `advance`, and repeat while it says so."""
+
+    cdef Solver solver
+    cdef object workspace, moments, chosen
+
+    def __cinit__(
+        self, index features, index width, const index[::1] chosen, double alpha, bint centered, bint needs_factor,
+        bint sparse,
+    ):
+        cdef Problem problem = Problem(features, width, len(chosen), &chosen[0], alpha, centered, needs_factor, sparse)
+        self.chosen = chosen
+        self.workspace = new_vector(lay_out_solver(&self.solver, NULL, &problem))
+        lay_out_solver(&self.solver, doubles(self.workspace), &problem)
+        begin(&self.solver)
+
+    def request(self):
+        cdef const Request* r = &self.solver.request
+        shift = vector_copy(r.shift, r.width) if r.kind == FACTOR else None
+        responses = fits = None
+        if r.kind == GRADIENT:
+            responses = np.array([r.trials.responses[t] for t in range(r.trials.count)], dtype=np.intp)
+            fits = vector_copy(r.trials.fits, r.trials.count * trial_size(r.features))
+        return Pass(r.kind, r.features, r.width, r.centered, vector_copy(r.scale, r.width + 1), shift, responses, fits)
+
+    def advance(self, result):
+        cdef const double* values = doubles(checked(result, result_size(&self.solver.request)))
+        cdef Status status
+        if self.solver.request.kind == MOMENTS:
+            self.moments = result
+        with nogil:
+            status = advance(&self.solver, values)
+        return Status(status)
+
+    def solution(self):
+        return solution_of(&self.solver, False)
+
+
+def solve_small(X, y, weights, double alpha, centered):
+    """Solve at once if the inputs are small, plain arrays, with a solution. Otherwise return None,
+    and leave it to the general route to solve the problem or say what is wrong with it.
+    """
+    cdef Part parts[2]
+    cdef Rows rows
+    memset(&rows, 0, sizeof(Rows))
+    if not (describe(X, parts) and describe(y, parts + 1)):
+        return None
+    cdef index count = cnp.PyArray_DIM(X, 0), features = parts[0].width, targets = parts[1].width, j
+    cdef double work = count * moments_cost(features, targets)
+    if not (0 < work < LEAST_POOL_WORK and features and targets and features <= max(count, MOST_SMALL_FEATURES)):
+        return None
+    if cnp.PyArray_DIM(y, 0) != count or not 0 <= alpha < INFINITY or not (centered is True or centered is False):
+        return None
+    if weights is not None:
+        if not (describe(weights, &rows.weights) and cnp.PyArray_NDIM(weights) == 1 and len(weights) == count):
+            return None
+
+    cdef Problem problem = Problem(features, features + targets, targets, NULL, alpha, centered is True, alpha == 0, False)
+    cdef SerialWork serial
+    cdef Status status
+    cdef double* memory = <double*>PyMem_Malloc((features + lay_out_serial(&serial, NULL, &problem, count)) * sizeof(double))
+    if memory == NULL:
+        raise MemoryError
+    try:
+        for j in range(features):
+            memory[j] = FLT_EPSILON if parts[0].storage == FLOAT32 else DBL_EPSILON
+        rows.count, rows.parts, rows.part_count, rows.precision = count, parts, 2, memory
+        lay_out_serial(&serial, memory + features, &problem, count)
+        if work < LEAST_NOGIL_WORK:
+            status = solve_serially(&serial, &rows)
+        else:
+            with nogil:
+                status = solve_serially(&serial, &rows)
+        return solution_of(&serial.solver, cnp.PyArray_NDIM(y) == 1) if status == SOLVED else None
+    finally:
+        PyMem_Free(memory)
+
+
+def unpack_record(cnp.ndarray flat not None):
+    """Return the fields of `fastlinreg._summary.solution.Factor`."""
+    cdef index features = flat[0], targets = flat[1], rank = flat[2]
+    cdef FactorRecord record = record_on(doubles(checked(flat, record_size(features, targets, rank))), features, targets, rank)
+    return (
+        window(flat, record.root, rank * features).reshape(rank, features),
+        window(flat, record.basis, rank).astype(np.intp),
+        window(flat, record.projections, targets * rank).reshape(targets, rank),
+        window(flat, record.x_means, features),
+        window(flat, record.y_means, targets),
+        window(flat, record.y_rms, targets),
+        window(flat, record.residual_rms, targets),
+        record.header[3],
+        record.header[4],
+    )

@@ -1,0 +1,138 @@
+# The answer, in the caller's units and column order.
+
+cdef struct Answer:
+    double* coef  # (targets, features)
+    double* intercept
+    double* rss
+
+cdef struct FactorRecord:
+    # What a fit keeps in place of X. It lies in one flat array, which a tiny fit can afford to make.
+    # `fastlinreg._summary.solution.Factor` describes the fields.
+    double* header  # features, targets, rank, weight sum, sum of log weights
+    double* x_means
+    double* y_means
+    double* y_rms
+    double* residual_rms
+    double* basis
+    double* root
+    double* projections
+
+cdef enum:
+    RECORD_HEADER = 5
+
+
+cdef inline index record_size(index features, index targets, index rank) noexcept nogil:
+    return RECORD_HEADER + features + 3 * targets + rank * (1 + features + targets)
+
+
+cdef inline FactorRecord record_on(double* memory, index features, index targets, index rank) noexcept nogil:
+    cdef double* y = memory + RECORD_HEADER + features
+    cdef double* basis = y + 3 * targets
+    return FactorRecord(
+        memory, memory + RECORD_HEADER, y, y + targets, y + 2 * targets, basis, basis + rank,
+        basis + rank * (1 + features),
+    )
+
+
+cdef inline int exponent_of(const Solver* s, index column) noexcept nogil:
+    """Column `width` is the weights."""
+    return ilogb(s.scale[column]) if s.request.scale else 0
+
+
+cdef inline double times_power(double value, int exponent) noexcept nogil:
+    return ldexp(value, exponent) if exponent else value
+
+
+cdef void write_record(const Solver* s, double* memory) noexcept nogil:
+    """Call this before `write_answer`, which changes the dependents' units."""
+    cdef index features = s.problem.features, targets = s.problem.targets, rank = s.rank, c, i, j
+    cdef FactorRecord record = record_on(memory, features, targets, rank)
+    cdef const Totals* totals = s.summary.totals
+    cdef int weight_exponent = exponent_of(s, s.summary.width)
+    cdef double per_weight = 1 / sqrt(totals.weight), factor
+    cdef const double* column
+    record.header[0], record.header[1], record.header[2] = features, targets, rank
+    record.header[3] = times_power(totals.weight, -weight_exponent)
+    record.header[4] = totals.log_weight - totals.count * weight_exponent * log(2)
+    for j in range(features):
+        record.x_means[j] = times_power(s.summary.shift[j], -exponent_of(s, j))
+    clear(record.root, rank * features)
+    for c in range(s.live):
+        j = s.order[c]
+        factor = times_power(per_weight, -exponent_of(s, j))
+        if c < rank:
+            record.basis[c] = j
+            column, factor = row_of(&s.L, c), factor * s.unit[j]
+        else:
+            column = s.vectors
+            clear(s.vectors, rank)
+            for i in range(rank):
+                if row_of(&s.L, c)[i] != 0:
+                    add_multiple(s.vectors, row_of(&s.L, c)[i] * s.unit[s.order[i]], row_of(&s.L, i), i + 1)
+        for i in range(min(c + 1, rank)):
+            record.root[i * features + j] = column[i] * factor
+    for c in range(targets):
+        j = s.order[s.live + c]
+        factor = times_power(per_weight, -exponent_of(s, j))
+        record.y_means[c] = times_power(s.summary.shift[j], -exponent_of(s, j))
+        record.y_rms[c] = sqrt(max(s.summary.squares[j], 0.0)) * factor
+        record.residual_rms[c] = sqrt(final_rss(s, c)) * factor
+        for i in range(rank):
+            record.projections[c * rank + i] = s.projections[c * rank + i] * factor
+
+
+cdef inline double final_rss(const Solver* s, index target) noexcept nogil:
+    """With no degree of freedom left, least squares passes through every row."""
+    if s.problem.alpha == 0 and s.summary.totals.count <= s.rank + s.problem.centered:
+        return 0
+    return max(s.responses[s.live + target].rss, 0.0)
+
+
+cdef void undo_scaling(Solver* s) noexcept nogil:
+    cdef index c, i
+    cdef int exponent
+    for c in range(s.rank, s.count):
+        exponent = exponent_of(s, s.order[c])
+        s.responses[c].intercept = ldexp(s.responses[c].intercept, -exponent)
+        for i in range(s.rank):
+            row_of(&s.L, c)[i] = ldexp(row_of(&s.L, c)[i], exponent_of(s, s.order[i]) - exponent)
+
+
+cdef void take_least_norm(Solver* s) noexcept nogil:
+    """Share each target's coefficients with the dependent features."""
+    cdef NullSpace null = NullSpace(s.rank, s.live - s.rank, s.L.stride, row_of(&s.L, s.rank), s.indices, s.vectors, &s.qr)
+    cdef index c, d
+    cdef double* coef
+    factor_null_space(&null, s.square)
+    for c in range(s.live, s.count):
+        coef = row_of(&s.L, c)
+        clear(coef + s.rank, null.nullity)
+        remove_null_part(&null, coef)
+        for d in range(s.rank, s.live):
+            s.responses[c].intercept -= coef[d] * s.responses[d].intercept
+
+
+cdef Status write_answer(Solver* s, Answer answer) noexcept nogil:
+    """Call this once, after SOLVED."""
+    cdef index features = s.problem.features, t, i
+    cdef double poison = 0
+    if s.request.scale:
+        undo_scaling(s)
+    if s.rank < s.live:
+        take_least_norm(s)
+    for t in range(s.problem.targets):
+        if s.live < features:
+            clear(answer.coef + t * features, features)
+        for i in range(s.live):
+            answer.coef[t * features + s.order[i]] = row_of(&s.L, s.live + t)[i]
+            poison += row_of(&s.L, s.live + t)[i] * 0
+        answer.intercept[t] = s.responses[s.live + t].intercept if s.problem.centered else 0
+        answer.rss[t] = times_power(
+            final_rss(s, t), -2 * exponent_of(s, s.order[s.live + t]) - exponent_of(s, s.summary.width),
+        )
+        poison += answer.intercept[t] * 0
+    return SOLVED if poison == 0 else OUT_OF_RANGE
+
+
+cdef inline double reciprocal_condition(const Solver* s) noexcept nogil:
+    return 1 / sqrt(s.inverse_norm * estimate_norm(&s.L))

@@ -1,0 +1,157 @@
+# A lower triangular L stored by rows (to LAPACK, an upper R stored by columns): factoring A = L L',
+# solving with it, and estimating A's extreme eigenvalues.
+
+from scipy.linalg.cython_blas cimport dtrsm
+from scipy.linalg.cython_lapack cimport dpotrf
+
+cdef enum:
+    # LAPACK wakes BLAS's threads, which then spin for 100 ms on the cores that the next pass needs.
+    # That pays only for work of at least this order, cubed.
+    LAPACK_ORDER = 1536
+
+cdef struct Lower:
+    index size, stride
+    double* rows
+    double* inverse_diagonal
+    double* scratch  # TILE rows
+
+
+cdef inline void lay_out_lower(Lower* L, Arena* arena, index size, index rows) noexcept nogil:
+    """`rows` may exceed `size`, to keep right-hand sides beneath the triangle."""
+    L.size = size
+    L.stride = padded_stride(size + LANES)
+    L.rows = take(arena, rows * L.stride)
+    L.inverse_diagonal = take(arena, size)
+    L.scratch = take(arena, TILE * L.stride)
+
+
+cdef inline double* row_of(const Lower* L, index i) noexcept nogil:
+    return L.rows + i * L.stride
+
+
+cdef void invert_diagonal(Lower* L) noexcept nogil:
+    cdef index i
+    for i in range(L.size):
+        L.inverse_diagonal[i] = 1 / row_of(L, i)[i]
+
+
+cdef bint cholesky(Lower* L, double least_pivot) noexcept nogil:
+    """Factor in place. Return False, with the rows spoilt, on a pivot of `least_pivot` or less."""
+    cdef int size = L.size, stride = L.stride, info
+    cdef index first, count, i
+    if size >= LAPACK_ORDER:
+        dpotrf("U", &size, L.rows, &stride, &info)
+        invert_diagonal(L)
+        return info == 0 and largest(L.inverse_diagonal, size) ** 2 * least_pivot < 1
+    for first from 0 <= first < L.size by TILE:
+        count = min(TILE, L.size - first)
+        for i in range(count):
+            negate_into_scratch(L, first + i, L.scratch + i * L.stride)
+        for i from 0 <= i < first + 1 by TILE:
+            # The new rows are zero from column i on, so the products may run past it to a whole vector.
+            if i:
+                product_tile(
+                    row_of(L, first), count, row_of(L, i), L.stride, round_up(i, LANES),
+                    L.scratch + i, L.stride, NO_LOOKAHEAD,
+                )
+            if not finish_cholesky_tile(L, first, count, i, least_pivot):
+                return False
+    return True
+
+
+cdef inline void negate_into_scratch(Lower* L, index i, double* scratch) noexcept nogil:
+    cdef double* row = row_of(L, i)
+    cdef index j
+    for j in range(i + 1):
+        scratch[j] = -row[j]
+    for j from 0 <= j < i + LANES by LANES:
+        store(row + j, splat(0))
+
+
+cdef inline bint finish_cholesky_tile(Lower* L, index first, index count, index column, double least_pivot) noexcept nogil:
+    cdef index i, j, c
+    cdef double rest
+    cdef double* row
+    for j in range(column, min(column + TILE, first + count)):
+        for i in range(max(first, j), first + count):
+            row = row_of(L, i)
+            rest = -L.scratch[(i - first) * L.stride + j]
+            for c in range(column, j):
+                rest -= row[c] * row_of(L, j)[c]
+            if i > j:
+                row[j] = rest * L.inverse_diagonal[j]
+            elif rest > least_pivot:
+                row[j] = sqrt(rest)
+                L.inverse_diagonal[j] = row[j] * (1 / rest)  # the root and the division overlap
+            else:
+                return False
+    return True
+
+
+cdef void forward_solve(const Lower* L, double* x) noexcept nogil:
+    """x = inverse(L) x."""
+    cdef index i
+    for i in range(L.size):
+        x[i] = (x[i] - dot(row_of(L, i), x, i)) * L.inverse_diagonal[i]
+
+
+cdef void back_solve(const Lower* L, double* x) noexcept nogil:
+    """x = inverse(L') x."""
+    cdef index i
+    for i in range(L.size - 1, -1, -1):
+        x[i] *= L.inverse_diagonal[i]
+        add_multiple(x, -x[i], row_of(L, i), i)
+
+
+cdef void solve_each(const Lower* L, bint forward, double* vectors, index count, index vector_stride) noexcept nogil:
+    cdef int size = L.size, stride = L.stride, columns = count, leading = vector_stride
+    cdef double one = 1
+    cdef index i
+    if count * L.size * L.size > 16 * LAPACK_ORDER * LAPACK_ORDER:
+        dtrsm("L", "U", "T" if forward else "N", "N", &size, &columns, &one, L.rows, &stride, vectors, &leading)
+        return
+    for i in range(count):
+        if forward:
+            forward_solve(L, vectors + i * vector_stride)
+        else:
+            back_solve(L, vectors + i * vector_stride)
+
+
+cdef inline double irregular(index i) noexcept nogil:
+    """Return a number in [1, 2) with no pattern, so that a symmetric design cannot hide an eigenvector."""
+    return 1 + ((i * 40503) & 65535) * (1.0 / 65536)
+
+
+cdef double estimate_inverse_norm(const Lower* L) noexcept nogil:
+    """Estimate 1 / (least eigenvalue of L L'), from below; infinite or NaN if L is singular.
+
+    LINPACK's start, with each sign chosen to make the solution grow, then one inverse iteration.
+    """
+    cdef double* x = L.scratch
+    cdef double partial, length
+    cdef index i
+    if L.size == 0:
+        return 1
+    for i in range(L.size):
+        partial = dot(row_of(L, i), x, i)
+        x[i] = ((irregular(i) if partial < 0 else -irregular(i)) - partial) * L.inverse_diagonal[i]
+    back_solve(L, x)
+    length = dot(x, x, L.size)
+    forward_solve(L, x)
+    length = dot(x, x, L.size) / length
+    partial = largest(L.inverse_diagonal, L.size) ** 2
+    return partial if partial > length else length
+
+
+cdef double estimate_norm(const Lower* L) noexcept nogil:
+    """Estimate the greatest eigenvalue of L L', whose diagonal is 1, from below, by a power step."""
+    cdef double* x = L.scratch
+    cdef double image = 0, entry
+    cdef index i
+    for i in range(L.size):
+        x[i] = 0
+        add_multiple(x, irregular(i), row_of(L, i), i + 1)
+    for i in range(L.size):
+        entry = dot(row_of(L, i), x, i + 1)
+        image += entry * entry
+    return max(1.0, image / dot(x, x, L.size)) if L.size else 1

@@ -1,0 +1,150 @@
+# The one decision: given the result of the last pass, finish or name the next pass.
+#
+#     MOMENTS -> (EXTENTS -> MOMENTS, if out of range) -> Cholesky -> (FACTOR, if too inexact)
+#             -> (GRADIENT, while the estimated error is too large) -> SOLVED
+#
+# A driver only runs passes:
+#
+#     status = begin(solver)
+#     while status == NEEDS_PASS:
+#         status = advance(solver, result of solver.request)
+#
+# The latest MOMENTS result must stay in place until the answer is written.
+
+# With mean squares and a weight sum within this of 1, even double-double products stay in range.
+cdef double SAFE_RANGE = 1e100
+
+
+cdef inline Status begin(Solver* s) noexcept nogil:
+    s.saw_extents = s.refined = False
+    s.request.scale = NULL
+    return ask_for(s, MOMENTS)
+
+
+cdef Status advance(Solver* s, const double* result) noexcept nogil:
+    if s.request.kind == EXTENTS:
+        return after_extents(s, result)
+    if s.request.kind == MOMENTS:
+        s.summary = summary_on(result, s.problem.features, s.request.width)
+        if not s.saw_extents and not in_safe_range(&s.summary):
+            return ask_for(s, EXTENTS)
+        return after_moments(s)
+    if s.request.kind == FACTOR:
+        factor_from_triangle(s, result)
+        solve_responses(s)
+    elif not correct_trials(s, result):
+        return ask_for_factor(s)
+    return refine_or_finish(s)
+
+
+cdef inline bint is_safe(double magnitude) noexcept nogil:
+    return 1 / SAFE_RANGE <= magnitude <= SAFE_RANGE
+
+
+cdef bint in_safe_range(const Summary* summary) noexcept nogil:
+    """False also for a NaN, and for a column of zeros, which looks like one whose squares vanished."""
+    cdef double weight = summary.totals.weight, inverse = 1 / weight
+    cdef index j
+    for j in range(summary.width):
+        if not is_safe(summary.squares[j] * inverse + summary.shift[j] * summary.shift[j]):
+            return False
+    return is_safe(weight * weight)
+
+
+cdef inline double power_near_inverse(double magnitude, int multiple) noexcept nogil:
+    """Return a power of 2 ** multiple near 1 / magnitude. Multiplying by it rounds nothing."""
+    return ldexp(1, -multiple * (max(-1000, min(1000, ilogb(magnitude))) // multiple)) if magnitude > 0 else 1
+
+
+cdef Status after_extents(Solver* s, const double* extents) noexcept nogil:
+    cdef index width = s.request.width, j
+    cdef double heaviest = extents[width], extent
+    cdef bint only_zeros = is_safe(s.summary.totals.weight ** 2)
+    s.saw_extents = True
+    if not isfinite(largest(extents, width + 1)):
+        return NOT_FINITE
+    if heaviest == 0:
+        return NO_WEIGHT
+    s.scale[width] = power_near_inverse(heaviest, 2)
+    for j in range(width):
+        only_zeros &= isfinite(s.summary.squares[j]) and (extents[j] == 0 or is_safe(extents[j] ** 2))
+        extent = extents[j]
+        if j < s.problem.features:  # never scale a penalty up beyond 1
+            extent = max(extent, min(sqrt(s.problem.alpha) / sqrt(heaviest), 1e300))
+        s.scale[j] = power_near_inverse(extent, 1)
+    if only_zeros:
+        return after_moments(s)
+    s.request.scale = s.scale
+    return ask_for(s, MOMENTS)
+
+
+cdef inline double summation_rounding(double rows) noexcept nogil:
+    """The error of a sum of products, relative to the columns' norms. Long sums are formed in levels."""
+    return DBL_EPSILON * sqrt(4 + min(rows / 131072, 8 + rows / 33554432))
+
+
+cdef Status after_moments(Solver* s) noexcept nogil:
+    s.rounding = summation_rounding(s.summary.totals.count)
+    if not factor_from_moments(s):
+        return ask_for_factor(s)
+    solve_responses(s)
+    return refine_or_finish(s) if dependents_are_plausible(s) else ask_for_factor(s)
+
+
+cdef bint dependents_are_plausible(Solver* s) noexcept nogil:
+    """Spare the gradient pass where the moments alone show that a feature set aside is independent."""
+    cdef index c
+    for c in range(s.rank, s.live):
+        if s.responses[c].rss > 16 * s.rounding * s.responses[c].size ** 2 + noise_in_dependent(s, c, s.vectors) ** 2:
+            return False
+    return True
+
+
+cdef inline Status ask_for_factor(Solver* s) noexcept nogil:
+    s.refined = False
+    s.request.shift = s.summary.shift
+    s.rounding *= 2  # a reflection rounds several times where a product rounds once
+    return ask_for(s, FACTOR)
+
+
+cdef inline Status refine_or_finish(Solver* s) noexcept nogil:
+    add_doubtful_trials(s)
+    return ask_for(s, GRADIENT) if s.request.trials.count else SOLVED
+
+
+# The plain driver: one thread, on one workspace.
+
+cdef struct SerialWork:
+    Solver solver
+    double* summary
+    double* result
+    double* scratch
+
+
+cdef index lay_out_serial(SerialWork* work, double* memory, const Problem* problem, index rows) noexcept nogil:
+    """Return the workspace's size."""
+    cdef Arena arena = arena_on(memory)
+    cdef index features = problem.features, width = problem.width, trials = min(width, MOST_TRIALS)
+    cdef Request request = Request(MOMENTS, features, width, True, NULL, NULL, Trials(trials, NULL, NULL, NULL))
+    cdef index scratch = scratch_size(&request, rows, False)
+    work.summary = take(&arena, summary_size(features, width))
+    take(&arena, lay_out_solver(&work.solver, take(&arena, 0), problem))
+    request.kind = FACTOR
+    scratch = max(scratch, scratch_size(&request, rows, False))
+    request.kind = GRADIENT
+    work.scratch = take(&arena, max(scratch, scratch_size(&request, rows, False)))
+    work.result = take(&arena, max(triangle_size(features, width), result_size(&request)))
+    return arena_size(&arena)
+
+
+cdef Status solve_serially(SerialWork* work, const Rows* rows) noexcept nogil:
+    """The rows must be dense."""
+    cdef Solver* s = &work.solver
+    cdef Status status = begin(s)
+    cdef double* result
+    while status == NEEDS_PASS:
+        result = work.summary if s.request.kind == MOMENTS else work.result
+        clear(result, result_size(&s.request))
+        run_pass(&s.request, rows, result, work.scratch)
+        status = advance(s, result)
+    return status

@@ -1,0 +1,159 @@
+# The three ways to L: Cholesky, pivoted Cholesky, and QR of the rows.
+# Each leaves inverse(L) X'(response) in every response's row, and its rss, penalty included.
+
+from scipy.linalg.cython_lapack cimport dpstrf
+
+cdef double SUSPECT_PIVOT = 1e-7  # below this Cholesky cannot keep the promise about the factor
+
+
+cdef void list_columns(Solver* s) noexcept nogil:
+    """Set each feature's unit, and put the ones that vary in `order`."""
+    cdef index features = s.problem.features, j
+    cdef double spread, noise
+    s.live = 0
+    for j in range(features):
+        s.root_penalty[j] = sqrt(s.problem.alpha)
+        if s.request.scale:
+            s.root_penalty[j] = ldexp(s.root_penalty[j], ilogb(s.scale[j]) + ilogb(s.scale[s.summary.width]) // 2)
+        spread, noise = sqrt(max(s.summary.squares[j], 0.0)), noise_of(s, j)
+        s.unit[j] = hypot(spread, s.root_penalty[j]) if s.problem.alpha > 0 else spread
+        # A column far below its penalty may have lost its squares to underflow, but not its coefficient.
+        if s.unit[j] > noise:
+            s.order[s.live] = j
+            s.inverse_unit[s.live] = 1 / s.unit[j]
+            s.noise[s.live] = noise * s.inverse_unit[s.live]
+            s.live += 1
+    s.count = s.live + s.problem.targets
+    for j in range(s.problem.targets):
+        s.order[s.live + j] = features + (s.problem.chosen[j] if s.problem.chosen else j)
+    s.rank = s.L.size = s.live
+
+
+cdef void permute_columns(Solver* s, index rank) noexcept nogil:
+    """Follow LAPACK's pivots."""
+    cdef index c
+    memcpy(s.indices, s.order, s.live * sizeof(index))
+    copy(s.vectors, s.noise, s.live)
+    for c in range(s.live):
+        s.order[c] = s.indices[s.qr.pivots[c] - 1]
+        s.noise[c] = s.vectors[s.qr.pivots[c] - 1]
+        s.inverse_unit[c] = 1 / s.unit[s.order[c]]
+    s.rank = s.L.size = rank
+
+
+cdef void fill_gram(Solver* s) noexcept nogil:
+    cdef index c, i
+    cdef double* row
+    cdef const double* cross
+    for c in range(s.live):
+        row, cross = row_of(&s.L, c), s.summary.cross + s.order[c] * s.problem.features
+        for i in range(c):
+            row[i] = cross[s.order[i]] * s.inverse_unit[i] * s.inverse_unit[c]
+        row[c] = 1
+
+
+cdef bint rank_is_clear(Solver* s) noexcept nogil:
+    """Estimate the condition, and tell whether every direction of the basis stands well above the noise."""
+    s.inverse_norm = estimate_inverse_norm(&s.L)
+    return 16 * largest(s.noise, s.rank) ** 2 * s.inverse_norm < 1
+
+
+cdef bint cholesky_is_enough(Solver* s) noexcept nogil:
+    if not rank_is_clear(s):
+        return False
+    if s.problem.needs_factor:
+        return s.rounding * s.inverse_norm <= FACTOR_TOLERANCE
+    return contraction(s) <= 1e-3
+
+
+cdef inline double contraction(const Solver* s) noexcept nogil:
+    """Return the share of the error that a step of refinement leaves."""
+    return s.rounding * (1 + sqrt(s.rank)) * (sqrt(s.inverse_norm) if s.by_qr else s.inverse_norm)
+
+
+cdef bint factor_with_pivoting(Solver* s) noexcept nogil:
+    """Set a few dependent features aside, as in one-hot designs. A gradient pass must confirm them."""
+    cdef int size = s.live, stride = s.L.stride, rank, info
+    fill_gram(s)
+    dpstrf("U", &size, s.L.rows, &stride, s.qr.pivots, &rank, &SUSPECT_PIVOT, s.qr.work, &info)
+    if not 0 < s.live - rank <= affordable_dependents(s):
+        return False
+    permute_columns(s, rank)
+    invert_diagonal(&s.L)
+    return cholesky_is_enough(s)
+
+
+cdef bint factor_from_moments(Solver* s) noexcept nogil:
+    """Return False if only QR will do."""
+    cdef index c, i
+    cdef double* row
+    s.by_qr = False
+    list_columns(s)
+    fill_gram(s)
+    if not (cholesky(&s.L, SUSPECT_PIVOT if s.problem.needs_factor else s.rounding) and cholesky_is_enough(s)):
+        if s.problem.alpha > 0 or not factor_with_pivoting(s):
+            return False
+    for c in range(s.rank, s.count):
+        row = row_of(&s.L, c)
+        for i in range(s.rank):
+            row[i] = cross_product(&s.summary, s.order[i], s.order[c]) * s.inverse_unit[i]
+    solve_each(&s.L, True, row_of(&s.L, s.rank), s.count - s.rank, s.L.stride)
+    for c in range(s.rank, s.count):
+        row = row_of(&s.L, c)
+        s.responses[c].rss = s.summary.squares[s.order[c]] - dot(row, row, s.rank)
+    return True
+
+
+cdef void copy_from_triangle(Solver* s, const Triangle* R, bint in_noise_units) noexcept nogil:
+    """Take R's columns, less the intercept's row."""
+    cdef index c, i
+    cdef double factor
+    for c in range(s.count):
+        factor = 1
+        if c < s.live:
+            factor = s.inverse_unit[c] / (floored_noise(s, c) if in_noise_units else 1)
+        else:
+            s.responses[c].rss = R.leftover[s.order[c] - s.problem.features]
+        for i in range(s.problem.features):
+            row_of(&s.L, c)[i] = R.columns[(1 + s.order[c]) * R.lead + 1 + i] * factor
+
+
+cdef inline double floored_noise(const Solver* s, index position) noexcept nogil:
+    """A column that is nearly all penalty has next to no noise of its own."""
+    return max(s.noise[position], DBL_EPSILON)
+
+
+cdef void factor_from_triangle(Solver* s, const double* result) noexcept nogil:
+    cdef index features = s.problem.features, width = s.summary.width, c, i
+    cdef Triangle R = triangle_on(result, features, width)
+    cdef double* row
+    cdef double factor
+    s.by_qr = True
+    list_columns(s)
+    if s.problem.alpha > 0:  # ridge is least squares with the rows sqrt(alpha) I added
+        R = triangle_on(s.square, features, width)
+        clear(s.square, triangle_size(features, width))
+        for i in range(features):
+            R.columns[(1 + i) * R.lead + 1 + i] = s.root_penalty[i]
+        merge_results(&s.request, s.square, result, s.merge_scratch)
+
+    if s.live == features:
+        copy_from_triangle(s, &R, False)
+        invert_diagonal(&s.L)
+        if rank_is_clear(s):
+            return
+
+    copy_from_triangle(s, &R, True)
+    pivoted_qr(&s.qr, s.L.rows, features, s.live, s.L.stride)
+    apply_q_transpose(&s.qr, row_of(&s.L, s.live), s.problem.targets)
+    permute_columns(s, reveal_rank(&s.qr))
+    for c in range(s.live):
+        row, factor = row_of(&s.L, c), floored_noise(s, c) * (1 if c < s.rank else s.unit[s.order[c]])
+        for i in range(min(c + 1, s.rank)):
+            row[i] *= factor
+        s.responses[c].rss = 0
+    for c in range(s.live, s.count):
+        row = row_of(&s.L, c) + s.rank
+        s.responses[c].rss += dot(row, row, features - s.rank)
+    invert_diagonal(&s.L)
+    s.inverse_norm = estimate_inverse_norm(&s.L)

@@ -1,0 +1,113 @@
+# What the solver remembers between passes.
+#
+# It minimises |y - X w - b|^2 + alpha |w|^2, with weighted rows. Columns are put in `order`:
+#
+#     [0, rank)        the basis, whose Gram matrix, scaled to a unit diagonal, is L L'
+#     [rank, live)     features that depend on the basis
+#     [live, count)    the targets
+#
+# Constant features are left out. The last two groups are both *responses*: each is regressed on the
+# basis, and refined, in the same way. A response's row, beneath L, holds its coefficients.
+
+cpdef enum Status:
+    NEEDS_PASS, SOLVED, NOT_FINITE, NO_WEIGHT, OUT_OF_RANGE
+
+cdef double COEF_TOLERANCE = 1e-12  # for the slopes, the intercept and rss
+cdef double FACTOR_TOLERANCE = 1e-10
+
+cdef struct Problem:
+    index features, width  # columns of X, and of [X y]
+    index targets  # to solve for
+    const index* chosen  # which columns of y those are; NULL for all
+    double alpha
+    bint centered
+    bint needs_factor  # the caller will use it, so it must be accurate too
+    bint sparse  # gradient passes are far cheaper than a factor pass
+
+cdef struct Response:
+    double intercept, rss
+    double size  # of the terms whose difference is its residual
+    double last_step  # the latest correction's effect on the fitted values
+    bint doubtful
+
+cdef struct Solver:
+    Problem problem
+    Request request  # the pass to run next
+    Summary summary
+    bint saw_extents, by_qr, refined
+
+    # By column of [X y]. All but `scale` are in scaled units.
+    double* scale
+    double* root_penalty
+    double* unit  # the norm of the centred, penalised column
+
+    # By position in `order`.
+    index rank, live, count
+    index* order
+    double* noise  # relative to `unit`
+    double* inverse_unit
+    Response* responses
+    double* projections  # (targets, features): inverse(L) X'y
+    Lower L
+
+    # How errors spread.
+    double rounding  # relative error of an entry of the Gram matrix or a column of R
+    double inverse_norm  # of L L'
+    double lever_in_residual, lever_in_gradient  # norms of inverse(L) and inverse(L L') times the means
+
+    # The trials being refined.
+    index next_position
+    index* trial_positions
+    index* trial_columns
+    double* trial_fits
+
+    # For the rarer routes.
+    Pivoting qr
+    double* square  # room for a Triangle
+    double* merge_scratch
+    double* vectors  # two of `width`
+    index* indices
+
+
+cdef index lay_out_solver(Solver* s, double* memory, const Problem* problem) noexcept nogil:
+    """Return the workspace's size."""
+    cdef Arena arena = arena_on(memory)
+    cdef index features = problem.features, width = problem.width
+    cdef index trials = min(width, MOST_TRIALS)
+    s.problem = problem[0]
+    s.request = Request(FACTOR, features, width, problem.centered, NULL, NULL, Trials(0, NULL, NULL, NULL))
+    s.scale = take(&arena, width + 1)
+    s.root_penalty = take(&arena, features)
+    s.unit = take(&arena, features)
+    s.order = <index*>take(&arena, width)
+    s.noise = take(&arena, features)
+    s.inverse_unit = take(&arena, features)
+    s.responses = <Response*>take(&arena, width * sizeof(Response) // sizeof(double))
+    s.projections = take(&arena, problem.targets * features)
+    s.vectors = take(&arena, 2 * width)
+    lay_out_lower(&s.L, &arena, features, features + problem.targets)
+    s.trial_positions = <index*>take(&arena, trials)
+    s.trial_columns = <index*>take(&arena, trials)
+    s.trial_fits = take(&arena, trials * trial_size(features))
+    s.indices = <index*>take(&arena, width)
+    lay_out_pivoting(&s.qr, &arena, width)
+    s.square = take(&arena, triangle_size(features, width))
+    s.merge_scratch = take(&arena, merge_scratch_size(&s.request) if problem.alpha > 0 else 0)
+    return arena_size(&arena)
+
+
+cdef inline Status ask_for(Solver* s, PassKind kind) noexcept nogil:
+    s.request.kind = kind
+    return NEEDS_PASS
+
+
+cdef inline double noise_of(const Solver* s, index column) noexcept nogil:
+    """With a penalty the stored numbers define one answer, so only our own rounding counts."""
+    cdef double spread = sqrt(max(s.summary.squares[column], 0.0))
+    cdef double level = sqrt(spread * spread + s.summary.totals.weight * s.summary.shift[column] ** 2)
+    return column_noise(0 if s.problem.alpha > 0 else s.summary.precision[column], spread, level)
+
+
+cdef inline index affordable_dependents(const Solver* s) noexcept nogil:
+    """Past this many, refining the dependent features costs more than a factor pass."""
+    return s.live if s.problem.sparse else max(2, s.live // 8)
