@@ -11,6 +11,8 @@ from setuptools import Extension, setup
 SOURCES = Path("src_cython")
 # Contraction would destroy the error terms of double-double arithmetic; kernels fuse explicitly.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv", "-fno-strict-aliasing"]
+# Register tiles are written as short loops, which GCC must unroll whole. Clang does so unasked.
+FLAGS += ["--param=max-completely-peeled-insns=2000", "--param=max-peel-branches=128"]
 DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True, "cpow": True}
 
 INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}

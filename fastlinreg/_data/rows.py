@@ -120,16 +120,33 @@ class Rows:
         return kept, y[kept], weights[kept]
 
 
-class Columns:
-    """Some rows of X, transposed, so that a pass runs over the features."""
+class Table:
+    """X alone, as a source."""
 
     sparse_cost = None
 
-    def __init__(self, X: Matrix, kept: Array | slice, *, center: bool) -> None:
+    def __init__(self, X: Matrix) -> None:
+        self.X, self.count = X, X.shape[0]
+
+    def dense(self, rows: slice) -> Array:
+        return self.X.dense(rows)
+
+    def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
+        for rows in slices(start, stop, self.X.shape[1], whole=self.X.in_place):
+            yield rows, kernels.View(self.X.read(rows), None, self.X.precision)
+
+
+class Transposed(Table):
+    """Some rows of X, transposed, so that a pass runs over the features."""
+
+    def __init__(self, X: Matrix, kept: Array | slice, *, center: bool = False) -> None:
         self.X, self.kept, self.center, self.count = X, kept, center, X.shape[1]
+
+    def dense(self, rows: slice) -> Array:
+        return self.X.dense(columns=rows)[self.kept].T
 
     def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
         whole = isinstance(self.X, ArrayMatrix) and self.X.in_place and isinstance(self.kept, slice)
-        for columns in slices(start, stop, self.X.shape[0], whole=whole):
-            part = self.X.dense(columns=columns)[self.kept].T
-            yield columns, kernels.View([part], None, np.zeros(part.shape[1]), center_each_row=self.center)
+        for rows in slices(start, stop, self.X.shape[0], whole=whole):
+            part = self.dense(rows)
+            yield rows, kernels.View([part], None, np.zeros(part.shape[1]), center_each_row=self.center)

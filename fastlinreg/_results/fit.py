@@ -8,6 +8,7 @@ import numpy as np
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
 from fastlinreg._results.predict import predict
 from fastlinreg._results.storage import opened, stamped
 from fastlinreg._summary.row_space import center, root_mean_squares
@@ -42,7 +43,8 @@ class Fit:
 
     def predict(self, X: Data) -> Array:
         """Return ``X @ coef.T + intercept``: a value for each row, or for each row and target."""
-        return predict(self._checked(as_matrix(X, "X")), self.coef, self.intercept)
+        small = kernels.predict_small(X, self.coef, self.intercept)
+        return small if small is not None else predict(self._checked(as_matrix(X, "X")), self.coef, self.intercept)
 
     def mse(self, X: Data, y: Data, sample_weight: Data = None) -> Any:
         """Return the (weighted) mean squared error on these rows: a float, or one for each target."""

@@ -1,29 +1,14 @@
 """Predictions from coefficients, for fits and estimators alike."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.refusals import refuse_bad_value
-from fastlinreg._data.rows import as_sparse, slices
-from fastlinreg._kernels import kernels
+from fastlinreg._data.rows import Table, as_sparse
 from fastlinreg._summary.driver import multiply
 from fastlinreg._types import Array
-
-
-class _Features:
-    """X alone, as a source of views."""
-
-    sparse_cost = None
-
-    def __init__(self, X: Matrix) -> None:
-        self.X, self.count = X, X.shape[0]
-
-    def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
-        for rows in slices(start, stop, self.X.shape[1], whole=self.X.in_place):
-            yield rows, kernels.View(self.X.read(rows), None, self.X.precision)
 
 
 def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None) -> Array:
@@ -34,7 +19,7 @@ def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None)
     sparse = as_sparse(X)
     if sparse is None:
         out = np.empty((X.shape[0], len(slopes)), dtype)
-        finite = not len(out) or multiply(_Features(X), slopes, offsets, out)
+        finite = not len(out) or multiply(Table(X), slopes, offsets, out)
     else:
         out = np.asarray(sparse.csr @ slopes.T + offsets, dtype)
         finite = bool(np.isfinite(out).all())

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fastlinreg._data.rows import Source
+from fastlinreg._data.rows import Source, Table, slices
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.memory import PHYSICAL_BYTES
 from fastlinreg._runtime.pool import reduce_in_order, thread_count
@@ -21,6 +21,7 @@ _TASKS_PER_THREAD = 4  # so that a thread that is held up leaves its share to th
 _MOST_TASK_ROWS = 1 << 20  # the kernels' error model assumes sums in levels of bounded length
 # Starting and merging a result costs as much as a few hundred rows.
 _LEAST_TASK_ROWS, _AMPLE_TASK_ROWS = 512, 16384
+_MOST_STREAMED_TARGETS = 8  # with more, a matrix product beats reading the rows once for each
 
 
 def reduce_rows(
@@ -57,14 +58,19 @@ def run_pass(request: kernels.Pass, source: Source, residuals: Array | None = No
     return reduce_rows(source.count, cost, run, request.merge, request.bytes_needed(source.count))
 
 
-def multiply(source: Source, coef: Array, intercept: Array, out: Array, row_means: Array | None = None) -> bool:
-    """Write ``rows @ coef.T + intercept`` to `out`. Return False if any of it is not finite."""
+def multiply(source: Table, coef: Array, intercept: Array, out: Array) -> bool:
+    """Write ``rows @ coef.T + intercept`` to `out`, summed in float64. Return False if any is not finite."""
+    targets, features = coef.shape
+    if targets > _MOST_STREAMED_TARGETS:
+        with np.errstate(all="ignore"):
+            for rows in slices(0, source.count, features):
+                np.add(source.dense(rows) @ coef.T, intercept, out=out[rows], casting="same_kind")
+                if not np.isfinite(out[rows]).all():
+                    return False
+        return True
 
     def run(start: int, stop: int) -> list[bool]:
-        return [
-            kernels.multiply(view, coef, intercept, out[rows], None if row_means is None else row_means[rows])
-            for rows, view in source.views(start, stop, dense=True)
-        ]
+        views = source.views(start, stop, dense=True)
+        return [kernels.multiply(view, coef, intercept, out[rows]) for rows, view in views]
 
-    targets, features = coef.shape
-    return all(reduce_rows(source.count, (features + 4) * (16 + 3 * targets), run, list.extend))
+    return all(reduce_rows(source.count, kernels.product_cost(features, targets), run, list.extend))

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
-from fastlinreg._data.rows import Columns, Rows
+from fastlinreg._data.rows import Rows, Transposed
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._summary.driver import multiply, run_pass
@@ -44,7 +44,7 @@ class Dual:
         self.rows, self.centered, self.needs_factor = rows, centered, needs_factor
         self.kept, self.y, self.weights = rows.counted()
         self.size = size = len(self.y)
-        self.columns = Columns(rows.X, self.kept, center=centered)
+        self.columns, self.raw_columns = Transposed(rows.X, self.kept, center=centered), Transposed(rows.X, self.kept)
         moments = run_pass(kernels.Pass(kernels.PassKind.MOMENTS, size, size, False), self.columns)
         *_, self.squares, self.gram = kernels.unpack_summary(moments, size, size)
         if not np.isfinite(self.squares).all():
@@ -81,15 +81,16 @@ class Dual:
             return None
 
         dual, offset = self._solve_system(factor, y)
-        product, means = np.empty((self.rows.features, len(y))), np.zeros(self.rows.features)
-        multiply(self.columns, dual, np.zeros(len(y)), product, means)
-        trial = _Trial(dual, np.ascontiguousarray(product.T), offset - np.einsum("j,jt->t", means, product))
+        products = self._combine_rows(np.vstack([dual, np.full(self.size, self.centered / self.size)]))
+        means = products[-1]
+        coef = _without_rounding(products[:-1] - np.outer(dual.sum(axis=1), means), dual, means, DOUBLE_EPSILON)
+        trial = _Trial(dual, coef, offset - np.einsum("tj,j->t", coef, means))
         if alpha == 0 and not self._rank_is_clear(factor, means):
             return None
         doubtful = np.flatnonzero(~self._is_accurate(factor, trial, means))
         for start in range(0, len(doubtful), kernels.TRIALS_PER_PASS):
             batch = doubtful[start : start + kernels.TRIALS_PER_PASS]
-            for values, refined in zip(trial, self._refine(factor, penalty, y[batch], dual[batch]), strict=True):
+            for values, refined in zip(trial, self._refine(factor, penalty, y[batch], dual[batch], means), strict=True):
                 values[batch] = refined
 
         residuals = penalty * trial.dual
@@ -107,6 +108,12 @@ class Dual:
             self.size,
             record,
         )
+
+    def _combine_rows(self, factors: Array) -> Array:
+        """Return ``factors @ X``."""
+        products = np.empty((self.rows.features, len(factors)))
+        multiply(self.raw_columns, factors, np.zeros(len(factors)), products)
+        return np.ascontiguousarray(products.T)
 
     def _solve_system(self, factor: kernels.Cholesky, y: Array) -> tuple[Array, Array]:
         """Return a, and the intercept for centred features."""
@@ -129,17 +136,18 @@ class Dual:
         """Estimate each target's error, as the primal decision does."""
         length = np.linalg.norm(trial.coef, axis=1)
         through_gram = math.sqrt(factor.inverse_norm) * np.linalg.norm(trial.dual * factor.unit, axis=1)
-        error = self.rounding * np.maximum(through_gram, length / factor.rcond**2)
+        lever = math.sqrt(np.square(means).sum())
+        through_means = lever * np.linalg.norm(trial.dual, axis=1)  # X'a is formed from the uncentred columns
+        error = self.rounding * np.maximum(np.maximum(through_gram, through_means), length / factor.rcond**2)
         return np.asarray(
             (error * math.sqrt(self.size) <= kernels.TOLERANCE * length)
-            & (error * math.sqrt(np.square(means).sum()) <= kernels.TOLERANCE * np.abs(trial.intercept))
+            & (error * lever <= kernels.TOLERANCE * np.abs(trial.intercept))
         )
 
-    def _refine(self, factor: kernels.Cholesky, penalty: Array, y: Array, dual: Array) -> _Trial:
+    def _refine(self, factor: kernels.Cholesky, penalty: Array, y: Array, dual: Array, means: Array) -> _Trial:
         """Iterate with a in two parts, high and low, and X X'a in double-double from the stored values."""
         count, size = dual.shape
-        raw = Columns(self.rows.X, self.kept, center=False)
-        coef, low, last_step = np.empty((count, raw.count)), np.zeros_like(dual), np.full(count, np.inf)
+        coef, low, last_step = np.empty((count, self.rows.features)), np.zeros_like(dual), np.full(count, np.inf)
         while True:
             if self.centered:
                 low -= _exact_sum(np.hstack([dual, low]))[:, None] / size
@@ -147,7 +155,7 @@ class Dual:
             fits[:, 0, :size], fits[:, 1, :size] = -dual, -low
             no_response = np.full(count, -1, np.intp)
             request = kernels.Pass(kernels.PassKind.GRADIENT, size, size, False, responses=no_response, fits=fits)
-            fitted = run_pass(request, raw, coef).reshape(count, 2, size + 2)[..., :size]
+            fitted = run_pass(request, self.raw_columns, coef).reshape(count, 2, size + 2)[..., :size]
 
             terms = np.stack([y, -fitted[:, 0], -fitted[:, 1], -penalty * dual, np.zeros_like(y)], axis=-1)
             intercept = _exact_sum(terms[:, self.weights.argmax()]) if self.centered else np.zeros(count)
@@ -157,7 +165,7 @@ class Dual:
             step = np.abs(((shortfall - offset[:, None]) * correction).sum(axis=1))  # >= |change in coef|^2
             going = (step > DOUBLE_EPSILON**3 * np.square(coef).sum(axis=1)) & (step < last_step / 4)
             if not going.any():
-                return _Trial(dual, coef, intercept + offset)
+                return _Trial(dual, _without_rounding(coef, dual, means, DOUBLE_EPSILON**2), intercept + offset)
             last_step = np.where(going, step, 0)
             low += correction
             dual, low = dual + low, _exact_sum(np.stack([dual, low, -(dual + low)], axis=-1))
@@ -165,9 +173,7 @@ class Dual:
     def _weighted_means(self, plain_means: Array) -> Array:
         if not self.centered or self.rows.weights is None:
             return plain_means
-        shares, offsets = self.weights / self.weights.max(), np.empty((self.rows.features, 1))
-        multiply(self.columns, shares[None] / shares.sum(), np.zeros(1), offsets, plain_means)
-        return np.asarray(plain_means + offsets[:, 0])
+        return np.asarray(self._combine_rows(self.weights[None] / self.weights.sum())[0])
 
     def _dual_root(self, factor: kernels.Cholesky) -> Array:
         """Any L with L L' = XX' has X's singular values, and keeps them under centring and weighting."""
@@ -181,6 +187,11 @@ class Dual:
         if self.centered:
             lower = lower - np.einsum("i,ij->j", shares, lower)
         return np.asarray(lower * np.sqrt(shares)[:, None])
+
+
+def _without_rounding(coef: Array, dual: Array, means: Array, epsilon: float) -> Array:
+    """Zero what is only the rounding of mean * sum(a), so that a constant feature gets exactly zero."""
+    return np.where(np.abs(coef) <= 2 * epsilon * np.outer(np.abs(dual).sum(axis=1), np.abs(means)), 0.0, coef)
 
 
 def _exact_sum(terms: Array) -> Array:

@@ -34,7 +34,7 @@ cdef inline void fixed_product_tile(
     for i in range(TILE):
         for j in range(TILE):
             sums[i][j] = splat(0)
-    while at < length:
+    while True:  # a loop that might not run would make GCC keep the sums in memory
         prefetch_step(ahead, at)
         for j in range(rows if diagonal else TILE):
             right[j] = load(b + j * stride + at)
@@ -44,11 +44,30 @@ cdef inline void fixed_product_tile(
                 if j <= i or not diagonal:
                     sums[i][j] = mul_add(left, right[j], sums[i][j])
         at += LANES
+        if at >= length:
+            break
     for i in range(rows):
         for j in range((TILE + LANES - 1) // LANES):
             left = lane_sums(&sums[i][j * LANES], (i + 1 if diagonal else TILE) - j * LANES)
             store(out + j * LANES, load(out + j * LANES) + left)
         out += out_stride
+
+
+cdef inline void sized_product_tile(
+    const double* a, index rows, const double* b, bint diagonal, index stride, index length,
+    double* out, index out_stride, Lookahead ahead,
+) noexcept nogil:
+    """Each branch is a copy of the tile with its size known to the compiler."""
+    if rows == TILE:
+        fixed_product_tile(a, TILE, b, diagonal, stride, length, out, out_stride, ahead)
+    elif rows == 1:
+        fixed_product_tile(a, 1, b, diagonal, stride, length, out, out_stride, ahead)
+    elif rows == 2:
+        fixed_product_tile(a, 2, b, diagonal, stride, length, out, out_stride, ahead)
+    elif rows == TILE - 1:
+        fixed_product_tile(a, TILE - 1, b, diagonal, stride, length, out, out_stride, ahead)
+    else:
+        fixed_product_tile(a, 3, b, diagonal, stride, length, out, out_stride, ahead)
 
 
 cdef void product_tile(
@@ -57,16 +76,13 @@ cdef void product_tile(
 ) noexcept nogil:
     """out[i, j] += a[i] . b[j], for `rows` <= TILE columns of a and TILE columns of b.
 
-    Where a is b, only j <= i. `length` is a multiple of LANES. Each row of `out` must have a
+    Where a is b, only j <= i. `length` is a positive multiple of LANES. Each row of `out` must have a
     vector of slack after its TILE entries, to which zeros are added.
     """
-    cdef int fixed
-    for fixed in range(1, TILE + 1):  # unrolled by the compiler into one copy for each size
-        if rows == fixed:
-            if a == b:
-                fixed_product_tile(a, fixed, b, True, stride, length, out, out_stride, ahead)
-            else:
-                fixed_product_tile(a, fixed, b, False, stride, length, out, out_stride, ahead)
+    if a == b:
+        sized_product_tile(a, rows, b, True, stride, length, out, out_stride, ahead)
+    else:
+        sized_product_tile(a, rows, b, False, stride, length, out, out_stride, ahead)
 
 
 cdef inline void fixed_update_tile(
@@ -98,16 +114,17 @@ cdef void update_tile(
     const double* factors, index factor_stride, Lookahead ahead,
 ) noexcept nogil:
     """b[j] -= sum over i of factors[j, i] * a[i], for `count` columns of b and `depth` of a, each <= TILE."""
-    cdef int fixed
-    cdef index j
+    cdef index i, j
     if depth == TILE and count == TILE:
         fixed_update_tile(b, TILE, a, TILE, stride, length, factors, factor_stride, ahead)
         return
     for j in range(count):
-        for fixed in range(1, TILE + 1):
-            if depth == fixed:
-                fixed_update_tile(b + j * stride, 1, a, fixed, stride, length, factors + j * factor_stride, 0, ahead)
-        ahead.count = 0
+        if depth == TILE:
+            fixed_update_tile(b + j * stride, 1, a, TILE, stride, length, factors + j * factor_stride, 0, ahead)
+            ahead.count = 0
+        else:
+            for i in range(depth):
+                add_multiple(b + j * stride, -factors[j * factor_stride + i], a + i * stride, length)
 
 
 cdef Lookahead NO_LOOKAHEAD = Lookahead(NULL, 0)

@@ -59,26 +59,36 @@ cdef inline void exchange(vec* a, vec* b, int distance) noexcept nogil:
         a[0], b[0] = interleave_low(first, second, 4), interleave_high(first, second, 4)
 
 
+cdef inline void exchange_pairs(vec* square, int distance) noexcept nogil:
+    cdef int pair
+    for pair in range(LANES // 2 if distance < LANES else 0):
+        exchange(square + 2 * pair - pair % distance, square + 2 * pair - pair % distance + distance, distance)
+
+
 cdef inline void transpose(vec* square) noexcept nogil:
     """Transpose LANES vectors in place."""
-    cdef int level, i
-    for level in range(3):
-        for i in range(LANES):
-            if i | (1 << level) < LANES and not i & (1 << level):
-                exchange(square + i, square + i + (1 << level), 1 << level)
+    exchange_pairs(square, 1)
+    exchange_pairs(square, 2)
+    exchange_pairs(square, 4)
+
+
+cdef inline void add_pairs(vec* partial, int count, int distance) noexcept nogil:
+    cdef int pair
+    for pair in range(LANES // (2 * distance)):
+        if 2 * distance * pair < count:
+            exchange(partial + 2 * distance * pair, partial + 2 * distance * pair + distance, distance)
+            partial[2 * distance * pair] += partial[2 * distance * pair + distance]
 
 
 cdef inline vec lane_sums(const vec* vectors, int count) noexcept nogil:
     """Return a vector whose lane i is the sum of vectors[i], and zero from `count` on."""
     cdef vec partial[LANES]
-    cdef int level, i
+    cdef int i
     for i in range(LANES):
         partial[i] = vectors[i] if i < count else splat(0)
-    for level in range(3):
-        for i in range(LANES):
-            if i < count and i | (1 << level) < LANES and i % (2 << level) == 0:
-                exchange(partial + i, partial + i + (1 << level), 1 << level)
-                partial[i] += partial[i + (1 << level)]
+    add_pairs(partial, count, 1)
+    add_pairs(partial, count, 2)
+    add_pairs(partial, count, 4)
     return partial[0]
 
 

@@ -6,7 +6,7 @@
 
 cdef enum:
     RUN_BLOCKS = 32
-    L2_DOUBLES = 49152  # 384 kB of a block is swept at a time, and stays in the L2 cache
+    SWEEP_COLUMNS = 180  # swept at a time, so that they stay in the L2 cache; a multiple of every TILE
 
 cdef struct Run:
     Block block
@@ -40,16 +40,14 @@ cdef void multiply_block(Run* run) noexcept nogil:
     cdef index groups = run.lead // TILE
     cdef index tiles = groups * (groups + 1) // 2 + ((count - 1) // TILE + 1 - groups) * (groups + 1)
     cdef index per_tile = (block.ahead.count + tiles - 1) // tiles if block.ahead.count else 0
-    cdef index sweep = L2_DOUBLES // TILE // 256 * TILE if block.height <= 256 else L2_DOUBLES // TILE // 512 * TILE
-    cdef index first = 0, i, j
-    while first < run.lead:
+    cdef index first, i, j
+    for first from 0 <= first < run.lead by SWEEP_COLUMNS:
         for j from first <= j < count by TILE:
-            for i from first <= i < min(first + sweep, run.lead, j + 1) by TILE:
+            for i from first <= i < min(first + SWEEP_COLUMNS, run.lead, j + 1) by TILE:
                 product_tile(
                     block.roots + j * stride, min(TILE, count - j), block.roots + i * stride, stride, block.length,
                     run.products + j * run.stride + i, run.stride, take_streams(&block.ahead, per_tile),
                 )
-        first += sweep
     for j from run.lead <= j < count by TILE:
         product_tile(
             block.roots + j * stride, min(TILE, count - j), block.roots + j * stride, stride, block.length,

@@ -1,6 +1,6 @@
 # Reading [X y] where it lies, a block of rows at a time.
 #
-# Only this file knows about layouts and dtypes. Every pass sees the same thing: float64 columns in
+# Layouts and dtypes end here. Every pass sees the same thing: float64 columns in
 # cache, padded with rows of zero weight to a whole number of vectors.
 
 cdef enum Storage:
@@ -52,10 +52,10 @@ cdef struct Block:
 cdef index block_height(index width) noexcept nogil:
     """Narrow blocks stay in the L1 cache. Wide ones cannot, and are tall to spread each tile's lane sums."""
     if width <= 12:
-        return 256
-    if width <= 28:
+        return 384 if width <= 5 else 192
+    if width <= 48:
         return 128
-    return 256 if width <= 160 else 512
+    return 192 if width <= 160 else 256
 
 
 cdef inline void lay_out_block(Block* block, Arena* arena, index width, index height) noexcept nogil:
@@ -72,9 +72,7 @@ cdef inline void lay_out_block(Block* block, Arena* arena, index width, index he
 
 
 cdef inline void open_block(Block* block) noexcept nogil:
-    cdef index i
-    for i in range(block.height):
-        block.ones[i] = 1
+    fill_unit_weights(block.ones, block.height)
     clear(block.zeros, block.width + 1)
 
 
@@ -89,6 +87,21 @@ cdef inline vec load_items(const item* items) noexcept nogil:
 
 cdef inline const item* item_at(const item* first, index offset_bytes) noexcept nogil:
     return <const item*>(<const char*>first + offset_bytes)
+
+
+cdef inline bint rows_are_contiguous(const Part* part, index item_size) noexcept nogil:
+    return part.column_stride == item_size and part.width > 1 and part.row_stride > 0
+
+
+cdef inline index vector_rows(const Part* part, index item_size, index count, index rows_left) noexcept nogil:
+    """Return how many contiguous rows may be read in whole vectors, LANES rows at a time.
+
+    The last vector of a row runs on into the next rows, and the final rows have none to run into.
+    """
+    cdef index overrun = (round_up(part.width, LANES) - part.width) * item_size
+    while count > 0 and (rows_left - count) * part.row_stride < overrun:
+        count -= 1
+    return count - count % LANES
 
 
 cdef inline void pack_square(
@@ -106,29 +119,28 @@ cdef inline void pack_square(
 
 cdef void pack_items(
     const item* first, const Part* part, index count, index rows_left,
-    const double* shift, const double* roots, double* out, index stride,
+    const double* shift, const double* roots, double* out, index stride, Lookahead* ahead,
 ) noexcept nogil:
     """out[j][i] = (x[i, j] - shift[j]) * roots[i]. `rows_left` rows exist from `first` on."""
     cdef index width = part.width, row_stride = part.row_stride, column_stride = part.column_stride
     cdef index whole = width - width % LANES
-    cdef index done = 0, i, j, overrun
+    cdef index done = 0, i, j
     cdef const item* at
     cdef vec center
+    cdef Lookahead share
     if row_stride == sizeof(item):
         done = count - count % LANES
         for j in range(width):
             at = item_at(first, j * column_stride)
-            center = splat(shift[j])
+            center, share = splat(shift[j]), take_streams(ahead, 1)
             for i from 0 <= i < done by LANES:
+                prefetch_step(share, i)
                 store(out + j * stride + i, (load_items(at + i) - center) * load(roots + i))
-    elif column_stride == sizeof(item) and width > 1 and row_stride > 0:
-        # The last vector of a row runs on into the next rows. The final rows have none to run into.
-        overrun = (round_up(width, LANES) - width) * sizeof(item)
-        done = count
-        while done > 0 and (rows_left - done) * row_stride < overrun:
-            done -= 1
-        done -= done % LANES
+    elif rows_are_contiguous(part, sizeof(item)):
+        done = vector_rows(part, sizeof(item), count, rows_left)
+        share = take_streams(ahead, width)
         for i from 0 <= i < done by LANES:
+            prefetch_step(share, i)
             at = item_at(first, i * row_stride)
             for j from 0 <= j < whole by LANES:
                 pack_square(at + j, row_stride, LANES, shift + j, load(roots + i), out + j * stride + i, stride)
@@ -147,20 +159,20 @@ cdef void pack_items(
 
 cdef void pack_part(
     const Part* part, index start, index count, index total,
-    const double* shift, const double* roots, double* out, index stride,
+    const double* shift, const double* roots, double* out, index stride, Lookahead* ahead,
 ) noexcept nogil:
     cdef const char* first = part.data + start * part.row_stride
     cdef index left = total - start
     if part.storage == FLOAT64:
-        pack_items(<const double*>first, part, count, left, shift, roots, out, stride)
+        pack_items(<const double*>first, part, count, left, shift, roots, out, stride, ahead)
     elif part.storage == FLOAT32:
-        pack_items(<const float*>first, part, count, left, shift, roots, out, stride)
+        pack_items(<const float*>first, part, count, left, shift, roots, out, stride, ahead)
     elif part.storage == INT64:
-        pack_items(<const int64_t*>first, part, count, left, shift, roots, out, stride)
+        pack_items(<const int64_t*>first, part, count, left, shift, roots, out, stride, ahead)
     elif part.storage == INT32:
-        pack_items(<const int32_t*>first, part, count, left, shift, roots, out, stride)
+        pack_items(<const int32_t*>first, part, count, left, shift, roots, out, stride, ahead)
     else:
-        pack_items(<const uint8_t*>first, part, count, left, shift, roots, out, stride)
+        pack_items(<const uint8_t*>first, part, count, left, shift, roots, out, stride, ahead)
 
 
 cdef inline void look_ahead(Block* block, const Part* part, index start) noexcept nogil:
@@ -179,30 +191,39 @@ cdef inline void look_ahead(Block* block, const Part* part, index start) noexcep
 cdef void pack_rows(Block* block, const Rows* rows, index start, const double* shift, const double* roots) noexcept nogil:
     cdef index count = min(block.height, rows.count - start)
     cdef index column = 0, k
-    cdef bint more = start + count < rows.count
+    cdef Lookahead share
     block.ahead = Lookahead(block.streams, 0)
+    if start + count < rows.count:
+        for k in range(rows.part_count):
+            look_ahead(block, rows.parts + k, start + count)
+        if rows.weights.data:
+            look_ahead(block, &rows.weights, start + count)
+    # Memory is fastest when asked steadily. Packing is much of a narrow block's time, so it takes a share.
+    share = take_streams(&block.ahead, block.ahead.count * max(0, 18 - block.width) // 26)
     for k in range(rows.part_count):
         pack_part(
             rows.parts + k, start, count, rows.count, shift + column, roots,
-            block.columns + column * block.stride, block.stride,
+            block.columns + column * block.stride, block.stride, &share,
         )
         column += rows.parts[k].width
-        if more:
-            look_ahead(block, rows.parts + k, start + count)
-    if more and rows.weights.data:
-        look_ahead(block, &rows.weights, start + count)
+
+
+cdef inline void fill_unit_weights(double* weights, index count) noexcept nogil:
+    cdef index i
+    for i from 0 <= i < count by LANES:
+        store(weights + i, splat(1))
+    for i in range(count, round_up(count, LANES)):
+        weights[i] = 0
 
 
 cdef inline void read_weights(Block* block, const Rows* rows, index start) noexcept nogil:
     cdef index count = min(block.height, rows.count - start)
-    cdef index i
     block.length = round_up(count, LANES)
+    cdef Lookahead none = NO_LOOKAHEAD
     if rows.weights.data:
-        pack_part(&rows.weights, start, count, rows.count, block.zeros, block.ones, block.weights, 0)
+        pack_part(&rows.weights, start, count, rows.count, block.zeros, block.ones, block.weights, 0, &none)
     else:
-        copy(block.weights, block.ones, block.length)
-        for i in range(count, block.length):
-            block.weights[i] = 0
+        fill_unit_weights(block.weights, count)
 
 
 cdef inline void take_roots(Block* block, const Rows* rows, const double* scale) noexcept nogil:
@@ -212,7 +233,8 @@ cdef inline void take_roots(Block* block, const Rows* rows, const double* scale)
         for i from 0 <= i < block.length by LANES:
             store(block.roots + i, vector_sqrt(load(block.weights + i)))
     else:
-        copy(block.roots, block.weights, block.length)
+        for i from 0 <= i < block.length by LANES:
+            store(block.roots + i, load(block.weights + i))
 
 
 cdef void screen_block(Block* block, bint omit_nan, const double* scale) noexcept nogil:
@@ -233,15 +255,14 @@ cdef void screen_block(Block* block, bint omit_nan, const double* scale) noexcep
 
 
 cdef void center_each_row(Block* block, double* means) noexcept nogil:
-    """Subtract from each row its mean across the columns, and store that in `means` if given."""
+    """Subtract from each row its mean across the columns. `means` is scratch."""
     cdef index i, j
-    cdef vec first, mean
+    clear(means, block.length)
+    for j in range(block.width):  # summing about the first column leaves a constant row exactly zero
+        for i from 0 <= i < block.length by LANES:
+            store(means + i, load(means + i) + (load(block.columns + j * block.stride + i) - load(block.columns + i)))
     for i from 0 <= i < block.length by LANES:
-        # Summing about the first column leaves a constant row exactly zero.
-        first, mean = load(block.columns + i), splat(0)
-        for j in range(block.width):
-            mean += load(block.columns + j * block.stride + i) - first
-        store(means + i, first + mean * (1.0 / block.width))
+        store(means + i, load(block.columns + i) + load(means + i) * (1.0 / block.width))
     for j in range(block.width):
         add_multiple(block.columns + j * block.stride, -1, means, block.length)
 
@@ -272,7 +293,9 @@ cdef void read_shifted_block(
     Block* block, const Rows* rows, index start, const double* scale, const double* shift,
 ) noexcept nogil:
     """`read_block` and then `shift_block`; in one sweep where the rows need no screening."""
-    if rows.omit_nan or rows.center_each_row or scale:
+    if rows.center_each_row:  # such rows have no shift and no weights
+        read_block(block, rows, start, scale)
+    elif rows.omit_nan or scale:
         read_block(block, rows, start, scale)
         shift_block(block, shift)
     else:

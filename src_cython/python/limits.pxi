@@ -14,6 +14,11 @@ cdef inline double moments_cost(index features, index targets) noexcept:
     return (features + 8.0) * (features + 2 * targets + 8)
 
 
+cpdef double product_cost(index features, index targets) noexcept:
+    """Return the work to predict a row."""
+    return (features + 2.0) * (16 + 6 * targets)
+
+
 cdef double row_cost(const Request* request) noexcept:
     cdef double moments = moments_cost(request.features, request.width - request.features)
     if request.kind == MOMENTS:

@@ -81,24 +81,49 @@ def unpack_triangle(result, index features, index width):
     return columns[1:, 1:].T, window(result, R.leftover, width - features)
 
 
-def multiply(View view not None, coef, intercept, out, row_means=None):
+cdef bint multiply_into(const Rows* rows, Product product, cnp.ndarray out) except -1:
+    cdef Part target
+    cdef bint finite
+    describe(out, &target)
+    product.stride = round_up(min(rows.count, STRIP_ROWS), LINE)
+    scratch = new_vector(product.targets * product.stride + LINE)
+    product.sums = arena_on(doubles(scratch)).base
+    if rows.count * product.features < LEAST_NOGIL_WORK // 16:
+        return multiply_rows(rows, &product, &target)
+    with nogil:
+        finite = multiply_rows(rows, &product, &target)
+    return finite
+
+
+def multiply(View view not None, coef, intercept, out):
     """Write X @ coef.T + intercept to `out`, a C-ordered (rows, targets) array of floats.
 
     Return False if any of it is not finite.
     """
     cdef index targets = len(intercept), features = view.width
-    cdef Part target
-    cdef Block block
-    cdef Arena arena = arena_on(NULL)
-    if not (describe(out, &target) and out.dtype.kind == "f" and out.flags.carray and out.shape == (len(view), targets)):
+    if not (reads_in_place(out) and out.dtype.kind == "f" and out.flags.carray and out.shape == (len(view), targets)):
         raise ValueError("out must be a C-ordered array of floats, with a row for each row")
-    cdef const double* slopes = doubles(checked(coef, targets * features))
-    cdef const double* offsets = doubles(checked(intercept, targets))
-    cdef double* means = doubles(checked(row_means, len(view)))
-    cdef double* sums = lay_out_product(&block, &arena, features, view.rows.count)
-    scratch = new_vector(arena_size(&arena))
-    arena = arena_on(doubles(scratch))
-    sums = lay_out_product(&block, &arena, features, view.rows.count)
-    with nogil:
-        multiply_rows(&view.rows, features, slopes, offsets, targets, &target, means, &block, sums)
-    return sums[0] == 0
+    cdef Product product = Product(
+        features, targets, doubles(checked(coef, targets * features)), doubles(checked(intercept, targets)), NULL, 0,
+    )
+    return multiply_into(&view.rows, product, out)
+
+
+def predict_small(X, coef, intercept):
+    """Predict one target at once if X is a small, plain, finite table and `coef` is float64.
+    Otherwise return None, and leave it to the general route.
+    """
+    cdef Part parts[2]
+    cdef Rows rows
+    if not (describe(X, parts) and describe(coef, parts + 1) and isinstance(intercept, float)):
+        return None
+    if not (cnp.PyArray_NDIM(X) == 2 and cnp.PyArray_NDIM(coef) == 1 and cnp.PyArray_DIM(coef, 0) == parts[0].width):
+        return None
+    rows.count, rows.parts, rows.part_count = cnp.PyArray_DIM(X, 0), parts, 1
+    if parts[1].storage != FLOAT64 or parts[1].row_stride != sizeof(double):
+        return None
+    if not 0 < rows.count * product_cost(parts[0].width, 1) < LEAST_POOL_WORK:
+        return None
+    cdef double offset = intercept
+    out = new_vector(rows.count)
+    return out if multiply_into(&rows, Product(parts[0].width, 1, doubles(coef), &offset, NULL, 0), out) else None
