@@ -22,6 +22,7 @@ include "passes/dispatch.pxi"
 
 include "solve/cholesky.pxi"
 include "solve/rank.pxi"
+include "solve/least_norm.pxi"
 include "solve/state.pxi"
 include "solve/factorize.pxi"
 include "solve/refine.pxi"

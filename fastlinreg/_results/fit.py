@@ -15,6 +15,8 @@ from fastlinreg._summary.row_space import center, root_mean_squares
 from fastlinreg._summary.solution import OVERFLOW_MESSAGE, Factor, as_factor
 from fastlinreg._types import Array, Data
 
+_FLOAT32_LEAST, _FLOAT32_MOST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
+
 
 class Fit:
     """A fitted linear model. It never keeps the data.
@@ -94,11 +96,10 @@ class Fit:
         return self._in_float32() if X.float_dtype is np.float32 else self
 
     def _in_float32(self) -> Self:
-        with np.errstate(over="raise"):
-            try:
-                self.coef, self.intercept = self.coef.astype(np.float32), np.float32(self.intercept)
-            except FloatingPointError:
-                raise ValueError(OVERFLOW_MESSAGE) from None
+        top = np.abs(self.coef).max()
+        if 0 < top < _FLOAT32_LEAST or max(top, np.abs(self.intercept).max()) > _FLOAT32_MOST:
+            raise ValueError(OVERFLOW_MESSAGE)
+        self.coef, self.intercept = self.coef.astype(np.float32), np.float32(self.intercept)
         return self
 
     def __repr__(self) -> str:

@@ -5,8 +5,9 @@ With D = alpha / weights, the answer is coef = X'a, where
     (XX' + D) a + intercept = y,    sum(a) = 0 if there is an intercept.
 
 The constraint makes any shift of a feature harmless, so features are centred as they are read.
-XX' cannot be scaled column by column, so one large column can ruin it. The error is estimated, and
-a doubtful answer is refined in double-double or found by `row_space` instead.
+XX' cannot be scaled column by column, so one large column can ruin it. The error is estimated, and a
+doubtful answer is refined in double-double: on the Cholesky factor, or on the R of a QR of X' if that
+is too inexact. What even that cannot settle goes to `row_space`.
 """
 
 import functools
@@ -50,12 +51,16 @@ class Dual:
         if not np.isfinite(self.squares).all():
             rows.refuse_bad_values()
         self.rounding = kernels.rounding_of_sum(rows.features)
-        if centered:  # centring left XX' singular along the ones, a direction that the constraint rules out
-            with np.errstate(over="ignore", invalid="ignore"):
-                self.filler = self.squares.mean() / size
-                self.gram += self.filler
-        else:
-            self.filler = 0.0
+        with np.errstate(over="ignore", invalid="ignore"):
+            # Centring left XX' singular along the ones, a direction that the constraint rules out.
+            self.filler = centered * self.squares.mean() / size
+            self.gram += self.filler
+
+    @functools.cached_property
+    def triangle(self) -> tuple[kernels.Pass, Array]:
+        """The factor pass over the features, and its result."""
+        request = kernels.Pass(kernels.PassKind.FACTOR, self.size, self.size, False, shift=np.zeros(self.size))
+        return request, run_pass(request, self.columns)
 
     @functools.cached_property
     def row_space(self) -> RowSpace:
@@ -64,10 +69,10 @@ class Dual:
     def solve(self, alpha: float, targets: Array) -> Solution:
         """Solve for those columns of y."""
         with np.errstate(all="ignore"):  # whatever overflows fails one of the checks
-            solution = self._by_cholesky(alpha, targets)
+            solution = self._by_dual_system(alpha, targets)
         return solution or self.row_space.solve(alpha, targets, needs_factor=self.needs_factor)
 
-    def _by_cholesky(self, alpha: float, targets: Array) -> Solution | None:
+    def _by_dual_system(self, alpha: float, targets: Array) -> Solution | None:
         y = np.ascontiguousarray(self.y[:, targets].T)
         penalty = alpha / self.weights
         diagonal = self.squares + self.filler + penalty
@@ -77,8 +82,11 @@ class Dual:
             return None
         np.fill_diagonal(self.gram, diagonal)
         factor = kernels.Cholesky(self.gram)
-        if not self.rounding * math.sqrt(self.size) * factor.inverse_norm <= _SLOWEST_CONTRACTION:
-            return None
+        by_qr = not self.rounding * math.sqrt(self.size) * factor.inverse_norm <= _SLOWEST_CONTRACTION
+        if by_qr:
+            factor = kernels.Cholesky(self._lower_by_qr(penalty), factored=True)
+            if not DOUBLE_EPSILON**2 * factor.inverse_norm <= kernels.TOLERANCE:
+                return None
 
         dual, offset = self._solve_system(factor, y)
         products = self._combine_rows(np.vstack([dual, np.full(self.size, self.centered / self.size)]))
@@ -87,7 +95,7 @@ class Dual:
         trial = _Trial(dual, coef, offset - np.einsum("tj,j->t", coef, means))
         if alpha == 0 and not self._rank_is_clear(factor, means):
             return None
-        doubtful = np.flatnonzero(~self._is_accurate(factor, trial, means))
+        doubtful = np.flatnonzero(~self._is_accurate(factor, trial, means, y))
         for start in range(0, len(doubtful), kernels.TRIALS_PER_PASS):
             batch = doubtful[start : start + kernels.TRIALS_PER_PASS]
             for values, refined in zip(trial, self._refine(factor, penalty, y[batch], dual[batch], means), strict=True):
@@ -102,12 +110,19 @@ class Dual:
             trial.coef,
             trial.intercept,
             (residuals**2 * self.weights).sum(axis=1),
-            "dual-cholesky+refinement" if len(doubtful) else "dual-cholesky",
+            ("dual-qr" if by_qr else "dual-cholesky") + ("+refinement" if len(doubtful) else ""),
             self.size - self.centered if alpha == 0 else self.rows.features,
             factor.rcond,
             self.size,
             record,
         )
+
+    def _lower_by_qr(self, penalty: Array) -> Array:
+        """Return L, where L L' is the system's matrix, without forming that matrix."""
+        request, result = self.triangle[0], self.triangle[1].copy()
+        added_rows = np.vstack([np.diag(np.sqrt(penalty)), np.full(self.size, math.sqrt(self.filler))])
+        request.add(result, kernels.View([added_rows], None, np.zeros(self.size)))
+        return np.ascontiguousarray(kernels.unpack_triangle(result, self.size, self.size)[0].T)
 
     def _combine_rows(self, factors: Array) -> Array:
         """Return ``factors @ X``."""
@@ -132,16 +147,19 @@ class Dual:
         noise = kernels.noise_levels(precision.max(keepdims=True), spread, level)[0]
         return bool(16 * noise**2 * factor.inverse_norm < factor.unit.min() ** 2)
 
-    def _is_accurate(self, factor: kernels.Cholesky, trial: _Trial, means: Array) -> Array:
+    def _is_accurate(self, factor: kernels.Cholesky, trial: _Trial, means: Array, y: Array) -> Array:
         """Estimate each target's error, as the primal decision does."""
         length = np.linalg.norm(trial.coef, axis=1)
-        through_gram = math.sqrt(factor.inverse_norm) * np.linalg.norm(trial.dual * factor.unit, axis=1)
+        size = np.linalg.norm(trial.dual * factor.unit, axis=1)
+        through_gram = math.sqrt(factor.inverse_norm) * size
         lever = math.sqrt(np.square(means).sum())
         through_means = lever * np.linalg.norm(trial.dual, axis=1)  # X'a is formed from the uncentred columns
         error = self.rounding * np.maximum(np.maximum(through_gram, through_means), length / factor.rcond**2)
+        offset_error = self.centered * self.rounding * size * factor.unit.min()
         return np.asarray(
             (error * math.sqrt(self.size) <= kernels.TOLERANCE * length)
             & (error * lever <= kernels.TOLERANCE * np.abs(trial.intercept))
+            & (offset_error <= kernels.TOLERANCE * np.maximum(np.abs(trial.intercept), 1e-2 * y.std(axis=1)))
         )
 
     def _refine(self, factor: kernels.Cholesky, penalty: Array, y: Array, dual: Array, means: Array) -> _Trial:
@@ -163,7 +181,9 @@ class Dual:
             shortfall = _exact_sum(terms)
             correction, offset = self._solve_system(factor, shortfall)
             step = np.abs(((shortfall - offset[:, None]) * correction).sum(axis=1))  # >= |change in coef|^2
-            going = (step > DOUBLE_EPSILON**3 * np.square(coef).sum(axis=1)) & (step < last_step / 4)
+            # The factor rcond protects the small coefficient of a large column.
+            scale = np.fmin(np.square(coef).sum(axis=1), intercept**2 / np.square(means).sum())
+            going = (step > (kernels.TOLERANCE * factor.rcond / 10) ** 2 * scale) & (step < last_step / 4)
             if not going.any():
                 return _Trial(dual, _without_rounding(coef, dual, means, DOUBLE_EPSILON**2), intercept + offset)
             last_step = np.where(going, step, 0)
@@ -177,12 +197,8 @@ class Dual:
 
     def _dual_root(self, factor: kernels.Cholesky) -> Array:
         """Any L with L L' = XX' has X's singular values, and keeps them under centring and weighting."""
-        if self.rounding * factor.inverse_norm <= kernels.FACTOR_ACCURACY:
-            lower = factor.lower()
-        else:
-            size = self.size
-            request = kernels.Pass(kernels.PassKind.FACTOR, size, size, False, shift=np.zeros(size))
-            lower = kernels.unpack_triangle(run_pass(request, self.columns), size, size)[0].T
+        accurate = self.rounding * factor.inverse_norm <= kernels.FACTOR_ACCURACY
+        lower = factor.lower() if accurate else self._lower_by_qr(np.zeros(self.size))
         shares = self.weights / self.weights.sum()
         if self.centered:
             lower = lower - np.einsum("i,ij->j", shares, lower)

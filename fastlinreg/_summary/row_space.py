@@ -1,4 +1,4 @@
-"""The careful route for wide data: reduce it to a tall problem.
+"""The last resort for wide data: reduce it to a tall problem.
 
 Both the ridge and the minimum-norm answer lie in the row space of X. With an orthonormal basis Q of
 it, they are Q times the answer for the features X Q, which the primal form can scale and refine.
@@ -15,7 +15,7 @@ from fastlinreg._summary.primal import Primal
 from fastlinreg._summary.solution import OVERFLOW_MESSAGE, Factor, Solution, as_factor
 from fastlinreg._types import Array
 
-_COPIES_HELD = 5
+_COPIES_HELD = 7
 
 
 def center(values: Array, weights: Array, *, centered: bool = True) -> tuple[Array, Array]:
@@ -85,7 +85,7 @@ class RowSpace:
                 residual_rms=factor.residual_rms, dual_root=factor.root if needs_factor else None
             )
         rank = inner.rank if alpha == 0 else len(self.means)
-        return inner._replace(coef=coef, intercept=intercept, method="dual-qr", rank=rank, record=record)
+        return inner._replace(coef=coef, intercept=intercept, method="row-space", rank=rank, record=record)
 
     def _find_basis(self, precision: Array) -> Array:
         """Return an orthonormal basis of the row space: (features, rank), or one zero column at rank 0."""
@@ -99,10 +99,12 @@ class RowSpace:
         order, combinations = kernels.find_dependencies(columns, noise[live] / spread[live])
         live, rank = live[order], combinations.shape[1]
 
-        # Each feature in terms of the basis columns, in the caller's units. Householder QR is stable
-        # row by row, however the rows' sizes differ, if they are sorted and the columns are pivoted.
+        # Each feature in terms of the basis columns, in the caller's units, where rows may differ in size
+        # by any factor. Elimination, largest first, and then a triangular solve keep each row accurate
+        # relative to its own size. Forming Q from Householder reflectors would not.
         spanning = np.vstack([np.eye(rank), combinations]) * (spread[live, None] / spread.max())
-        by_size = np.argsort(-np.abs(spanning).max(axis=1), kind="stable")
+        largest_first = np.argsort(-np.abs(spanning).max(axis=0))
+        lower = scipy.linalg.lu(spanning[:, largest_first], permute_l=True, overwrite_a=True, check_finite=False)[0]
         basis = np.zeros((len(spread), rank))
-        basis[live[by_size]] = scipy.linalg.qr(spanning[by_size], mode="economic", pivoting=True, check_finite=False)[0]
+        basis[live] = scipy.linalg.solve_triangular(np.linalg.qr(lower, mode="r"), lower.T, trans="T").T
         return basis

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from fastlinreg._kernels import kernels
 from fastlinreg._types import Array
 
-OVERFLOW_MESSAGE = "The coefficients are too large for their dtype. Rescale X or y, so that their units are closer."
+OVERFLOW_MESSAGE = "The coefficients are out of their dtype's range. Rescale X or y, so that their units are closer."
 
 
 class Factor(NamedTuple):

@@ -2,7 +2,7 @@
 #
 # Loops that step by LANES or TILE use `for ... from ... by`: Cython compiles `range` only with a literal step.
 
-from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON
 from libc.math cimport INFINITY, fabs, fma, frexp, hypot, ilogb, isfinite, ldexp, log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
@@ -142,8 +142,10 @@ cdef inline double norm(const double* x, index count) noexcept nogil:
 
 
 cdef inline double largest(const double* x, index count) noexcept nogil:
+    """Return the largest magnitude, passing over any NaN."""
     cdef double top = 0
     cdef index i
     for i in range(count):
-        top = max(top, fabs(x[i]))
+        if fabs(x[i]) > top:
+            top = fabs(x[i])
     return top

@@ -3,8 +3,8 @@
 cdef class Cholesky:
     """The factor of a symmetric matrix, scaled to a unit diagonal. Only the lower triangle is read.
 
-    `inverse_norm` estimates the norm of the scaled matrix's inverse, and is infinite if the matrix is
-    not positive definite.
+    If `factored`, the matrix given is already a lower triangular factor. `inverse_norm` estimates the
+    norm of the scaled matrix's inverse, and is infinite if that is not positive definite.
     """
 
     cdef Lower L
@@ -12,7 +12,7 @@ cdef class Cholesky:
     cdef readonly object unit
     cdef readonly double inverse_norm, rcond
 
-    def __cinit__(self, const double[:, ::1] matrix):
+    def __cinit__(self, const double[:, ::1] matrix, bint factored=False):
         cdef index size = matrix.shape[0], i, j
         cdef Arena arena = arena_on(NULL)
         lay_out_lower(&self.L, &arena, size, size)
@@ -24,12 +24,14 @@ cdef class Cholesky:
         cdef double* inverse_unit = self.L.inverse_diagonal
         with nogil:
             for i in range(size):
-                unit[i] = sqrt(matrix[i, i])
+                unit[i] = norm(&matrix[i, 0], i + 1) if factored else sqrt(matrix[i, i])
                 inverse_unit[i] = 1 / unit[i]
                 for j in range(i + 1):
-                    row_of(&self.L, i)[j] = matrix[i, j] * inverse_unit[i] * inverse_unit[j]
+                    row_of(&self.L, i)[j] = matrix[i, j] * inverse_unit[i] * (1 if factored else inverse_unit[j])
             self.inverse_norm = INFINITY
-            if cholesky(&self.L, DBL_EPSILON):
+            if factored:
+                invert_diagonal(&self.L)
+            if factored or cholesky(&self.L, DBL_EPSILON):
                 self.inverse_norm = estimate_inverse_norm(&self.L)
                 self.rcond = 1 / sqrt(self.inverse_norm * estimate_norm(&self.L))
 

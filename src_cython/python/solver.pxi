@@ -110,7 +110,7 @@ def solve_small(X, y, weights, double alpha, centered):
 
 def unpack_record(cnp.ndarray flat not None):
     """Return the fields of `fastlinreg._summary.solution.Factor`."""
-    cdef index features = flat[0], targets = flat[1], rank = flat[2]
+    cdef index features = int(flat[0]), targets = int(flat[1]), rank = int(flat[2])
     cdef FactorRecord record = record_on(doubles(checked(flat, record_size(features, targets, rank))), features, targets, rank)
     return (
         window(flat, record.root, rank * features).reshape(rank, features),

@@ -88,22 +88,32 @@ cdef inline double final_rss(const Solver* s, index target) noexcept nogil:
     return max(s.responses[s.live + target].rss, 0.0)
 
 
-cdef void undo_scaling(Solver* s) noexcept nogil:
+cdef bint undo_scaling(Solver* s) noexcept nogil:
+    """Return False if a coefficient that matters is too small for a double."""
     cdef index c, i
     cdef int exponent
+    cdef bint matters
+    cdef double* coef
     for c in range(s.rank, s.count):
-        exponent = exponent_of(s, s.order[c])
+        coef, exponent = row_of(&s.L, c), exponent_of(s, s.order[c])
         s.responses[c].intercept = ldexp(s.responses[c].intercept, -exponent)
         for i in range(s.rank):
-            row_of(&s.L, c)[i] = ldexp(row_of(&s.L, c)[i], exponent_of(s, s.order[i]) - exponent)
+            matters = fabs(coef[i]) * s.unit[s.order[i]] > COEF_TOLERANCE * s.responses[c].size
+            coef[i] = ldexp(coef[i], exponent_of(s, s.order[i]) - exponent)
+            if matters and fabs(coef[i]) < DBL_MIN * (DBL_EPSILON / COEF_TOLERANCE):
+                return False
+    return True
 
 
 cdef void take_least_norm(Solver* s) noexcept nogil:
     """Share each target's coefficients with the dependent features."""
-    cdef NullSpace null = NullSpace(s.rank, s.live - s.rank, s.L.stride, row_of(&s.L, s.rank), s.indices, s.vectors, &s.qr)
+    cdef NullSpace null = NullSpace(
+        s.rank, s.live - s.rank, s.L.stride, row_of(&s.L, s.rank),
+        s.square, s.vectors + s.live, s.indices, s.indices + s.live, s.vectors,
+    )
     cdef index c, d
     cdef double* coef
-    factor_null_space(&null, s.square)
+    factor_null_space(&null)
     for c in range(s.live, s.count):
         coef = row_of(&s.L, c)
         clear(coef + s.rank, null.nullity)
@@ -116,8 +126,8 @@ cdef Status write_answer(Solver* s, Answer answer) noexcept nogil:
     """Call this once, after SOLVED."""
     cdef index features = s.problem.features, t, i
     cdef double poison = 0
-    if s.request.scale:
-        undo_scaling(s)
+    if s.request.scale and not undo_scaling(s):
+        return OUT_OF_RANGE
     if s.rank < s.live:
         take_least_norm(s)
     for t in range(s.problem.targets):

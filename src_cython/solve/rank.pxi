@@ -1,4 +1,4 @@
-# Short rank: telling which columns depend on the others, and sharing the coefficients out among them.
+# Short rank: telling which columns depend on the others.
 #
 # A combination of columns counts as zero when it is no larger than the rounding that its columns
 # carry. That makes the verdict independent of units, and right for float32 and for large means.
@@ -43,20 +43,15 @@ cdef void apply_q_transpose(Pivoting* qr, double* vectors, int count) noexcept n
     )
 
 
-cdef void solve_leading(Pivoting* qr, int size, double* x) noexcept nogil:
-    cdef int step = 1
-    dtrsv("U", "N", "N", &size, qr.columns, &qr.stride, x, &step)
-
-
 cdef index reveal_rank(Pivoting* qr) noexcept nogil:
     """Return the rank of columns that were each divided by their noise before `pivoted_qr`."""
-    cdef index c
+    cdef int c, step = 1
     cdef double pivot
     for c in range(min(qr.rows, qr.count)):
-        pivot = fabs(qr.columns[c * qr.stride + c])
+        pivot = fabs(qr.columns[<index>c * qr.stride + c])
         if pivot * pivot <= 256 * (c + 1):  # with pivoting, the combination's entries are seldom above 1
-            copy(qr.work, qr.columns + c * qr.stride, c)
-            solve_leading(qr, c, qr.work)
+            copy(qr.work, qr.columns + <index>c * qr.stride, c)
+            dtrsv("U", "N", "N", &c, qr.columns, &qr.stride, qr.work, &step)
             if not pivot * pivot > 1 + dot(qr.work, qr.work, c):
                 return c
     return min(qr.rows, qr.count)
@@ -79,48 +74,3 @@ cdef void drop_rounding(double* combination, index rank, double noise) noexcept 
     for i in range(rank):
         if fabs(combination[i]) <= noise:
             combination[i] = 0
-
-
-cdef struct NullSpace:
-    # Column d of the null basis is (-combinations[d], unit vector d), over the basis and dependent columns.
-    index rank, nullity, stride
-    const double* combinations
-    index* row_order  # by falling size, which makes Householder QR stable row by row
-    double* vector
-    Pivoting* qr
-
-
-cdef void factor_null_space(NullSpace* null, double* matrix) noexcept nogil:
-    cdef index live = null.rank + null.nullity
-    cdef index i, d, at
-    cdef double* size = null.vector
-    for i in range(live):
-        size[i] = i >= null.rank
-    for d in range(null.nullity):
-        for i in range(null.rank):
-            size[i] = max(size[i], fabs(null.combinations[d * null.stride + i]))
-    for i in range(live):
-        at = i
-        while at > 0 and size[null.row_order[at - 1]] < size[i]:
-            null.row_order[at] = null.row_order[at - 1]
-            at -= 1
-        null.row_order[at] = i
-    for d in range(null.nullity):
-        for at in range(live):
-            i = null.row_order[at]
-            matrix[d * live + at] = -null.combinations[d * null.stride + i] if i < null.rank else i == null.rank + d
-    pivoted_qr(null.qr, matrix, live, null.nullity, live)
-
-
-cdef void remove_null_part(NullSpace* null, double* coef) noexcept nogil:
-    """Project out the null space. Each repeat removes what cancellation left of the last."""
-    cdef index i, d, at, _
-    for _ in range(3):
-        for at in range(null.rank + null.nullity):
-            null.vector[at] = coef[null.row_order[at]]
-        apply_q_transpose(null.qr, null.vector, 1)
-        solve_leading(null.qr, null.nullity, null.vector)
-        for i in range(null.nullity):
-            d = null.qr.pivots[i] - 1
-            coef[null.rank + d] -= null.vector[i]
-            add_multiple(coef, null.vector[i], null.combinations + d * null.stride, null.rank)

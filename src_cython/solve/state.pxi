@@ -66,7 +66,7 @@ cdef struct Solver:
     double* square  # room for a Triangle
     double* merge_scratch
     double* vectors  # two of `width`
-    index* indices
+    index* indices  # likewise
 
 
 cdef index lay_out_solver(Solver* s, double* memory, const Problem* problem) noexcept nogil:
@@ -89,7 +89,7 @@ cdef index lay_out_solver(Solver* s, double* memory, const Problem* problem) noe
     s.trial_positions = <index*>take(&arena, trials)
     s.trial_columns = <index*>take(&arena, trials)
     s.trial_fits = take(&arena, trials * trial_size(features))
-    s.indices = <index*>take(&arena, width)
+    s.indices = <index*>take(&arena, 2 * width)
     lay_out_pivoting(&s.qr, &arena, width)
     s.square = take(&arena, triangle_size(features, width))
     s.merge_scratch = take(&arena, merge_scratch_size(&s.request) if problem.alpha > 0 else 0)

@@ -1,0 +1,1 @@
+"""Exact answers and problem makers that the tests share."""
