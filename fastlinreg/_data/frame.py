@@ -80,7 +80,7 @@ class FrameMatrix(Matrix):
     def __init__(self, columns: list[_Column], length: int, name: str, labels: Sequence[Any] | None) -> None:
         self.columns, self.name, self.column_names = columns, name, labels
         self.shape, self.is_vector = (length, len(columns)), labels is None
-        self.precision = np.array([column.precision for column in columns])
+        self.set_precision([column.precision for column in columns])
         self.in_place = all(column.in_place for column in columns)
 
     def read(self, rows: slice, columns: slice = slice(None)) -> list[Array]:
@@ -117,7 +117,10 @@ def frame_matrix(data: Any, name: str) -> Matrix | None:
             ("pyarrow", ("Array", "ChunkedArray"), _arrow_column),
         ):
             if _is_instance(data, module, *classes):
-                return FrameMatrix([adapt(data, name)], len(data), name, None)
+                column = adapt(data, name)
+                if column.in_place:
+                    return ArrayMatrix(column.read(slice(None)), name)
+                return FrameMatrix([column], len(data), name, None)
         return None
     adapted = [adapt(column, f"Column {label!r} of {name}") for label, column in zip(labels, columns, strict=True)]
     return FrameMatrix(adapted, len(data), name, labels)

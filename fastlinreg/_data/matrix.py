@@ -59,6 +59,8 @@ class Matrix(ABC):
     name: str  # of the argument, for messages
     shape: tuple[int, int]
     precision: Array  # of each column
+    float_dtype: type[np.floating[Any]]  # of results: float32 if every column is
+    plain: Array | None = None  # the whole of it, as it was given, if kernels can read that
     is_vector = False  # it was given with one axis
     in_place = False  # reading copies nothing, so slices may be of any length
     column_names: Sequence[Any] | None = None
@@ -75,11 +77,15 @@ class Matrix(ABC):
     def is_masked(self, row: int, column: int) -> bool:
         return False
 
-    @property
-    def float_dtype(self) -> type[np.floating[Any]]:
-        """The dtype of results: float32 if every column is."""
-        single = _EPSILON_BY_SIZE[4]
-        return np.float32 if self.precision[0] == single and (self.precision == single).all() else np.float64
+    def set_precision(self, each_column: list[float]) -> None:
+        """Give one value for each column, or one for all."""
+        self.precision = np.empty(self.shape[1])
+        self.precision[:] = each_column
+        self.float_dtype = np.float32 if set(each_column) == {_EPSILON_BY_SIZE[4]} else np.float64
+
+    def take_as_exact(self) -> None:
+        """Keep the dtype's rounding out of the rank decision, because the user has given another rule."""
+        self.precision[:], self.plain = DOUBLE_EPSILON, None
 
 
 class ArrayMatrix(Matrix):
@@ -97,10 +103,11 @@ class ArrayMatrix(Matrix):
         self.name, self.is_vector = name, array.ndim == 1
         self.values = array[:, None] if self.is_vector else array
         self.shape = self.values.shape
-        self.precision = np.full(self.shape[1], precision_of(array.dtype))
+        self.set_precision([precision_of(array.dtype)])
         masked = type(values) is not np.ndarray and np.ma.is_masked(values)
         self.mask = np.ma.getmaskarray(values).reshape(self.shape) if masked else None
         self.in_place = self.mask is None and kernels.reads_in_place(self.values)
+        self.plain = array if self.in_place else None
 
     def read(self, rows: slice, columns: slice = slice(None)) -> list[Array]:
         part = self.values[rows, columns]

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.matrix import ArrayMatrix, Matrix
-from fastlinreg._data.refusals import check_choice, check_not_empty, check_same_length, refuse_bad_value
+from fastlinreg._data.refusals import check_not_empty, check_same_length, refuse_bad_value
 from fastlinreg._kernels import kernels
 from fastlinreg._types import Array, Data
 
@@ -60,8 +60,6 @@ class Rows:
 
     def __init__(self, X: Data, y: Data, sample_weight: Data = None, nan_policy: str | None = None) -> None:
         """`nan_policy` is None where the caller has no such argument, and so cannot be advised to set it."""
-        if nan_policy is not None:
-            check_choice(nan_policy, "nan_policy", ("raise", "omit"))
         self.nan_policy, self.omit_nan = nan_policy, nan_policy == "omit"
         self.X, self.y = as_matrix(X, "X"), as_matrix(y, "y")
         check_not_empty(self.X)
@@ -86,6 +84,13 @@ class Rows:
             weights = None if self.weights is None else self.weights.dense(rows)[:, 0]
             compressed = sparse.compressed(rows) if sparse else None
             yield rows, kernels.View(parts, weights, self.X.precision, omit_nan=self.omit_nan, sparse=compressed)
+
+    def plain_arrays(self) -> tuple[Array, Array, Array | None] | None:
+        """Return X, y and the weights if each is one array that means just what its dtype says."""
+        X, y, weights = self.X.plain, self.y.plain, self.weights and self.weights.plain
+        if X is None or y is None or self.omit_nan or (weights is None) != (self.weights is None):
+            return None
+        return X, y, weights
 
     def refuse_bad_values(self) -> None:
         """Raise ValueError for a NaN, an infinity or a negative weight, if there is one."""

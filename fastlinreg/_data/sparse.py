@@ -42,7 +42,7 @@ class SparseMatrix(Matrix):
             self.csr = self.csr.copy()
             self.csr.sum_duplicates()
         self.shape = (int(self.csr.shape[0]), int(self.csr.shape[1]))
-        self.precision = np.full(self.shape[1], precision_of(matrix.dtype))
+        self.set_precision([precision_of(matrix.dtype)])
 
     @functools.cached_property
     def csc(self) -> Any:

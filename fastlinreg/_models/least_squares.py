@@ -15,6 +15,7 @@ from fastlinreg._types import Data
 _solve_small = kernels.solve_small
 _FLOAT32 = np.dtype(np.float32)
 _SOLVERS = ("auto",)
+_NAN_POLICIES = ("raise", "omit")
 
 
 def ols(
@@ -65,11 +66,11 @@ def ols(
     """
     if solver == "auto" and nan_policy == "raise" and (small := _solve_small(X, y, sample_weight, 0.0, fit_intercept)):
         fit = LeastSquaresFit(small)
-        return fit._in_float32() if X.dtype is _FLOAT32 else fit
+        return fit._in_float32() if X.dtype == _FLOAT32 else fit
     check_choice(solver, "solver", _SOLVERS)
-    rows = Rows(X, y, sample_weight, nan_policy or "")
-    solution = solve_direct(rows, 0.0, centered=check_flag(fit_intercept, "fit_intercept"))
-    return LeastSquaresFit(solution)._matched_to(rows.X)
+    check_choice(nan_policy, "nan_policy", _NAN_POLICIES)
+    rows = Rows(X, y, sample_weight, nan_policy)
+    return fit_least_squares(rows, centered=check_flag(fit_intercept, "fit_intercept"))
 
 
 def ridge(
@@ -106,9 +107,18 @@ def ridge(
     plain = type(alpha) is float and solver == "auto" and nan_policy == "raise"
     if plain and (small := _solve_small(X, y, sample_weight, alpha, fit_intercept)):
         fit = RidgeFit(small, alpha)
-        return fit._in_float32() if X.dtype is _FLOAT32 else fit
+        return fit._in_float32() if X.dtype == _FLOAT32 else fit
     check_choice(solver, "solver", _SOLVERS)
-    rows = Rows(X, y, sample_weight, nan_policy or "")
+    check_choice(nan_policy, "nan_policy", _NAN_POLICIES)
+    rows = Rows(X, y, sample_weight, nan_policy)
+    return fit_ridge(rows, alpha, centered=check_flag(fit_intercept, "fit_intercept"))
+
+
+def fit_least_squares(rows: Rows, *, centered: bool, needs_factor: bool = False) -> LeastSquaresFit:
+    return LeastSquaresFit(solve_direct(rows, 0.0, centered=centered, needs_factor=needs_factor))._matched_to(rows.X)
+
+
+def fit_ridge(rows: Rows, alpha: ArrayLike, *, centered: bool) -> RidgeFit:
     alphas = check_alphas(alpha, rows.targets)
-    solution = solve_direct(rows, alphas, centered=check_flag(fit_intercept, "fit_intercept"))
+    solution = solve_direct(rows, alphas, centered=centered)
     return RidgeFit(solution, alphas if np.ndim(alpha) else float(alphas[0]))._matched_to(rows.X)

@@ -10,14 +10,13 @@ from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._results.predict import predict
-from fastlinreg._results.storage import opened, stamped
-from fastlinreg._summary.row_space import center, root_mean_squares
-from fastlinreg._summary.solution import OVERFLOW_MESSAGE, Factor, as_factor
+from fastlinreg._results.storage import opened, public, stamped
+from fastlinreg._summary.statistics import center, root_mean_squares
+from fastlinreg._summary.solution import Factor, as_factor, in_float32
 from fastlinreg._types import Array, Data
 
-_FLOAT32_LEAST, _FLOAT32_MOST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
-
+@public
 class Fit:
     """A fitted linear model. It never keeps the data.
 
@@ -96,10 +95,7 @@ class Fit:
         return self._in_float32() if X.float_dtype is np.float32 else self
 
     def _in_float32(self) -> Self:
-        top = np.abs(self.coef).max()
-        if 0 < top < _FLOAT32_LEAST or max(top, np.abs(self.intercept).max()) > _FLOAT32_MOST:
-            raise ValueError(OVERFLOW_MESSAGE)
-        self.coef, self.intercept = self.coef.astype(np.float32), np.float32(self.intercept)
+        self.coef, self.intercept = in_float32(self.coef, self.intercept)
         return self
 
     def __repr__(self) -> str:
@@ -121,6 +117,14 @@ class Fit:
         vars(self).update(opened(state))
 
 
+def plain_fit(coef: Array, intercept: Array, method: str, nobs: int, rows: Rows) -> Fit:
+    """Return a fit with no further evidence. `coef` and `intercept` have a leading axis for the targets."""
+    fit = Fit()
+    fit.coef, fit.intercept = (coef[0], intercept.item()) if rows.y.is_vector else (coef, intercept)
+    fit.method, fit.nobs = method, nobs
+    return fit._matched_to(rows.X)
+
+
 def _text_names(X: Matrix) -> tuple[str, ...] | None:
     names = X.column_names
     return tuple(names) if names is not None and all(isinstance(name, str) for name in names) else None
@@ -134,6 +138,7 @@ class _DirectFit(Fit):
     _evidence: Sequence[str] = ("method", "nobs", "rank", "rcond", "rss")
 
 
+@public
 class LeastSquaresFit(_DirectFit):
     """What `ols` returns: a `Fit`, with this evidence.
 
@@ -163,6 +168,7 @@ class LeastSquaresFit(_DirectFit):
         self._record = Factor(**self._record)
 
 
+@public
 class RidgeFit(_DirectFit):
     """What `ridge` returns: a `Fit`, with this evidence.
 
@@ -183,8 +189,3 @@ class RidgeFit(_DirectFit):
     def __init__(self, solution: tuple[Any, ...], alpha: Any) -> None:
         self.coef, self.intercept, self.rss, self.method, self.rank, self.rcond, self.nobs, _ = solution
         self.alpha = alpha
-
-
-# Pickles name the public classes, so that the private modules are free to move.
-for _kind in (Fit, LeastSquaresFit, RidgeFit):
-    _kind.__module__ = "fastlinreg"

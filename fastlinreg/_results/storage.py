@@ -4,10 +4,18 @@ A pickle holds a dict of NumPy arrays and plain Python values, with a format ver
 stores, every later one must open: to change a field, raise the version and migrate the old ones here.
 """
 
-from typing import Any
+from typing import Any, TypeVar
 
 FORMAT_VERSION = 1
 _KEY = "_fastlinreg_format"
+
+T = TypeVar("T", bound=type)
+
+
+def public(kind: T) -> T:
+    """Make pickles name the class as `fastlinreg.Name`, so that the modules behind it are free to move."""
+    kind.__module__ = "fastlinreg"
+    return kind
 
 
 def stamped(state: dict[str, Any]) -> dict[str, Any]:

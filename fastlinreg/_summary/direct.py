@@ -14,15 +14,16 @@ def is_wide(rows: Rows) -> bool:
     return rows.features > max(rows.count, kernels.SMALL_FEATURES)
 
 
-def solver_for(rows: Rows, *, centered: bool, needs_factor: bool = False) -> Primal | Dual:
-    """`needs_factor` asks for an accurate factor even where the form would not keep one by itself."""
-    return (Dual if is_wide(rows) else Primal)(rows, centered=centered, needs_factor=needs_factor)
-
-
 def solve_direct(rows: Rows, alphas: Array | float, *, centered: bool, needs_factor: bool = False) -> Solution:
-    """With several penalties, the evidence is that of the hardest, and no factor is kept."""
-    solver = solver_for(rows, centered=centered, needs_factor=needs_factor)
+    """With several penalties, the evidence is that of the smallest, and no factor is kept.
+
+    `needs_factor` asks a least-squares solve for its singular values even if it is wide.
+    """
     distinct = [alphas] if isinstance(alphas, float) else sorted(set(alphas.tolist()))
+    arrays = rows.plain_arrays() if len(distinct) == 1 else None
+    if arrays and (small := kernels.solve_small(*arrays, distinct[0], centered)):
+        return Solution(*small)
+    solver = (Dual if is_wide(rows) else Primal)(rows, centered=centered, needs_factor=needs_factor)
     if len(distinct) == 1:
         return shaped_like_y(solver.solve(distinct[0], np.arange(rows.targets)), rows)
 

@@ -12,31 +12,11 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._summary.primal import Primal
-from fastlinreg._summary.solution import OVERFLOW_MESSAGE, Factor, Solution, as_factor
+from fastlinreg._summary.solution import OVERFLOW_MESSAGE, Factor, Solution
+from fastlinreg._summary.statistics import center, root_mean_squares
 from fastlinreg._types import Array
 
 _COPIES_HELD = 7
-
-
-def center(values: Array, weights: Array, *, centered: bool = True) -> tuple[Array, Array]:
-    """Return a centred float64 copy of the columns, and their weighted means. A constant becomes zero."""
-    values = values.astype(np.float64)
-    means = np.zeros(values.shape[1])
-    if centered:
-        shares = weights / weights.max()
-        shares /= shares.sum()
-        means += values[weights.argmax()]
-        values -= means
-        offsets = np.einsum("i,ij->j", shares, values)
-        values -= offsets
-        means += offsets
-    return values, means
-
-
-def root_mean_squares(values: Array, weights: Array) -> Array:
-    """Return each column's weighted root mean square, whatever its magnitude."""
-    extents = np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
-    return np.asarray(extents * np.sqrt(np.average(np.square(values / extents), axis=0, weights=weights / weights.max())))
 
 
 def describe_wide(x_means: Array, y: Array, weights: Array, *, centered: bool) -> Factor:
@@ -80,7 +60,7 @@ class RowSpace:
             raise ValueError(OVERFLOW_MESSAGE)
         record = None
         if inner.record is not None:
-            factor = as_factor(inner.record)
+            factor = inner.factor
             record = describe_wide(self.means, y, self.weights, centered=self.centered)._replace(
                 residual_rms=factor.residual_rms, dual_root=factor.root if needs_factor else None
             )

@@ -1,11 +1,14 @@
 """What a solve returns."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from fastlinreg._kernels import kernels
 from fastlinreg._types import Array
 
 OVERFLOW_MESSAGE = "The coefficients are out of their dtype's range. Rescale X or y, so that their units are closer."
+_FLOAT32_LEAST, _FLOAT32_MOST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
 
 class Factor(NamedTuple):
@@ -39,7 +42,20 @@ class Solution(NamedTuple):
     nobs: int
     record: Factor | Array | None  # see `as_factor`
 
+    @property
+    def factor(self) -> Factor:
+        return as_factor(self.record)
 
-def as_factor(record: Factor | Array) -> Factor:
+
+def as_factor(record: Factor | Array | None) -> Factor:
     """The kernels return a factor as one flat array, which is unpacked only if someone asks."""
+    assert record is not None, "this solve was not asked to keep its factor"
     return record if isinstance(record, Factor) else Factor(*kernels.unpack_record(record))
+
+
+def in_float32(coef: Array, intercept: Any) -> tuple[Array, Any]:
+    """Round an answer to float32, or refuse one that would be lost."""
+    top = np.abs(coef).max()
+    if 0 < top < _FLOAT32_LEAST or max(top, np.abs(intercept).max()) > _FLOAT32_MOST:
+        raise ValueError(OVERFLOW_MESSAGE)
+    return coef.astype(np.float32), np.float32(intercept)

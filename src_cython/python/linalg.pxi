@@ -1,4 +1,7 @@
-# The solver's building blocks, for the dual form, which is driven from Python.
+# The solver's building blocks, for the routes that are driven from Python.
+
+from scipy.linalg.cython_lapack cimport dgesvd
+
 
 cdef class Cholesky:
     """The factor of a symmetric matrix, scaled to a unit diagonal. Only the lower triangle is read.
@@ -83,3 +86,23 @@ def find_dependencies(double[:, ::1] columns, noise):
         for c in range(rank, count):
             drop_rounding(row_of(&L, c), rank, dependency_noise(row_of(&L, c), &level[0], rank, level[c]))
     return order, np.asarray(columns)[rank:, :rank]
+
+
+def singular_values(matrix, index count):
+    """Return the `count` greatest singular values, with zeros after the matrix's own.
+
+    For a small matrix, NumPy's wrapper would cost as much as the work.
+    """
+    cdef cnp.ndarray copied = cnp.PyArray_NewCopy(matrix, cnp.NPY_CORDER)
+    cdef int rows = copied.shape[1], columns = copied.shape[0], one = 1, info = 0
+    cdef int work_size = 64 * (rows + columns)
+    cdef double* entries = doubles(checked(copied, <index>rows * columns))
+    values, work = np.zeros(max(count, min(rows, columns))), new_vector(work_size)
+    cdef double* out = doubles(values)
+    cdef double* memory = doubles(work)
+    if rows and columns:
+        with nogil:
+            dgesvd("N", "N", &rows, &columns, entries, &rows, out, NULL, &one, NULL, &one, memory, &work_size, &info)
+    if info:
+        raise np.linalg.LinAlgError("The singular values did not converge.")
+    return values[:count]

@@ -1,0 +1,85 @@
+"""A drop-in for `numpy.linalg.lstsq`."""
+
+from typing import Any
+
+import numpy as np
+
+from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._models.reduced import singular_values, truncate
+from fastlinreg._summary.direct import solve_direct
+from fastlinreg._summary.solution import Solution, in_float32
+from fastlinreg._types import Array, Data
+
+Results = tuple[Array, Array, np.int32, Array]
+
+
+def lstsq(a: Data, b: Data, rcond: float | None = None) -> Results:
+    """Return the least-squares solution of ``a @ x = b``, as `numpy.linalg.lstsq` does.
+
+    If several `x` fit equally well, this is the one of least norm.
+
+    Parameters
+    ----------
+    a : array of shape (M, N)
+    b : array of shape (M,) or (M, K)
+    rcond : float, optional
+        Singular values of `a` that are at most this times the greatest count as zero, as in NumPy.
+        By default the rank is judged after scaling the columns instead, so that their units do not matter.
+        Complex and empty input is passed to NumPy, with NumPy's default.
+
+    Returns
+    -------
+    x : ndarray of shape (N,) or (N, K)
+    residuals : ndarray of shape (1,), (K,) or (0,)
+        The sum of squared residuals of each column of `b`. Empty if ``rank < N`` or ``M <= N``.
+    rank : int
+    s : ndarray of shape (min(M, N),)
+        The singular values of `a`.
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If the shapes do not agree, or a value is NaN or infinite. It is a ValueError.
+
+    Examples
+    --------
+    >>> from fastlinreg import lstsq
+    >>> seconds = [1_700_000_000, 1_700_000_001, 1_700_000_002]
+    >>> x, residuals, rank, s = lstsq([[t, 1] for t in seconds], [0, 2, 4])
+    >>> x, int(rank)
+    (array([ 2.0e+00, -3.4e+09]), 2)
+    """
+    if rcond is None and (small := kernels.solve_small(a, b, None, 0.0, False)) and a.ndim == 2:
+        return _results(Solution(*small), a.shape, a.dtype == b.dtype == np.float32)
+
+    a, b = (np.asarray(values) if isinstance(values, list | tuple) else values for values in (a, b))
+    if any(isinstance(values, np.ndarray) and (values.dtype.kind == "c" or not values.size) for values in (a, b)):
+        return np.linalg.lstsq(a, b, rcond)
+    try:
+        return _solve_real(a, b, rcond)
+    except ValueError as error:
+        raise np.linalg.LinAlgError(*error.args) from None
+
+
+def _solve_real(a: Data, b: Data, rcond: float | None) -> Results:
+    rows = Rows(as_matrix(a, "a"), as_matrix(b, "b"))
+    if rows.X.is_vector:
+        raise ValueError("1-dimensional array given. Array must be two-dimensional: for one column, pass a[:, None].")
+    single = rows.X.float_dtype is rows.y.float_dtype is np.float32
+    if rcond is not None:
+        rows.X.take_as_exact()
+    solution = solve_direct(rows, 0.0, centered=False, needs_factor=True)
+    if rcond is not None and (truncated := truncate(rows, solution.factor, solution.rank, float(rcond), centered=False)):
+        solution = solution._replace(coef=truncated[0].reshape(solution.coef.shape), rank=truncated[2])
+    return _results(solution, rows.X.shape, single)
+
+
+def _results(solution: Solution, shape: tuple[Any, ...], single: bool) -> Results:
+    x = np.ascontiguousarray(solution.coef.T)
+    residuals = np.array(solution.rss if solution.rank == shape[1] < shape[0] else (), ndmin=1)
+    values = singular_values(solution.factor, min(shape))
+    if single:
+        x, residuals, values = in_float32(x, 0.0)[0], residuals.astype(np.float32), values.astype(np.float32)
+    return x, residuals, np.int32(solution.rank), values

@@ -1,0 +1,59 @@
+"""Variants of least squares that follow from a small equivalent problem: min |A coef - b|^2."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._runtime.memory import require_memory
+from fastlinreg._summary.solution import Factor
+from fastlinreg._summary.statistics import center
+from fastlinreg._types import Array
+
+
+class Reduced(NamedTuple):
+    """The centred problem with weights that sum to 1, or a rotation of it."""
+
+    A: Array
+    b: Array  # (targets, rows of A)
+    x_means: Array
+    y_means: Array
+
+    def intercept(self, coef: Array) -> Array:
+        return np.asarray(self.y_means - coef @ self.x_means)
+
+
+def reduced_by_factor(factor: Factor) -> Reduced:
+    return Reduced(factor.root, factor.projections, factor.x_means, factor.y_means)
+
+
+def reduced_by_copy(rows: Rows, *, centered: bool) -> tuple[Reduced, float]:
+    """Wide data is already as small as it can be. Also return the weight sum."""
+    require_memory(8 * 4 * rows.count * rows.features, rows.X.shape)
+    kept, y, weights = rows.counted()
+    rows.refuse_bad_values()
+    (X, x_means), (y, y_means) = (center(values, weights, centered=centered) for values in (rows.X.dense()[kept], y))
+    roots = np.sqrt(weights / weights.sum())
+    X *= roots[:, None]
+    return Reduced(X, y.T * roots, x_means, y_means), float(weights.sum())
+
+
+def singular_values(factor: Factor, count: int) -> Array:
+    """Return the `count` greatest singular values of the centred, weighted X, in its own units."""
+    values = kernels.singular_values(factor.root if factor.dual_root is None else factor.dual_root, count)
+    values *= factor.weight_sum**0.5
+    return values
+
+
+def truncate(rows: Rows, factor: Factor, rank: int, rcond: float, *, centered: bool) -> tuple[Array, Array, int] | None:
+    """Apply LAPACK's rule, which drops singular values of `rcond` times the greatest, or less.
+
+    Return coef, intercept and rank, or None if it drops nothing of the `rank` directions already kept.
+    """
+    values = singular_values(factor, rank)
+    if not rank or values[-1] > values[0] * (rcond if 0 < rcond < 1 else np.finfo(float).eps / 2):
+        return None
+    reduced = reduced_by_factor(factor) if factor.dual_root is None else reduced_by_copy(rows, centered=centered)[0]
+    coef, _, kept, _ = np.linalg.lstsq(reduced.A, reduced.b.T, rcond)
+    return coef.T, reduced.intercept(coef.T), int(kept)

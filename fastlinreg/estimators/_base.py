@@ -1,0 +1,104 @@
+"""What every estimator shares. A subclass gives its parameters' rules and a `_solve`."""
+
+from abc import ABCMeta, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.matrix import Matrix
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._results.fit import Fit
+from fastlinreg._results.predict import predict
+from fastlinreg._results.storage import opened, stamped
+from fastlinreg._types import Array, Data
+from fastlinreg.estimators._parameters import Rule, check_parameters
+
+
+def _as_table(X: Data) -> Matrix:
+    matrix = as_matrix(X, "X")
+    if matrix.is_vector:
+        raise ValueError(
+            "Expected 2D array, got 1D array instead. Reshape your data: X.reshape(-1, 1) if it has one feature, "
+            "or X.reshape(1, -1) if it has one sample."
+        )
+    return matrix
+
+
+class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+    """A regressor that predicts ``X @ coef_.T + intercept_``."""
+
+    _rules: ClassVar[dict[str, Rule]]
+    fit_intercept: bool
+    coef_: Array
+    intercept_: Any
+    n_features_in_: int
+
+    @abstractmethod
+    def _solve(self, rows: Rows) -> dict[str, Any]:
+        """Return the fitted attributes, without changing the estimator."""
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model. If that fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array of shape (n_samples,), or a number, optional
+
+        Returns
+        -------
+        self
+        """
+        check_parameters(self, self._rules)
+        if y is None:
+            raise ValueError(f"This {type(self).__name__} estimator requires y to be passed, but the target y is None.")
+        rows = Rows(_as_table(X), y, sample_weight)
+        attributes = self._solve(rows)
+        if rows.X.column_names is None:
+            vars(self).pop("feature_names_in_", None)
+        else:
+            validate_data(self, X, skip_check_array=True)  # sets the names, or raises before it does
+        vars(self).update(attributes, n_features_in_=rows.features)
+        return self
+
+    def _attributes_of(self, fit: Fit) -> dict[str, Any]:
+        intercept = fit.coef.dtype.type(fit.intercept) if self.fit_intercept else 0.0
+        return {"fit_": fit, "coef_": fit.coef, "intercept_": intercept}
+
+    def predict(self, X: Data) -> Array:
+        """Predict from X, of shape (n_samples, n_features).
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+        """
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self, "coef_")
+        named = hasattr(self, "feature_names_in_")
+        if not named and (small := kernels.predict_small(X, self.coef_, self.intercept_)) is not None:
+            return small
+        matrix, coef = _as_table(X), np.asarray(self.coef_)
+        if named or matrix.column_names is not None:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        if matrix.shape[1] != coef.shape[-1]:
+            raise ValueError(
+                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting {coef.shape[-1]} features "
+                "as input."
+            )
+        return predict(matrix, coef, self.intercept_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.multi_output = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stamped(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(opened(state))

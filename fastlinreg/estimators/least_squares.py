@@ -1,0 +1,194 @@
+"""LinearRegression and Ridge."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlinreg._data.refusals import check_alphas
+from fastlinreg._data.rows import Rows
+from fastlinreg._models.least_squares import fit_least_squares, fit_ridge
+from fastlinreg._models.nonnegative import nonnegative
+from fastlinreg._models.reduced import singular_values, truncate
+from fastlinreg._results.fit import Fit, LeastSquaresFit, plain_fit
+from fastlinreg._results.storage import public
+from fastlinreg._types import Array
+from fastlinreg.estimators._base import LinearModel
+from fastlinreg.estimators._parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
+
+
+@public
+class LinearRegression(LinearModel):
+    """Ordinary least squares: a drop-in for scikit-learn's `LinearRegression`.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default True
+    copy_X : bool, default True
+        Has no effect: X is neither copied nor changed.
+    tol : float, optional
+        By default the rank is judged after scaling the columns, so their units do not matter. A number
+        means what it does in scikit-learn: for dense X, singular values of at most `tol` times the
+        greatest count as zero. For sparse X it is a stopping tolerance, which the exact answer meets.
+    n_jobs : int, optional
+        Has no effect. Threads follow threadpoolctl and ``OMP_NUM_THREADS``.
+    positive : bool, default False
+        Keep the coefficients at zero or more.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    rank_ : int
+        The rank of the centred X.
+    singular_ : ndarray of shape (min(n_samples, n_features),)
+        The singular values of the centred, weighted X, computed when asked for.
+    fit_ : Fit
+        The evidence for the answer: what `ols` returns, unless `positive` or `tol` changed it.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> from fastlinreg import LinearRegression
+    >>> model = LinearRegression().fit([[0, 1], [1, 0], [2, 2], [3, 1]], [4, 3, 11, 10])
+    >>> model.coef_, model.predict([[10, 10]])
+    (array([2., 3.]), array([51.]))
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "fit_intercept": FLAG,
+        "copy_X": FLAG,
+        "tol": NONE | number(),
+        "n_jobs": NONE | integer(),
+        "positive": FLAG,
+    }
+    fit_: Fit
+    rank_: int
+    _unconstrained: LeastSquaresFit
+    _singular_count: int
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float | None = None,
+        n_jobs: int | None = None,
+        positive: bool = False,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.positive = positive
+
+    def _solve(self, rows: Rows) -> dict[str, Any]:
+        centered = bool(self.fit_intercept)
+        cutoff = None if self.positive or rows.sparse is not None else self.tol
+        if cutoff is not None:
+            rows.X.take_as_exact()
+        free = fit_least_squares(rows, centered=centered, needs_factor=True)
+        fit: Fit = free
+        rank = free.rank
+        if self.positive and (free.coef < 0).any():
+            fit = nonnegative(rows, np.zeros(rows.targets), centered=centered)
+        elif cutoff is not None and (truncated := truncate(rows, free._factor, rank, cutoff, centered=centered)):
+            coef, intercept, rank = truncated
+            fit = plain_fit(coef, intercept, "truncated-svd", free.nobs, rows)
+        extras = {"rank_": rank, "_unconstrained": free, "_singular_count": min(rows.X.shape)}
+        return self._attributes_of(fit) | extras
+
+    @property
+    def singular_(self) -> Array:
+        fit = self._unconstrained
+        return singular_values(fit._factor, self._singular_count).astype(fit.coef.dtype)
+
+
+@public
+class Ridge(LinearModel):
+    """Least squares with the penalty ``alpha * |coef|²``: a drop-in for scikit-learn's `Ridge`.
+
+    Parameters
+    ----------
+    alpha : float or array of shape (n_targets,), default 1.0
+    fit_intercept : bool, default True
+    copy_X : bool, default True
+        Has no effect: X is neither copied nor changed.
+    max_iter : int, optional
+    tol : float, optional
+        Limits for an iterative solver. The direct solve meets any such limit.
+    solver : {"auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"}, default "auto"
+        Every name reaches the same optimum, by the same direct solve.
+    positive : bool, default False
+        Keep the coefficients at zero or more.
+    random_state : int or RandomState, optional
+        Has no effect: nothing is random.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    n_iter_ : None or ndarray of shape (n_targets,)
+        Ones for the solver names that report it in scikit-learn, and otherwise None.
+    solver_ : str
+        The name that was given; for "auto", "cholesky" ("lbfgs" if `positive`). ``fit_.method`` says what ran.
+    fit_ : Fit
+        The evidence for the answer: what `ridge` returns, unless `positive`.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> from fastlinreg import Ridge
+    >>> Ridge(alpha=1.0).fit([[-1], [0], [1]], [1, 4, 7]).coef_
+    array([2.])
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "alpha": number() | ARRAY,
+        "fit_intercept": FLAG,
+        "copy_X": FLAG,
+        "max_iter": NONE | integer(1),
+        "tol": NONE | number(),
+        "solver": one_of("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"),
+        "positive": FLAG,
+        "random_state": RANDOM_STATE,
+    }
+    fit_: Fit
+    n_iter_: Array | None
+    solver_: str
+
+    def __init__(
+        self,
+        alpha: ArrayLike = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
+
+    def _solve(self, rows: Rows) -> dict[str, Any]:
+        if self.positive:
+            fit = nonnegative(rows, check_alphas(self.alpha, rows.targets), centered=bool(self.fit_intercept))
+        else:
+            fit = fit_ridge(rows, self.alpha, centered=bool(self.fit_intercept))
+        return self._attributes_of(fit) | {
+            "coef_": fit.coef.ravel() if rows.targets == 1 else fit.coef,  # scikit-learn's shape for one column
+            "n_iter_": np.ones(rows.targets, np.int32) if self.solver in ("lsqr", "sag", "saga") else None,
+            "solver_": self.solver if self.solver != "auto" else "lbfgs" if self.positive else "cholesky",
+        }
