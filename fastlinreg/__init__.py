@@ -1,5 +1,14 @@
 """Linear regression that is fast and accurate at once, by default."""
 
+from importlib.machinery import PathFinder
+
+if PathFinder.find_spec("cpu", [f"{__path__[0]}/_kernels"]) is None:
+    raise ImportError(
+        "fastlinreg's kernels are not built for this Python. In the checkout, run `make build` or "
+        "`pip install -e .`. If you have installed it with `pip install .`, start Python in another folder: "
+        "here the unbuilt source hides the installed package."
+    )
+
 import lazy_loader
 
 __version__ = "0.1.0"

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlinreg._kernels import kernels
 from fastlinreg._data.matrix import (
     DOUBLE_EPSILON,
     ArrayMatrix,
@@ -20,6 +19,7 @@ from fastlinreg._data.matrix import (
     readable,
     refuse_non_numbers,
 )
+from fastlinreg._kernels import kernels
 from fastlinreg._types import Array
 
 
@@ -58,17 +58,21 @@ def _polars_column(series: Any, what: str) -> _Column:
         if series.n_chunks() == 1 and not series.null_count():
             return _numpy_column(series.to_numpy(), what)
         if dtype.is_float():
-            return _Column(lambda rows: readable(series[rows].to_numpy(), what), precision_of(series[:0].to_numpy().dtype))
+            return _Column(
+                lambda rows: readable(series[rows].to_numpy(), what), precision_of(series[:0].to_numpy().dtype)
+            )
     return _Column(lambda rows: series[rows].cast(float).to_numpy(), DOUBLE_EPSILON)
 
 
-def _arrow_column(array: Any, what: str) -> _Column:
-    arrow, kind = sys.modules["pyarrow"], array.type
-    chunks = array if isinstance(array, arrow.ChunkedArray) else arrow.chunked_array([array])
+def _arrow_column(series: Any, what: str) -> _Column:
+    arrow, kind = sys.modules["pyarrow"], series.type
+    chunks = series if isinstance(series, arrow.ChunkedArray) else arrow.chunked_array([series])
     if arrow.types.is_floating(kind) or arrow.types.is_integer(kind):
         if chunks.num_chunks == 1 and not chunks.null_count:
             return _numpy_column(chunks.chunk(0).to_numpy(), what)
-        return _Column(lambda rows: readable(chunks[rows].to_numpy(), what), precision_of(np.dtype(kind.to_pandas_dtype())))
+        return _Column(
+            lambda rows: readable(chunks[rows].to_numpy(), what), precision_of(np.dtype(kind.to_pandas_dtype()))
+        )
     if arrow.types.is_boolean(kind) or arrow.types.is_decimal(kind):
         return _Column(lambda rows: chunks[rows].cast(arrow.float64()).to_numpy(), DOUBLE_EPSILON)
     raise refuse_non_numbers(what, kind)

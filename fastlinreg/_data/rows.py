@@ -87,7 +87,7 @@ class Rows:
 
     def plain_arrays(self) -> tuple[Array, Array, Array | None] | None:
         """Return X, y and the weights if each is one array that means just what its dtype says."""
-        X, y, weights = self.X.plain, self.y.plain, self.weights and self.weights.plain
+        X, y, weights = self.X.plain, self.y.plain, self.weights.plain if self.weights else None
         if X is None or y is None or self.omit_nan or (weights is None) != (self.weights is None):
             return None
         return X, y, weights
@@ -97,7 +97,9 @@ class Rows:
         advice = ', or pass nan_policy="omit"' if self.nan_policy else ""
         for matrix in (self.weights, self.X, self.y):
             if matrix is not None:
-                refuse_bad_value(matrix, allow_nan=self.omit_nan, allow_negative=matrix is not self.weights, advice=advice)
+                refuse_bad_value(
+                    matrix, allow_nan=self.omit_nan, allow_negative=matrix is not self.weights, advice=advice
+                )
 
     def refuse_no_weight(self) -> NoReturn:
         if self.omit_nan:
@@ -128,7 +130,7 @@ class Rows:
 class Table:
     """X alone, as a source."""
 
-    sparse_cost = None
+    sparse_cost: float | None = None
 
     def __init__(self, X: Matrix) -> None:
         self.X, self.count = X, X.shape[0]

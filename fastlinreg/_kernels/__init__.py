@@ -1,16 +1,8 @@
 """The compiled code from src_cython/, as ``kernels``: the build for the best instruction set here."""
 
 import importlib
-import importlib.util
 import os
 from typing import TYPE_CHECKING
-
-if importlib.util.find_spec(f"{__name__}.cpu") is None:
-    raise ImportError(
-        "fastlinreg's kernels are not built for this Python. In the checkout, run `make build` or "
-        "`pip install -e .`. If you have installed it with `pip install .`, start Python in another folder: "
-        "here the unbuilt source hides the installed package."
-    )
 
 from fastlinreg._kernels.cpu import instruction_sets
 

@@ -71,7 +71,9 @@ def _solve_real(a: Data, b: Data, rcond: float | None) -> Results:
     if rcond is not None:
         rows.X.take_as_exact()
     solution = solve_direct(rows, 0.0, centered=False, needs_factor=True)
-    if rcond is not None and (truncated := truncate(rows, solution.factor, solution.rank, float(rcond), centered=False)):
+    if rcond is not None and (
+        truncated := truncate(rows, solution.factor, solution.rank, float(rcond), centered=False)
+    ):
         solution = solution._replace(coef=truncated[0].reshape(solution.coef.shape), rank=truncated[2])
     return _results(solution, rows.X.shape, single)
 

@@ -61,7 +61,7 @@ def _wide_ridge(A: Array, b: Array, alpha: float) -> Array:
         R = np.linalg.qr(np.vstack([A.T[support], alpha**0.5 * np.eye(count)]), mode="r")
         step, current = scipy.linalg.cho_solve((R, False), b) - dual, objective(dual)
         if np.array_equal((dual + step) @ A > 0, support):
-            return np.maximum((dual + step) @ A, 0)
+            return np.asarray(np.maximum((dual + step) @ A, 0))
         length = next((t for t in 0.5 ** np.arange(60) if objective(dual + t * step) < current), 0)
         if length == 0 and dual.any():  # only rounding is left
             return np.maximum(dual @ A, 0)

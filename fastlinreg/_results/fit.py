@@ -11,8 +11,8 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._results.predict import predict
 from fastlinreg._results.storage import opened, public, stamped
-from fastlinreg._summary.statistics import center, root_mean_squares
 from fastlinreg._summary.solution import Factor, as_factor, in_float32
+from fastlinreg._summary.statistics import center, root_mean_squares
 from fastlinreg._types import Array, Data
 
 

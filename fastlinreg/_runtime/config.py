@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 from threadpoolctl import threadpool_info
 
+from fastlinreg import __version__
 from fastlinreg._kernels import AVAILABLE, INSTRUCTION_SET
 from fastlinreg._runtime.pool import thread_count
 
@@ -25,7 +26,7 @@ def show_config() -> None:
         if library["user_api"] == "blas"
     ]
     lines = {
-        "fastlinreg": version("fastlinreg"),
+        "fastlinreg": __version__,
         "instruction set": f"{INSTRUCTION_SET} (available: {', '.join(AVAILABLE)})",
         "threads": thread_count(),
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",

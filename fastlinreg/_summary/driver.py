@@ -73,4 +73,5 @@ def multiply(source: Table, coef: Array, intercept: Array, out: Array) -> bool:
         views = source.views(start, stop, dense=True)
         return [kernels.multiply(view, coef, intercept, out[rows]) for rows, view in views]
 
-    return all(reduce_rows(source.count, kernels.product_cost(features, targets), run, list.extend))
+    finite: list[bool] = reduce_rows(source.count, kernels.product_cost(features, targets), run, list.extend)
+    return all(finite)

@@ -60,10 +60,10 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         rows = Rows(_as_table(X), y, sample_weight)
         attributes = self._solve(rows)
         if rows.X.column_names is None:
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         else:
             validate_data(self, X, skip_check_array=True)  # sets the names, or raises before it does
-        vars(self).update(attributes, n_features_in_=rows.features)
+        self.__dict__.update(attributes, n_features_in_=rows.features)
         return self
 
     def _attributes_of(self, fit: Fit) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -22,12 +23,17 @@ class InvalidParameterError(ValueError, TypeError):
 
 def number(least: float = 0, most: float = math.inf) -> Rule:
     wanted = f"a finite number, {least} or more" if most == math.inf else f"a number from {least} to {most}"
-    return Rule(wanted, lambda value: isinstance(value, float | numbers.Real) and least <= value <= most and value < math.inf)
+    return Rule(
+        wanted,
+        lambda value: (
+            isinstance(value, float | numbers.Real) and least <= float(value) <= min(most, sys.float_info.max)
+        ),
+    )
 
 
 def integer(least: float = -math.inf) -> Rule:
     wanted = "an integer" if least == -math.inf else f"an integer, {least} or more"
-    return Rule(wanted, lambda value: isinstance(value, int | np.integer) and value >= least)
+    return Rule(wanted, lambda value: isinstance(value, int | np.integer) and int(value) >= least)
 
 
 def one_of(*names: str) -> Rule:

@@ -130,8 +130,8 @@ class Ridge(LinearModel):
     ----------
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
     intercept_ : float or ndarray of shape (n_targets,)
-    n_iter_ : None or ndarray of shape (n_targets,)
-        Ones for the solver names that report it in scikit-learn, and otherwise None.
+    n_iter_ : ndarray of shape (n_targets,)
+        Ones, for a direct solve.
     solver_ : str
         The name that was given; for "auto", "cholesky" ("lbfgs" if `positive`). ``fit_.method`` says what ran.
     fit_ : Fit
@@ -158,7 +158,7 @@ class Ridge(LinearModel):
         "random_state": RANDOM_STATE,
     }
     fit_: Fit
-    n_iter_: Array | None
+    n_iter_: Array
     solver_: str
 
     def __init__(
@@ -189,6 +189,6 @@ class Ridge(LinearModel):
             fit = fit_ridge(rows, self.alpha, centered=bool(self.fit_intercept))
         return self._attributes_of(fit) | {
             "coef_": fit.coef.ravel() if rows.targets == 1 else fit.coef,  # scikit-learn's shape for one column
-            "n_iter_": np.ones(rows.targets, np.int32) if self.solver in ("lsqr", "sag", "saga") else None,
+            "n_iter_": np.ones(rows.targets, np.int32),
             "solver_": self.solver if self.solver != "auto" else "lbfgs" if self.positive else "cholesky",
         }

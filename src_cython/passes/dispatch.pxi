@@ -30,7 +30,9 @@ cdef index result_size(const Request* request) noexcept nogil:
     return request.trials.count * gradient_size(request.features)
 
 
-cdef inline index lay_out_scratch(Scratch* scratch, double* memory, const Request* request, index rows, bint sparse) noexcept nogil:
+cdef inline index lay_out_scratch(
+    Scratch* scratch, double* memory, const Request* request, index rows, bint sparse,
+) noexcept nogil:
     """Return the scratch's size. Sparse rows can run every pass but FACTOR, which fills them in anyway."""
     cdef Arena arena = arena_on(memory)
     cdef index features = request.features, width = request.width

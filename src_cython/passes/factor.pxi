@@ -29,7 +29,9 @@ cdef inline Triangle triangle_on(const double* memory, index features, index wid
     return Triangle(1 + features, 1 + width, <double*>memory, <double*>memory + (1 + width) * (1 + features))
 
 
-cdef inline void lay_out_reflections(Reflections* work, Arena* arena, index features, index width, index rows) noexcept nogil:
+cdef inline void lay_out_reflections(
+    Reflections* work, Arena* arena, index features, index width, index rows,
+) noexcept nogil:
     lay_out_block(&work.block, arena, width, min(rows, 256))
     work.products = take(arena, (1 + width) * PRODUCT_STRIDE)
     work.run = take(arena, triangle_size(features, width))

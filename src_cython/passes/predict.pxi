@@ -100,7 +100,9 @@ cdef void add_part_products(
         add_products(<const uint8_t*>first, part, count, total - start, coef, product)
 
 
-cdef inline void write_predictions(item* out, index step, const double* sums, double intercept, index count) noexcept nogil:
+cdef inline void write_predictions(
+    item* out, index step, const double* sums, double intercept, index count,
+) noexcept nogil:
     cdef index i
     for i in range(count):
         out[i * step] = <item>(sums[i] + intercept)

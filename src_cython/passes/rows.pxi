@@ -188,7 +188,9 @@ cdef inline void look_ahead(Block* block, const Part* part, index start) noexcep
     block.ahead.count += count
 
 
-cdef void pack_rows(Block* block, const Rows* rows, index start, const double* shift, const double* roots) noexcept nogil:
+cdef void pack_rows(
+    Block* block, const Rows* rows, index start, const double* shift, const double* roots,
+) noexcept nogil:
     cdef index count = min(block.height, rows.count - start)
     cdef index column = 0, k
     cdef Lookahead share

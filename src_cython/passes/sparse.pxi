@@ -36,7 +36,9 @@ cdef inline void lay_out_sparse_moments(
     work.full = <index*>take(arena, features)
 
 
-cdef index read_sparse_block(Block* block, const Rows* rows, index start, index features, const double* scale) noexcept nogil:
+cdef index read_sparse_block(
+    Block* block, const Rows* rows, index start, index features, const double* scale,
+) noexcept nogil:
     """Read y and the weights, omit the rows with a NaN in X if asked to, and return the count of rows."""
     cdef index count = min(block.height, rows.count - start)
     cdef index i, at
@@ -53,7 +55,9 @@ cdef inline double sparse_value(const Rows* rows, index at, const double* scale)
     return rows.sparse.values[at] * scale[rows.sparse.columns[at]] if scale else rows.sparse.values[at]
 
 
-cdef index find_sparse_shifts(const Rows* rows, index features, index width, const double* scale, SparseMoments* work) noexcept nogil:
+cdef index find_sparse_shifts(
+    const Rows* rows, index features, index width, const double* scale, SparseMoments* work,
+) noexcept nogil:
     """Set the shift of the targets and the fuller features to their mean; return how many such features."""
     cdef Block* block = &work.block
     cdef double* stored_weight = work.totals

@@ -9,7 +9,10 @@ cdef class Pass:
     cdef Request request
     cdef readonly object scale, shift, responses, fits
 
-    def __cinit__(self, PassKind kind, index features, index width, bint centered, scale=None, shift=None, responses=None, fits=None):
+    def __cinit__(
+        self, PassKind kind, index features, index width, bint centered,
+        scale=None, shift=None, responses=None, fits=None,
+    ):
         cdef const index[::1] columns
         self.scale, self.shift, self.responses, self.fits = scale, shift, responses, fits
         self.request = Request(
@@ -70,7 +73,8 @@ def unpack_summary(result, index features, index width):
     cdef Summary summary = summary_on(doubles(checked(result, summary_size(features, width))), features, width)
     return (
         int(summary.totals.count), summary.totals.weight, window(result, summary.shift, width),
-        window(result, summary.squares, width), window(result, summary.cross, width * features).reshape(width, features),
+        window(result, summary.squares, width),
+        window(result, summary.cross, width * features).reshape(width, features),
     )
 
 

@@ -87,10 +87,13 @@ def solve_small(X, y, weights, double alpha, centered):
         if not (describe(weights, &rows.weights) and cnp.PyArray_NDIM(weights) == 1 and len(weights) == count):
             return None
 
-    cdef Problem problem = Problem(features, features + targets, targets, NULL, alpha, centered is True, alpha == 0, False)
+    cdef Problem problem = Problem(
+        features, features + targets, targets, NULL, alpha, centered is True, alpha == 0, False,
+    )
     cdef SerialWork serial
     cdef Status status
-    cdef double* memory = <double*>PyMem_Malloc((features + lay_out_serial(&serial, NULL, &problem, count)) * sizeof(double))
+    cdef index size = features + lay_out_serial(&serial, NULL, &problem, count)
+    cdef double* memory = <double*>PyMem_Malloc(size * sizeof(double))
     if memory == NULL:
         raise MemoryError
     try:
@@ -111,7 +114,9 @@ def solve_small(X, y, weights, double alpha, centered):
 def unpack_record(cnp.ndarray flat not None):
     """Return the fields of `fastlinreg._summary.solution.Factor`."""
     cdef index features = int(flat[0]), targets = int(flat[1]), rank = int(flat[2])
-    cdef FactorRecord record = record_on(doubles(checked(flat, record_size(features, targets, rank))), features, targets, rank)
+    cdef FactorRecord record = record_on(
+        doubles(checked(flat, record_size(features, targets, rank))), features, targets, rank,
+    )
     return (
         window(flat, record.root, rank * features).reshape(rank, features),
         window(flat, record.basis, rank).astype(np.intp),

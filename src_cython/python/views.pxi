@@ -33,7 +33,8 @@ cdef cnp.ndarray checked(object values, index count):
     """Return `values` if it is a C-ordered float64 array of that size, so that a kernel may trust it."""
     cdef cnp.ndarray array = values
     if array is not None and not (
-        cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT64 and cnp.PyArray_ISCARRAY_RO(array) and cnp.PyArray_SIZE(array) == count
+        cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT64 and cnp.PyArray_ISCARRAY_RO(array)
+        and cnp.PyArray_SIZE(array) == count
     ):
         raise ValueError(f"expected {count} contiguous float64 values")
     return array
@@ -82,7 +83,9 @@ cdef class View:
     cdef index width
     cdef object keep_alive
 
-    def __cinit__(self, list parts, weights, precision, *, bint omit_nan=False, bint center_each_row=False, sparse=None):
+    def __cinit__(
+        self, list parts, weights, precision, *, bint omit_nan=False, bint center_each_row=False, sparse=None,
+    ):
         cdef index k, count = len(parts[0])
         cdef const int64_t[::1] starts
         cdef const int32_t[::1] columns

@@ -68,7 +68,9 @@ cdef inline void negate_into_scratch(Lower* L, index i, double* scratch) noexcep
         store(row + j, splat(0))
 
 
-cdef inline bint finish_cholesky_tile(Lower* L, index first, index count, index column, double least_pivot) noexcept nogil:
+cdef inline bint finish_cholesky_tile(
+    Lower* L, index first, index count, index column, double least_pivot,
+) noexcept nogil:
     cdef index i, j, c
     cdef double rest
     cdef double* row

@@ -50,8 +50,9 @@ cdef void factor_null_space(NullSpace* null) noexcept nogil:
         null.row_order[i] = i
     for d in range(null.nullity):
         null.column_order[d] = d
+        v = null.columns + d * length
         for i in range(length):
-            null.columns[d * length + i] = -null.combinations[d * null.stride + i] if i < null.rank else i == null.rank + d
+            v[i] = -null.combinations[d * null.stride + i] if i < null.rank else i == null.rank + d
     for d in range(null.nullity):
         pivot_on_largest(null, d)
         v = null.columns + d * length + d

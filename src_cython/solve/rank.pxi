@@ -57,7 +57,9 @@ cdef index reveal_rank(Pivoting* qr) noexcept nogil:
     return min(qr.rows, qr.count)
 
 
-cdef double dependency_noise(const double* combination, const double* noise, index rank, double own_noise) noexcept nogil:
+cdef double dependency_noise(
+    const double* combination, const double* noise, index rank, double own_noise,
+) noexcept nogil:
     """Return the rounding in (a dependent column) - (its combination of unit-norm basis columns)."""
     cdef double total = own_noise * own_noise
     cdef index i

@@ -146,6 +146,8 @@ cdef bint correct_trial(Solver* s, index position, double* fit, const double* gr
         add_product(&high, &low, -s.summary.shift[j], total, -s.summary.offset[j] * total)
         subtract_penalty(s, j, &high, &low, fit[j], fit_low[j])
         step[i] = (high + low) * s.inverse_unit[i]
+        if s.summary.squares[j] == 0 and is_safe(s.summary.shift[j] ** 2):
+            step[i] = 0  # a constant under a penalty stays at exactly zero
     forward_solve(&s.L, step)
     size = norm(step, s.rank)
     if not size < response.last_step / 2:

@@ -1,0 +1,100 @@
+"""Time fastlinreg beside other libraries, print a table, and redraw the README's chart: `make chart`."""
+
+import importlib.util
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from sklearn import linear_model
+
+import fastlinreg
+from benchmarks.suite import problems
+from benchmarks.suite.problems import Array
+
+CHART = Path(__file__).parents[1] / "docs" / "speed.png"
+AGREEMENT = 1e-6  # a peer whose coefficients are further than this from ours is left out
+Entrants = dict[str, Callable[[], Array]]
+
+
+def best_time(call: Callable[[], Any], seconds: float = 1.0) -> float:
+    time.sleep(0.2)  # the last entrant's idle threads spin for a while
+    times: list[float] = []
+    while len(times) < 2 or sum(times) < seconds:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def estimators(name: str, X: Array, y: Array) -> Entrants:
+    modules = {"scikit-learn": linear_model}
+    if importlib.util.find_spec("sklearnex") and len(X) > X.shape[1]:  # it takes a minute on wide data
+        modules["scikit-learn-intelex"] = importlib.import_module("sklearnex.linear_model")
+    models = {label: getattr(module, name)() for label, module in modules.items()}
+    return {label: lambda model=model: model.fit(X, y).coef_ for label, model in models.items()}
+
+
+def least_squares(X: Array, y: Array) -> Entrants:
+    A = np.column_stack([X, np.ones(len(X))])
+    return {
+        "fastlinreg": lambda: fastlinreg.ols(X, y).coef,
+        "NumPy by hand": lambda: np.linalg.solve(A.T @ A, A.T @ y)[:-1],
+        "numpy.linalg.lstsq": lambda: np.linalg.lstsq(A, y)[0][:-1],
+        **estimators("LinearRegression", X, y),
+    }
+
+
+def jobs() -> Iterator[tuple[str, Entrants]]:
+    for shape in ("100x5", "10000x20", "2000000x8", "500000x50", "200000x100", "40000x1000"):
+        yield f"ols {shape}", least_squares(*problems.dense(shape))
+    yield "ols 500000x50, collinear", least_squares(*problems.hard("500000x50", "collinear"))
+    yield "ols 500000x50, one-hot", least_squares(*problems.hard("500000x50", "one-hot"))
+    X, y = problems.dense("1000x20000")
+    yield "ridge 1000x20000", {"fastlinreg": lambda: fastlinreg.ridge(X, y).coef, **estimators("Ridge", X, y)}
+
+
+def race(entrants: Entrants) -> dict[str, float]:
+    """Return the time of each entrant that reaches our answer."""
+    want, times = entrants["fastlinreg"](), {}
+    for label, call in entrants.items():
+        try:
+            if np.abs(call() - want).max() <= AGREEMENT * np.abs(want).max():
+                times[label] = best_time(call)
+        except np.linalg.LinAlgError:
+            continue
+    return times
+
+
+def draw(results: dict[str, dict[str, float]]) -> None:
+    figure, axes = plt.subplots(figsize=(8, 0.34 * len(results) + 1.3), layout="constrained")
+    peers = dict.fromkeys(label for times in results.values() for label in times if label != "fastlinreg")
+    for label, marker in zip(peers, "osD^v", strict=False):
+        ratios = [times.get(label, np.nan) / times["fastlinreg"] for times in results.values()]
+        axes.plot(ratios, list(results), marker, label=label)
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set(xscale="log", xlabel="time, as a multiple of fastlinreg's (no mark: not run, or a different answer)")
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.invert_yaxis()
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    figure.savefig(CHART, dpi=110)
+
+
+def main() -> None:
+    fastlinreg.show_config()
+    print("\n| job | fastlinreg | fastest peer | ratio | scikit-learn |\n|---|---|---|---|---|")
+    results = {}
+    for job, entrants in jobs():
+        times = results[job] = race(entrants)
+        ours, best = times["fastlinreg"], min(times.keys() - {"fastlinreg"}, key=times.__getitem__, default=None)
+        peer = f"{best} | {times[best] / ours:.1f}x" if best else "none agrees |"
+        usual = f"{times['scikit-learn'] / ours:.1f}x" if "scikit-learn" in times else "differs"
+        print(f"| {job} | {ours * 1e3:.3g} ms | {peer} | {usual} |", flush=True)
+    draw(results)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""Least squares and ridge."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import fastlinreg as flr
+
+from . import problems
+from .job import Job
+
+
+class Ols(Job):
+    params = (("100x5", "10000x20", "2000000x8", "500000x50", "200000x100", "20000x1000", "500x10000"), ("C", "F"))
+    param_names = ("shape", "order")
+
+    def prepare(self, shape: str, order: str) -> Callable[[], Any]:
+        X, y = problems.dense(shape, order=order)
+        return lambda: flr.ols(X, y)
+
+
+class HardOls(Job):
+    params = (("100x10", "500000x50"), ("near-exact", "one-hot", "collinear"))
+    param_names = ("shape", "kind")
+
+    def prepare(self, shape: str, kind: str) -> Callable[[], Any]:
+        X, y = problems.hard(shape, kind)
+        return lambda: flr.ols(X, y)
+
+
+class Ridge(Job):
+    params = (("100x5", "100000x100", "1000x20000"), (1, 50))
+    param_names = ("shape", "targets")
+
+    def prepare(self, shape: str, targets: int) -> Callable[[], Any]:
+        X, y = problems.dense(shape, targets=targets)
+        return lambda: flr.ridge(X, y)
+
+
+class Lstsq(Job):
+    params = (("1000x10", "500000x50", "200x2000"),)
+    param_names = ("shape",)
+
+    def prepare(self, shape: str) -> Callable[[], Any]:
+        X, y = problems.dense(shape)
+        return lambda: flr.lstsq(X, y)
+
+
+class Predict(Job):
+    params = (("100x5", "2000000x8", "100000x200"), ("C", "F"))
+    param_names = ("shape", "order")
+
+    def prepare(self, shape: str, order: str) -> Callable[[], Any]:
+        X, y = problems.dense(shape, order=order)
+        fit = flr.ols(X, y)
+        return lambda: fit.predict(X)
+
+
+class Estimators(Job):
+    """Fit, then predict, on each kind of input."""
+
+    params = (
+        ("100x12", "500000x30"),
+        ("LinearRegression", "Ridge"),
+        ("array", "weights", "float32", "int16", "frame", "nullable", "sparse", "positive"),
+    )
+    param_names = ("shape", "estimator", "input")
+
+    def prepare(self, shape: str, estimator: str, form: str) -> Callable[[], Any]:
+        X, y = problems.sparse(shape, 3) if form == "sparse" else problems.dense(shape)
+        if form in ("float32", "int16"):
+            X = X.astype(form)
+        elif form in ("frame", "nullable"):
+            X = pd.DataFrame(X, dtype="Float64" if form == "nullable" else None).add_prefix("x")
+        weights = np.linspace(1, 2, len(y)) if form == "weights" else None
+        model = getattr(flr, estimator)(positive=form == "positive")
+        return lambda: model.fit(X, y, weights).predict(X)
+
+
+class Accuracy:
+    params = ((1e0, 1e3, 1e6, 1e9, 1e12),)
+    param_names = ("condition",)
+    unit = "relative error"
+
+    def track_error(self, condition: float) -> float:
+        """Errors below the promised 1e-12 count as that, so that rounding luck is not a regression."""
+        X, y, coef = problems.known_answer(condition)
+        return max(1e-12, float(np.abs(flr.ols(X, y).coef - coef).max() / coef.max()))

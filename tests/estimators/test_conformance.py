@@ -1,0 +1,104 @@
+"""What must hold for every estimator. A new one is picked up from the public names."""
+
+import copy
+import inspect
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+import sklearn.linear_model
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
+from support.problems import plain
+
+import fastlinreg
+
+PUBLIC = [getattr(fastlinreg, name) for name in fastlinreg.__all__]
+ESTIMATORS = [kind for kind in PUBLIC if inspect.isclass(kind) and issubclass(kind, BaseEstimator)]
+each_estimator = pytest.mark.parametrize("kind", ESTIMATORS)
+
+# Each is explained in docs/differences.md.
+OUR_DEFAULTS = {"LinearRegression": {"tol": None}, "Ridge": {"tol": None}}
+OUR_PARAMETERS = {}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@parametrize_with_checks([kind() for kind in ESTIMATORS] + [fastlinreg.Ridge(solver="lsqr", fit_intercept=False)])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@each_estimator
+def test_column_names_are_checked_as_scikit_learn_does(kind):
+    check_dataframe_column_names_consistency(kind.__name__, kind())
+
+
+def parameters(function):
+    return {name: (p.kind, p.default) for name, p in inspect.signature(function).parameters.items()}
+
+
+@each_estimator
+def test_signatures_match_the_installed_release(kind):
+    theirs = getattr(sklearn.linear_model, kind.__name__)
+    ours, want = parameters(kind), parameters(theirs)
+    want |= {name: (ours[name][0], value) for name, value in OUR_DEFAULTS.get(kind.__name__, {}).items()}
+    for name in OUR_PARAMETERS.get(kind.__name__, ()):
+        del ours[name]
+    assert ours == want
+    assert [name for name in ours if name in parameters(theirs)] == list(parameters(theirs))
+    for method in ("fit", "predict", "score"):
+        assert parameters(getattr(kind, method)) == parameters(getattr(theirs, method))
+
+
+@each_estimator
+def test_every_parameter_is_checked(kind):
+    for name in kind().get_params():
+        with pytest.raises(ValueError, match=f"The '{name}' parameter of {kind.__name__} must be"):
+            kind(**{name: object()}).fit(*plain())
+
+
+@each_estimator
+def test_a_failed_fit_leaves_the_model_as_it_was(kind):
+    X, y = plain()
+    model = kind()
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(X * np.nan, y)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    before = copy.deepcopy(model.fit(frame, y))
+    for bad in (X[:, :2] * np.inf, pd.DataFrame(X[:, :2], columns=["a", 1]), frame.assign(e="text")):
+        with pytest.raises((ValueError, TypeError)):
+            model.fit(bad, y)
+        assert vars(model).keys() == vars(before).keys()
+        assert_array_equal(model.predict(frame), before.predict(frame))
+
+
+@each_estimator
+def test_refitting_on_an_array_forgets_the_names(kind):
+    X, y = plain()
+    assert not hasattr(kind().fit(pd.DataFrame(X, columns=list("abcd")), y).fit(X, y), "feature_names_in_")
+
+
+@each_estimator
+def test_in_pipelines_and_searches(kind):
+    X, y = plain(noise=0.1)
+    ours, theirs = (make_pipeline(StandardScaler(), k()) for k in (kind, getattr(sklearn.linear_model, kind.__name__)))
+    assert_allclose(cross_val_score(clone(ours), X, y), cross_val_score(theirs, X, y), atol=1e-3)
+    name = f"{kind.__name__.lower()}__fit_intercept"
+    assert GridSearchCV(ours, {name: [False, True]}, n_jobs=2).fit(X, y).best_params_ == {name: True}
+
+
+@pytest.mark.parametrize("kind", [kind for kind in ESTIMATORS if "sample_weight" in parameters(kind.fit)])
+def test_metadata_routing(kind):
+    X, y = plain()
+    weights = np.arange(120.0)
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(kind().set_fit_request(sample_weight="trust")).fit(X, y, trust=weights)
+    assert_array_equal(pipeline[-1].coef_, kind().fit(X, y, sample_weight=weights).coef_)

@@ -1,0 +1,80 @@
+"""What users stored with a release must open whole in every later one.
+
+Never regenerate a sample. For a new format or a new kind of object, add a file.
+"""
+
+import pickle
+import pickletools
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support.problems import plain
+
+import fastlinreg
+from fastlinreg._results.storage import FORMAT_VERSION
+
+X = pd.DataFrame(np.cos(np.arange(60.0) ** 2).reshape(20, 3), columns=list("abc"))
+y = np.sin(np.arange(20.0))
+WIDE = np.cos(np.arange(1400.0) ** 2).reshape(20, 70)
+
+# Each maker is given its X.
+MAKERS = {
+    "ols": (X, lambda X: fastlinreg.ols(X, y, sample_weight=np.arange(20))),
+    "ols-wide": (WIDE, lambda X: fastlinreg.ols(X, y)),
+    "ridge": (X, lambda X: fastlinreg.ridge(X, np.c_[y, y**2], [1.0, 2.0])),
+    "LinearRegression": (X, lambda X: fastlinreg.LinearRegression().fit(X, y)),
+    "LinearRegression-wide": (WIDE, lambda X: fastlinreg.LinearRegression().fit(X, y)),
+    "LinearRegression-positive": (X, lambda X: fastlinreg.LinearRegression(positive=True).fit(X, y)),
+    "Ridge": (X, lambda X: fastlinreg.Ridge(3.0, solver="lsqr").fit(X, y)),
+}
+SAMPLES = sorted(Path(__file__).parent.glob("format-*/*.pickle"))
+
+
+def assert_same(got, want):
+    if isinstance(want, fastlinreg.Fit) or hasattr(want, "get_params"):
+        assert type(got) is type(want)
+        assert_same(got.__getstate__(), want.__getstate__())
+    elif isinstance(want, dict):
+        assert got.keys() == want.keys()
+        for name in want.keys() - {"rcond", "method", "n_iter", "n_iter_"}:  # these describe the route taken
+            assert_same(got[name], want[name])
+    elif np.asarray(want).dtype.kind == "f":
+        assert_allclose(got, want, atol=1e-9, strict=True)
+    else:
+        assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("path", SAMPLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_stored_samples_open_whole(path):
+    data, make = MAKERS[path.stem]
+    stored, fresh = pickle.loads(path.read_bytes()), make(data)
+    assert_same(stored, fresh)
+    assert_allclose(stored.predict(data), fresh.predict(data), atol=1e-9)
+    assert repr(stored)
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_todays_format_has_a_sample_and_names_only_public_classes(name):
+    assert Path(__file__).parent / f"format-{FORMAT_VERSION}" / f"{name}.pickle" in SAMPLES
+    data, make = MAKERS[name]
+    texts = [argument for _, argument, _ in pickletools.genops(pickle.dumps(make(data))) if isinstance(argument, str)]
+    assert not [text for text in texts if text.startswith("fastlinreg.")]
+
+
+@pytest.mark.parametrize("make", [fastlinreg.ols, lambda X, y: fastlinreg.LinearRegression().fit(X, y)])
+def test_a_pickle_holds_no_training_data(make):
+    small, large = (len(pickle.dumps(make(*plain(n)))) for n in (100, 100_000))
+    assert large < small + 50
+
+
+@pytest.mark.parametrize("name", ["ols", "Ridge"])
+def test_a_newer_format_is_refused(name, monkeypatch):
+    data, make = MAKERS[name]
+    with monkeypatch.context() as future:
+        future.setattr("fastlinreg._results.storage.FORMAT_VERSION", FORMAT_VERSION + 1)
+        stored = pickle.dumps(make(data))
+    with pytest.raises(ValueError, match="Upgrade fastlinreg"):
+        pickle.loads(stored)
