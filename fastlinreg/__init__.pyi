@@ -1,18 +1,31 @@
 from . import reference
+from ._models.lars import lars_path
+from ._models.lasso import enet_path, lasso, lasso_path
 from ._models.least_squares import ols, ridge
 from ._models.lstsq import lstsq
-from ._results.fit import Fit, LeastSquaresFit, RidgeFit
+from ._results.fit import Fit, LassoFit, LeastSquaresFit, RidgeFit
 from ._runtime.config import show_config
+from .estimators.elastic_net import ElasticNet, Lasso
+from .estimators.lars import Lars, LassoLars
 from .estimators.least_squares import LinearRegression, Ridge
 
 __version__: str
 
 __all__ = [
+    "ElasticNet",
     "Fit",
+    "Lars",
+    "Lasso",
+    "LassoFit",
+    "LassoLars",
     "LeastSquaresFit",
     "LinearRegression",
     "Ridge",
     "RidgeFit",
+    "enet_path",
+    "lars_path",
+    "lasso",
+    "lasso_path",
     "lstsq",
     "ols",
     "reference",

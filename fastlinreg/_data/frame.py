@@ -11,11 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlinreg._data.matrix import (
-    DOUBLE_EPSILON,
     ArrayMatrix,
     Matrix,
     check_dtype,
-    precision_of,
     readable,
     refuse_non_numbers,
 )
@@ -25,15 +23,15 @@ from fastlinreg._types import Array
 
 class _Column(NamedTuple):
     read: Callable[[slice], Array]
-    precision: float
+    dtype: np.dtype[Any]  # that the values were stored in
     in_place: bool = False
 
 
 def _numpy_column(values: Array, what: str) -> _Column:
     check_dtype(values.dtype, what)
     if kernels.reads_in_place(values):
-        return _Column(values.__getitem__, precision_of(values.dtype), in_place=True)
-    return _Column(lambda rows: readable(values[rows], what), precision_of(values.dtype))
+        return _Column(values.__getitem__, values.dtype, in_place=True)
+    return _Column(lambda rows: readable(values[rows], what), values.dtype)
 
 
 def _pandas_column(series: Any, what: str) -> _Column:
@@ -46,22 +44,23 @@ def _pandas_column(series: Any, what: str) -> _Column:
         raise refuse_non_numbers(what, dtype)
     values = series.array
     return _Column(
-        lambda rows: np.asarray(values[rows].to_numpy(np.float64, na_value=np.nan)), precision_of(np.dtype(dtype.type))
+        lambda rows: np.asarray(values[rows].to_numpy(np.float64, na_value=np.nan)), np.dtype(dtype.type)
     )
 
 
 def _polars_column(series: Any, what: str) -> _Column:
     dtype = series.dtype
-    if not (dtype.is_numeric() or dtype == sys.modules["polars"].Boolean):
+    is_flag = dtype == sys.modules["polars"].Boolean
+    if not (dtype.is_numeric() or is_flag):
         raise refuse_non_numbers(what, dtype)
     if dtype.is_float() or (dtype.is_integer() and "128" not in str(dtype)):
         if series.n_chunks() == 1 and not series.null_count():
             return _numpy_column(series.to_numpy(), what)
         if dtype.is_float():
             return _Column(
-                lambda rows: readable(series[rows].to_numpy(), what), precision_of(series[:0].to_numpy().dtype)
+                lambda rows: readable(series[rows].to_numpy(), what), series[:0].to_numpy().dtype
             )
-    return _Column(lambda rows: series[rows].cast(float).to_numpy(), DOUBLE_EPSILON)
+    return _Column(lambda rows: series[rows].cast(float).to_numpy(), np.dtype(bool if is_flag else float))
 
 
 def _arrow_column(series: Any, what: str) -> _Column:
@@ -71,20 +70,23 @@ def _arrow_column(series: Any, what: str) -> _Column:
         if chunks.num_chunks == 1 and not chunks.null_count:
             return _numpy_column(chunks.chunk(0).to_numpy(), what)
         return _Column(
-            lambda rows: readable(chunks[rows].to_numpy(), what), precision_of(np.dtype(kind.to_pandas_dtype()))
+            lambda rows: readable(chunks[rows].to_numpy(), what), np.dtype(kind.to_pandas_dtype())
         )
     if arrow.types.is_boolean(kind) or arrow.types.is_decimal(kind):
-        return _Column(lambda rows: chunks[rows].cast(arrow.float64()).to_numpy(), DOUBLE_EPSILON)
+        dtype = np.dtype(bool if arrow.types.is_boolean(kind) else float)
+        return _Column(lambda rows: chunks[rows].cast(arrow.float64()).to_numpy(), dtype)
     raise refuse_non_numbers(what, kind)
 
 
 class FrameMatrix(Matrix):
     """Columns that each have their own dtype and buffer."""
 
+    least_slice = 512
+
     def __init__(self, columns: list[_Column], length: int, name: str, labels: Sequence[Any] | None) -> None:
         self.columns, self.name, self.column_names = columns, name, labels
         self.shape, self.is_vector = (length, len(columns)), labels is None
-        self.set_precision([column.precision for column in columns])
+        self.set_dtypes([column.dtype for column in columns])
         self.in_place = all(column.in_place for column in columns)
 
     def read(self, rows: slice, columns: slice = slice(None)) -> list[Array]:
@@ -101,8 +103,15 @@ def _is_instance(value: object, module: str, *classes: str) -> bool:
     return module in sys.modules and isinstance(value, tuple(getattr(sys.modules[module], name) for name in classes))
 
 
+def with_readable_names(data: Any) -> Any:
+    """Return a frame in a form whose column names scikit-learn can see."""
+    return sys.modules["pyarrow"].table(data) if _is_instance(data, "pyarrow", "RecordBatch") else data
+
+
 def frame_matrix(data: Any, name: str) -> Matrix | None:
     """Return None if `data` is not a frame or a column of one."""
+    if _is_instance(data, "pandas", "Index") or _is_instance(data, "pandas.api.extensions", "ExtensionArray"):
+        data = sys.modules["pandas"].Series(data, copy=False)
     if _is_instance(data, "pandas", "DataFrame"):
         labels = data.columns.tolist()
         if _is_one_buffer(data):

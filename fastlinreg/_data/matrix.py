@@ -1,5 +1,6 @@
 """What every container looks like from above, and the NumPy one."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -41,6 +42,8 @@ def readable(values: Array, what: str) -> Array:
     if values.dtype.kind == "O":
         # NumPy would parse "1.5" and count a date's ticks.
         for kind in set(map(type, values.flat)):
+            if kind.__name__ == "NAType":  # pandas' missing value
+                values = np.where(sys.modules["pandas"].isna(values), np.nan, values)
             if issubclass(kind, str | bytes | np.datetime64 | np.timedelta64):
                 if values.ndim == 2:
                     column = next(j for (_, j), value in np.ndenumerate(values) if type(value) is kind)
@@ -58,11 +61,12 @@ class Matrix(ABC):
 
     name: str  # of the argument, for messages
     shape: tuple[int, int]
-    precision: Array  # of each column
-    float_dtype: type[np.floating[Any]]  # of results: float32 if every column is
+    _precision: Array | None = None
+    float_dtype: type[np.floating[Any]]  # of results: float32 if that is the columns' common dtype
     plain: Array | None = None  # the whole of it, as it was given, if kernels can read that
     is_vector = False  # it was given with one axis
     in_place = False  # reading copies nothing, so slices may be of any length
+    least_slice = 16  # rows that repay the overhead of a read
     column_names: Sequence[Any] | None = None
 
     @abstractmethod
@@ -74,18 +78,32 @@ class Matrix(ABC):
         parts = self.read(rows, columns)
         return parts[0] if len(parts) == 1 and parts[0].ndim == 2 else np.column_stack(parts)
 
+    def take(self, columns: Array, rows: Array | slice) -> Array:
+        """Return those columns, as the rows of a new float64 array."""
+        taken = np.empty((len(columns), self.shape[0]))
+        for place, column in enumerate(columns):
+            taken[place] = self.dense(columns=slice(column, column + 1))[:, 0]
+        return np.ascontiguousarray(taken[:, rows])
+
     def is_masked(self, row: int, column: int) -> bool:
         return False
 
-    def set_precision(self, each_column: list[float]) -> None:
-        """Give one value for each column, or one for all."""
-        self.precision = np.empty(self.shape[1])
-        self.precision[:] = each_column
-        self.float_dtype = np.float32 if set(each_column) == {_EPSILON_BY_SIZE[4]} else np.float64
+    def set_dtypes(self, each_column: list[np.dtype[Any]]) -> None:
+        """Give one dtype for each column, or one for all."""
+        self.dtypes = each_column
+        common = each_column[0] if len(each_column) == 1 else np.result_type(bool, *set(each_column))
+        self.float_dtype = np.float32 if common.char == "f" else np.float64
+
+    @property
+    def precision(self) -> Array:
+        """The relative rounding that each column carries."""
+        if self._precision is None:
+            self._precision = np.full(self.shape[1], [precision_of(dtype) for dtype in self.dtypes])
+        return self._precision
 
     def take_as_exact(self) -> None:
         """Keep the dtype's rounding out of the rank decision, because the user has given another rule."""
-        self.precision[:], self.plain = DOUBLE_EPSILON, None
+        self._precision, self.plain = np.full(self.shape[1], DOUBLE_EPSILON), None
 
 
 class ArrayMatrix(Matrix):
@@ -93,6 +111,8 @@ class ArrayMatrix(Matrix):
 
     def __init__(self, values: Any, name: str) -> None:
         try:
+            if isinstance(values, list | tuple) and any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, values))):
+                values = np.ma.stack(values)
             array = np.asarray(values)
         except ValueError as error:
             raise ValueError(f"{name} is not a rectangular table of numbers: {error}") from None
@@ -103,7 +123,7 @@ class ArrayMatrix(Matrix):
         self.name, self.is_vector = name, array.ndim == 1
         self.values = array[:, None] if self.is_vector else array
         self.shape = self.values.shape
-        self.set_precision([precision_of(array.dtype)])
+        self.set_dtypes([array.dtype])
         masked = type(values) is not np.ndarray and np.ma.is_masked(values)
         self.mask = np.ma.getmaskarray(values).reshape(self.shape) if masked else None
         self.in_place = self.mask is None and kernels.reads_in_place(self.values)
@@ -114,6 +134,11 @@ class ArrayMatrix(Matrix):
         if self.mask is not None:
             part = np.where(self.mask[rows, columns], np.nan, part)
         return [part if self.in_place else readable(part, self.name)]
+
+    def take(self, columns: Array, rows: Array | slice) -> Array:
+        if self.mask is not None:
+            return super().take(columns, rows)
+        return np.ascontiguousarray(readable(self.values.T[columns][:, rows], self.name), np.float64)
 
     def is_masked(self, row: int, column: int) -> bool:
         return self.mask is not None and bool(self.mask[row, column])

@@ -1,5 +1,7 @@
 """Checks of arguments, and finding the bad value once a pass has seen that there is one."""
 
+import numbers
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._types import Array
 
+NAN_POLICIES = ("raise", "omit")
 _SCAN_VALUES = 1 << 18
 
 
@@ -17,6 +20,23 @@ def check_flag(value: object, name: str) -> bool:
     return bool(value)
 
 
+def check_number(value: Any, name: str, *, most: float = sys.float_info.max) -> float:
+    if not isinstance(value, float | numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}.")
+    if not 0 <= float(value) <= most:
+        wanted = "finite and not negative" if most == sys.float_info.max else f"from 0 to {most}"
+        raise ValueError(f"{name} must be {wanted}, but it is {value}.")
+    return float(value)
+
+
+def check_integer(value: Any, name: str, *, least: int) -> int:
+    if not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be an integer, not {value!r}.")
+    if value < least:
+        raise ValueError(f"{name} must be {least} or more, but it is {value}.")
+    return min(int(value), sys.maxsize - 1)
+
+
 def check_choice(value: object, name: str, choices: Sequence[str]) -> None:
     if not (isinstance(value, str) and value in choices):
         raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
@@ -24,10 +44,10 @@ def check_choice(value: object, name: str, choices: Sequence[str]) -> None:
 
 def check_alphas(alpha: Any, targets: int) -> Array:
     """Return one penalty for each target."""
-    alphas = np.asarray(alpha)
+    alphas = np.ravel(alpha)
     if alphas.dtype.kind not in "iuf":
         raise TypeError(f"alpha must be a number, or one number for each target, not {alpha!r}.")
-    if alphas.ndim > 1 or alphas.size not in (1, targets):
+    if alphas.size not in (1, targets):
         raise ValueError(
             f"Number of targets and number of penalties do not correspond: {alphas.size} != {targets}. "
             "Give one alpha, or a list with one for each column of y."

@@ -26,28 +26,31 @@ class Source(Protocol):
     """Rows that a pass can read."""
 
     count: int
-    sparse_cost: float | None  # of a row's moments, in dense products; None if the views are dense
+
+    @property
+    def sparse_cost(self) -> float | None:
+        """The cost of a row's moments, in dense products; None if the views are dense."""
 
     def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
         """Cover those rows with views, each with the rows that it holds."""
 
 
-def slices(start: int, stop: int, width: int, *, whole: bool = False) -> Iterator[slice]:
+def slices(start: int, stop: int, width: int, *, whole: bool = False, least: int = _LEAST_SLICE_ROWS) -> Iterator[slice]:
     """Cut a range of rows into slices that are small enough to convert."""
-    step = stop - start if whole else max(_LEAST_SLICE_ROWS, _SLICE_VALUES // width)
+    step = stop - start if whole else max(least, _SLICE_VALUES // width)
     return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
 
 
 def as_sparse(matrix: Matrix) -> "SparseMatrix | None":
     """Return the matrix if it is sparse, without importing SciPy's sparse package to find out."""
-    return cast("SparseMatrix", matrix) if hasattr(matrix, "csr") else None
+    return cast("SparseMatrix", matrix) if hasattr(matrix, "compressed") else None
 
 
 def as_weights(sample_weight: Data, X: Matrix) -> Matrix | None:
     if sample_weight is None:
         return None
-    if isinstance(sample_weight, numbers.Real):
-        sample_weight = np.broadcast_to(float(sample_weight), X.shape[0])
+    if isinstance(sample_weight, numbers.Real) or getattr(sample_weight, "shape", None) == ():
+        sample_weight = np.broadcast_to(np.asarray(sample_weight), X.shape[0])
     weights = as_matrix(sample_weight, "sample_weight")
     if not weights.is_vector:
         raise ValueError(f"Sample weights must be 1D array or scalar, but sample_weight has shape {weights.shape}.")
@@ -70,11 +73,13 @@ class Rows:
         self.targets = self.y.shape[1]
         self.width = self.features + self.targets
         self.sparse = as_sparse(self.X)
-        self.sparse_cost = None
-        if self.sparse is not None:
-            cost = _SPARSE_PAIR_COST * (self.sparse.pairs_per_row + self.targets + 8)
-            # Filling the zeros in costs about 50 products for each value.
-            self.sparse_cost = cost if cost < self.features * (self.features + 50) else None
+
+    @property
+    def sparse_cost(self) -> float | None:
+        if self.sparse is None:
+            return None
+        cost = _SPARSE_PAIR_COST * (self.sparse.pairs_per_row + self.targets + 8)
+        return cost if cost < self.features * (self.features + 50) else None  # 50: to fill a zero in
 
     def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
         sparse = None if dense or self.sparse_cost is None else self.sparse
@@ -135,11 +140,8 @@ class Table:
     def __init__(self, X: Matrix) -> None:
         self.X, self.count = X, X.shape[0]
 
-    def dense(self, rows: slice) -> Array:
-        return self.X.dense(rows)
-
     def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
-        for rows in slices(start, stop, self.X.shape[1], whole=self.X.in_place):
+        for rows in slices(start, stop, self.X.shape[1], whole=self.X.in_place, least=self.X.least_slice):
             yield rows, kernels.View(self.X.read(rows), None, self.X.precision)
 
 
@@ -149,11 +151,8 @@ class Transposed(Table):
     def __init__(self, X: Matrix, kept: Array | slice, *, center: bool = False) -> None:
         self.X, self.kept, self.center, self.count = X, kept, center, X.shape[1]
 
-    def dense(self, rows: slice) -> Array:
-        return self.X.dense(columns=rows)[self.kept].T
-
     def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
         whole = isinstance(self.X, ArrayMatrix) and self.X.in_place and isinstance(self.kept, slice)
         for rows in slices(start, stop, self.X.shape[0], whole=whole):
-            part = self.dense(rows)
+            part = self.X.dense(columns=rows)[self.kept].T
             yield rows, kernels.View([part], None, np.zeros(part.shape[1]), center_each_row=self.center)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from fastlinreg._data.matrix import Matrix, check_dtype, precision_of
+from fastlinreg._data.matrix import Matrix, check_dtype
 from fastlinreg._types import Array
 
 
@@ -26,7 +26,7 @@ def _checked_copy_of_structure(matrix: Any) -> Any:
 
 
 class SparseMatrix(Matrix):
-    """Held as CSR, with repeated entries summed."""
+    """Held as CSR or CSC, whichever is asked for, with repeated entries summed."""
 
     def __init__(self, matrix: Any, name: str) -> None:
         check_dtype(matrix.dtype, name)
@@ -37,16 +37,23 @@ class SparseMatrix(Matrix):
             checked = _checked_copy_of_structure(matrix)
         except ValueError as error:
             raise ValueError(f"{name} is not a valid sparse matrix: {error}") from None
-        self.csr = scipy.sparse.csr_array(checked.reshape(-1, 1) if self.is_vector else checked)
-        if not self.csr.has_canonical_format:
-            self.csr = self.csr.copy()
-            self.csr.sum_duplicates()
-        self.shape = (int(self.csr.shape[0]), int(self.csr.shape[1]))
-        self.set_precision([precision_of(matrix.dtype)])
+        kind = scipy.sparse.csc_array if checked.format == "csc" else scipy.sparse.csr_array
+        self.canonical = kind(checked.reshape(-1, 1) if self.is_vector else checked)
+        if not self.canonical.has_canonical_format:
+            self.canonical = self.canonical.copy()
+            self.canonical.sum_duplicates()
+        if matrix.dtype == bool:  # SciPy adds True and True to True
+            np.minimum(self.canonical.data, 1, out=self.canonical.data)
+        self.shape = (int(self.canonical.shape[0]), int(self.canonical.shape[1]))
+        self.set_dtypes([matrix.dtype])
+
+    @functools.cached_property
+    def csr(self) -> Any:
+        return self.canonical.tocsr()
 
     @functools.cached_property
     def csc(self) -> Any:
-        return self.csr.tocsc()
+        return self.canonical.tocsc()
 
     @functools.cached_property
     def pairs_per_row(self) -> float:
@@ -55,6 +62,9 @@ class SparseMatrix(Matrix):
 
     def read(self, rows: slice, columns: slice = slice(None)) -> list[Array]:
         return [(self.csr[rows] if columns == slice(None) else self.csc[:, columns][rows]).toarray()]
+
+    def take(self, columns: Array, rows: Array | slice) -> Array:
+        return np.asarray(self.csc[:, columns][rows].T.toarray(order="C"))
 
     def compressed(self, rows: slice) -> tuple[Array, Array, Array]:
         """Return those rows' CSR arrays, in the dtypes that kernels read."""

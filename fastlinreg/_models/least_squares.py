@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlinreg._data.refusals import check_alphas, check_choice, check_flag
+from fastlinreg._data.refusals import NAN_POLICIES, check_alphas, check_choice, check_flag
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._results.fit import LeastSquaresFit, RidgeFit
@@ -15,7 +15,6 @@ from fastlinreg._types import Data
 _solve_small = kernels.solve_small
 _FLOAT32 = np.dtype(np.float32)
 _SOLVERS = ("auto",)
-_NAN_POLICIES = ("raise", "omit")
 
 
 def ols(
@@ -68,7 +67,7 @@ def ols(
         fit = LeastSquaresFit(small)
         return fit._in_float32() if X.dtype == _FLOAT32 else fit
     check_choice(solver, "solver", _SOLVERS)
-    check_choice(nan_policy, "nan_policy", _NAN_POLICIES)
+    check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     rows = Rows(X, y, sample_weight, nan_policy)
     return fit_least_squares(rows, centered=check_flag(fit_intercept, "fit_intercept"))
 
@@ -109,7 +108,7 @@ def ridge(
         fit = RidgeFit(small, alpha)
         return fit._in_float32() if X.dtype == _FLOAT32 else fit
     check_choice(solver, "solver", _SOLVERS)
-    check_choice(nan_policy, "nan_policy", _NAN_POLICIES)
+    check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     rows = Rows(X, y, sample_weight, nan_policy)
     return fit_ridge(rows, alpha, centered=check_flag(fit_intercept, "fit_intercept"))
 

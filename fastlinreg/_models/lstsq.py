@@ -27,7 +27,7 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> Results:
     rcond : float, optional
         Singular values of `a` that are at most this times the greatest count as zero, as in NumPy.
         By default the rank is judged after scaling the columns instead, so that their units do not matter.
-        Complex and empty input is passed to NumPy, with NumPy's default.
+        Complex and empty arrays are passed to NumPy, with NumPy's default.
 
     Returns
     -------
@@ -83,5 +83,6 @@ def _results(solution: Solution, shape: tuple[Any, ...], single: bool) -> Result
     residuals = np.array(solution.rss if solution.rank == shape[1] < shape[0] else (), ndmin=1)
     values = singular_values(solution.factor, min(shape))
     if single:
-        x, residuals, values = in_float32(x, 0.0)[0], residuals.astype(np.float32), values.astype(np.float32)
+        with np.errstate(over="ignore"):
+            x, residuals, values = in_float32(x, 0.0)[0], residuals.astype(np.float32), values.astype(np.float32)
     return x, residuals, np.int32(solution.rank), values

@@ -11,15 +11,16 @@ from fastlinreg._summary.direct import is_wide
 from fastlinreg._summary.primal import Primal
 from fastlinreg._types import Array
 
-_MOST_AUGMENTED_FEATURES = 500  # NNLS on a wide ridge problem costs features^3
+_MOST_AUGMENTED_FEATURES = 500
+_STATIONARY = 1e-12  # a gradient this small, relative to its terms, is zero
 
 
 def nonnegative(rows: Rows, alphas: Array, *, centered: bool) -> Fit:
     """Fit each target with its own penalty."""
     coef, intercept = np.empty((rows.targets, rows.features)), np.empty(rows.targets)
     if is_wide(rows):
-        reduced, weight_sum = reduced_by_copy(rows, centered=centered)
-        coef[:] = [_wide_ridge(reduced.A, b, alpha / weight_sum) for b, alpha in zip(reduced.b, alphas, strict=True)]
+        reduced, per_weight = reduced_by_copy(rows, centered=centered)
+        coef[:] = [_wide_ridge(reduced.A, b, alpha * per_weight) for b, alpha in zip(reduced.b, alphas, strict=True)]
         return plain_fit(coef, reduced.intercept(coef), "nnls", len(reduced.A), rows)
 
     primal = Primal(rows, centered=centered, needs_factor=True)
@@ -48,11 +49,28 @@ def _wide_ridge(A: Array, b: Array, alpha: float) -> Array:
     count, features = A.shape
     if alpha == 0:
         return _nnls(A, b)
-    if features <= _MOST_AUGMENTED_FEATURES:
-        return _nnls(np.vstack([A, alpha**0.5 * np.eye(features)]), np.r_[b, np.zeros(features)])
+    # NNLS costs features^3, so many features start from the dual. That cancels where a small alpha leaves a
+    # large residual, but there few features are active, and NNLS on a growing set of them is cheap.
+    many = features > _MOST_AUGMENTED_FEATURES
+    coef, chosen = _by_dual(A, b, alpha) if many else np.zeros(features), np.full(features, not many)
+    sizes = np.linalg.norm(A, axis=0) * np.linalg.norm(b)
+    while True:
+        if chosen.any():
+            rows = np.vstack([A[:, chosen], alpha**0.5 * np.eye(chosen.sum())])
+            coef = np.zeros(features)
+            coef[chosen] = _nnls(rows, np.r_[b, np.zeros(chosen.sum())])
+        gradient = (b - A @ coef) @ A - alpha * coef
+        violation = np.where(coef > 0, np.abs(gradient), gradient) - _STATIONARY * (sizes + alpha * coef)
+        violators = np.flatnonzero((violation > 0) & ~chosen)
+        if not len(violators):
+            return coef
+        chosen[violators[np.argsort(-violation[violators])[: count + chosen.sum()]]] = True
 
-    # coef = max(A'a, 0) at the minimum of this convex, piecewise quadratic dual. Newton's method ends
-    # on the right piece after finitely many steps.
+
+def _by_dual(A: Array, b: Array, alpha: float) -> Array:
+    """coef = max(A'a, 0) at the minimum of a convex, piecewise quadratic dual, which Newton's method finds."""
+    count, features = A.shape
+
     def objective(a: Array) -> float:
         return float(np.square(np.maximum(a @ A, 0)).sum() + alpha * a @ a - 2 * b @ a)
 
@@ -63,9 +81,7 @@ def _wide_ridge(A: Array, b: Array, alpha: float) -> Array:
         if np.array_equal((dual + step) @ A > 0, support):
             return np.asarray(np.maximum((dual + step) @ A, 0))
         length = next((t for t in 0.5 ** np.arange(60) if objective(dual + t * step) < current), 0)
-        if length == 0 and dual.any():  # only rounding is left
+        if length == 0 and (dual.any() or not support.any()):  # only rounding is left
             return np.maximum(dual @ A, 0)
-        if not step.any():
-            return np.zeros(features)
         dual += length * step
         support = dual @ A > 0

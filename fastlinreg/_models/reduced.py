@@ -3,13 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dgejsv
 
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._summary.solution import Factor
-from fastlinreg._summary.statistics import center
+from fastlinreg._summary.statistics import center, shares_of
 from fastlinreg._types import Array
+
+_GRADED = 1e-5
 
 
 class Reduced(NamedTuple):
@@ -29,19 +32,25 @@ def reduced_by_factor(factor: Factor) -> Reduced:
 
 
 def reduced_by_copy(rows: Rows, *, centered: bool) -> tuple[Reduced, float]:
-    """Wide data is already as small as it can be. Also return the weight sum."""
+    """Wide data is already as small as it can be. Also return 1 / the weight sum."""
     require_memory(8 * 4 * rows.count * rows.features, rows.X.shape)
     kept, y, weights = rows.counted()
     rows.refuse_bad_values()
     (X, x_means), (y, y_means) = (center(values, weights, centered=centered) for values in (rows.X.dense()[kept], y))
-    roots = np.sqrt(weights / weights.sum())
+    shares = shares_of(weights)
+    roots = np.sqrt(shares)
     X *= roots[:, None]
-    return Reduced(X, y.T * roots, x_means, y_means), float(weights.sum())
+    return Reduced(X, y.T * roots, x_means, y_means), float(shares.max() / weights.max())
 
 
 def singular_values(factor: Factor, count: int) -> Array:
     """Return the `count` greatest singular values of the centred, weighted X, in its own units."""
-    values = kernels.singular_values(factor.root if factor.dual_root is None else factor.dual_root, count)
+    root = factor.root if factor.dual_root is None else factor.dual_root
+    values = kernels.singular_values(root, count)
+    if 0 < len(factor.root) <= count and values[len(root) - 1] < _GRADED * values[0]:
+        # The usual SVD errs by eps times the greatest. Jacobi's is slower, but unharmed by the columns' units.
+        accurate, _, _, scaling, _, _ = dgejsv(root.T, joba=2, jobu=3, jobv=3, jobr=0, jobp=0)
+        values[: len(root)] = accurate * (scaling[0] / scaling[1])
     values *= factor.weight_sum**0.5
     return values
 

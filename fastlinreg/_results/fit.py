@@ -12,7 +12,7 @@ from fastlinreg._kernels import kernels
 from fastlinreg._results.predict import predict
 from fastlinreg._results.storage import opened, public, stamped
 from fastlinreg._summary.solution import Factor, as_factor, in_float32
-from fastlinreg._summary.statistics import center, root_mean_squares
+from fastlinreg._summary.statistics import center, root_mean_squares, shares_of
 from fastlinreg._types import Array, Data
 
 
@@ -47,10 +47,11 @@ class Fit:
         small = kernels.predict_small(X, self.coef, self.intercept)
         return small if small is not None else predict(self._checked(as_matrix(X, "X")), self.coef, self.intercept)
 
+    @np.errstate(over="ignore")
     def mse(self, X: Data, y: Data, sample_weight: Data = None) -> Any:
         """Return the (weighted) mean squared error on these rows: a float, or one for each target."""
         _, residuals, weights = self._compare(X, y, sample_weight)
-        return self._per_target(np.average(np.square(residuals), axis=0, weights=weights / weights.max()))
+        return self._per_target(np.average(np.square(residuals), axis=0, weights=shares_of(weights)))
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> Any:
         """Return R² on these rows: a float, or one for each target.
@@ -189,3 +190,23 @@ class RidgeFit(_DirectFit):
     def __init__(self, solution: tuple[Any, ...], alpha: Any) -> None:
         self.coef, self.intercept, self.rss, self.method, self.rank, self.rcond, self.nobs, _ = solution
         self.alpha = alpha
+
+
+@public
+class LassoFit(Fit):
+    """What `lasso` returns: a `Fit`, with this evidence.
+
+    Attributes
+    ----------
+    alpha, l1_ratio : float
+    dual_gap : float or ndarray of shape (targets,)
+        The objective is at most this far above its minimum.
+    n_iter : int or ndarray of shape (targets,)
+        The most sweeps that one set of columns needed at this alpha.
+    """
+
+    _evidence = ("alpha", "l1_ratio", "method", "nobs", "n_iter", "dual_gap")
+
+    def __init__(self, answer: tuple[Any, ...], alpha: float, l1_ratio: float) -> None:
+        self.coef, self.intercept, self.dual_gap, self.n_iter, self.method, self.nobs = answer
+        self.alpha, self.l1_ratio = alpha, l1_ratio

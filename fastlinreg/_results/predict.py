@@ -21,7 +21,8 @@ def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None)
         out = np.empty((X.shape[0], len(slopes)), dtype)
         finite = not len(out) or multiply(Table(X), slopes, offsets, out)
     else:
-        out = np.asarray(sparse.csr @ slopes.T + offsets, dtype)
+        with np.errstate(over="ignore"):
+            out = np.asarray(sparse.canonical @ slopes.T + offsets, dtype)
         finite = bool(np.isfinite(out).all())
     if not finite:
         refuse_bad_value(X)

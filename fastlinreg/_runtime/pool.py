@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,7 +22,30 @@ def _blas_libraries() -> list[Any]:
 
 @functools.cache
 def _executor() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="fastlinreg")
+    return ThreadPoolExecutor(os.cpu_count(), "fastlinreg")
+
+
+def _usable_cpus() -> set[int]:
+    """Return this thread's CPU affinity, unless that is only OpenMP's doing.
+
+    Under OMP_PROC_BIND, which some libraries set on import, OpenMP pins the thread that loads it to one
+    core. The process's other threads still show what it may use.
+    """
+    if sys.platform != "linux":
+        return set(range(os.cpu_count() or 1))
+    cpus = os.sched_getaffinity(0)
+    if os.environ.get("OMP_PROC_BIND", "false").lower() != "false":
+        for thread in os.listdir("/proc/self/task"):
+            with contextlib.suppress(ProcessLookupError):
+                cpus |= os.sched_getaffinity(int(thread))
+    return cpus
+
+
+def _run_on(cpus: set[int], work: Callable[[], None]) -> None:
+    """A pool thread inherits its creator's affinity, which may have been narrower."""
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, cpus)
+    work()
 
 
 # A child inherits the executor but not its threads, and would wait for them for ever.
@@ -31,7 +55,7 @@ os.register_at_fork(after_in_child=_executor.cache_clear)
 def thread_count() -> int:
     """Return the least of the CPU affinity, ``OMP_NUM_THREADS`` and the BLAS thread limits."""
     limits = [library.num_threads for library in _blas_libraries()]
-    limits.append(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())
+    limits.append(len(_usable_cpus()))
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if outermost.isdecimal():
         limits.append(int(outermost))
@@ -75,11 +99,24 @@ def reduce_in_order(tasks: int, threads: int, run: Callable[[int], T], merge: Ca
     """
     reduction = _OrderedReduction(tasks, run, merge)
     helpers: list[Future[None]] = []
+    cpus = _usable_cpus()
     with contextlib.suppress(RuntimeError):  # executors refuse work once the main thread has ended
         for _ in range(min(threads, tasks) - 1):
-            helpers.append(_executor().submit(reduction.work))
+            helpers.append(_executor().submit(_run_on, cpus, reduction.work))
     reduction.work()
     for helper in helpers:
         if not helper.cancel():
             helper.result()
     return reduction.waiting[0]
+
+
+def run_interruptibly(run: Callable[[], None], stop: Callable[[], object]) -> None:
+    """Run compiled code that may take long. Python sees Ctrl-C only in its main thread, so that just waits."""
+    if threading.current_thread() is not threading.main_thread() or not threading.main_thread().is_alive():
+        return run()
+    future = _executor().submit(run)
+    try:
+        future.result()
+    except BaseException:
+        stop()
+        raise

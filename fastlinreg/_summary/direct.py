@@ -11,7 +11,7 @@ from fastlinreg._types import Array
 
 
 def is_wide(rows: Rows) -> bool:
-    return rows.features > max(rows.count, kernels.SMALL_FEATURES)
+    return rows.features > rows.count
 
 
 def solve_direct(rows: Rows, alphas: Array | float, *, centered: bool, needs_factor: bool = False) -> Solution:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fastlinreg._data.rows import Source, Table, slices
+from fastlinreg._data.rows import Source, Table
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.memory import PHYSICAL_BYTES
 from fastlinreg._runtime.pool import reduce_in_order, thread_count
@@ -19,22 +19,21 @@ _TASK_WORK = 1e8  # enough to hide a task's Python overhead
 _LONGEST_TASK_WORK = 3e10  # Ctrl-C is seen between tasks
 _TASKS_PER_THREAD = 4  # so that a thread that is held up leaves its share to the others
 _MOST_TASK_ROWS = 1 << 20  # the kernels' error model assumes sums in levels of bounded length
-# Starting and merging a result costs as much as a few hundred rows.
-_LEAST_TASK_ROWS, _AMPLE_TASK_ROWS = 512, 16384
-_MOST_STREAMED_TARGETS = 8  # with more, a matrix product beats reading the rows once for each
+# Starting and merging a pass's result costs as much as a few hundred rows.
+_LEAST_TASK_ROWS = 512
 
 
 def reduce_rows(
-    count: int, cost: float, run: Callable[[int, int], T], merge: Callable[[T, T], object], task_bytes: int = 1
+    count: int, cost: float, run: Callable[[int, int], T], merge: Callable[[T, T], object], task_bytes: int = 1, least_rows: int = _LEAST_TASK_ROWS
 ) -> T:
     """Split `count` rows, of `cost` products each, into tasks; run them, and merge their results in order."""
     work = count * cost
     if work < kernels.POOL_WORK:
         return run(0, count)
-    worthwhile = min(2 * work // kernels.POOL_WORK, count // _LEAST_TASK_ROWS, PHYSICAL_BYTES // (8 * task_bytes))
+    worthwhile = min(2 * work // kernels.POOL_WORK, count // least_rows, PHYSICAL_BYTES // (8 * task_bytes))
     threads = max(1, min(thread_count(), int(worthwhile)))
-    wanted = min(work / _TASK_WORK, count / _AMPLE_TASK_ROWS, threads * _TASKS_PER_THREAD if threads > 1 else 1)
-    needed = max(count / _MOST_TASK_ROWS, min(work / _LONGEST_TASK_WORK, count / (4 * _LEAST_TASK_ROWS)))
+    wanted = min(work / _TASK_WORK, count / (32 * least_rows), threads * _TASKS_PER_THREAD if threads > 1 else 1)
+    needed = max(count / _MOST_TASK_ROWS, min(work / _LONGEST_TASK_WORK, count / (4 * least_rows)))
     tasks = threads * max(int(wanted / threads), math.ceil(needed / threads))
     return reduce_in_order(tasks, threads, lambda t: run(count * t // tasks, count * (t + 1) // tasks), merge)
 
@@ -61,17 +60,10 @@ def run_pass(request: kernels.Pass, source: Source, residuals: Array | None = No
 def multiply(source: Table, coef: Array, intercept: Array, out: Array) -> bool:
     """Write ``rows @ coef.T + intercept`` to `out`, summed in float64. Return False if any is not finite."""
     targets, features = coef.shape
-    if targets > _MOST_STREAMED_TARGETS:
-        with np.errstate(all="ignore"):
-            for rows in slices(0, source.count, features):
-                np.add(source.dense(rows) @ coef.T, intercept, out=out[rows], casting="same_kind")
-                if not np.isfinite(out[rows]).all():
-                    return False
-        return True
 
     def run(start: int, stop: int) -> list[bool]:
         views = source.views(start, stop, dense=True)
         return [kernels.multiply(view, coef, intercept, out[rows]) for rows, view in views]
 
-    finite: list[bool] = reduce_rows(source.count, kernels.product_cost(features, targets), run, list.extend)
+    finite: list[bool] = reduce_rows(source.count, kernels.product_cost(features, targets), run, list.extend, least_rows=16)
     return all(finite)

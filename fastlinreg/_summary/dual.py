@@ -23,6 +23,7 @@ from fastlinreg._runtime.memory import require_memory
 from fastlinreg._summary.driver import multiply, run_pass
 from fastlinreg._summary.row_space import RowSpace, describe_wide
 from fastlinreg._summary.solution import Solution
+from fastlinreg._summary.statistics import shares_of
 from fastlinreg._types import Array
 
 _SQUARES_HELD = 5  # of rows x rows doubles
@@ -44,6 +45,7 @@ class Dual:
         require_memory(8 * _SQUARES_HELD * rows.count**2, rows.X.shape)
         self.rows, self.centered, self.needs_factor = rows, centered, needs_factor
         self.kept, self.y, self.weights = rows.counted()
+        self.shares = shares_of(self.weights)
         self.size = size = len(self.y)
         self.columns, self.raw_columns = Transposed(rows.X, self.kept, center=centered), Transposed(rows.X, self.kept)
         moments = run_pass(kernels.Pass(kernels.PassKind.MOMENTS, size, size, False), self.columns)
@@ -135,7 +137,7 @@ class Dual:
         if not self.centered:
             return factor.solve(y), np.zeros(len(y))
         heaviest = y[:, self.weights.argmax(), None]
-        shift = heaviest + np.average(y - heaviest, axis=1, weights=self.weights, keepdims=True)
+        shift = heaviest + np.average(y - heaviest, axis=1, weights=self.shares, keepdims=True)
         solved = factor.solve(np.vstack([y - shift, np.ones(self.size)]))
         offset = solved[:-1].sum(axis=1) / solved[-1].sum()
         return solved[:-1] - offset[:, None] * solved[-1], shift[:, 0] + offset
@@ -193,16 +195,15 @@ class Dual:
     def _weighted_means(self, plain_means: Array) -> Array:
         if not self.centered or self.rows.weights is None:
             return plain_means
-        return np.asarray(self._combine_rows(self.weights[None] / self.weights.sum())[0])
+        return np.asarray(self._combine_rows(self.shares[None])[0])
 
     def _dual_root(self, factor: kernels.Cholesky) -> Array:
         """Any L with L L' = XX' has X's singular values, and keeps them under centring and weighting."""
         accurate = self.rounding * factor.inverse_norm <= kernels.FACTOR_ACCURACY
         lower = factor.lower() if accurate else self._lower_by_qr(np.zeros(self.size))
-        shares = self.weights / self.weights.sum()
         if self.centered:
-            lower = lower - np.einsum("i,ij->j", shares, lower)
-        return np.asarray(lower * np.sqrt(shares)[:, None])
+            lower = lower - np.einsum("i,ij->j", self.shares, lower)
+        return np.asarray(lower * np.sqrt(self.shares)[:, None])
 
 
 def _without_rounding(coef: Array, dual: Array, means: Array, epsilon: float) -> Array:

@@ -1,5 +1,7 @@
 """Least squares and ridge through X'X: running the passes that the compiled decision asks for."""
 
+from typing import Any
+
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.memory import require_memory
@@ -23,16 +25,25 @@ class Primal:
         rows = self.rows
         needs_factor, sparse = self.needs_factor or alpha == 0, rows.sparse_cost is not None
         decision = kernels.Decision(rows.features, rows.width, targets, alpha, self.centered, needs_factor, sparse)
+        if (fields := self._drive(decision).solution()) is None:
+            raise ValueError(OVERFLOW_MESSAGE)
+        return Solution(*fields)
+
+    def summarize(self) -> tuple[Any, ...]:
+        """Return the fields of `Correlations`. A decision with no target stops once the moments are in range."""
+        decision = kernels.Decision(self.rows.features, self.rows.width, None, 0.0, self.centered, False, False)
+        return self._drive(decision).correlations()
+
+    def _drive(self, decision: kernels.Decision) -> kernels.Decision:
         status = kernels.Status.NEEDS_PASS
         while status == kernels.Status.NEEDS_PASS:
             status = decision.advance(self._result_of(decision.request()))
         if status == kernels.Status.NO_WEIGHT:
-            rows.refuse_no_weight()
-        fields = decision.solution() if status == kernels.Status.SOLVED else None
-        if fields is None:
-            rows.refuse_bad_values()
-            raise ValueError(OVERFLOW_MESSAGE)
-        return Solution(*fields)
+            self.rows.refuse_no_weight()
+        if status != kernels.Status.SOLVED:
+            self.rows.refuse_bad_values()
+            raise ValueError("The data changed while it was being read.")
+        return decision
 
     def _result_of(self, request: kernels.Pass) -> Array:
         kind = request.kind

@@ -19,6 +19,7 @@ from fastlinreg._types import Array
 _COPIES_HELD = 7
 
 
+@np.errstate(over="ignore")
 def describe_wide(x_means: Array, y: Array, weights: Array, *, centered: bool) -> Factor:
     """Return the record of a wide fit that passes through every row."""
     y, y_means = center(y, weights, centered=centered)
@@ -76,7 +77,10 @@ class RowSpace:
         if not len(live):
             return np.zeros((len(spread), 1))
         columns = np.ascontiguousarray(self.X.T[live] / spread[live, None]) / np.sqrt(len(self.X))
-        order, combinations = kernels.find_dependencies(columns, noise[live] / spread[live])
+        # Large columns belong in the basis, so that the copy of one is not rebuilt from small ones.
+        sizes = np.log2(spread[live]) - np.log2(spread[live].min())
+        preference = 100 ** (sizes / max(sizes.max(), 7))
+        order, combinations = kernels.find_dependencies(columns, noise[live] / spread[live], preference)
         live, rank = live[order], combinations.shape[1]
 
         # Each feature in terms of the basis columns, in the caller's units, where rows may differ in size

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.frame import with_readable_names
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
@@ -59,10 +60,11 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
             raise ValueError(f"This {type(self).__name__} estimator requires y to be passed, but the target y is None.")
         rows = Rows(_as_table(X), y, sample_weight)
         attributes = self._solve(rows)
-        if rows.X.column_names is None:
-            self.__dict__.pop("feature_names_in_", None)
-        else:
-            validate_data(self, X, skip_check_array=True)  # sets the names, or raises before it does
+        if rows.X.column_names is not None:
+            validate_data(self, with_readable_names(X), skip_check_array=True)  # sets the names, or raises before it does
+            attributes |= {name: value for name, value in vars(self).items() if name == "feature_names_in_"}
+        for name in [name for name in vars(self) if name[-1] == "_" and name[0] != "_"]:
+            delattr(self, name)  # the last fit's
         self.__dict__.update(attributes, n_features_in_=rows.features)
         return self
 
@@ -84,7 +86,7 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
             return small
         matrix, coef = _as_table(X), np.asarray(self.coef_)
         if named or matrix.column_names is not None:
-            validate_data(self, X, reset=False, skip_check_array=True)
+            validate_data(self, with_readable_names(X), reset=False, skip_check_array=True)
         if matrix.shape[1] != coef.shape[-1]:
             raise ValueError(
                 f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting {coef.shape[-1]} features "

@@ -5,6 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sklearn.utils.validation import check_is_fitted
+
 from fastlinreg._data.refusals import check_alphas
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.least_squares import fit_least_squares, fit_ridge
@@ -102,6 +104,7 @@ class LinearRegression(LinearModel):
 
     @property
     def singular_(self) -> Array:
+        check_is_fitted(self)
         fit = self._unconstrained
         return singular_values(fit._factor, self._singular_count).astype(fit.coef.dtype)
 

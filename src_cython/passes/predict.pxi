@@ -1,17 +1,41 @@
-# X coef + intercept for a few targets, straight from the rows. With so little arithmetic for each
-# value, packing would cost more than it saves. Many targets are a job for BLAS.
+# X coef + intercept, straight from the rows. With so little arithmetic for each value, packing would
+# cost more than it saves.
 
 cdef enum:
     STRIP_ROWS = 2048  # of sums held at a time
+    STRIP_VALUES = 32768  # of X that stay in the L2 cache
     FUSED_COLUMNS = 4
+    MOST_TILE_PAIRS = 3  # of targets
+    MOST_TILE_TARGETS = 2 * MOST_TILE_PAIRS
     PREFETCH_BYTES = 4096
 
 cdef struct Product:
     index features, targets
-    const double* coef  # (targets, features)
+    double* coef  # (targets, coef_stride): each row is followed by a vector of zeros
+    index coef_stride
     const double* intercept
-    double* sums  # scratch: (targets, STRIP_ROWS), or fewer rows if there are no more
-    index stride  # of `sums`
+    double* sums  # (targets, stride), for a strip of rows
+    index height, stride
+
+
+cdef inline void lay_out_product(Product* product, Arena* arena, const Rows* rows) noexcept nogil:
+    """`features` and `targets` must be set. With several targets, a strip is read again from the cache."""
+    product.height = STRIP_ROWS
+    if product.targets > 1:
+        product.height = STRIP_ROWS // 4
+        if rows.parts[0].row_stride > <index>sizeof(double):
+            product.height = min(product.height, STRIP_VALUES // product.features + 1)
+    product.height = round_up(min(product.height, rows.count), LANES)
+    product.stride, product.coef_stride = padded_stride(product.height), padded_stride(product.features + LANES)
+    product.coef = take(arena, product.targets * product.coef_stride)
+    product.sums = take(arena, product.targets * product.stride)
+
+
+cdef inline void set_coefficients(Product* product, const double* coef) noexcept nogil:
+    cdef index t
+    for t in range(product.targets):
+        copy(product.coef + t * product.coef_stride, coef + t * product.features, product.features)
+        store(product.coef + t * product.coef_stride + product.features, splat(0))
 
 
 cdef inline void add_columns(
@@ -27,24 +51,65 @@ cdef inline void add_columns(
         store(sums + i, total)
 
 
-cdef inline vec row_products(
-    const item* first, index row_stride, index whole, const double* coef, vec last_coef, vec last_lanes,
+cdef inline void multiply_tile(
+    const item* first, index row_stride, int rows, index whole, vec last_lanes,
+    const double* coef, index coef_stride, int targets, vec* sums, index ahead,
 ) noexcept nogil:
-    """Return the products with LANES rows. `last_lanes` is zero where a row's last vector overruns it."""
-    cdef index ahead = max(PREFETCH_BYTES, LANES * row_stride), j
-    cdef vec sums[LANES]
+    """sums[t * rows + i] gets the lane products of row i with target t.
+
+    `last_lanes` is zero where a row's last vector overruns it. Memory `ahead` bytes on is prefetched.
+    """
+    cdef vec x[LANES]
     cdef const item* row
-    cdef int i
-    for i in range(LANES):
+    cdef index j
+    cdef int i, t
+    for i in range(rows):
         row = item_at(first + whole, i * row_stride)
-        prefetch(item_at(row, ahead))
-        sums[i] = keep_where_nonzero(load_items(row), last_lanes) * last_coef
-    for j from 0 <= j < whole by LANES:
-        for i in range(LANES):
-            row = item_at(first + j, i * row_stride)
+        if ahead:
             prefetch(item_at(row, ahead))
-            sums[i] = mul_add(load_items(row), load(coef + j), sums[i])
-    return lane_sums(sums, LANES)
+        x[i] = keep_where_nonzero(load_items(row), last_lanes)
+    for t in range(targets):
+        for i in range(rows):
+            sums[t * rows + i] = x[i] * load(coef + t * coef_stride + whole)
+    for j from 0 <= j < whole by LANES:
+        for i in range(rows):
+            row = item_at(first + j, i * row_stride)
+            if ahead:
+                prefetch(item_at(row, ahead))
+            x[i] = load_items(row)
+        for t in range(targets):
+            for i in range(rows):
+                sums[t * rows + i] = mul_add(x[i], load(coef + t * coef_stride + j), sums[t * rows + i])
+
+
+cdef inline void add_rows(
+    const item* first, index row_stride, index count, index whole, vec last_lanes,
+    const double* coef, int targets, double* out, const Product* product, index ahead,
+) noexcept nogil:
+    """For one target, or an even number of them: a tile is half a vector of rows, so two targets fill a vector."""
+    cdef vec sums[LANES * MOST_TILE_PAIRS]
+    cdef vec halves[2][MOST_TILE_PAIRS]
+    cdef index i
+    cdef int half, t
+    for i from 0 <= i < count by LANES:
+        if targets == 1:
+            multiply_tile(item_at(first, i * row_stride), row_stride, LANES, whole, last_lanes, coef, 0, 1, sums, ahead)
+            store(out + i, load(out + i) + lane_sums(sums, LANES))
+            continue
+        for half in range(2):
+            multiply_tile(
+                item_at(first, (i + half * (LANES // 2)) * row_stride), row_stride, LANES // 2, whole, last_lanes,
+                coef, product.coef_stride, targets, sums, ahead,
+            )
+            for t in range(targets // 2):
+                halves[half][t] = lane_sums(sums + t * LANES, LANES)
+        for t in range(targets // 2):
+            exchange(&halves[0][t], &halves[1][t], LANES // 2)
+            for half in range(2):
+                store(
+                    out + (2 * t + half) * product.stride + i,
+                    load(out + (2 * t + half) * product.stride + i) + halves[half][t],
+                )
 
 
 cdef void add_products(
@@ -52,15 +117,15 @@ cdef void add_products(
 ) noexcept nogil:
     """Add a part's share of the predictions to the sums. `coef` starts at the part's first column."""
     cdef index width = part.width, row_stride = part.row_stride, column_stride = part.column_stride
-    cdef index done = 0, whole, i, j, t
-    cdef vec last_coef, last_lanes
+    cdef index done = 0, whole, ahead, i, j, t
+    cdef vec last_lanes = splat(0)
     cdef const double* slopes
     cdef double* sums
     if row_stride == sizeof(item):
         done = count - count % LANES
         for j from 0 <= j < width by FUSED_COLUMNS:
             for t in range(product.targets):
-                slopes, sums = coef + t * product.features, product.sums + t * product.stride
+                slopes, sums = coef + t * product.coef_stride, product.sums + t * product.stride
                 if j + FUSED_COLUMNS <= width:
                     add_columns(item_at(first, j * column_stride), column_stride, FUSED_COLUMNS, slopes + j, sums, done)
                 else:
@@ -68,17 +133,22 @@ cdef void add_products(
                         add_columns(item_at(first, i * column_stride), 0, 1, slopes + i, sums, done)
     elif rows_are_contiguous(part, sizeof(item)):
         done, whole = vector_rows(part, sizeof(item), count, rows_left), round_up(width, LANES) - LANES
-        for t in range(product.targets):
-            slopes, sums = coef + t * product.features, product.sums + t * product.stride
-            for j in range(LANES):
-                lanes_of(last_lanes)[j] = whole + j < width
-                lanes_of(last_coef)[j] = slopes[whole + j] if whole + j < width else 0
-            for i from 0 <= i < done by LANES:
-                store(sums + i, load(sums + i) + row_products(
-                    item_at(first, i * row_stride), row_stride, whole, slopes, last_coef, last_lanes,
-                ))
+        for j in range(LANES):
+            lanes_of(last_lanes)[j] = whole + j < width
+        t, ahead = 0, max(PREFETCH_BYTES, LANES * row_stride)
+        while t < product.targets:
+            slopes, sums, j = coef + t * product.coef_stride, product.sums + t * product.stride, product.targets - t
+            if j >= MOST_TILE_TARGETS:
+                add_rows(first, row_stride, done, whole, last_lanes, slopes, MOST_TILE_TARGETS, sums, product, ahead)
+            elif j >= 4:
+                add_rows(first, row_stride, done, whole, last_lanes, slopes, 4, sums, product, ahead)
+            elif j >= 2:
+                add_rows(first, row_stride, done, whole, last_lanes, slopes, 2, sums, product, ahead)
+            else:
+                add_rows(first, row_stride, done, whole, last_lanes, slopes, 1, sums, product, ahead)
+            t, ahead = t + (min(j & ~1, MOST_TILE_TARGETS) or 1), 0  # the rows are now in cache
     for t in range(product.targets):
-        slopes, sums = coef + t * product.features, product.sums + t * product.stride
+        slopes, sums = coef + t * product.coef_stride, product.sums + t * product.stride
         for i in range(done, count):
             for j in range(width):
                 sums[i] += item_at(first, i * row_stride + j * column_stride)[0] * slopes[j]
@@ -113,13 +183,10 @@ cdef bint multiply_rows(const Rows* rows, const Product* product, const Part* ou
 
     Return False if any is not finite, as it is wherever X has a NaN or inf.
     """
-    # Rows are read once for each target, so a strip of them must stay in cache.
-    cdef index height = product.stride, start, count, column, i, k, t
+    cdef index height = product.height, start, count, column, i, k, t
     cdef vec poison = splat(0)
     cdef const char* at
     cdef double* sums
-    if product.targets > 1 and rows.parts[0].row_stride > <index>sizeof(double):
-        height = min(height, round_up(16384 // product.features + 1, LANES))
     for start from 0 <= start < rows.count by height:
         count, column = min(height, rows.count - start), 0
         for t in range(product.targets):

@@ -4,9 +4,9 @@
 cdef enum:
     LEAST_POOL_WORK = 30000000  # from here a second thread repays waking it
     LEAST_NOGIL_WORK = 50000  # below this, releasing the GIL costs more than it gives to other threads
-    MOST_SMALL_FEATURES = 64  # up to here the primal form suits wide data too
+    MOST_SMALL_FEATURES = 64  # up to here wide data tries the primal form first, which is one call
 
-POOL_WORK, SMALL_FEATURES, TRIALS_PER_PASS = LEAST_POOL_WORK, MOST_SMALL_FEATURES, MOST_TRIALS
+POOL_WORK, TRIALS_PER_PASS = LEAST_POOL_WORK, MOST_TRIALS
 TOLERANCE, FACTOR_ACCURACY, SAFE_MAGNITUDE = COEF_TOLERANCE, FACTOR_TOLERANCE, SAFE_RANGE
 
 
@@ -16,7 +16,7 @@ cdef inline double moments_cost(index features, index targets) noexcept:
 
 cpdef double product_cost(index features, index targets) noexcept:
     """Return the work to predict a row."""
-    return (features + 2.0) * (16 + 6 * targets)
+    return (features + 2.0) * (18 + 4 * targets)
 
 
 cdef double row_cost(const Request* request) noexcept:

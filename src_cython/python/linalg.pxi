@@ -57,9 +57,10 @@ def noise_levels(const double[::1] precision, const double[::1] centered_norms, 
     return np.array([column_noise(precision[j], centered_norms[j], uncentered_norms[j]) for j in range(len(precision))])
 
 
-def find_dependencies(double[:, ::1] columns, noise):
+def find_dependencies(double[:, ::1] columns, noise, const double[::1] preference):
     """Split unit-norm columns, the rows of `columns`, into a basis and the rest. Overwrites `columns`.
 
+    `preference` is a modest factor by which each column is favoured for the basis.
     Return the order of the columns, basis first, and each other column's coefficients on the basis.
     """
     cdef index count = columns.shape[0], length = columns.shape[1], rank, c, i
@@ -69,9 +70,12 @@ def find_dependencies(double[:, ::1] columns, noise):
     workspace = new_vector(arena_size(&arena))
     arena = arena_on(doubles(workspace))
     lay_out_pivoting(&qr, &arena, count)
-    np.divide(columns, noise[:, None], out=np.asarray(columns))
+    np.divide(columns, (noise / preference)[:, None], out=np.asarray(columns))
     with nogil:
         pivoted_qr(&qr, &columns[0, 0], length, count, length)
+        for c in range(count):
+            for i in range(min(c + 1, length)):
+                columns[c, i] /= preference[qr.pivots[c] - 1]
         rank = reveal_rank(&qr)
     order = np.array([qr.pivots[c] - 1 for c in range(count)])
 

@@ -85,14 +85,21 @@ def unpack_triangle(result, index features, index width):
     return columns[1:, 1:].T, window(result, R.leftover, width - features)
 
 
-cdef bint multiply_into(const Rows* rows, Product product, cnp.ndarray out) except -1:
+cdef bint multiply_into(
+    const Rows* rows, index features, index targets, const double* coef, const double* intercept, cnp.ndarray out,
+) except -1:
     cdef Part target
+    cdef Product product
+    cdef Arena arena = arena_on(NULL)
     cdef bint finite
     describe(out, &target)
-    product.stride = round_up(min(rows.count, STRIP_ROWS), LINE)
-    scratch = new_vector(product.targets * product.stride + LINE)
-    product.sums = arena_on(doubles(scratch)).base
-    if rows.count * product.features < LEAST_NOGIL_WORK // 16:
+    product.features, product.targets, product.intercept = features, targets, intercept
+    lay_out_product(&product, &arena, rows)
+    scratch = new_vector(arena_size(&arena))
+    arena = arena_on(doubles(scratch))
+    lay_out_product(&product, &arena, rows)
+    set_coefficients(&product, coef)
+    if rows.count * features * targets < LEAST_NOGIL_WORK // 16:
         return multiply_rows(rows, &product, &target)
     with nogil:
         finite = multiply_rows(rows, &product, &target)
@@ -107,10 +114,8 @@ def multiply(View view not None, coef, intercept, out):
     cdef index targets = len(intercept), features = view.width
     if not (reads_in_place(out) and out.dtype.kind == "f" and out.flags.carray and out.shape == (len(view), targets)):
         raise ValueError("out must be a C-ordered array of floats, with a row for each row")
-    cdef Product product = Product(
-        features, targets, doubles(checked(coef, targets * features)), doubles(checked(intercept, targets)), NULL, 0,
-    )
-    return multiply_into(&view.rows, product, out)
+    cdef const double* slopes = doubles(checked(coef, targets * features))
+    return multiply_into(&view.rows, features, targets, slopes, doubles(checked(intercept, targets)), out)
 
 
 def predict_small(X, coef, intercept):
@@ -130,4 +135,4 @@ def predict_small(X, coef, intercept):
         return None
     cdef double offset = intercept
     out = new_vector(rows.count)
-    return out if multiply_into(&rows, Product(parts[0].width, 1, doubles(coef), &offset, NULL, 0), out) else None
+    return out if multiply_into(&rows, parts[0].width, 1, doubles(coef), &offset, out) else None

@@ -30,6 +30,17 @@ cdef tuple solution_of(Solver* s, bint one_target):
     )
 
 
+cdef tuple correlations_of(const Solver* s):
+    """Return the fields of `fastlinreg._summary.correlations.Correlations`."""
+    cdef index features = s.problem.features, width = s.problem.width
+    table, means, units = new_matrix(width, features), new_vector(width), new_vector(width)
+    write_correlations(s, doubles(table), doubles(means), doubles(units))
+    return (
+        table[:features], table[features:], means[:features], units[:features], means[features:], units[features:],
+        <index>s.summary.totals.count,
+    )
+
+
 cdef class Decision:
     """One solve in progress. Run `request()`, hand the result to `advance`, and repeat while it says so."""
 
@@ -40,7 +51,9 @@ cdef class Decision:
         self, index features, index width, const index[::1] chosen, double alpha, bint centered, bint needs_factor,
         bint sparse,
     ):
-        cdef Problem problem = Problem(features, width, len(chosen), &chosen[0], alpha, centered, needs_factor, sparse)
+        cdef Problem problem = Problem(features, width, 0, NULL, alpha, centered, needs_factor, sparse)
+        if chosen is not None:
+            problem.targets, problem.chosen = len(chosen), &chosen[0]
         self.chosen = chosen
         self.workspace = new_vector(lay_out_solver(&self.solver, NULL, &problem))
         lay_out_solver(&self.solver, doubles(self.workspace), &problem)
@@ -64,13 +77,17 @@ cdef class Decision:
             status = advance(&self.solver, values)
         return Status(status)
 
+    def correlations(self):
+        return correlations_of(&self.solver)
+
     def solution(self):
         return solution_of(&self.solver, False)
 
 
-def solve_small(X, y, weights, double alpha, centered):
+def solve_small(X, y, weights, double alpha, centered, bint only_summary=False):
     """Solve at once if the inputs are small, plain arrays, with a solution. Otherwise return None,
     and leave it to the general route to solve the problem or say what is wrong with it.
+    With `only_summary`, return the correlations instead.
     """
     cdef Part parts[2]
     cdef Rows rows
@@ -90,6 +107,8 @@ def solve_small(X, y, weights, double alpha, centered):
     cdef Problem problem = Problem(
         features, features + targets, targets, NULL, alpha, centered is True, alpha == 0, False,
     )
+    if only_summary:
+        problem.targets = 0
     cdef SerialWork serial
     cdef Status status
     cdef index size = features + lay_out_serial(&serial, NULL, &problem, count)
@@ -106,7 +125,14 @@ def solve_small(X, y, weights, double alpha, centered):
         else:
             with nogil:
                 status = solve_serially(&serial, &rows)
-        return solution_of(&serial.solver, cnp.PyArray_NDIM(y) == 1) if status == SOLVED else None
+        if status != SOLVED:
+            return None
+        if only_summary:
+            return correlations_of(&serial.solver)
+        solution = solution_of(&serial.solver, cnp.PyArray_NDIM(y) == 1)
+        if features > count and (serial.solver.by_qr if alpha > 0 else serial.solver.shrinkage < 1e-2):
+            return None  # the dual form will be more accurate
+        return solution
     finally:
         PyMem_Free(memory)
 

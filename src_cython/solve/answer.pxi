@@ -112,12 +112,16 @@ cdef void take_least_norm(Solver* s) noexcept nogil:
         s.square, s.vectors + s.live, s.indices, s.indices + s.live, s.vectors,
     )
     cdef index c, d
+    cdef double before
     cdef double* coef
     factor_null_space(&null)
     for c in range(s.live, s.count):
         coef = row_of(&s.L, c)
         clear(coef + s.rank, null.nullity)
+        before = largest(coef, s.rank)
         remove_null_part(&null, coef)
+        if largest(coef, s.live) < s.shrinkage * before:
+            s.shrinkage = largest(coef, s.live) / before
         for d in range(s.rank, s.live):
             s.responses[c].intercept -= coef[d] * s.responses[d].intercept
 
@@ -146,3 +150,25 @@ cdef Status write_answer(Solver* s, Answer answer) noexcept nogil:
 
 cdef inline double reciprocal_condition(const Solver* s) noexcept nogil:
     return 1 / sqrt(s.inverse_norm * estimate_norm(&s.L))
+
+
+cdef void write_correlations(const Solver* s, double* table, double* means, double* units) noexcept nogil:
+    """Write the summary in standard units: `table` is (width, features). Rounding alone is no variation."""
+    cdef index features = s.problem.features, first, i, j
+    cdef double* inverse = s.vectors
+    cdef double spread
+    for j in range(s.summary.width):
+        spread = sqrt(max(s.summary.squares[j], 0.0))
+        if j < features and not spread > noise_of(s, j):
+            spread = 0
+        inverse[j] = 1 / spread if spread else 0
+        means[j] = times_power(s.summary.shift[j], -exponent_of(s, j))
+        units[j] = times_power(spread / sqrt(s.summary.totals.weight), -exponent_of(s, j))
+        for i in range(min(j, features)):
+            table[j * features + i] = s.summary.cross[j * features + i] * inverse[i] * inverse[j]
+    for first in range(0, features, 8):  # mirrored in strips, to use each cache line whole
+        for j in range(first, features):
+            for i in range(first, min(first + 8, j)):
+                table[i * features + j] = table[j * features + i]
+    for j in range(features):
+        table[j * features + j] = inverse[j] != 0

@@ -16,7 +16,8 @@ cdef double SAFE_RANGE = 1e100
 
 
 cdef inline Status begin(Solver* s) noexcept nogil:
-    s.saw_extents = s.refined = False
+    s.saw_extents = s.refined = s.by_qr = False
+    s.shrinkage = 1
     s.request.scale = NULL
     return ask_for(s, MOMENTS)
 
@@ -84,6 +85,8 @@ cdef inline double summation_rounding(double rows) noexcept nogil:
 
 
 cdef Status after_moments(Solver* s) noexcept nogil:
+    if s.problem.targets == 0:  # the caller wants only a summary that is finite and in range
+        return SOLVED
     s.rounding = summation_rounding(s.summary.totals.count)
     if not factor_from_moments(s):
         return ask_for_factor(s)

@@ -24,8 +24,13 @@ cdef inline void lay_out_pivoting(Pivoting* qr, Arena* arena, index most_columns
 
 
 cdef inline double column_noise(double precision, double centered_norm, double uncentered_norm) noexcept nogil:
-    """Return the norm of the rounding in a column: from storing it, from computing it, and from our QR."""
-    return precision * (uncentered_norm + 2 * centered_norm) + 8 * DBL_EPSILON * centered_norm
+    """Return the norm of the rounding in a column: from storing it, from computing it, and from our QR.
+
+    A narrow float gets the least allowance that is certain to cover storage, half its epsilon, since real
+    variation is often not far above that. Nothing is computed in less than float32.
+    """
+    cdef double storing = max(precision / 2, min(precision, DBL_EPSILON))
+    return storing * uncentered_norm + (2 * min(precision, FLT_EPSILON) + 8 * DBL_EPSILON) * centered_norm
 
 
 cdef void pivoted_qr(Pivoting* qr, double* columns, index rows, index count, index stride) noexcept nogil:

@@ -62,6 +62,7 @@ cdef struct Solver:
     double* trial_fits
 
     # For the rarer routes.
+    double shrinkage  # of the coefficients, by taking the least norm: a small one has cancelled digits
     Pivoting qr
     double* square  # room for a Triangle
     double* merge_scratch

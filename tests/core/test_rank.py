@@ -108,3 +108,22 @@ def test_wide_float32_of_low_rank():
     fit = ols(X.astype(np.float32), y)
     assert fit.rank == 3
     assert_allclose(fit.coef, ols(X, y).coef, atol=1e-6)
+
+
+@pytest.mark.parametrize("p", [7, 70])
+def test_a_huge_mean_in_wide_data_without_an_intercept(p):
+    X = plain(3, p)[0]
+    X[:, 0] += 1e8
+    y = X @ np.linspace(1, 2, p)
+    assert_exact(ols(X, y, fit_intercept=False), exact(X, y, fit_intercept=False))
+
+
+@pytest.mark.parametrize("x", [np.arange(2000, 2006, dtype="f2"), (1.7e9 + np.arange(600)).astype("f4")])
+def test_variation_of_a_few_roundings_is_kept(x):
+    assert_allclose(ols(x, x.astype(float) - float(x[0])).coef, 1)
+
+
+@pytest.mark.parametrize("p", [3, 100])
+def test_weights_whose_sum_overflows(p):
+    X, y = plain(10, p)
+    assert_allclose(ols(X, y, sample_weight=np.full(10, 1e308)).coef, ols(X, y).coef, atol=1e-13)

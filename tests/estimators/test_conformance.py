@@ -25,7 +25,7 @@ each_estimator = pytest.mark.parametrize("kind", ESTIMATORS)
 
 # Each is explained in docs/differences.md.
 OUR_DEFAULTS = {"LinearRegression": {"tol": None}, "Ridge": {"tol": None}}
-OUR_PARAMETERS = {}
+OUR_PARAMETERS = dict.fromkeys(["ElasticNet", "Lasso"], ("penalty_factor", "standardize"))
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")

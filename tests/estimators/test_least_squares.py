@@ -5,6 +5,7 @@ import pytest
 import sklearn.linear_model
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.optimize import nnls
 from support.exact import exact
 from support.problems import conditioned, plain
 
@@ -88,6 +89,19 @@ def test_positive_meets_the_optimality_conditions(shape, alpha, fit_intercept):
     assert gradient.max() < 1e-9
     assert abs(gradient[model.coef_ > 0]).max() < 1e-9
     assert_allclose(weighted_residuals.sum(axis=1) if fit_intercept else model.intercept_, 0, atol=1e-7)
+
+
+@pytest.mark.parametrize("unit", [1e5, 1e9])
+def test_positive_on_wide_data_where_alpha_is_tiny_and_the_residual_large(unit):
+    rng = np.random.default_rng(0)
+    X, y = rng.random((8, 501)) * unit, rng.normal(size=8)
+    want = nnls(np.vstack([X, 1e-3 * np.eye(501)]) / unit, np.r_[y, np.zeros(501)])[0] / unit
+    assert_allclose(Ridge(1e-6, positive=True, fit_intercept=False).fit(X, y).coef_, want, atol=1e-9 * want.max())
+
+
+def test_singular_values_of_columns_in_very_different_units():
+    X = conditioned(50, 3, 1) * [1e-10, 1e10, 1]
+    assert_allclose(LinearRegression().fit(X, X[:, 2]).singular_, np.sqrt(50) * np.array([1e10, 1, 1e-10]), rtol=1e-10)
 
 
 def test_predict_follows_coefficients_set_by_hand():

@@ -183,3 +183,32 @@ def test_sparse_dummies_beside_large_means(gap, unit):
 def test_an_empty_sparse_matrix():
     fit = ols(sparse.csr_array((500, 60)), np.arange(500.0))
     assert (fit.rank, fit.intercept) == (0, 249.5)
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "pyarrow", "pyarrow, batch"])
+def test_estimators_refuse_reordered_columns(kind):
+    columns = mixed_columns(30, 1)
+    model = LinearRegression().fit(FRAMES[kind](columns), np.arange(30))
+    with pytest.raises(ValueError, match="must be in the same order"):
+        model.predict(FRAMES[kind](dict(reversed(columns.items()))))
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "pyarrow"])
+def test_float32_beside_dummies_gives_float32(kind):
+    columns = mixed_columns(30, 1)
+    frame = FRAMES[kind]({name: columns[name] for name in ("single0", "flag0", "short0")})
+    assert ols(frame, np.arange(30)).coef.dtype == np.float32
+
+
+def test_missing_values_and_categories_in_odd_places():
+    X, y = plain(20, 2)
+    assert ols(X, pd.Series([pd.NA, *y[1:]]), nan_policy="omit").nobs == 19
+    with pytest.raises(ValueError, match="masked value"):
+        ols(list(np.ma.masked_equal(X, X[3, 1])), y)
+    with pytest.raises(TypeError, match="y holds category"):
+        ols(X, pd.Categorical([1, 2] * 10))
+
+
+def test_repeated_true_entries_are_true():
+    matrix = sparse.coo_array((np.ones(4, bool), ([0, 0, 1, 2], [0, 0, 0, 0])), shape=(4, 1))
+    assert_allclose(ols(matrix, [1, 1, 1, 0]).coef, 1)

@@ -1,0 +1,173 @@
+"""Least angle regression."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from fastlinreg._data.refusals import check_choice, check_flag, check_integer, check_number
+from fastlinreg._data.rows import Rows
+from fastlinreg._models.elastic_net import moments_for
+from fastlinreg._solvers.columns import Columns
+from fastlinreg._solvers.gram_path import in_own_units
+from fastlinreg._solvers.lars import least_angle
+from fastlinreg._summary.direct import solve_direct
+from fastlinreg._summary.solution import OVERFLOW_MESSAGE, in_float32
+from fastlinreg._types import Array, Data
+
+EPS = float(np.finfo(float).eps)
+
+
+class LarsPath(NamedTuple):
+    """One target's, in the caller's units and dtype."""
+
+    alphas: Array  # of every knot; only the last if the path was not kept
+    active: list[int]
+    coef: Array  # (features, alphas)
+    intercept: float  # at the last knot
+    steps: int
+
+
+@np.errstate(all="ignore")  # a constant column's penalty is infinite
+def lars_paths(
+    rows: Rows,
+    *,
+    centered: bool,
+    precompute: Any,
+    least_alpha: float,
+    max_steps: int,
+    lasso: bool,
+    positive: bool,
+    eps: float,
+    keep_path: bool,
+) -> list[LarsPath]:
+    """Return a path for each target."""
+    gram: Array | Callable[[int], Array]
+    if (moments := moments_for(rows, precompute, centered=centered, for_path=True)) is not None:
+        gram, cross, means, units, y_means, y_units, nobs = moments
+    else:
+        columns = Columns(rows, centered=centered)
+        (means, units), y_means, y_units, nobs = columns.describe(), columns.y_means, columns.y_units, columns.count
+
+        def correlate(vectors: Array) -> Array:
+            return np.ascontiguousarray(np.where(units > 0, columns.correlate(vectors).T / units, 0))
+
+        gram, cross = lambda feature: correlate(columns.dense(np.array([feature])))[0], correlate(columns.y)
+
+    paths, least_squares = [], None
+    for target, y_unit in enumerate(np.where(y_units > 0, y_units, 1)):
+        # In standard units alpha is in units of y, and of the largest column, so that l1 is 1 or more.
+        alpha_unit = y_unit * (units.max() or 1)
+        knots = least_angle(
+            gram,
+            cross[target],
+            (units.max() or 1) / units,
+            most_active=min(rows.features, nobs - centered),
+            least_alpha=least_alpha / alpha_unit,
+            max_steps=max_steps,
+            lasso=lasso,
+            positive=positive,
+            least_pivot=eps,
+            keep_path=keep_path,
+        )
+        coef, alphas, active = in_own_units(knots.coef, units, y_unit), knots.alphas * alpha_unit, knots.active
+        intercept = y_means[target] - coef[-1] @ means
+        if knots.alphas[-1] == least_alpha / alpha_unit:
+            alphas[-1] = least_alpha
+        if alphas[-1] == 0 and active and not positive and nobs > rows.features:
+            # The Gram matrix has squared the condition number, so the end is taken from the careful solve.
+            least_squares = least_squares or solve_direct(rows, np.zeros(rows.targets), centered=centered)
+            end = np.reshape(least_squares.coef, (rows.targets, -1))[target]
+            missed = np.flatnonzero(np.abs(end - coef[-1]) * units > 1e-9 * y_unit).tolist()
+            if len(active) == least_squares.rank == np.count_nonzero(units) or (
+                missed and len(active) < least_squares.rank == np.count_nonzero(units)
+            ):
+                coef[-1], intercept = end, np.ravel(least_squares.intercept)[target]
+                active = active + [feature for feature in missed if feature not in active]
+        if not np.isfinite(intercept):
+            raise ValueError(OVERFLOW_MESSAGE)
+        if rows.X.float_dtype is np.float32:
+            (coef, intercept), alphas = in_float32(coef, intercept), alphas.astype(np.float32)
+        paths.append(LarsPath(alphas if keep_path else alphas[-1:], active, coef.T, intercept, len(alphas) - 1))
+    return paths
+
+
+def lars_path(
+    X: Data,
+    y: Data,
+    Xy: Data = None,
+    *,
+    Gram: Data = None,
+    max_iter: int = 500,
+    alpha_min: float = 0,
+    method: Literal["lar", "lasso"] = "lar",
+    copy_X: bool = True,
+    eps: float | None = EPS,
+    copy_Gram: bool = True,
+    verbose: bool | int = 0,
+    return_path: bool = True,
+    return_n_iter: bool = False,
+    positive: bool = False,
+) -> tuple[Any, ...]:
+    """Compute the least angle or the lasso path at each of its knots, as scikit-learn's `lars_path` does.
+
+    No intercept is fitted: centre X and y first if you need one. A full path ends at least squares.
+    A column that the active ones already span does not enter.
+
+    Parameters
+    ----------
+    X : array, data frame or sparse matrix of shape (n_samples, n_features)
+    y : array of shape (n_samples,)
+    Gram : array of shape (n_features, n_features), bool or "auto", optional
+        An array is X'X. Otherwise the method is chosen for you.
+    max_iter : int, default 500
+        The most steps.
+    alpha_min : float, default 0
+        Where the path ends, on the scale of `lasso`'s alpha.
+    method : {"lar", "lasso"}, default "lar"
+        With "lasso", a coefficient that reaches zero leaves the active set.
+    eps : float, optional
+        A column counts as spanned if no more than this share of its squared norm is left. Rounding sets a floor.
+    Xy, copy_X, copy_Gram, verbose
+        Have no effect: X'y comes with the pass that checks X, and nothing is changed.
+    return_path : bool, default True
+        If False, return only the last knot.
+    return_n_iter : bool, default False
+    positive : bool, default False
+        Keep the coefficients at zero or more. Only for "lasso".
+
+    Returns
+    -------
+    alphas : ndarray of shape (n_knots,), or (1,)
+    active : list of int
+        The active features at the end, in order of entry.
+    coefs : ndarray of shape (n_features, n_knots), or (n_features,)
+    n_iter : int
+        Only if `return_n_iter`.
+
+    Examples
+    --------
+    >>> from fastlinreg import lars_path
+    >>> alphas, active, coefs = lars_path([[-1, -1], [-1, 1], [1, -1], [1, 1]], [-3.5, -2.5, 2.5, 3.5])
+    >>> alphas, active, coefs[:, -1]
+    (array([3. , 0.5, 0. ]), [0, 1], array([3. , 0.5]))
+    """
+    check_choice(method, "method", ("lar", "lasso"))
+    if check_flag(positive, "positive") and method == "lar":
+        raise ValueError("Positive constraint not supported for 'lar' coding method. Pass method='lasso'.")
+    rows = Rows(X, y)
+    if rows.targets != 1:
+        raise ValueError(f"lars_path takes one target, but y has {rows.targets} columns.")
+    (path,) = lars_paths(
+        rows,
+        centered=False,
+        precompute=Gram,
+        least_alpha=check_number(alpha_min, "alpha_min"),
+        max_steps=check_integer(max_iter, "max_iter", least=0),
+        lasso=method == "lasso",
+        positive=bool(positive),
+        eps=EPS if eps is None else check_number(eps, "eps"),
+        keep_path=check_flag(return_path, "return_path"),
+    )
+    results = (path.alphas, path.active, path.coef if return_path else path.coef[:, 0], path.steps)
+    return results if return_n_iter else results[:3]

@@ -1,0 +1,250 @@
+"""The lasso and the elastic net, at one alpha or along a path."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.refusals import NAN_POLICIES, check_choice, check_flag, check_integer, check_number
+from fastlinreg._data.rows import Rows
+from fastlinreg._models.elastic_net import ElasticNetProblem, check_settings, check_start
+from fastlinreg._results.fit import LassoFit
+from fastlinreg._solvers.engine import Settings
+from fastlinreg._summary.solution import in_float32
+from fastlinreg._types import Array, Data
+
+
+def lasso(
+    X: Data,
+    y: Data,
+    alpha: float = 1.0,
+    *,
+    l1_ratio: float = 1.0,
+    sample_weight: Data = None,
+    fit_intercept: bool = True,
+    penalty_factor: Data = None,
+    standardize: bool = False,
+    positive: bool = False,
+    tol: float = 1e-4,
+    max_iter: int = 1000,
+    selection: Literal["cyclic", "random"] = "cyclic",
+    random_state: Any = None,
+    coef_init: Data = None,
+    precompute: Data = None,
+    nan_policy: Literal["raise", "omit"] = "raise",
+) -> LassoFit:
+    """Fit the lasso, or the elastic net if ``l1_ratio < 1``. It minimises::
+
+        mean((y - X @ coef - intercept) ** 2) / 2
+        + alpha * sum(penalty_factor * (l1_ratio * |coef| + (1 - l1_ratio) / 2 * coef ** 2))
+
+    The mean is weighted. Each column of y is fitted by itself.
+
+    Parameters
+    ----------
+    X, y, sample_weight, fit_intercept, nan_policy
+        As for `ols`.
+    alpha : float, default 1.0
+        Zero or more. Zero is least squares.
+    l1_ratio : float from 0 to 1, default 1.0
+    penalty_factor : array of shape (features,), optional
+        Multiplies each feature's penalty, as given. Zero leaves the feature unpenalised.
+    standardize : bool, default False
+        Penalise as if each column had been divided by its weighted standard deviation (by its root mean
+        square, without an intercept). The coefficients are still in X's own units.
+    positive : bool, default False
+        Keep the coefficients at zero or more.
+    tol : float, default 1e-4
+        The duality gap will be at most `tol` times the variance of y. Most fits end exact.
+    max_iter : int, default 1000
+        The most sweeps over one set of columns. Running out gives a ConvergenceWarning.
+    selection : {"cyclic", "random"}, default "cyclic"
+        The order of the coordinates. "random" uses `random_state`.
+    random_state : int, RandomState or Generator, optional
+    coef_init : array of the shape of `coef`, optional
+        Where to start.
+    precompute : array of shape (features, features), optional
+        X'X for the centred X, with weights that sum to the number of rows, if you already have it.
+
+    Returns
+    -------
+    LassoFit
+
+    Examples
+    --------
+    >>> from fastlinreg import lasso
+    >>> X = [[-1, -1], [-1, 1], [1, -1], [1, 1]]
+    >>> lasso(X, [0, 1, 6, 7], alpha=1.0).coef
+    array([2., 0.])
+    >>> lasso(X, [0, 1, 6, 7], alpha=1.0, penalty_factor=[1, 0]).coef
+    array([2. , 0.5])
+    """
+    check_choice(nan_policy, "nan_policy", NAN_POLICIES)
+    rows = Rows(X, y, sample_weight, nan_policy)
+    settings = check_settings(
+        rows.features,
+        l1_ratio=l1_ratio,
+        penalty_factor=penalty_factor,
+        standardize=standardize,
+        positive=positive,
+        tol=tol,
+        max_iter=max_iter,
+        selection=selection,
+        random_state=random_state,
+    )
+    start = None if coef_init is None else check_start(coef_init, rows, "coef_init")
+    centered = check_flag(fit_intercept, "fit_intercept")
+    return fit_lasso(rows, check_number(alpha, "alpha"), settings, centered=centered, precompute=precompute, start=start)
+
+
+def fit_lasso(
+    rows: Rows, alpha: float, settings: Settings, *, centered: bool, precompute: Any, start: Array | None
+) -> LassoFit:
+    problem = ElasticNetProblem(rows, settings, centered=centered, precompute=precompute, for_path=False)
+    paths = problem.solve(np.array([alpha]), start)
+    if rows.y.is_vector:
+        answer = (paths.coef[0, 0], paths.intercept.item(), paths.dual_gap.item(), paths.n_iter.item())
+    else:
+        answer = (paths.coef[:, 0], paths.intercept[:, 0], paths.dual_gap[:, 0], paths.n_iter[:, 0])
+    return LassoFit((*answer, paths.method, paths.nobs), alpha, settings.l1_ratio)._matched_to(rows.X)
+
+
+def enet_path(
+    X: Data,
+    y: Data,
+    *,
+    l1_ratio: float = 0.5,
+    eps: float = 1e-3,
+    n_alphas: int = 100,
+    alphas: Data = None,
+    precompute: Data = "auto",
+    Xy: Data = None,
+    copy_X: bool = True,
+    coef_init: Data = None,
+    verbose: bool | int = False,
+    return_n_iter: bool = False,
+    positive: bool = False,
+    check_input: bool = True,
+    sample_weight: Data = None,
+    penalty_factor: Data = None,
+    standardize: bool = False,
+    tol: float = 1e-4,
+    max_iter: int = 1000,
+    selection: Literal["cyclic", "random"] = "cyclic",
+    random_state: Any = None,
+) -> tuple[Any, ...]:
+    """Compute the elastic net along a path of alphas, as scikit-learn's `enet_path` does.
+
+    No intercept is fitted: centre X and y first if you need one.
+
+    Parameters
+    ----------
+    X : array, data frame or sparse matrix of shape (n_samples, n_features)
+    y : array of shape (n_samples,) or (n_samples, n_targets)
+        With two axes this is scikit-learn's multi-task path, in which the targets share one support.
+        scikit-learn computes it, and `penalty_factor`, `standardize` and `positive` are refused.
+    l1_ratio : float from 0 to 1, default 0.5
+    eps : float, default 1e-3
+        The grid's last alpha over its first, which is the least that zeroes every penalised coefficient.
+    n_alphas : int, default 100
+    alphas : array or int, optional
+        The alphas, or how many.
+    precompute : bool, "auto" or array of shape (n_features, n_features), default "auto"
+        An array is X'X. Otherwise the method is chosen for you.
+    Xy, copy_X, verbose, check_input
+        Have no effect: X'y comes with the pass that checks X, and X is never changed.
+    return_n_iter : bool, default False
+    coef_init, positive, sample_weight, penalty_factor, standardize, tol, max_iter, selection, random_state
+        As for `lasso`.
+
+    Returns
+    -------
+    alphas : ndarray of shape (n_alphas,)
+        In falling order.
+    coefs : ndarray of shape (n_features, n_alphas), or (n_targets, n_features, n_alphas)
+    dual_gaps : ndarray of shape (n_alphas,)
+    n_iters : list of int
+        Only if `return_n_iter`.
+
+    Examples
+    --------
+    >>> from fastlinreg import enet_path
+    >>> alphas, coefs, gaps = enet_path([[-1, -1], [-1, 1], [1, -1], [1, 1]], [-3.5, -2.5, 2.5, 3.5], alphas=[6, 2])
+    >>> coefs
+    array([[0., 1.],
+           [0., 0.]])
+    """
+    rows = Rows(X, y, sample_weight)
+    settings = check_settings(
+        rows.features,
+        l1_ratio=l1_ratio,
+        penalty_factor=penalty_factor,
+        standardize=standardize,
+        positive=positive,
+        tol=tol,
+        max_iter=max_iter,
+        selection=selection,
+        random_state=random_state,
+    )
+    grid = _check_grid(n_alphas if alphas is None else alphas, eps)
+    if not rows.y.is_vector:
+        results = _multi_task_path(rows, settings, grid, eps, coef_init)
+        return results if return_n_iter else results[:3]
+
+    start = None if coef_init is None else check_start(coef_init, rows, "coef_init")
+    problem = ElasticNetProblem(rows, settings, centered=False, precompute=precompute, for_path=True)
+    grid = problem.alpha_grid(grid, eps) if isinstance(grid, int) else grid
+    paths = problem.solve(grid, start)
+    coefs = in_float32(paths.coef[0], 0)[0] if rows.X.float_dtype is np.float32 else paths.coef[0]
+    results = (grid, coefs.T, paths.dual_gap[0], paths.n_iter[0].tolist())
+    return results if return_n_iter else results[:3]
+
+
+def lasso_path(X: Data, y: Data, **options: Any) -> tuple[Any, ...]:
+    """Compute the lasso along a path of alphas, as scikit-learn's `lasso_path` does.
+
+    It is `enet_path` with ``l1_ratio=1``, and takes the same options and returns the same results.
+
+    Examples
+    --------
+    >>> from fastlinreg import lasso_path
+    >>> X, y = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-3.5, -2.5, 2.5, 3.5]
+    >>> alphas, coefs, gaps = lasso_path(X, y, alphas=3, eps=0.01)
+    >>> alphas, coefs
+    (array([3.  , 0.3 , 0.03]), array([[0.  , 2.7 , 2.97],
+           [0.  , 0.2 , 0.47]]))
+    """
+    return enet_path(X, y, l1_ratio=1.0, **options)
+
+
+def _check_grid(alphas: Data, eps: float) -> Array | int:
+    """Return the alphas in falling order, or how many to make."""
+    if isinstance(alphas, int | np.integer):
+        if not 0 < check_number(eps, "eps", most=1):
+            raise ValueError("eps must be more than zero.")
+        return check_integer(alphas, "alphas", least=1)
+    matrix = as_matrix(alphas, "alphas")
+    grid = np.sort(matrix.dense().astype(np.float64), axis=None)[::-1].copy()
+    if not (matrix.is_vector and len(grid) and 0 <= grid[-1] <= grid[0] < np.inf):
+        raise ValueError("alphas must be a list of one or more finite numbers that are zero or more, or a count.")
+    return grid
+
+
+def _multi_task_path(rows: Rows, settings: Settings, grid: Array | int, eps: float, start: Data) -> tuple[Any, ...]:
+    from sklearn.linear_model import enet_path as multi_task_path
+
+    if settings.factors is not None or settings.standardize or settings.positive:
+        raise ValueError(
+            "positive, penalty_factor and standardize are not allowed for multi-output paths (y.ndim != 1). "
+            "Pass one column of y at a time."
+        )
+    rows.refuse_bad_values()
+    kept, y, weights = rows.counted()
+    roots = np.sqrt(weights / weights.mean())[:, None]
+    X, y = (rows.X.dense()[kept] * roots).astype(rows.X.float_dtype), y * roots
+    if isinstance(grid, int):
+        greatest = np.linalg.norm(X.T @ y, axis=1).max() / (len(y) * settings.l1_ratio)
+        grid = max(greatest, np.finfo(float).resolution) * eps ** np.linspace(0, 1, grid)
+    options = {"l1_ratio": settings.l1_ratio, "tol": settings.tol, "max_iter": settings.max_iter}
+    start = None if start is None else np.array(start)  # scikit-learn would overwrite it
+    return tuple(multi_task_path(X, y, alphas=grid, coef_init=start, precompute=False, return_n_iter=True, **options))

@@ -1,0 +1,50 @@
+"""How loops are compiled, and the vector operations that they share."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+from fastlinreg._types import Array
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+EPSILON = float(np.finfo(np.float64).eps)
+# numba notices a change only in the file that defines a function, not in those that it calls.
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+# Sums may be reordered, so that they vectorise. Full fastmath would also assume away NaN and inf.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+
+
+def compiled(function: F) -> F:
+    """Compile a loop that Python calls, and cache it on disk: beside this file, or in the user's cache folder."""
+    function.__qualname__ += f"_{_SOURCES:08x}"
+    try:
+        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # neither place is writable
+        return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+def inner(function: F) -> F:
+    """Compile a function that only other compiled functions call. It is cached as part of them."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+# Unsigned indices spare numba the test for negative ones, which would stop a loop from vectorising.
+
+
+@inner
+def dot_row(matrix: Array, row: int, vector: Array, start: int, stop: int) -> float:
+    total = 0.0
+    for i in range(np.uint64(start), np.uint64(stop)):
+        total += matrix[row, i] * vector[i]
+    return total
+
+
+@inner
+def subtract_row(vector: Array, multiple: float, matrix: Array, row: int, start: int, stop: int) -> None:
+    for i in range(np.uint64(start), np.uint64(stop)):
+        vector[i] -= multiple * matrix[row, i]

@@ -1,0 +1,140 @@
+"""The elastic net for wide or sparse X, by working sets.
+
+Each round admits the columns whose gradients are largest, solves on them for as many alphas as they are
+likely to serve, and then checks every other column at all of those alphas in one pass over X. An answer
+stands only if no column outside wants to enter, so the working set's duality gap is the true one.
+"""
+
+import numpy as np
+
+from fastlinreg._solvers.columns import Columns
+from fastlinreg._solvers.compiled import compiled
+from fastlinreg._solvers.descent import SWEEPS
+from fastlinreg._solvers.optimality import LOOSE
+from fastlinreg._solvers.engine import Path, Settings
+from fastlinreg._solvers.gram_path import in_own_units
+from fastlinreg._solvers.working_set import WorkingSet
+from fastlinreg._types import Array
+
+# Set on the wide and sparse cases of benchmarks/suite/lasso.py.
+_LEAST_CANDIDATES = 100
+_CANDIDATES_PER_ACTIVE, _CANDIDATES_PER_ACTIVE_ON_PATH = 1.5, 0.7
+_PATH_REACH = 0.8  # a round goes down to this times the alpha at which the best column left out would enter
+_STONE_REACH = 0.55  # likewise, on the way to a distant alpha
+_MARGIN = 0.9  # a column that scores below this times the last alpha is no candidate
+_MOST_ALPHAS_CHECKED = 32
+_LEAST_PATH = 4
+
+
+@compiled
+def _score(products: Array, gain: Array, alphas: Array, outside: Array, positive: bool, scores: Array) -> int:
+    """Return how many of the alphas, from the first, no outside column violates.
+
+    A column's score is the alpha below which it would enter. It is set from the first violated alpha, and
+    is at least that if the column would enter at the last.
+    """
+    valid, last = len(alphas), len(alphas) - 1
+    for j in range(len(gain)):
+        if outside[j]:
+            for a in range(valid):
+                if (products[j, a] if positive else abs(products[j, a])) * gain[j] > alphas[a]:
+                    valid = a
+                    break
+    at = min(valid, last)
+    for j in range(len(gain)):
+        now = products[j, at] if positive else abs(products[j, at])
+        later = (products[j, last] if positive else abs(products[j, last])) * gain[j]
+        scores[j] = np.inf if gain[j] == np.inf else max(now * gain[j], later)
+    return valid
+
+
+class WidePath:
+    """One target."""
+
+    method = "working-set-descent"
+
+    def __init__(self, columns: Columns, target: int, settings: Settings, units: Array | None) -> None:
+        """`units` are every column's, and are needed only to standardize."""
+        self.columns, self.settings, self.y_mean = columns, settings, columns.y_means[target]
+        self.set = WorkingSet(columns, target, settings)
+        l1 = np.full(columns.features, settings.l1_ratio) * (1 if settings.factors is None else settings.factors)
+        self.gain = self.set.y_unit / l1  # turns a product with the residual into a score
+        if units is not None:
+            self.gain = np.where(units > 0, self.gain / units, 0)
+        self.outside, self.scores = np.ones(columns.features, bool), np.empty(columns.features)
+        self._enter(np.flatnonzero(self.gain == np.inf), np.empty(0, np.int64))
+        self.alpha = np.inf  # the last one solved
+
+    def greatest_alpha(self) -> float:
+        """Return the least alpha at which every penalised coefficient is zero."""
+        if self.alpha == np.inf:
+            if len(self.set.features) and self.settings.l1_ratio:
+                self.set.solve(np.ones(1), np.zeros(1))
+            self._check(self.set.coef[None], np.array([np.inf]))
+            self.alpha = float(self.scores[self.outside].max(initial=0))
+        return self.alpha
+
+    def solve(self, alphas: Array, start: Array | None) -> Path:
+        active, done = self.set, 0
+        active.on_path = len(alphas) > _LEAST_PATH
+        coef, intercept = np.zeros((len(alphas), self.columns.features)), np.empty(len(alphas))
+        evidence = np.zeros((len(alphas), 3))
+        if start is None:
+            self.greatest_alpha()
+        else:
+            self._enter(np.flatnonzero((start != 0) & self.outside), np.empty(0, np.int64))
+            active.coef[:] = start[active.features] * (active.gathered.units / active.y_unit)
+            self._check(active.coef[None], alphas[:1])
+            self.alpha = alphas[0]
+
+        while done < len(alphas):
+            threshold = self._admit_candidates(alphas[-1] * _MARGIN, may_evict=self.alpha != alphas[done])
+            stone = min(threshold * _STONE_REACH, self.alpha * 0.9)
+            if alphas[done] < stone:
+                self._check(active.solve(np.array([stone]), np.array([LOOSE]))[0], np.array([stone]))
+                self.alpha = stone
+                continue
+            batch = alphas[done : done + _MOST_ALPHAS_CHECKED]
+            batch = batch[: max(1, np.count_nonzero(batch >= threshold * _PATH_REACH))]
+            path, found = active.solve(batch, np.full(len(batch), self.settings.tol))
+            found[0, SWEEPS] = max(found[0, SWEEPS], evidence[done, SWEEPS])
+            evidence[done : done + len(batch)] = found
+            valid = self._check(path, batch)
+            accepted = in_own_units(path[:valid], active.gathered.units, active.y_unit)
+            coef[done : done + valid, active.features] = accepted
+            intercept[done : done + valid] = self.y_mean - accepted @ active.gathered.means
+            last = min(valid, len(batch) - 1)
+            active.coef[:], self.alpha, done = path[last], batch[last], done + valid
+        return Path(coef, intercept, evidence, active.y_unit)
+
+    def _check(self, path: Array, alphas: Array) -> int:
+        """Score every column, and return how many of the alphas stand."""
+        products = self.columns.correlate(self.set.residuals(path))
+        return _score(products, self.gain, alphas, self.outside, self.settings.positive, self.scores)
+
+    def _admit_candidates(self, floor: float, *, may_evict: bool) -> float:
+        """Bring in the best-scoring columns, and return the best score left out.
+
+        Nothing leaves while an alpha is being retried, so its rounds must end.
+        """
+        active, scores = self.set, self.scores
+        support = np.count_nonzero(active.coef)
+        least = min(max(_LEAST_CANDIDATES, len(scores) // 64), 3 * _LEAST_CANDIDATES)  # more, if passes are dear
+        share = _CANDIDATES_PER_ACTIVE_ON_PATH if active.on_path else _CANDIDATES_PER_ACTIVE
+        wanted = support + max(least, int(share * support))
+        threshold = floor
+        if wanted < len(scores):
+            threshold = max(floor, float(np.partition(scores, -wanted - 1)[-wanted - 1]))
+        newcomers = np.flatnonzero((scores > threshold) & self.outside)
+        if not len(newcomers) and not may_evict:  # the violators tie with, or rank below, columns already in
+            newcomers = np.flatnonzero((scores > self.alpha) & self.outside)[:wanted]
+        idle = active.idle_slots() if may_evict else np.empty(0, np.int64)
+        idle = idle[scores[active.features[idle]] < min(threshold, np.finfo(float).max)]
+        self._enter(newcomers, idle)
+        return float(scores.max(initial=0, where=self.outside))
+
+    def _enter(self, features: Array, free_slots: Array) -> None:
+        if len(features):
+            self.outside[self.set.features[free_slots[: len(features)]]] = True
+            self.outside[features] = False
+            self.set.admit(features, free_slots)

@@ -1,0 +1,182 @@
+"""ElasticNet and Lasso."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils.metadata_routing import UNUSED
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._models.elastic_net import check_settings, check_start
+from fastlinreg._models.lasso import enet_path, fit_lasso
+from fastlinreg._results.fit import LassoFit
+from fastlinreg._results.storage import public
+from fastlinreg._types import Data
+from fastlinreg.estimators._base import LinearModel
+from fastlinreg.estimators._parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
+
+
+@public
+class ElasticNet(LinearModel):
+    """Least squares with l1 and l2 penalties: a drop-in for scikit-learn's `ElasticNet`.
+
+    `lasso` gives the objective.
+
+    Parameters
+    ----------
+    alpha : float, default 1.0
+    l1_ratio : float from 0 to 1, default 0.5
+    fit_intercept, max_iter, tol, positive, random_state, selection, penalty_factor, standardize
+        As for `lasso`. scikit-learn lacks the last two.
+    precompute : bool or array of shape (n_features, n_features), default False
+        An array is the Gram matrix, as for `lasso`. Otherwise the method is chosen for you.
+    copy_X : bool, default True
+        Has no effect: X is never changed.
+    warm_start : bool, default False
+        Start from the last fit's coefficients.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    sparse_coef_ : sparse matrix of shape (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    n_iter_ : int or list of int
+    dual_gap_ : float or ndarray of shape (n_targets,)
+    fit_ : LassoFit
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> from fastlinreg import ElasticNet
+    >>> ElasticNet(alpha=2.0).fit([[-1, -1], [-1, 1], [1, -1], [1, 1]], [0, 1, 6, 7]).coef_
+    array([1., 0.])
+    """
+
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"check_input": UNUSED}
+    _rules: ClassVar[dict[str, Rule]] = {
+        "alpha": number(),
+        "l1_ratio": number(0, 1),
+        "fit_intercept": FLAG,
+        "precompute": FLAG | ARRAY,
+        "max_iter": integer(1),
+        "copy_X": FLAG,
+        "tol": number(),
+        "warm_start": FLAG,
+        "positive": FLAG,
+        "random_state": RANDOM_STATE,
+        "selection": one_of("cyclic", "random"),
+        "penalty_factor": NONE | ARRAY,
+        "standardize": FLAG,
+    }
+    path = staticmethod(enet_path)
+    fit_: LassoFit
+    n_iter_: Any
+    dual_gap_: Any
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        precompute: Data = False,
+        max_iter: int = 1000,
+        copy_X: bool = True,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+        selection: str = "cyclic",
+        penalty_factor: Data = None,
+        standardize: bool = False,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.copy_X = copy_X
+        self.tol = tol
+        self.warm_start = warm_start
+        self.positive = positive
+        self.random_state = random_state
+        self.selection = selection
+        self.penalty_factor = penalty_factor
+        self.standardize = standardize
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:
+        """Fit the model, as `LinearRegression.fit` does. Input is always checked, at no cost."""
+        return super().fit(X, y, sample_weight)
+
+    def _solve(self, rows: Rows) -> dict[str, Any]:
+        settings = check_settings(
+            rows.features,
+            l1_ratio=self.l1_ratio,
+            penalty_factor=self.penalty_factor,
+            standardize=self.standardize,
+            positive=self.positive,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            selection=self.selection,
+            random_state=self.random_state,
+        )
+        warm = self.warm_start and hasattr(self, "coef_")
+        start = check_start(self.coef_, rows, "With warm_start, the last fit's coef_") if warm else None
+        centered = bool(self.fit_intercept)
+        fit = fit_lasso(rows, float(self.alpha), settings, centered=centered, precompute=self.precompute, start=start)
+        gaps, sweeps = np.array(fit.dual_gap, fit.coef.dtype, ndmin=1), np.array(fit.n_iter, ndmin=1).tolist()
+        if rows.targets == 1:
+            return self._attributes_of(fit) | {"coef_": fit.coef.ravel(), "dual_gap_": gaps[0], "n_iter_": sweeps[0]}
+        return self._attributes_of(fit) | {"dual_gap_": gaps, "n_iter_": sweeps}
+
+    @property
+    def sparse_coef_(self) -> Any:
+        return scipy.sparse.csr_matrix(np.atleast_2d(self.coef_))
+
+
+@public
+class Lasso(ElasticNet):
+    """Least squares with an l1 penalty: a drop-in for scikit-learn's `Lasso`.
+
+    It is `ElasticNet` with ``l1_ratio=1``, and has the same other parameters and attributes.
+
+    Examples
+    --------
+    >>> from fastlinreg import Lasso
+    >>> Lasso(alpha=1.0).fit([[-1, -1], [-1, 1], [1, -1], [1, 1]], [0, 1, 6, 7]).coef_
+    array([2., 0.])
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        precompute: Data = False,
+        copy_X: bool = True,
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+        selection: str = "cyclic",
+        penalty_factor: Data = None,
+        standardize: bool = False,
+    ) -> None:
+        super().__init__(
+            alpha,
+            l1_ratio=1.0,
+            fit_intercept=fit_intercept,
+            precompute=precompute,
+            max_iter=max_iter,
+            copy_X=copy_X,
+            tol=tol,
+            warm_start=warm_start,
+            positive=positive,
+            random_state=random_state,
+            selection=selection,
+            penalty_factor=penalty_factor,
+            standardize=standardize,
+        )

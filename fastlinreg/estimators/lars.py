@@ -1,0 +1,198 @@
+"""Lars and LassoLars."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._models.lars import EPS, lars_paths
+from fastlinreg._results.storage import public
+from fastlinreg._types import Data
+from fastlinreg.estimators._base import LinearModel
+from fastlinreg.estimators._parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
+
+_SHARED_RULES = {
+    "fit_intercept": FLAG,
+    "verbose": FLAG | integer(0),
+    "precompute": FLAG | one_of("auto") | ARRAY | NONE,
+    "eps": number(),
+    "copy_X": FLAG,
+    "fit_path": FLAG,
+    "jitter": NONE | number(),
+    "random_state": RANDOM_STATE,
+}
+
+
+@public
+class Lars(LinearModel):
+    """Least angle regression: a drop-in for scikit-learn's `Lars`.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default True
+    verbose, copy_X
+        Have no effect.
+    precompute : bool, "auto" or array of shape (n_features, n_features), default "auto"
+        An array is the Gram matrix of the centred X. Otherwise the method is chosen for you.
+    n_nonzero_coefs : int, default 500
+        The most steps, and so the most features.
+    eps : float
+        As for `lars_path`.
+    fit_path : bool, default True
+        Keep `coef_path_` and `active_`.
+    jitter : float, optional
+        Add uniform noise from 0 to this to y. Ties need no such help here.
+    random_state : int or RandomState, optional
+        For the jitter.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    alphas_, active_, coef_path_, n_iter_
+        As `lars_path` returns them; with several targets, a list of each.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> from fastlinreg import Lars
+    >>> Lars(n_nonzero_coefs=1).fit([[-1, -1], [-1, 1], [1, -1], [1, 1]], [0, 1, 6, 7]).coef_
+    array([2.5, 0. ])
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {**_SHARED_RULES, "n_nonzero_coefs": integer(1)}
+    method = "lar"
+    positive = False
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        verbose: bool | int = False,
+        precompute: Data = "auto",
+        n_nonzero_coefs: int = 500,
+        eps: float = EPS,
+        copy_X: bool = True,
+        fit_path: bool = True,
+        jitter: float | None = None,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.verbose = verbose
+        self.precompute = precompute
+        self.n_nonzero_coefs = n_nonzero_coefs
+        self.eps = eps
+        self.copy_X = copy_X
+        self.fit_path = fit_path
+        self.jitter = jitter
+        self.random_state = random_state
+
+    def fit(self, X: Data, y: Data, Xy: Data = None) -> Self:
+        """Fit the model, as `LinearRegression.fit` does. `Xy` has no effect: X'y comes with the pass that checks X."""
+        return super().fit(X, y)
+
+    def _end_of_path(self) -> tuple[float, int]:
+        """Return the least alpha, and the most steps."""
+        return 0.0, int(self.n_nonzero_coefs)
+
+    def _solve(self, rows: Rows) -> dict[str, Any]:
+        is_vector = rows.y.is_vector
+        if self.jitter is not None:
+            noise = check_random_state(self.random_state).uniform(high=self.jitter, size=rows.count)
+            rows = Rows(rows.X, rows.y.dense() + noise[:, None])
+        least_alpha, max_steps = self._end_of_path()
+        paths = lars_paths(
+            rows,
+            centered=bool(self.fit_intercept),
+            precompute=self.precompute,
+            least_alpha=least_alpha,
+            max_steps=max_steps,
+            lasso=self.method == "lasso",
+            positive=bool(self.positive),
+            eps=float(self.eps),
+            keep_path=bool(self.fit_path),
+        )
+        each: dict[str, Any] = {"alphas_": [path.alphas for path in paths], "n_iter_": [path.steps for path in paths]}
+        if self.fit_path:
+            each |= {"active_": [path.active for path in paths], "coef_path_": [path.coef for path in paths]}
+        coef = np.array([path.coef[:, -1] for path in paths])
+        intercept = np.array([path.intercept for path in paths], coef.dtype)
+        if len(paths) == 1:
+            each = {name: values[0] for name, values in each.items()}
+        return each | {
+            "coef_": coef[0] if len(paths) == 1 and self.fit_path else coef,  # scikit-learn's shapes
+            "intercept_": (intercept[0] if is_vector and self.fit_path else intercept) if self.fit_intercept else 0.0,
+        }
+
+
+@public
+class LassoLars(Lars):
+    """The lasso, by least angle regression: a drop-in for scikit-learn's `LassoLars`.
+
+    Its attributes and its other parameters are those of `Lars`.
+
+    Parameters
+    ----------
+    alpha : float, default 1.0
+        As for `lasso`.
+    max_iter : int, default 500
+        The most steps. If they run out before `alpha` is reached, there is a ConvergenceWarning.
+    positive : bool, default False
+        Keep the coefficients at zero or more.
+
+    Examples
+    --------
+    >>> from fastlinreg import LassoLars
+    >>> LassoLars(alpha=1.0).fit([[-1, -1], [-1, 1], [1, -1], [1, 1]], [0, 1, 6, 7]).coef_
+    array([2., 0.])
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {**_SHARED_RULES, "alpha": number(), "max_iter": integer(0), "positive": FLAG}
+    method = "lasso"
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        verbose: bool | int = False,
+        precompute: Data = "auto",
+        max_iter: int = 500,
+        eps: float = EPS,
+        copy_X: bool = True,
+        fit_path: bool = True,
+        positive: bool = False,
+        jitter: float | None = None,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.verbose = verbose
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.eps = eps
+        self.copy_X = copy_X
+        self.fit_path = fit_path
+        self.positive = positive
+        self.jitter = jitter
+        self.random_state = random_state
+
+    def _end_of_path(self) -> tuple[float, int]:
+        return float(self.alpha), int(self.max_iter)
+
+    def _solve(self, rows: Rows) -> dict[str, Any]:
+        attributes = super()._solve(rows)
+        alphas = attributes["alphas_"]
+        reached = max(knots[-1] for knots in (alphas if isinstance(alphas, list) else [alphas]))
+        if reached > reached.dtype.type(self.alpha):
+            warnings.warn(
+                f"The path ran out of steps at alpha={reached:.3g}, short of {self.alpha:.3g}. Raise max_iter, or use Lasso.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        return attributes
