@@ -47,6 +47,11 @@ def least_squares(X: Array, y: Array) -> Entrants:
     }
 
 
+def drop_in(name: str, X: Any, y: Array, **options: Any) -> Entrants:
+    ours, theirs = (getattr(module, name)(**options) for module in (fastlinreg, linear_model))
+    return {"fastlinreg": lambda: ours.fit(X, y).coef_, "scikit-learn": lambda: theirs.fit(X, y).coef_}
+
+
 def jobs() -> Iterator[tuple[str, Entrants]]:
     for shape in ("100x5", "10000x20", "2000000x8", "500000x50", "200000x100", "40000x1000"):
         yield f"ols {shape}", least_squares(*problems.dense(shape))
@@ -54,6 +59,9 @@ def jobs() -> Iterator[tuple[str, Entrants]]:
     yield "ols 500000x50, one-hot", least_squares(*problems.hard("500000x50", "one-hot"))
     X, y = problems.dense("1000x20000")
     yield "ridge 1000x20000", {"fastlinreg": lambda: fastlinreg.ridge(X, y).coef, **estimators("Ridge", X, y)}
+    for shape in ("200000x100", "500x20000"):
+        yield f"Lasso {shape}", drop_in("Lasso", *problems.dense(shape, support=30), alpha=0.1, tol=1e-8)
+    yield "LassoLars 100000x150", drop_in("LassoLars", *problems.dense("100000x150", support=30), alpha=0.01)
 
 
 def race(entrants: Entrants) -> dict[str, float]:

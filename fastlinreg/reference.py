@@ -9,7 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["cholesky", "dual_ridge", "householder_factor", "moments", "ols", "refine", "ridge"]
+__all__ = [
+    "cholesky",
+    "dual_ridge",
+    "duality_gap",
+    "householder_factor",
+    "lars",
+    "lasso",
+    "moments",
+    "ols",
+    "refine",
+    "ridge",
+]
 
 Array = NDArray[Any]
 
@@ -90,3 +101,61 @@ def refine(X: ArrayLike, y: ArrayLike, coef: ArrayLike, steps: int = 3) -> Array
         gradient = (A.T @ (b - A @ w)).astype(float)
         w = w + exact(np.linalg.solve(R, np.linalg.solve(R.T, gradient)))
     return np.asarray(w, dtype=float)
+
+
+def lasso(
+    X: ArrayLike,
+    y: ArrayLike,
+    alpha: float = 1.0,
+    l1_ratio: float = 1.0,
+    sample_weight: ArrayLike | None = None,
+    fit_intercept: bool = True,
+    sweeps: int = 1000,
+) -> tuple[Array, Array]:
+    """Return the elastic net's ``coef`` and ``intercept`` for one target, by cyclic coordinate descent."""
+    (A, x_means), (residual, y_mean) = (_centered(values, sample_weight, fit_intercept) for values in (X, y))
+    total = len(A) if sample_weight is None else float(np.sum(np.asarray(sample_weight)))
+    l1, l2, coef = total * alpha * l1_ratio, total * alpha * (1 - l1_ratio), np.zeros(A.shape[1])
+    for _ in range(sweeps):
+        for j, column in enumerate(A.T):
+            residual += coef[j] * column
+            pull = column @ residual
+            coef[j] = np.sign(pull) * max(abs(pull) - l1, 0) / (column @ column + l2)
+            residual -= coef[j] * column
+    return coef, y_mean - coef @ x_means
+
+
+def duality_gap(X: ArrayLike, y: ArrayLike, coef: ArrayLike, alpha: float, fit_intercept: bool = True) -> float:
+    """Return the lasso's objective less its dual's, at the residual shrunk until it is feasible."""
+    A, b, w = _centered(X, None, fit_intercept)[0], _centered(y, None, fit_intercept)[0], np.asarray(coef)
+    residual, n = b - A @ w, len(b)
+    dual = residual * n * alpha / max(n * alpha, np.abs(A.T @ residual).max())
+    return float(residual @ residual / (2 * n) + alpha * np.abs(w).sum() - (b @ dual - dual @ dual / 2) / n)
+
+
+def lars(X: ArrayLike, y: ArrayLike, method: str = "lar") -> tuple[Array, Array]:
+    """Return the alphas and the (features, knots) coefficients of a full path, for data with no ties."""
+    A, b = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
+    coef, gradient = np.zeros(A.shape[1]), A.T @ b
+    active, alphas, path = [int(np.abs(gradient).argmax())], [np.abs(gradient).max()], [coef]
+    while alphas[-1] > 1e-10 * alphas[0]:
+        step = np.zeros(len(coef))  # to least squares on the active columns
+        step[active] = np.linalg.lstsq(A[:, active], b - A @ coef)[0]
+        gradient, end = A.T @ (b - A @ coef), A.T @ (b - A @ (coef + step))
+        room = alphas[-1] - np.sign(end) * gradient
+        shares = np.ones(len(coef))
+        for j in range(len(coef)):
+            if j not in active and abs(end[j]) > 1e-10 * alphas[0]:
+                shares[j] = room[j] / (room[j] + abs(end[j]))
+            elif method == "lasso" and coef[j] * (coef[j] + step[j]) < 0:
+                shares[j] = -coef[j] / step[j]
+        j = int(shares.argmin())
+        coef = coef + shares[j] * step
+        if shares[j] < 1 and j in active:
+            coef[j] = 0
+            active.remove(j)
+        else:
+            active.append(j)
+        alphas.append(alphas[-1] * (1 - shares[j]))
+        path.append(coef)
+    return np.array(alphas) / len(b), np.array(path).T

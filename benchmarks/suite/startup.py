@@ -14,3 +14,7 @@ class Startup:
 
     def timeraw_first_estimator(self) -> str:
         return "import fastlinreg; fastlinreg.LinearRegression().fit([[1], [2], [3]], [1, 2, 4])"
+
+    def timeraw_first_lasso(self) -> tuple[str, str]:
+        """Beyond importing numba. After the first sample, the compiled code comes from the cache."""
+        return "import fastlinreg; fastlinreg.lasso([1, 2, 3], [1, 2, 4], 0.1)", "import numba"

@@ -43,9 +43,7 @@ def _pandas_column(series: Any, what: str) -> _Column:
     if dtype.kind not in "biuf":
         raise refuse_non_numbers(what, dtype)
     values = series.array
-    return _Column(
-        lambda rows: np.asarray(values[rows].to_numpy(np.float64, na_value=np.nan)), np.dtype(dtype.type)
-    )
+    return _Column(lambda rows: np.asarray(values[rows].to_numpy(np.float64, na_value=np.nan)), np.dtype(dtype.type))
 
 
 def _polars_column(series: Any, what: str) -> _Column:
@@ -57,9 +55,7 @@ def _polars_column(series: Any, what: str) -> _Column:
         if series.n_chunks() == 1 and not series.null_count():
             return _numpy_column(series.to_numpy(), what)
         if dtype.is_float():
-            return _Column(
-                lambda rows: readable(series[rows].to_numpy(), what), series[:0].to_numpy().dtype
-            )
+            return _Column(lambda rows: readable(series[rows].to_numpy(), what), series[:0].to_numpy().dtype)
     return _Column(lambda rows: series[rows].cast(float).to_numpy(), np.dtype(bool if is_flag else float))
 
 
@@ -69,9 +65,7 @@ def _arrow_column(series: Any, what: str) -> _Column:
     if arrow.types.is_floating(kind) or arrow.types.is_integer(kind):
         if chunks.num_chunks == 1 and not chunks.null_count:
             return _numpy_column(chunks.chunk(0).to_numpy(), what)
-        return _Column(
-            lambda rows: readable(chunks[rows].to_numpy(), what), np.dtype(kind.to_pandas_dtype())
-        )
+        return _Column(lambda rows: readable(chunks[rows].to_numpy(), what), np.dtype(kind.to_pandas_dtype()))
     if arrow.types.is_boolean(kind) or arrow.types.is_decimal(kind):
         dtype = np.dtype(bool if arrow.types.is_boolean(kind) else float)
         return _Column(lambda rows: chunks[rows].cast(arrow.float64()).to_numpy(), dtype)

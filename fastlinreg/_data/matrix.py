@@ -111,7 +111,9 @@ class ArrayMatrix(Matrix):
 
     def __init__(self, values: Any, name: str) -> None:
         try:
-            if isinstance(values, list | tuple) and any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, values))):
+            if isinstance(values, list | tuple) and any(
+                issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, values))
+            ):
                 values = np.ma.stack(values)
             array = np.asarray(values)
         except ValueError as error:

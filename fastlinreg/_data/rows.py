@@ -35,7 +35,9 @@ class Source(Protocol):
         """Cover those rows with views, each with the rows that it holds."""
 
 
-def slices(start: int, stop: int, width: int, *, whole: bool = False, least: int = _LEAST_SLICE_ROWS) -> Iterator[slice]:
+def slices(
+    start: int, stop: int, width: int, *, whole: bool = False, least: int = _LEAST_SLICE_ROWS
+) -> Iterator[slice]:
     """Cut a range of rows into slices that are small enough to convert."""
     step = stop - start if whole else max(least, _SLICE_VALUES // width)
     return (slice(first, min(first + step, stop)) for first in range(start, stop, step))

@@ -9,6 +9,7 @@ from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.refusals import check_choice, check_flag, check_integer, check_number
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.nonnegative import nonnegative
+from fastlinreg._results.predict import predict
 from fastlinreg._solvers.columns import Columns
 from fastlinreg._solvers.descent import CONVERGED, GAP, SWEEPS
 from fastlinreg._solvers.engine import Path, Settings
@@ -20,11 +21,14 @@ from fastlinreg._summary.direct import solve_direct
 from fastlinreg._summary.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array, Data
 
-# The whole Gram matrix costs features^2 for each row, and working sets about ten passes over X. Set on
-# benchmarks/suite/lasso.py. A path down to a small alpha makes most columns of tall data active.
+# The whole Gram matrix costs features^2 for each row, and working sets about ten passes over X and a copy
+# of their columns. Set on benchmarks/suite/lasso.py.
+_FEW_FEATURES = 128
+_TALL = 4  # rows for each column
 _MOST_GRAM_FEATURES = 450
-_MOST_GRAM_FEATURES_TALL = 1000
-_MOST_GRAM_FEATURES_TALL_PATH = 5000
+_MOST_GRAM_FEATURES_TALL = 5000
+_LEAST_PROBED_FEATURES = 280
+_SMALL_SHARE = 1 / 8  # of the columns
 
 
 class Paths(NamedTuple):
@@ -79,48 +83,78 @@ def _check_factors(penalty_factor: Data, features: int) -> Array:
     return factors
 
 
-def moments_for(rows: Rows, precompute: Any, *, centered: bool, for_path: bool) -> Correlations | None:
-    """Return None if X is better read by columns."""
-    if not (precompute is None or isinstance(precompute, bool | np.bool_ | str)):
+def is_given(precompute: Any) -> bool:
+    """Tell a Gram matrix from the hints that scikit-learn also takes there."""
+    return not (precompute is None or isinstance(precompute, bool | np.bool_ | str))
+
+
+def suits_gram(rows: Rows, *, one_alpha: bool = False) -> bool:
+    if one_alpha and rows.targets == 1 and rows.count < _TALL * rows.features:
+        return rows.features <= _FEW_FEATURES
+    tall = rows.count > rows.features and rows.sparse is None
+    return rows.features <= (_MOST_GRAM_FEATURES_TALL if tall else _MOST_GRAM_FEATURES)
+
+
+def moments_of(rows: Rows, precompute: Any, *, centered: bool) -> Correlations:
+    if is_given(precompute):
         return with_given_gram(rows, precompute, centered=centered)
-    most = _MOST_GRAM_FEATURES
-    if rows.count > rows.features and rows.sparse is None:
-        # Working sets hold a copy of their columns, which on very tall data could come near X's size.
-        most = _MOST_GRAM_FEATURES_TALL_PATH if for_path or rows.count > 50 * rows.features else _MOST_GRAM_FEATURES_TALL
-    return correlations(rows, centered=centered) if rows.features <= most else None
+    return correlations(rows, centered=centered)
+
+
+class Grid(NamedTuple):
+    """scikit-learn's alphas: from the least that zeroes the first target, down by a factor of `eps`."""
+
+    size: int
+    eps: float
 
 
 class ElasticNetProblem:
-    """One data set and its settings, to be solved once, at any alphas."""
+    """One data set with its settings and alphas, which must not rise. It is solved once."""
 
-    def __init__(self, rows: Rows, settings: Settings, *, centered: bool, precompute: Any = None, for_path: bool) -> None:
-        self.rows, self.settings, self.centered = rows, settings, centered
-        self.moments = moments_for(rows, precompute, centered=centered, for_path=for_path)
-        if self.moments is None:
-            self.columns = Columns(rows, centered=centered)
-            self.units = self.columns.describe()[1] if settings.standardize else None
-        self.first = self._solver(0)
+    alphas: Array
+    first: GramPath | WidePath  # the first target's solver
 
     @np.errstate(all="ignore")  # a penalty may well be infinite in standard units
+    def __init__(
+        self, rows: Rows, settings: Settings, alphas: Array | Grid, *, centered: bool, precompute: Any
+    ) -> None:
+        self.rows, self.settings, self.centered = rows, settings, centered
+        self.moments: Correlations | None = None
+        if isinstance(alphas, Grid) and settings.l1_ratio == 0:
+            raise ValueError(
+                "Automatic alpha grid generation is not supported for l1_ratio=0. Pass an array as alphas."
+            )
+        by_gram = is_given(precompute) or suits_gram(rows, one_alpha=not isinstance(alphas, Grid) and len(alphas) == 1)
+        # With many columns, one pass to see how few of them may enter is cheap beside the Gram matrix.
+        probe = rows.features > _LEAST_PROBED_FEATURES and rows.targets == 1 and not settings.standardize
+        if not by_gram or (probe and not is_given(precompute)):
+            self.columns = Columns(rows, centered=centered)
+            self.units = self.columns.describe()[1] if settings.standardize else None
+            self.first = wide = WidePath(self.columns, 0, settings, self.units)
+            self.alphas = self._spelled_out(alphas)
+            by_gram = by_gram and wide.count_entering(self.alphas[-1]) > _SMALL_SHARE * rows.features
+        if by_gram:
+            self.moments = moments_of(rows, precompute, centered=centered)
+            self.first = self._solver(0)
+            self.alphas = self._spelled_out(alphas)
+
     def _solver(self, target: int) -> GramPath | WidePath:
         if self.moments is None:
             return WidePath(self.columns, target, self.settings, self.units)
         return GramPath(self.moments, target, self.settings)
 
-    @np.errstate(all="ignore")
-    def alpha_grid(self, count: int, eps: float) -> Array:
-        """Return scikit-learn's grid, from the alpha that zeroes the first target down by a factor of `eps`."""
-        if self.settings.l1_ratio == 0:
-            raise ValueError("Automatic alpha grid generation is not supported for l1_ratio=0. Pass an array as alphas.")
+    def _spelled_out(self, alphas: Array | Grid) -> Array:
+        if not isinstance(alphas, Grid):
+            return alphas
         greatest = self.first.greatest_alpha()
-        if not greatest * eps > 0:
-            return np.full(count, np.finfo(float).resolution)
-        return np.asarray(greatest * eps ** np.linspace(0, 1, count))
+        if not greatest * alphas.eps > 0:
+            return np.full(alphas.size, np.finfo(float).resolution)
+        return np.asarray(greatest * alphas.eps ** np.linspace(0, 1, alphas.size))
 
     @np.errstate(all="ignore")
-    def solve(self, alphas: Array, start: Array | None = None) -> Paths:
-        """`alphas` must not rise. `start` is (targets, features)."""
-        rows, penalised = self.rows, np.count_nonzero(alphas)
+    def solve(self, start: Array | None) -> Paths:
+        """`start` is (targets, features)."""
+        rows, alphas, penalised = self.rows, self.alphas, np.count_nonzero(self.alphas)
         if start is not None and self.settings.positive:
             start = np.maximum(start, 0)
         paths = [
@@ -137,30 +171,38 @@ class ElasticNetProblem:
                 coef[t, :penalised], intercept[t, :penalised], evidence[t, :penalised] = path[:3]
         method = self.first.method
         if penalised < len(alphas):
-            free = self._least_squares()
-            coef[:, penalised:] = np.reshape(free.coef, (rows.targets, 1, -1))
-            intercept[:, penalised:], evidence[:, penalised:, SWEEPS] = np.reshape(free.intercept, (-1, 1)), 1
-            method = method if penalised else free.method
+            end, offsets, free_method = self._least_squares(coef[:, penalised - 1] if penalised else None)
+            coef[:, penalised:], intercept[:, penalised:] = end[:, None], np.reshape(offsets, (-1, 1))
+            evidence[:, penalised:, SWEEPS], method = 1, method if penalised else free_method
         if np.count_nonzero(np.isfinite(intercept)) < intercept.size:
             raise ValueError(OVERFLOW_MESSAGE)
         for t, path in enumerate(paths):
             if np.count_nonzero(path.evidence[:, CONVERGED]) < penalised:
-                self._warn(path, alphas)
+                self._warn(path)
             evidence[t, :, GAP] *= path.y_unit * path.y_unit
         return Paths(coef, intercept, evidence[..., GAP], evidence[..., SWEEPS].astype(int), method, nobs)
 
-    def _least_squares(self) -> Any:
+    def _least_squares(self, previous: Array | None) -> tuple[Array, Any, str]:
+        """Return coef, intercept and method. Of many answers, a path takes the one nearest its `previous` point."""
+        rows, shape = self.rows, (self.rows.targets, self.rows.features)
         if self.settings.positive:
-            return nonnegative(self.rows, np.zeros(self.rows.targets), centered=self.centered)
-        return solve_direct(self.rows, 0.0, centered=self.centered)
+            fit = nonnegative(rows, np.zeros(rows.targets), centered=self.centered)
+            return fit.coef.reshape(shape), fit.intercept, fit.method
+        free = solve_direct(rows, 0.0, centered=self.centered)
+        if previous is None or free.rank == rows.features:
+            return free.coef.reshape(shape), free.intercept, free.method
+        residuals = rows.y.dense() - predict(rows.X, previous, 0.0)
+        free = solve_direct(Rows(rows.X, residuals, rows.weights), 0.0, centered=self.centered)
+        return previous + free.coef, free.intercept, free.method
 
-    def _warn(self, path: Path, alphas: Array) -> None:
+    def _warn(self, path: Path) -> None:
         from sklearn.exceptions import ConvergenceWarning
 
         worst, scale = path.evidence[:, GAP].argmax(), path.y_unit * path.y_unit
         warnings.warn(
-            f"Objective did not converge at alpha={alphas[worst]:.3g}. Duality gap: "
-            f"{path.evidence[worst, GAP] * scale:.3e}, tolerance: {self.settings.tol * scale:.3e}. Raise max_iter or tol.",
+            "Objective did not converge. You might want to increase the number of iterations. "  # users filter on this
+            f"At alpha={self.alphas[worst]:.3g}, duality gap: "
+            f"{path.evidence[worst, GAP] * scale:.3e}, tolerance: {self.settings.tol * scale:.3e}.",
             ConvergenceWarning,
             stacklevel=6,
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlinreg._data.refusals import check_choice, check_flag, check_integer, check_number
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.elastic_net import moments_for
+from fastlinreg._models.elastic_net import is_given, moments_of, suits_gram
 from fastlinreg._solvers.columns import Columns
 from fastlinreg._solvers.gram_path import in_own_units
 from fastlinreg._solvers.lars import least_angle
@@ -43,8 +43,8 @@ def lars_paths(
 ) -> list[LarsPath]:
     """Return a path for each target."""
     gram: Array | Callable[[int], Array]
-    if (moments := moments_for(rows, precompute, centered=centered, for_path=True)) is not None:
-        gram, cross, means, units, y_means, y_units, nobs = moments
+    if is_given(precompute) or suits_gram(rows):
+        gram, cross, means, units, y_means, y_units, nobs = moments_of(rows, precompute, centered=centered)
     else:
         columns = Columns(rows, centered=centered)
         (means, units), y_means, y_units, nobs = columns.describe(), columns.y_means, columns.y_units, columns.count
@@ -53,6 +53,8 @@ def lars_paths(
             return np.ascontiguousarray(np.where(units > 0, columns.correlate(vectors).T / units, 0))
 
         gram, cross = lambda feature: correlate(columns.dense(np.array([feature])))[0], correlate(columns.y)
+        # Those products are with the uncentred X, and carry the rounding of its means.
+        eps = max(eps, 16 * EPS * np.abs(means / units).max(initial=0, where=units > 0))
 
     paths, least_squares = [], None
     for target, y_unit in enumerate(np.where(y_units > 0, y_units, 1)):

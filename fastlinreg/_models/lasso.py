@@ -7,7 +7,7 @@ import numpy as np
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.refusals import NAN_POLICIES, check_choice, check_flag, check_integer, check_number
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.elastic_net import ElasticNetProblem, check_settings, check_start
+from fastlinreg._models.elastic_net import ElasticNetProblem, Grid, check_settings, check_start
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._solvers.engine import Settings
 from fastlinreg._summary.solution import in_float32
@@ -94,14 +94,15 @@ def lasso(
     )
     start = None if coef_init is None else check_start(coef_init, rows, "coef_init")
     centered = check_flag(fit_intercept, "fit_intercept")
-    return fit_lasso(rows, check_number(alpha, "alpha"), settings, centered=centered, precompute=precompute, start=start)
+    return fit_lasso(
+        rows, check_number(alpha, "alpha"), settings, centered=centered, precompute=precompute, start=start
+    )
 
 
 def fit_lasso(
     rows: Rows, alpha: float, settings: Settings, *, centered: bool, precompute: Any, start: Array | None
 ) -> LassoFit:
-    problem = ElasticNetProblem(rows, settings, centered=centered, precompute=precompute, for_path=False)
-    paths = problem.solve(np.array([alpha]), start)
+    paths = ElasticNetProblem(rows, settings, np.array([alpha]), centered=centered, precompute=precompute).solve(start)
     if rows.y.is_vector:
         answer = (paths.coef[0, 0], paths.intercept.item(), paths.dual_gap.item(), paths.n_iter.item())
     else:
@@ -188,15 +189,14 @@ def enet_path(
     )
     grid = _check_grid(n_alphas if alphas is None else alphas, eps)
     if not rows.y.is_vector:
-        results = _multi_task_path(rows, settings, grid, eps, coef_init)
+        results = _multi_task_path(rows, settings, grid, coef_init)
         return results if return_n_iter else results[:3]
 
     start = None if coef_init is None else check_start(coef_init, rows, "coef_init")
-    problem = ElasticNetProblem(rows, settings, centered=False, precompute=precompute, for_path=True)
-    grid = problem.alpha_grid(grid, eps) if isinstance(grid, int) else grid
-    paths = problem.solve(grid, start)
+    problem = ElasticNetProblem(rows, settings, grid, centered=False, precompute=precompute)
+    paths = problem.solve(start)
     coefs = in_float32(paths.coef[0], 0)[0] if rows.X.float_dtype is np.float32 else paths.coef[0]
-    results = (grid, coefs.T, paths.dual_gap[0], paths.n_iter[0].tolist())
+    results = (problem.alphas, coefs.T, paths.dual_gap[0], paths.n_iter[0].tolist())
     return results if return_n_iter else results[:3]
 
 
@@ -217,12 +217,12 @@ def lasso_path(X: Data, y: Data, **options: Any) -> tuple[Any, ...]:
     return enet_path(X, y, l1_ratio=1.0, **options)
 
 
-def _check_grid(alphas: Data, eps: float) -> Array | int:
-    """Return the alphas in falling order, or how many to make."""
+def _check_grid(alphas: Data, eps: float) -> Array | Grid:
+    """Return the alphas in falling order, or how to make them."""
     if isinstance(alphas, int | np.integer):
-        if not 0 < check_number(eps, "eps", most=1):
+        if not check_number(eps, "eps", most=1) > 0:
             raise ValueError("eps must be more than zero.")
-        return check_integer(alphas, "alphas", least=1)
+        return Grid(check_integer(alphas, "alphas", least=1), eps)
     matrix = as_matrix(alphas, "alphas")
     grid = np.sort(matrix.dense().astype(np.float64), axis=None)[::-1].copy()
     if not (matrix.is_vector and len(grid) and 0 <= grid[-1] <= grid[0] < np.inf):
@@ -230,7 +230,7 @@ def _check_grid(alphas: Data, eps: float) -> Array | int:
     return grid
 
 
-def _multi_task_path(rows: Rows, settings: Settings, grid: Array | int, eps: float, start: Data) -> tuple[Any, ...]:
+def _multi_task_path(rows: Rows, settings: Settings, grid: Array | Grid, start: Data) -> tuple[Any, ...]:
     from sklearn.linear_model import enet_path as multi_task_path
 
     if settings.factors is not None or settings.standardize or settings.positive:
@@ -242,9 +242,9 @@ def _multi_task_path(rows: Rows, settings: Settings, grid: Array | int, eps: flo
     kept, y, weights = rows.counted()
     roots = np.sqrt(weights / weights.mean())[:, None]
     X, y = (rows.X.dense()[kept] * roots).astype(rows.X.float_dtype), y * roots
-    if isinstance(grid, int):
+    if isinstance(grid, Grid):
         greatest = np.linalg.norm(X.T @ y, axis=1).max() / (len(y) * settings.l1_ratio)
-        grid = max(greatest, np.finfo(float).resolution) * eps ** np.linspace(0, 1, grid)
+        grid = max(greatest, np.finfo(float).resolution) * grid.eps ** np.linspace(0, 1, grid.size)
     options = {"l1_ratio": settings.l1_ratio, "tol": settings.tol, "max_iter": settings.max_iter}
     start = None if start is None else np.array(start)  # scikit-learn would overwrite it
     return tuple(multi_task_path(X, y, alphas=grid, coef_init=start, precompute=False, return_n_iter=True, **options))

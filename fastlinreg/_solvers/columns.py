@@ -77,7 +77,14 @@ def _find_lengths(starts: Array, rows: Array, features: Array, roots: Array, cen
 
 @compiled
 def _gather_sparse(
-    starts: Array, rows: Array, values: Array, features: Array, roots: Array, heaviest: int, centered: bool, out: Gathered
+    starts: Array,
+    rows: Array,
+    values: Array,
+    features: Array,
+    roots: Array,
+    heaviest: int,
+    centered: bool,
+    out: Gathered,
 ) -> None:
     for j in range(len(features)):
         first, last = starts[features[j]], starts[features[j] + 1]

@@ -17,6 +17,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 # Sums may be reordered, so that they vectorise. Full fastmath would also assume away NaN and inf.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
 
 
 def compiled(function: F) -> F:
@@ -30,14 +31,14 @@ def compiled(function: F) -> F:
 
 def inner(function: F) -> F:
     """Compile a function that only other compiled functions call. It is cached as part of them."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(**_OPTIONS, **_NO_WRAPPERS)(function))
 
 
 # Unsigned indices spare numba the test for negative ones, which would stop a loop from vectorising.
 
 
 @inner
-def dot_row(matrix: Array, row: int, vector: Array, start: int, stop: int) -> float:
+def dot_row(matrix: Array, row: int, vector: Array, start: int | np.int64, stop: int) -> float:
     total = 0.0
     for i in range(np.uint64(start), np.uint64(stop)):
         total += matrix[row, i] * vector[i]
@@ -45,6 +46,6 @@ def dot_row(matrix: Array, row: int, vector: Array, start: int, stop: int) -> fl
 
 
 @inner
-def subtract_row(vector: Array, multiple: float, matrix: Array, row: int, start: int, stop: int) -> None:
+def subtract_row(vector: Array, multiple: float, matrix: Array, row: int, start: int | np.int64, stop: int) -> None:
     for i in range(np.uint64(start), np.uint64(stop)):
         vector[i] -= multiple * matrix[row, i]

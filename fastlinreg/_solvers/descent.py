@@ -78,7 +78,15 @@ def _match_support(
 
 @inner
 def _newton(
-    coef: Array, gradient: Array, l1: Array, l2: Array, positive: bool, R: Array, members: Array, status: Array, work: Array
+    coef: Array,
+    gradient: Array,
+    l1: Array,
+    l2: Array,
+    positive: bool,
+    R: Array,
+    members: Array,
+    status: Array,
+    work: Array,
 ) -> None:
     """Minimise over the members, keeping their signs. One that reaches zero on the way leaves."""
     count, slope, step = status[MEMBERS], work[0], work[1]
@@ -189,7 +197,9 @@ def descend_on_gram(
                 credit, before_newton, unaided, after_newton, polished = _TRIVIAL_COST, objective, 0, True, polish
             elif sweeps < max_iter:
                 shuffle(order, seed)
-                credit += (size + _LOOP_COST) * (1 + _sweep_gram(gram, coef, gradient, l1, l2, order, positive, after_newton))
+                credit += (size + _LOOP_COST) * (
+                    1 + _sweep_gram(gram, coef, gradient, l1, l2, order, positive, after_newton)
+                )
                 sweeps, unaided, after_newton = sweeps + 1, unaided + 1, False
             else:
                 break

@@ -30,7 +30,7 @@ class Settings(NamedTuple):
         if self.factors is not None:
             penalties = np.where(self.factors[features] > 0, penalties * self.factors[features], 0)
         if np.count_nonzero(units) < len(units):
-            penalties[:, units == 0] = [[np.inf], [0]]
+            penalties[:, units == 0] = np.array([[np.inf], [0]])
         return penalties
 
 
@@ -72,5 +72,7 @@ class GramDescent:
         if size < _LONG_RUNNING_SIZE:
             descend_on_gram(*problem, *state, path, evidence)
         else:
-            run_interruptibly(lambda: descend_on_gram(*problem, *state, path, evidence), lambda: self.status.put(STOP, 1))
+            run_interruptibly(
+                lambda: descend_on_gram(*problem, *state, path, evidence), lambda: self.status.put(STOP, 1)
+            )
         return path, evidence

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from fastlinreg._solvers.optimality import LOOSE
 from fastlinreg._solvers.engine import GramDescent, Path, Settings
+from fastlinreg._solvers.optimality import LOOSE
 from fastlinreg._summary.correlations import Correlations
 from fastlinreg._types import Array
 

@@ -3,7 +3,7 @@
 In standard units, an active column has gradient = alpha * l1 * sign. Each step heads for the least-squares
 fit on the active columns. After a share t of the way, alpha and their gradients have all shrunk by 1 - t.
 The step ends where another column's gradient catches up or, for the lasso, a coefficient reaches zero.
-The gradient is recomputed at each knot, so errors do not add up along the path.
+The gradient is recomputed every few knots, so errors do not add up along the path.
 """
 
 import math
@@ -17,9 +17,10 @@ from fastlinreg._solvers.factor import append_column, delete_column, solve
 from fastlinreg._solvers.optimality import rounding_in_gradient
 from fastlinreg._types import Array
 
-_COUNT, _ENTERING, _KNOTS = range(3)  # the entries of `status`
+_COUNT, _ENTERING, _KNOTS, _STEPS = range(4)  # the entries of `status`
 _FINISHED, _BUFFER_FULL, _NEEDS_ROW = range(3)
 _DEPENDENT = 2.0  # in `signs`: a column that the active ones already span
+_REFRESH_PERIOD = 8
 _STEP_WORK = 2e8  # multiply-adds in one call, between which Ctrl-C is seen
 
 
@@ -78,10 +79,12 @@ def _take_steps(
                 R[count, count], members[count] = math.sqrt(square), entering
                 count += 1
 
-        for j in range(size):
-            gradient[j] = correlation[j]
-        for i in range(count):
-            subtract_row(gradient, coef[members[i]], gram, row_of[members[i]], zero, size)
+        if status[_STEPS] % _REFRESH_PERIOD == 0:
+            for j in range(size):
+                gradient[j] = correlation[j]
+            for i in range(count):
+                subtract_row(gradient, coef[members[i]], gram, row_of[members[i]], zero, size)
+        status[_STEPS] += 1
         for j in range(size):
             remaining[j] = gradient[j]
         for i in range(count):
@@ -92,7 +95,7 @@ def _take_steps(
         if entering >= 0 and not rejected:
             signs[entering] = math.copysign(1.0, step[count - 1] if lasso else 1.0)
 
-        noise = rounding_in_gradient(coef) + rounding_in_gradient(step[:count])
+        noise = 2 * (rounding_in_gradient(coef) + rounding_in_gradient(step[:count]))
         share, entering = _next_entry(gradient, remaining, l1, signs, alpha, positive, noise)
         leaving = -1
         for i in range(count if lasso else 0):
@@ -106,7 +109,12 @@ def _take_steps(
             share = 1 - least_alpha / alpha
         alpha = least_alpha if finished else alpha * (1 - share)
         for i in range(count):
-            coef[members[i]] += share * step[i]
+            j = members[i]
+            coef[j] += share * step[i]
+            if lasso and signs[j] * coef[j] < 0:  # by rounding, where a tied column does not move
+                coef[j] = 0
+        for j in range(size):
+            gradient[j] += share * (remaining[j] - gradient[j])
         if leaving >= 0 and not finished:
             coef[members[leaving]] = signs[members[leaving]] = 0
             delete_column(R, members, count, leaving)
@@ -152,7 +160,7 @@ def least_angle(
     alphas, paths = [max(float(entry_alphas[first]), least_alpha)], [np.zeros((1, size))]
     most_active = min(most_active, max_steps)
     R, members = np.empty((most_active, most_active | 8)), np.empty(most_active, np.int64)
-    status, work = np.array([0, first, 0]), np.zeros((5, size))
+    status, work = np.array([0, first, 0, 0]), np.zeros((5, size))
     rows, row_of = (np.empty((0, size)), np.full(size, -1)) if callable(gram) else (gram, np.arange(size))
     settings = (least_alpha, lasso, positive, max(least_pivot, (64 + most_active) * EPSILON))
 
@@ -160,7 +168,9 @@ def least_angle(
     while outcome != _FINISHED and len(alphas) <= max_steps:
         room = min(max_steps + 1 - len(alphas), 2 * most_active, 1 + int(_STEP_WORK / (size * (most_active + 50))))
         knots, path, status[_KNOTS] = np.empty(room), np.empty((room, size)), 0
-        outcome = _take_steps(rows, row_of, correlation, l1, alphas[-1], *settings, R, members, status, work, knots, path)
+        outcome = _take_steps(
+            rows, row_of, correlation, l1, alphas[-1], *settings, R, members, status, work, knots, path
+        )
         alphas += knots[: status[_KNOTS]].tolist()
         if keep_path:
             paths.append(path[: status[_KNOTS]].copy())

@@ -1,6 +1,6 @@
 """The elastic net's objective in standard units, its coordinate step, and how near a point is to optimal.
 
-    minimise  |y - X w|^2 / 2  +  sum(l1 * |w|)  +  sum(l2 * w^2) / 2,      gradient = X'(y - X w)
+minimise  |y - X w|^2 / 2  +  sum(l1 * |w|)  +  sum(l2 * w^2) / 2,      gradient = X'(y - X w)
 """
 
 import numpy as np

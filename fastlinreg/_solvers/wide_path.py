@@ -10,9 +10,9 @@ import numpy as np
 from fastlinreg._solvers.columns import Columns
 from fastlinreg._solvers.compiled import compiled
 from fastlinreg._solvers.descent import SWEEPS
-from fastlinreg._solvers.optimality import LOOSE
 from fastlinreg._solvers.engine import Path, Settings
 from fastlinreg._solvers.gram_path import in_own_units
+from fastlinreg._solvers.optimality import LOOSE
 from fastlinreg._solvers.working_set import WorkingSet
 from fastlinreg._types import Array
 
@@ -22,8 +22,10 @@ _CANDIDATES_PER_ACTIVE, _CANDIDATES_PER_ACTIVE_ON_PATH = 1.5, 0.7
 _PATH_REACH = 0.8  # a round goes down to this times the alpha at which the best column left out would enter
 _STONE_REACH = 0.55  # likewise, on the way to a distant alpha
 _MARGIN = 0.9  # a column that scores below this times the last alpha is no candidate
-_MOST_ALPHAS_CHECKED = 32
+_MOST_ALPHAS_CHECKED = 100
 _LEAST_PATH = 4
+_STRAIGHT = 1e-13
+_HUGE = float(np.finfo(float).max)
 
 
 @compiled
@@ -48,6 +50,16 @@ def _score(products: Array, gain: Array, alphas: Array, outside: Array, positive
     return valid
 
 
+def _bends(path: Array, alphas: Array) -> Array:
+    """Mark the path's ends, and each point that is off the line between its neighbours."""
+    bends = np.ones(len(alphas), bool)
+    if len(alphas) > 2:
+        share = (alphas[1:-1] - alphas[:-2]) / (alphas[2:] - alphas[:-2])
+        off_line = path[1:-1] - path[:-2] - share[:, None] * (path[2:] - path[:-2])
+        bends[1:-1] = ~(np.abs(off_line).sum(axis=1) <= _STRAIGHT)
+    return bends
+
+
 class WidePath:
     """One target."""
 
@@ -62,23 +74,32 @@ class WidePath:
         if units is not None:
             self.gain = np.where(units > 0, self.gain / units, 0)
         self.outside, self.scores = np.ones(columns.features, bool), np.empty(columns.features)
-        self._enter(np.flatnonzero(self.gain == np.inf), np.empty(0, np.int64))
         self.alpha = np.inf  # the last one solved
 
     def greatest_alpha(self) -> float:
         """Return the least alpha at which every penalised coefficient is zero."""
         if self.alpha == np.inf:
-            if len(self.set.features) and self.settings.l1_ratio:
+            self._enter(
+                np.flatnonzero((self.gain == np.inf) & self.outside & (self.settings.l1_ratio > 0)),
+                np.empty(0, np.int64),
+            )
+            if len(self.set.features) and self.settings.l1_ratio > 0:
                 self.set.solve(np.ones(1), np.zeros(1))
             self._check(self.set.coef[None], np.array([np.inf]))
-            self.alpha = float(self.scores[self.outside].max(initial=0))
+            self.alpha = min(float(self.scores.max(initial=0, where=self.outside)), _HUGE)
         return self.alpha
+
+    def count_entering(self, alpha: float) -> int:
+        """Return how many columns would enter at that alpha, if none had yet."""
+        self.greatest_alpha()
+        return int(np.count_nonzero(self.scores > alpha))
 
     def solve(self, alphas: Array, start: Array | None) -> Path:
         active, done = self.set, 0
         active.on_path = len(alphas) > _LEAST_PATH
         coef, intercept = np.zeros((len(alphas), self.columns.features)), np.empty(len(alphas))
         evidence = np.zeros((len(alphas), 3))
+        self._enter(np.flatnonzero((self.gain == np.inf) & self.outside), np.empty(0, np.int64))  # no l1 penalty
         if start is None:
             self.greatest_alpha()
         else:
@@ -90,7 +111,10 @@ class WidePath:
         while done < len(alphas):
             threshold = self._admit_candidates(alphas[-1] * _MARGIN, may_evict=self.alpha != alphas[done])
             stone = min(threshold * _STONE_REACH, self.alpha * 0.9)
-            if alphas[done] < stone:
+            # Where a pass is cheap beside a solve, a rough solve first shows which columns are still missing.
+            rough_first = not active.on_path and len(self.scores) < 8 * len(active.features)
+            if alphas[done] < (self.alpha if rough_first else stone):
+                stone = max(stone, alphas[done])
                 self._check(active.solve(np.array([stone]), np.array([LOOSE]))[0], np.array([stone]))
                 self.alpha = stone
                 continue
@@ -109,8 +133,11 @@ class WidePath:
 
     def _check(self, path: Array, alphas: Array) -> int:
         """Score every column, and return how many of the alphas stand."""
-        products = self.columns.correlate(self.set.residuals(path))
-        return _score(products, self.gain, alphas, self.outside, self.settings.positive, self.scores)
+        # Where the path is straight, so is each gradient, and it need be checked only at the ends.
+        checked = np.flatnonzero(_bends(path, alphas))
+        products = self.columns.correlate(self.set.residuals(path[checked]))
+        valid = _score(products, self.gain, alphas[checked], self.outside, self.settings.positive, self.scores)
+        return int(checked[valid - 1]) + 1 if valid else 0
 
     def _admit_candidates(self, floor: float, *, may_evict: bool) -> float:
         """Bring in the best-scoring columns, and return the best score left out.
@@ -129,7 +156,7 @@ class WidePath:
         if not len(newcomers) and not may_evict:  # the violators tie with, or rank below, columns already in
             newcomers = np.flatnonzero((scores > self.alpha) & self.outside)[:wanted]
         idle = active.idle_slots() if may_evict else np.empty(0, np.int64)
-        idle = idle[scores[active.features[idle]] < min(threshold, np.finfo(float).max)]
+        idle = idle[scores[active.features[idle]] < min(threshold, _HUGE)]
         self._enter(newcomers, idle)
         return float(scores.max(initial=0, where=self.outside))
 

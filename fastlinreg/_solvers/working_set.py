@@ -73,7 +73,8 @@ class WorkingSet:
                 sweeps = int(min(patience - evidence[a, SWEEPS], 1 + _SWEEP_WORK // stored))
                 converged = descend_on_residual(
                     *self.gathered[:4],
-                    *(alpha * penalties),
+                    alpha * penalties[0],
+                    alpha * penalties[1],
                     tol,
                     sweeps,
                     self.settings.positive,

@@ -24,7 +24,12 @@ _LEAST_TASK_ROWS = 512
 
 
 def reduce_rows(
-    count: int, cost: float, run: Callable[[int, int], T], merge: Callable[[T, T], object], task_bytes: int = 1, least_rows: int = _LEAST_TASK_ROWS
+    count: int,
+    cost: float,
+    run: Callable[[int, int], T],
+    merge: Callable[[T, T], object],
+    task_bytes: int = 1,
+    least_rows: int = _LEAST_TASK_ROWS,
 ) -> T:
     """Split `count` rows, of `cost` products each, into tasks; run them, and merge their results in order."""
     work = count * cost
@@ -65,5 +70,7 @@ def multiply(source: Table, coef: Array, intercept: Array, out: Array) -> bool:
         views = source.views(start, stop, dense=True)
         return [kernels.multiply(view, coef, intercept, out[rows]) for rows, view in views]
 
-    finite: list[bool] = reduce_rows(source.count, kernels.product_cost(features, targets), run, list.extend, least_rows=16)
+    finite: list[bool] = reduce_rows(
+        source.count, kernels.product_cost(features, targets), run, list.extend, least_rows=16
+    )
     return all(finite)

@@ -27,6 +27,4 @@ def center(values: Array, weights: Array, *, centered: bool = True) -> tuple[Arr
 def root_mean_squares(values: Array, weights: Array) -> Array:
     """Return each column's weighted root mean square, whatever its magnitude."""
     extents = np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
-    return np.asarray(
-        extents * np.sqrt(np.average(np.square(values / extents), axis=0, weights=shares_of(weights)))
-    )
+    return np.asarray(extents * np.sqrt(np.average(np.square(values / extents), axis=0, weights=shares_of(weights))))

@@ -61,7 +61,9 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         rows = Rows(_as_table(X), y, sample_weight)
         attributes = self._solve(rows)
         if rows.X.column_names is not None:
-            validate_data(self, with_readable_names(X), skip_check_array=True)  # sets the names, or raises before it does
+            validate_data(
+                self, with_readable_names(X), skip_check_array=True
+            )  # sets the names, or raises before it does
             attributes |= {name: value for name, value in vars(self).items() if name == "feature_names_in_"}
         for name in [name for name in vars(self) if name[-1] == "_" and name[0] != "_"]:
             delattr(self, name)  # the last fit's

@@ -191,7 +191,8 @@ class LassoLars(Lars):
         reached = max(knots[-1] for knots in (alphas if isinstance(alphas, list) else [alphas]))
         if reached > reached.dtype.type(self.alpha):
             warnings.warn(
-                f"The path ran out of steps at alpha={reached:.3g}, short of {self.alpha:.3g}. Raise max_iter, or use Lasso.",
+                f"The path ran out of steps at alpha={reached:.3g}, short of {self.alpha:.3g}. "
+                "Raise max_iter, or use Lasso.",
                 ConvergenceWarning,
                 stacklevel=4,
             )

@@ -4,7 +4,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-
 from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._data.refusals import check_alphas

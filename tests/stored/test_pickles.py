@@ -24,10 +24,15 @@ WIDE = np.cos(np.arange(1400.0) ** 2).reshape(20, 70)
 MAKERS = {
     "ols": (X, lambda X: fastlinreg.ols(X, y, sample_weight=np.arange(20))),
     "ols-wide": (WIDE, lambda X: fastlinreg.ols(X, y)),
-    "ridge": (X, lambda X: fastlinreg.ridge(X, np.c_[y, y**2], [1.0, 2.0])),
+    "ridge-fit": (X, lambda X: fastlinreg.ridge(X, np.c_[y, y**2], [1.0, 2.0])),
     "LinearRegression": (X, lambda X: fastlinreg.LinearRegression().fit(X, y)),
     "LinearRegression-wide": (WIDE, lambda X: fastlinreg.LinearRegression().fit(X, y)),
     "LinearRegression-positive": (X, lambda X: fastlinreg.LinearRegression(positive=True).fit(X, y)),
+    "lasso-fit": (X, lambda X: fastlinreg.lasso(X, y, 0.01, l1_ratio=0.8)),
+    "Lasso": (X, lambda X: fastlinreg.Lasso(0.01, penalty_factor=[0, 1, 2]).fit(X, y)),
+    "ElasticNet": (X, lambda X: fastlinreg.ElasticNet(0.01).fit(X, np.c_[y, y**2])),
+    "Lars": (X, lambda X: fastlinreg.Lars().fit(X, y)),
+    "LassoLars": (X, lambda X: fastlinreg.LassoLars(0.01).fit(X, y)),
     "Ridge": (X, lambda X: fastlinreg.Ridge(3.0, solver="lsqr").fit(X, y)),
 }
 SAMPLES = sorted(Path(__file__).parent.glob("format-*/*.pickle"))
