@@ -3,17 +3,20 @@ from ._models.lars import lars_path
 from ._models.lasso import enet_path, lasso, lasso_path
 from ._models.least_squares import ols, ridge
 from ._models.lstsq import lstsq
-from ._results.fit import Fit, LassoFit, LeastSquaresFit, RidgeFit
+from ._models.sgd import sgd
+from ._results.fit import Fit, IterativeFit, LassoFit, LeastSquaresFit, RidgeFit, SGDFit
 from ._runtime.config import show_config
 from .estimators.elastic_net import ElasticNet, Lasso
 from .estimators.lars import Lars, LassoLars
 from .estimators.least_squares import LinearRegression, Ridge
+from .estimators.sgd import SGDRegressor
 
 __version__: str
 
 __all__ = [
     "ElasticNet",
     "Fit",
+    "IterativeFit",
     "Lars",
     "Lasso",
     "LassoFit",
@@ -22,6 +25,8 @@ __all__ = [
     "LinearRegression",
     "Ridge",
     "RidgeFit",
+    "SGDFit",
+    "SGDRegressor",
     "enet_path",
     "lars_path",
     "lasso",
@@ -30,5 +35,6 @@ __all__ = [
     "ols",
     "reference",
     "ridge",
+    "sgd",
     "show_config",
 ]

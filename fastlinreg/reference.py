@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 __all__ = [
     "cholesky",
+    "conjugate_gradients",
     "dual_ridge",
     "duality_gap",
     "householder_factor",
@@ -20,6 +21,7 @@ __all__ = [
     "ols",
     "refine",
     "ridge",
+    "sgd",
 ]
 
 Array = NDArray[Any]
@@ -159,3 +161,45 @@ def lars(X: ArrayLike, y: ArrayLike, method: str = "lar") -> tuple[Array, Array]
         alphas.append(alphas[-1] * (1 - shares[j]))
         path.append(coef)
     return np.array(alphas) / len(b), np.array(path).T
+
+
+def conjugate_gradients(
+    X: ArrayLike, y: ArrayLike, alpha: float = 0.0, steps: int = 100, steepest: bool = False
+) -> Array:
+    """Return the ridge ``coef`` after that many steps of CG, or of steepest descent, scaled by the diagonal."""
+    A, b = _centered(X, None, True)[0], _centered(y, None, True)[0]
+    gram = A.T @ A + alpha * np.eye(A.shape[1])
+    coef, residual = np.zeros(len(gram)), A.T @ b
+    direction = residual / np.diag(gram)
+    for _ in range(steps):
+        product = residual @ (residual / np.diag(gram))
+        length = product / (direction @ gram @ direction)
+        coef, residual = coef + length * direction, residual - length * gram @ direction
+        scaled = residual / np.diag(gram)
+        direction = scaled if steepest else scaled + residual @ scaled / product * direction
+    return coef
+
+
+def sgd(
+    X: ArrayLike,
+    y: ArrayLike,
+    eta0: float = 0.01,
+    power_t: float = 0.25,
+    batch_size: int = 1,
+    epochs: int = 1,
+    l1: float = 0.0,
+    l2: float = 0.0,
+    average: bool = False,
+) -> tuple[Array, float]:
+    """Return ``coef`` and ``intercept`` after textbook mini-batch SGD on the squared error, with the rows in order."""
+    A, b = np.column_stack([np.asarray(X, dtype=float), np.ones(np.shape(y))]), np.asarray(y, dtype=float)
+    w, total, seen = np.zeros(A.shape[1]), 0.0, 0
+    for first in list(range(0, len(b), batch_size)) * epochs:
+        rows, targets = A[first : first + batch_size], b[first : first + batch_size]
+        eta, gradient = eta0 / (seen + 1) ** power_t, rows.T @ (rows @ w - targets) / len(rows)
+        w[:-1] *= 1 - eta * l2
+        w -= eta * gradient
+        w[:-1] = np.sign(w[:-1]) * np.maximum(np.abs(w[:-1]) - eta * l1, 0)
+        total, seen = total + len(rows) * w, seen + len(rows)
+    w = np.asarray(total) / seen if average else w
+    return w[:-1], float(w[-1])

@@ -17,6 +17,7 @@ include "passes/extents.pxi"
 include "passes/factor.pxi"
 include "passes/gradient.pxi"
 include "passes/sparse.pxi"
+include "passes/products.pxi"
 include "passes/predict.pxi"
 include "passes/dispatch.pxi"
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlinreg._data.frame import frame_matrix
 from fastlinreg._data.matrix import ArrayMatrix, Matrix
+from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._types import Data
 
 
@@ -19,4 +20,6 @@ def as_matrix(data: Data, name: str) -> Matrix:
         from fastlinreg._data.sparse import SparseMatrix  # slow to import, and needless until now
 
         return SparseMatrix(data, name)
+    if "scipy.sparse.linalg" in sys.modules and isinstance(data, sys.modules["scipy.sparse.linalg"].LinearOperator):
+        return OperatorMatrix(data, name)
     return frame_matrix(data, name) or ArrayMatrix(data, name)

@@ -22,7 +22,7 @@ from fastlinreg._types import Array
 
 
 class _Column(NamedTuple):
-    read: Callable[[slice], Array]
+    read: Callable[[slice | Array], Array]
     dtype: np.dtype[Any]  # that the values were stored in
     in_place: bool = False
 
@@ -62,13 +62,17 @@ def _polars_column(series: Any, what: str) -> _Column:
 def _arrow_column(series: Any, what: str) -> _Column:
     arrow, kind = sys.modules["pyarrow"], series.type
     chunks = series if isinstance(series, arrow.ChunkedArray) else arrow.chunked_array([series])
+
+    def pick(rows: slice | Array) -> Any:
+        return chunks[rows] if isinstance(rows, slice) else chunks.take(rows)
+
     if arrow.types.is_floating(kind) or arrow.types.is_integer(kind):
         if chunks.num_chunks == 1 and not chunks.null_count:
             return _numpy_column(chunks.chunk(0).to_numpy(), what)
-        return _Column(lambda rows: readable(chunks[rows].to_numpy(), what), np.dtype(kind.to_pandas_dtype()))
+        return _Column(lambda rows: readable(pick(rows).to_numpy(), what), np.dtype(kind.to_pandas_dtype()))
     if arrow.types.is_boolean(kind) or arrow.types.is_decimal(kind):
         dtype = np.dtype(bool if arrow.types.is_boolean(kind) else float)
-        return _Column(lambda rows: chunks[rows].cast(arrow.float64()).to_numpy(), dtype)
+        return _Column(lambda rows: pick(rows).cast(arrow.float64()).to_numpy(), dtype)
     raise refuse_non_numbers(what, kind)
 
 
@@ -83,7 +87,7 @@ class FrameMatrix(Matrix):
         self.set_dtypes([column.dtype for column in columns])
         self.in_place = all(column.in_place for column in columns)
 
-    def read(self, rows: slice, columns: slice = slice(None)) -> list[Array]:
+    def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:
         return [column.read(rows) for column in self.columns[columns]]
 
 

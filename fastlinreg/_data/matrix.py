@@ -70,10 +70,10 @@ class Matrix(ABC):
     column_names: Sequence[Any] | None = None
 
     @abstractmethod
-    def read(self, rows: slice, columns: slice = slice(None)) -> list[Array]:
+    def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:
         """Return arrays that kernels can read, side by side. A missing or masked value is NaN."""
 
-    def dense(self, rows: slice = slice(None), columns: slice = slice(None)) -> Array:
+    def dense(self, rows: slice | Array = slice(None), columns: slice = slice(None)) -> Array:
         """Return one two-dimensional array, which may be a view of the user's."""
         parts = self.read(rows, columns)
         return parts[0] if len(parts) == 1 and parts[0].ndim == 2 else np.column_stack(parts)
@@ -131,7 +131,7 @@ class ArrayMatrix(Matrix):
         self.in_place = self.mask is None and kernels.reads_in_place(self.values)
         self.plain = array if self.in_place else None
 
-    def read(self, rows: slice, columns: slice = slice(None)) -> list[Array]:
+    def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:
         part = self.values[rows, columns]
         if self.mask is not None:
             part = np.where(self.mask[rows, columns], np.nan, part)

@@ -57,6 +57,24 @@ def check_alphas(alpha: Any, targets: int) -> Array:
     return np.full(targets, alphas, dtype=np.float64)
 
 
+def check_start(start: Any, targets: int, features: int, name: str) -> Array:
+    """Return starting coefficients as (targets, features)."""
+    coef = np.array(start, np.float64, ndmin=1)
+    if coef.size != targets * features or coef.shape[-1] != features or not np.isfinite(coef).all():
+        raise ValueError(
+            f"{name} must hold finite coefficients for {targets} target(s) and {features} features, "
+            f"but has shape {coef.shape}."
+        )
+    return coef.reshape(targets, features)
+
+
+def as_generator(random_state: Any) -> np.random.Generator:
+    """As in scikit-learn, None draws on NumPy's global state."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        random_state = (random_state or np.random).randint(2**31)
+    return np.random.default_rng(random_state)
+
+
 def check_not_empty(matrix: Matrix) -> None:
     if 0 in matrix.shape:
         unit, missing = ("sample(s)", "rows") if matrix.shape[0] == 0 else ("feature(s)", "columns")

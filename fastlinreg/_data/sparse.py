@@ -60,7 +60,12 @@ class SparseMatrix(Matrix):
         """The mean of the squared number of entries in a row: what the sparse moments cost."""
         return float(np.mean(np.square(np.diff(self.csr.indptr), dtype=np.float64)))
 
-    def read(self, rows: slice, columns: slice = slice(None)) -> list[Array]:
+    @property
+    def has_tiny_values(self) -> bool:
+        """Tell whether the square of a stored value might vanish."""
+        return bool(np.count_nonzero(np.abs(self.canonical.data) < 1e-50) > np.count_nonzero(self.canonical.data == 0))
+
+    def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:
         return [(self.csr[rows] if columns == slice(None) else self.csc[:, columns][rows]).toarray()]
 
     def take(self, columns: Array, rows: Array | slice) -> Array:

@@ -1,14 +1,14 @@
 """The elastic net behind `lasso`, the paths and the estimators: checking settings, and choosing a solver."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlinreg._data.convert import as_matrix
-from fastlinreg._data.refusals import check_choice, check_flag, check_integer, check_number
+from fastlinreg._data.refusals import as_generator, check_choice, check_flag, check_integer, check_number
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.nonnegative import nonnegative
+from fastlinreg._results.convergence import warn_not_converged
 from fastlinreg._results.predict import predict
 from fastlinreg._solvers.columns import Columns
 from fastlinreg._solvers.descent import CONVERGED, GAP, SWEEPS
@@ -62,15 +62,8 @@ def check_settings(
         check_flag(positive, "positive"),
         check_number(tol, "tol"),
         check_integer(max_iter, "max_iter", least=1),
-        0 if selection == "cyclic" else int(np.random.default_rng(_entropy(random_state)).integers(1, 2**62)),
+        0 if selection == "cyclic" else int(as_generator(random_state).integers(1, 2**62)),
     )
-
-
-def _entropy(random_state: Any) -> Any:
-    """As in scikit-learn, None draws from NumPy's global state."""
-    if random_state is None or isinstance(random_state, np.random.RandomState):
-        return (random_state or np.random).randint(2**31)
-    return random_state
 
 
 def _check_factors(penalty_factor: Data, features: int) -> Array:
@@ -196,24 +189,9 @@ class ElasticNetProblem:
         return previous + free.coef, free.intercept, free.method
 
     def _warn(self, path: Path) -> None:
-        from sklearn.exceptions import ConvergenceWarning
-
         worst, scale = path.evidence[:, GAP].argmax(), path.y_unit * path.y_unit
-        warnings.warn(
+        warn_not_converged(
             "Objective did not converge. You might want to increase the number of iterations. "  # users filter on this
             f"At alpha={self.alphas[worst]:.3g}, duality gap: "
             f"{path.evidence[worst, GAP] * scale:.3e}, tolerance: {self.settings.tol * scale:.3e}.",
-            ConvergenceWarning,
-            stacklevel=6,
         )
-
-
-def check_start(start: Data, rows: Rows, name: str) -> Array:
-    """Return starting coefficients as (targets, features)."""
-    coef = np.asarray(start, np.float64)
-    if coef.size != rows.targets * rows.features or coef.shape[-1] != rows.features or not np.isfinite(coef).all():
-        raise ValueError(
-            f"{name} must hold finite coefficients for {rows.targets} target(s) and {rows.features} features, "
-            f"but has shape {coef.shape}."
-        )
-    return coef.reshape(rows.targets, rows.features)

@@ -5,9 +5,9 @@ from typing import Any, Literal
 import numpy as np
 
 from fastlinreg._data.convert import as_matrix
-from fastlinreg._data.refusals import NAN_POLICIES, check_choice, check_flag, check_integer, check_number
+from fastlinreg._data.refusals import NAN_POLICIES, check_choice, check_flag, check_integer, check_number, check_start
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.elastic_net import ElasticNetProblem, Grid, check_settings, check_start
+from fastlinreg._models.elastic_net import ElasticNetProblem, Grid, check_settings
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._solvers.engine import Settings
 from fastlinreg._summary.solution import in_float32
@@ -92,7 +92,7 @@ def lasso(
         selection=selection,
         random_state=random_state,
     )
-    start = None if coef_init is None else check_start(coef_init, rows, "coef_init")
+    start = None if coef_init is None else check_start(coef_init, rows.targets, rows.features, "coef_init")
     centered = check_flag(fit_intercept, "fit_intercept")
     return fit_lasso(
         rows, check_number(alpha, "alpha"), settings, centered=centered, precompute=precompute, start=start
@@ -192,7 +192,7 @@ def enet_path(
         results = _multi_task_path(rows, settings, grid, coef_init)
         return results if return_n_iter else results[:3]
 
-    start = None if coef_init is None else check_start(coef_init, rows, "coef_init")
+    start = None if coef_init is None else check_start(coef_init, rows.targets, rows.features, "coef_init")
     problem = ElasticNetProblem(rows, settings, grid, centered=False, precompute=precompute)
     paths = problem.solve(start)
     coefs = in_float32(paths.coef[0], 0)[0] if rows.X.float_dtype is np.float32 else paths.coef[0]

@@ -1,20 +1,21 @@
 """Ordinary least squares and ridge regression."""
 
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlinreg._data.refusals import NAN_POLICIES, check_alphas, check_choice, check_flag
+from fastlinreg._data.refusals import NAN_POLICIES, check_alphas, check_choice, check_flag, check_integer, check_number
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
-from fastlinreg._results.fit import LeastSquaresFit, RidgeFit
+from fastlinreg._models.iterative import fit_iteratively, needs_iteration
+from fastlinreg._results.fit import IterativeFit, LeastSquaresFit, RidgeFit
 from fastlinreg._summary.direct import solve_direct
-from fastlinreg._types import Data
+from fastlinreg._types import Array, Data
 
 _solve_small = kernels.solve_small
 _FLOAT32 = np.dtype(np.float32)
-_SOLVERS = ("auto",)
+_SOLVERS = ("auto", "direct", "cg", "gd", "lbfgs")
 
 
 def ols(
@@ -23,29 +24,38 @@ def ols(
     *,
     sample_weight: Data = None,
     fit_intercept: bool = True,
-    solver: Literal["auto"] = "auto",
+    solver: Literal["auto", "direct", "cg", "gd", "lbfgs"] = "auto",
+    tol: float | None = None,
+    max_iter: int | None = None,
     nan_policy: Literal["raise", "omit"] = "raise",
-) -> LeastSquaresFit:
+) -> LeastSquaresFit | IterativeFit:
     """Fit ordinary least squares: minimise ``sum(weight * (y - X @ coef - intercept) ** 2)``.
 
     If the columns are collinear, or outnumber the rows, the answer is the one with the least ``|coef|``.
 
     Parameters
     ----------
-    X : array, data frame or sparse matrix of shape (rows, features)
+    X : array, data frame, sparse matrix or LinearOperator, of shape (rows, features)
         A 1-D X is one feature. It is read where it lies, and never changed.
     y : array of shape (rows,) or (rows, targets)
     sample_weight : array of shape (rows,), or a number, optional
         Zero or more. A row of zero weight is left out.
     fit_intercept : bool, default True
-    solver : {"auto"}
-        Solves by Cholesky, estimates the error, and refines or turns to QR only if it must.
+    solver : {"auto", "direct", "cg", "gd", "lbfgs"}, default "auto"
+        "direct" solves by Cholesky, estimates the error, and refines or turns to QR only if it must. The others
+        iterate: conjugate gradients, steepest descent and L-BFGS. "auto" is "direct", or "cg" if X is too
+        large for a Gram matrix.
+    tol : float, optional
+        For iterating: stop at this relative residual of the scaled normal equations. By default, go on until
+        the coefficients are right to 1e-6 or better.
+    max_iter : int, optional
+        For iterating: the most iterations in a linear solve. Running out gives a ConvergenceWarning.
     nan_policy : {"raise", "omit"}, default "raise"
         "omit" leaves out each row with a NaN, a missing value or a mask in X, y or the weights.
 
     Returns
     -------
-    LeastSquaresFit
+    LeastSquaresFit, or IterativeFit if it iterated
 
     Raises
     ------
@@ -63,13 +73,13 @@ def ols(
     >>> fit.predict([[10, 10]])
     array([51.])
     """
-    if solver == "auto" and nan_policy == "raise" and (small := _solve_small(X, y, sample_weight, 0.0, fit_intercept)):
+    plain = solver == "auto" and nan_policy == "raise" and tol is max_iter is None
+    if plain and (small := _solve_small(X, y, sample_weight, 0.0, fit_intercept)):
         fit = LeastSquaresFit(small)
         return fit._in_float32() if X.dtype == _FLOAT32 else fit
-    check_choice(solver, "solver", _SOLVERS)
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     rows = Rows(X, y, sample_weight, nan_policy)
-    return fit_least_squares(rows, centered=check_flag(fit_intercept, "fit_intercept"))
+    return fit_least_squares(rows, _checked(solver, tol, max_iter), centered=check_flag(fit_intercept, "fit_intercept"))
 
 
 def ridge(
@@ -79,23 +89,25 @@ def ridge(
     *,
     sample_weight: Data = None,
     fit_intercept: bool = True,
-    solver: Literal["auto"] = "auto",
+    solver: Literal["auto", "direct", "cg", "gd", "lbfgs"] = "auto",
+    tol: float | None = None,
+    max_iter: int | None = None,
     nan_policy: Literal["raise", "omit"] = "raise",
-) -> RidgeFit:
+) -> RidgeFit | IterativeFit:
     """Fit ridge regression: minimise the weighted sum of squared errors plus ``alpha * |coef| ** 2``.
 
     The intercept is not penalised.
 
     Parameters
     ----------
-    X, y, sample_weight, fit_intercept, solver, nan_policy
+    X, y, sample_weight, fit_intercept, solver, tol, max_iter, nan_policy
         As for `ols`.
     alpha : float or array of shape (targets,), default 1.0
         Zero or more. Zero is least squares.
 
     Returns
     -------
-    RidgeFit
+    RidgeFit, or IterativeFit if it iterated
 
     Examples
     --------
@@ -103,21 +115,45 @@ def ridge(
     >>> ridge([-1, 0, 1], [1, 4, 7], alpha=1.0).coef
     array([2.])
     """
-    plain = type(alpha) is float and solver == "auto" and nan_policy == "raise"
+    plain = type(alpha) is float and solver == "auto" and nan_policy == "raise" and tol is max_iter is None
     if plain and (small := _solve_small(X, y, sample_weight, alpha, fit_intercept)):
         fit = RidgeFit(small, alpha)
         return fit._in_float32() if X.dtype == _FLOAT32 else fit
-    check_choice(solver, "solver", _SOLVERS)
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     rows = Rows(X, y, sample_weight, nan_policy)
-    return fit_ridge(rows, alpha, centered=check_flag(fit_intercept, "fit_intercept"))
+    return fit_ridge(rows, alpha, _checked(solver, tol, max_iter), centered=check_flag(fit_intercept, "fit_intercept"))
 
 
-def fit_least_squares(rows: Rows, *, centered: bool, needs_factor: bool = False) -> LeastSquaresFit:
+class Solver(NamedTuple):
+    name: Any = "auto"
+    tol: float | None = None
+    max_iter: int | None = None
+
+    def iterate(self, rows: Rows, alphas: Array, *, centered: bool) -> IterativeFit | None:
+        """Return None if the solve should be direct."""
+        if self.name == "direct" or (self.name == "auto" and not needs_iteration(rows, penalised=bool(alphas[0]))):
+            return None
+        method = "cg" if self.name == "auto" else self.name
+        return fit_iteratively(rows, alphas, method, centered=centered, tol=self.tol, max_iter=self.max_iter)
+
+
+def _checked(solver: str, tol: float | None, max_iter: int | None) -> Solver:
+    check_choice(solver, "solver", _SOLVERS)
+    tol = None if tol is None else check_number(tol, "tol")
+    return Solver(solver, tol, None if max_iter is None else check_integer(max_iter, "max_iter", least=1))
+
+
+def fit_least_squares(
+    rows: Rows, solver: Solver, *, centered: bool, needs_factor: bool = False
+) -> LeastSquaresFit | IterativeFit:
+    if iterated := solver.iterate(rows, np.zeros(rows.targets), centered=centered):
+        return iterated
     return LeastSquaresFit(solve_direct(rows, 0.0, centered=centered, needs_factor=needs_factor))._matched_to(rows.X)
 
 
-def fit_ridge(rows: Rows, alpha: ArrayLike, *, centered: bool) -> RidgeFit:
+def fit_ridge(rows: Rows, alpha: ArrayLike, solver: Solver, *, centered: bool) -> RidgeFit | IterativeFit:
     alphas = check_alphas(alpha, rows.targets)
+    if iterated := solver.iterate(rows, alphas, centered=centered):
+        return iterated
     solution = solve_direct(rows, alphas, centered=centered)
     return RidgeFit(solution, alphas if np.ndim(alpha) else float(alphas[0]))._matched_to(rows.X)

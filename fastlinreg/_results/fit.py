@@ -210,3 +210,41 @@ class LassoFit(Fit):
     def __init__(self, answer: tuple[Any, ...], alpha: float, l1_ratio: float) -> None:
         self.coef, self.intercept, self.dual_gap, self.n_iter, self.method, self.nobs = answer
         self.alpha, self.l1_ratio = alpha, l1_ratio
+
+
+@public
+class IterativeFit(Fit):
+    """What `ols` and `ridge` return from an iterative solver: a `Fit`, with this evidence.
+
+    Attributes
+    ----------
+    rss : float or ndarray of shape (targets,)
+        The weighted residual sum of squares, without any penalty.
+    n_iter : int or ndarray of shape (targets,)
+        The most iterations that one linear solve needed.
+    """
+
+    _evidence = ("method", "nobs", "n_iter", "rss")
+
+    def __init__(self, answer: tuple[Any, ...]) -> None:
+        self.coef, self.intercept, self.rss, self.n_iter, self.method, self.nobs = answer
+
+
+@public
+class SGDFit(Fit):
+    """What `sgd` returns: a `Fit`, with this evidence.
+
+    Attributes
+    ----------
+    n_iter : int
+        The epochs run.
+    loss_curve : ndarray of shape (n_iter,)
+        The objective during each epoch: each row's loss as the iterate met it, plus the penalty at the end.
+        An averaged answer does better than this.
+    """
+
+    _evidence = ("method", "nobs", "n_iter")
+
+    def __init__(self, coef: Array, intercept: float, loss_curve: Array, nobs: int) -> None:
+        self.coef, self.intercept, self.method, self.nobs = coef, intercept, "sgd", nobs
+        self.loss_curve, self.n_iter = loss_curve, len(loss_curve)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastlinreg._data.matrix import Matrix
+from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.refusals import refuse_bad_value
 from fastlinreg._data.rows import Table, as_sparse
 from fastlinreg._summary.driver import multiply
@@ -17,7 +18,9 @@ def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None)
     offsets = np.full(len(slopes), intercept, np.float64)
     dtype = dtype or (X.float_dtype if coef.dtype == np.float32 else np.float64)
     sparse = as_sparse(X)
-    if sparse is None:
+    if isinstance(X, OperatorMatrix):
+        out, finite = (np.column_stack([X.times(row) for row in slopes]) + offsets).astype(dtype), True
+    elif sparse is None:
         out = np.empty((X.shape[0], len(slopes)), dtype)
         finite = not len(out) or multiply(Table(X), slopes, offsets, out)
     else:

@@ -11,5 +11,5 @@ def require_memory(needed_bytes: float, shape: tuple[int, int]) -> None:
         raise MemoryError(
             f"Fitting {shape[0]:,} rows x {shape[1]:,} columns needs about {needed_bytes / 1e9:,.1f} GB of working "
             f"memory, and this machine has {PHYSICAL_BYTES / 1e9:,.1f} GB. Use fewer "
-            f"{'rows' if shape[0] < shape[1] else 'columns'}."
+            f"{'rows' if shape[0] < shape[1] else 'columns'}, or see the gradient methods in docs/solvers.md."
         )

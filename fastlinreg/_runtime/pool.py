@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
@@ -41,11 +41,11 @@ def _usable_cpus() -> set[int]:
     return cpus
 
 
-def _run_on(cpus: set[int], work: Callable[[], None]) -> None:
+def _run_on(cpus: set[int], work: Callable[[], T]) -> T:
     """A pool thread inherits its creator's affinity, which may have been narrower."""
     if sys.platform == "linux":
         os.sched_setaffinity(0, cpus)
-    work()
+    return work()
 
 
 # A child inherits the executor but not its threads, and would wait for them for ever.
@@ -120,3 +120,15 @@ def run_interruptibly(run: Callable[[], None], stop: Callable[[], object]) -> No
     except BaseException:
         stop()
         raise
+
+
+def read_ahead(items: Iterator[T], worthwhile: bool) -> Iterator[T]:
+    """Yield the items, making each next one on the pool while the caller works on the last. None is not an item."""
+    if not (worthwhile and thread_count() > 1 and threading.main_thread().is_alive()):
+        yield from items
+        return
+    cpus, item = _usable_cpus(), next(items, None)
+    while item is not None:
+        future = _executor().submit(_run_on, cpus, lambda: next(items, None))
+        yield item
+        item = next(items, None) if future.cancel() else future.result()

@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 
 from fastlinreg._types import Array
 
@@ -49,3 +51,16 @@ def dot_row(matrix: Array, row: int, vector: Array, start: int | np.int64, stop:
 def subtract_row(vector: Array, multiple: float, matrix: Array, row: int, start: int | np.int64, stop: int) -> None:
     for i in range(np.uint64(start), np.uint64(stop)):
         vector[i] -= multiple * matrix[row, i]
+
+
+def _type_prefetch(typing_context: Any, address: Any) -> tuple[Any, Any]:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), flag(0), flag(3), flag(1)])
+
+    return numba.void(numba.int64), generate
+
+
+prefetch: Callable[[int], None] = cast(Any, intrinsic)(_type_prefetch)  # asks for the cache line at an address

@@ -43,8 +43,10 @@ def reduce_rows(
     return reduce_in_order(tasks, threads, lambda t: run(count * t // tasks, count * (t + 1) // tasks), merge)
 
 
-def run_pass(request: kernels.Pass, source: Source, residuals: Array | None = None) -> Array:
-    """Return the pass's result. A gradient pass also fills `residuals`, (trials, rows), if given."""
+def run_pass(
+    request: kernels.Pass, source: Source, residuals: Array | None = None, *, stop: int | None = None
+) -> Array:
+    """Return the pass's result on the rows before `stop`. A gradient pass also fills `residuals`, (trials, rows), if given."""
     dense = request.kind == kernels.PassKind.FACTOR
 
     def run(start: int, stop: int) -> Array:
@@ -58,8 +60,20 @@ def run_pass(request: kernels.Pass, source: Source, residuals: Array | None = No
                 residuals[:, rows] = part
         return result
 
-    cost = request.row_cost if dense or source.sparse_cost is None else source.sparse_cost
-    return reduce_rows(source.count, cost, run, request.merge, request.bytes_needed(source.count))
+    count, cost, least_rows = stop or source.count, request.row_cost, _LEAST_TASK_ROWS
+    if not dense and source.sparse_cost is not None:
+        cost = (
+            source.sparse_cost if request.kind == kernels.PassKind.MOMENTS else min(cost, source.sparse_cost**0.5 * 30)
+        )
+        least_rows = max(least_rows, int(request.row_cost / cost))  # a result is as long as a dense row
+    return reduce_rows(
+        count,
+        cost,
+        run,
+        request.merge,
+        request.bytes_needed(count, source.sparse_cost is not None and not dense),
+        least_rows,
+    )
 
 
 def multiply(source: Table, coef: Array, intercept: Array, out: Array) -> bool:

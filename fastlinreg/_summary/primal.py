@@ -9,14 +9,14 @@ from fastlinreg._summary.driver import run_pass
 from fastlinreg._summary.solution import OVERFLOW_MESSAGE, Solution
 from fastlinreg._types import Array
 
-_SQUARES_HELD = 5  # of features x width doubles: a run, two summaries, the factor and the fit's copy
+SQUARES_HELD = 5  # of features x width doubles: a run, two summaries, the factor and the fit's copy
 
 
 class Primal:
     """Solves one data set for any number of penalties, sharing the passes that do not depend on them."""
 
     def __init__(self, rows: Rows, *, centered: bool, needs_factor: bool) -> None:
-        require_memory(8 * _SQUARES_HELD * rows.features * rows.width, rows.X.shape)
+        require_memory(8 * SQUARES_HELD * rows.features * rows.width, rows.X.shape)
         self.rows, self.centered, self.needs_factor = rows, centered, needs_factor
         self.shared: dict[kernels.PassKind, Array] = {}
 

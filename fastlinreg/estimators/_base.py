@@ -1,6 +1,7 @@
 """What every estimator shares. A subclass gives its parameters' rules and a `_solve`."""
 
 from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -55,15 +56,25 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         -------
         self
         """
+        return self._fit_with(self._solve, X, y, sample_weight)
+
+    def _fit_with(
+        self,
+        solve: Callable[[Rows], dict[str, Any]],
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        *,
+        keep_names: bool = False,
+    ) -> Self:
         check_parameters(self, self._rules)
         if y is None:
             raise ValueError(f"This {type(self).__name__} estimator requires y to be passed, but the target y is None.")
         rows = Rows(_as_table(X), y, sample_weight)
-        attributes = self._solve(rows)
-        if rows.X.column_names is not None:
-            validate_data(
-                self, with_readable_names(X), skip_check_array=True
-            )  # sets the names, or raises before it does
+        attributes = solve(rows)
+        if keep_names or rows.X.column_names is not None:
+            if not keep_names:  # this sets the names, or raises before it does
+                validate_data(self, with_readable_names(X), skip_check_array=True)
             attributes |= {name: value for name, value in vars(self).items() if name == "feature_names_in_"}
         for name in [name for name in vars(self) if name[-1] == "_" and name[0] != "_"]:
             delattr(self, name)  # the last fit's
@@ -83,18 +94,21 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         """
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
-        named = hasattr(self, "feature_names_in_")
-        if not named and (small := kernels.predict_small(X, self.coef_, self.intercept_)) is not None:
-            return small
-        matrix, coef = _as_table(X), np.asarray(self.coef_)
-        if named or matrix.column_names is not None:
+        if not hasattr(self, "feature_names_in_"):
+            small = kernels.predict_small(X, self.coef_, self.intercept_)
+            if small is not None:
+                return small
+        matrix = _as_table(X)
+        self._check_columns(X, matrix)
+        return predict(matrix, np.asarray(self.coef_), self.intercept_)
+
+    def _check_columns(self, X: Data, matrix: Matrix) -> None:
+        if hasattr(self, "feature_names_in_") or matrix.column_names is not None:
             validate_data(self, with_readable_names(X), reset=False, skip_check_array=True)
-        if matrix.shape[1] != coef.shape[-1]:
+        if matrix.shape[1] != (expected := np.shape(self.coef_)[-1]):
             raise ValueError(
-                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting {coef.shape[-1]} features "
-                "as input."
+                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting {expected} features as input."
             )
-        return predict(matrix, coef, self.intercept_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

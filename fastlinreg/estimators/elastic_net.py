@@ -6,8 +6,9 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils.metadata_routing import UNUSED
 
+from fastlinreg._data.refusals import check_start
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.elastic_net import check_settings, check_start
+from fastlinreg._models.elastic_net import check_settings
 from fastlinreg._models.lasso import enet_path, fit_lasso
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._results.storage import public
@@ -123,7 +124,11 @@ class ElasticNet(LinearModel):
             random_state=self.random_state,
         )
         warm = self.warm_start and hasattr(self, "coef_")
-        start = check_start(self.coef_, rows, "With warm_start, the last fit's coef_") if warm else None
+        start = (
+            check_start(self.coef_, rows.targets, rows.features, "With warm_start, the last fit's coef_")
+            if warm
+            else None
+        )
         centered = bool(self.fit_intercept)
         fit = fit_lasso(rows, float(self.alpha), settings, centered=centered, precompute=self.precompute, start=start)
         gaps, sweeps = np.array(fit.dual_gap, fit.coef.dtype, ndmin=1), np.array(fit.n_iter, ndmin=1).tolist()

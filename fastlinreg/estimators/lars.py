@@ -1,14 +1,13 @@
 """Lars and LassoLars."""
 
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.lars import EPS, lars_paths
+from fastlinreg._results.convergence import warn_not_converged
 from fastlinreg._results.storage import public
 from fastlinreg._types import Data
 from fastlinreg.estimators._base import LinearModel
@@ -190,10 +189,8 @@ class LassoLars(Lars):
         alphas = attributes["alphas_"]
         reached = max(knots[-1] for knots in (alphas if isinstance(alphas, list) else [alphas]))
         if reached > reached.dtype.type(self.alpha):
-            warnings.warn(
+            warn_not_converged(
                 f"The path ran out of steps at alpha={reached:.3g}, short of {self.alpha:.3g}. "
                 "Raise max_iter, or use Lasso.",
-                ConvergenceWarning,
-                stacklevel=4,
             )
         return attributes

@@ -8,10 +8,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._data.refusals import check_alphas
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.least_squares import fit_least_squares, fit_ridge
+from fastlinreg._models.least_squares import Solver, fit_least_squares, fit_ridge
 from fastlinreg._models.nonnegative import nonnegative
 from fastlinreg._models.reduced import singular_values, truncate
-from fastlinreg._results.fit import Fit, LeastSquaresFit, plain_fit
+from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, plain_fit
 from fastlinreg._results.storage import public
 from fastlinreg._types import Array
 from fastlinreg.estimators._base import LinearModel
@@ -30,7 +30,7 @@ class LinearRegression(LinearModel):
     tol : float, optional
         By default the rank is judged after scaling the columns, so their units do not matter. A number
         means what it does in scikit-learn: for dense X, singular values of at most `tol` times the
-        greatest count as zero. For sparse X it is a stopping tolerance, which the exact answer meets.
+        greatest count as zero. For sparse X it is the stopping tolerance, if that iterates.
     n_jobs : int, optional
         Has no effect. Threads follow threadpoolctl and ``OMP_NUM_THREADS``.
     positive : bool, default False
@@ -41,7 +41,7 @@ class LinearRegression(LinearModel):
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
     intercept_ : float or ndarray of shape (n_targets,)
     rank_ : int
-        The rank of the centred X.
+        The rank of the centred X. Like `singular_`, it is absent if X was too large for a direct solve.
     singular_ : ndarray of shape (min(n_samples, n_features),)
         The singular values of the centred, weighted X, computed when asked for.
     fit_ : Fit
@@ -67,7 +67,7 @@ class LinearRegression(LinearModel):
     }
     fit_: Fit
     rank_: int
-    _unconstrained: LeastSquaresFit
+    _unconstrained: LeastSquaresFit | None
     _singular_count: int
 
     def __init__(
@@ -90,7 +90,11 @@ class LinearRegression(LinearModel):
         cutoff = None if self.positive or rows.sparse is not None else self.tol
         if cutoff is not None:
             rows.X.take_as_exact()
-        free = fit_least_squares(rows, centered=centered, needs_factor=True)
+        free = fit_least_squares(
+            rows, Solver("direct" if self.positive else "auto", self.tol), centered=centered, needs_factor=True
+        )
+        if isinstance(free, IterativeFit):
+            return self._attributes_of(free) | {"_unconstrained": None}
         fit: Fit = free
         rank = free.rank
         if self.positive and (free.coef < 0).any():
@@ -104,7 +108,8 @@ class LinearRegression(LinearModel):
     @property
     def singular_(self) -> Array:
         check_is_fitted(self)
-        fit = self._unconstrained
+        if (fit := self._unconstrained) is None:
+            raise AttributeError("X was too large for a direct solve, so its singular values are not known.")
         return singular_values(fit._factor, self._singular_count).astype(fit.coef.dtype)
 
 
@@ -120,9 +125,9 @@ class Ridge(LinearModel):
         Has no effect: X is neither copied nor changed.
     max_iter : int, optional
     tol : float, optional
-        Limits for an iterative solver. The direct solve meets any such limit.
+        As for `ols`: limits for conjugate gradients, which runs if X is too large for a direct solve.
     solver : {"auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"}, default "auto"
-        Every name reaches the same optimum, by the same direct solve.
+        Every name reaches the same optimum, by the method that suits X.
     positive : bool, default False
         Keep the coefficients at zero or more.
     random_state : int or RandomState, optional
@@ -133,9 +138,10 @@ class Ridge(LinearModel):
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
     intercept_ : float or ndarray of shape (n_targets,)
     n_iter_ : ndarray of shape (n_targets,)
-        Ones, for a direct solve.
+        Ones for a direct solve.
     solver_ : str
-        The name that was given; for "auto", "cholesky" ("lbfgs" if `positive`). ``fit_.method`` says what ran.
+        The name that was given; for "auto", "cholesky", "sparse_cg", or "lbfgs" if `positive`.
+        ``fit_.method`` says what ran.
     fit_ : Fit
         The evidence for the answer: what `ridge` returns, unless `positive`.
     n_features_in_ : int
@@ -188,9 +194,13 @@ class Ridge(LinearModel):
         if self.positive:
             fit = nonnegative(rows, check_alphas(self.alpha, rows.targets), centered=bool(self.fit_intercept))
         else:
-            fit = fit_ridge(rows, self.alpha, centered=bool(self.fit_intercept))
+            fit = fit_ridge(
+                rows, self.alpha, Solver("auto", self.tol, self.max_iter), centered=bool(self.fit_intercept)
+            )
+        iterated = isinstance(fit, IterativeFit)
+        automatic = "lbfgs" if self.positive else "sparse_cg" if iterated else "cholesky"
         return self._attributes_of(fit) | {
             "coef_": fit.coef.ravel() if rows.targets == 1 else fit.coef,  # scikit-learn's shape for one column
-            "n_iter_": np.ones(rows.targets, np.int32),
-            "solver_": self.solver if self.solver != "auto" else "lbfgs" if self.positive else "cholesky",
+            "n_iter_": np.full(rows.targets, getattr(fit, "n_iter", 1), np.int32),
+            "solver_": automatic if self.solver == "auto" else self.solver,
         }

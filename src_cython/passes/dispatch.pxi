@@ -2,15 +2,15 @@
 # of calls, and merges with another result. A driver needs to know nothing else.
 
 cpdef enum PassKind:
-    MOMENTS, EXTENTS, FACTOR, GRADIENT
+    MOMENTS, EXTENTS, FACTOR, GRADIENT, SPREADS, PRODUCT
 
 cdef struct Request:
     PassKind kind
     index features, width
     bint centered
     const double* scale  # NULL, or a power of two for each column and a power of four for the weights
-    const double* shift  # for FACTOR
-    Trials trials  # for GRADIENT
+    const double* shift  # for FACTOR, SPREADS and PRODUCT
+    Trials trials  # for GRADIENT; for PRODUCT, `fits` is the direction
 
 cdef union Scratch:
     Block block
@@ -27,6 +27,10 @@ cdef index result_size(const Request* request) noexcept nogil:
         return request.width + 1
     if request.kind == FACTOR:
         return triangle_size(request.features, request.width)
+    if request.kind == SPREADS:
+        return spreads_size(request.width)
+    if request.kind == PRODUCT:
+        return request.features + 2
     return request.trials.count * gradient_size(request.features)
 
 
@@ -38,8 +42,11 @@ cdef inline index lay_out_scratch(
     cdef index features = request.features, width = request.width
     if sparse and request.kind == MOMENTS:
         lay_out_sparse_moments(&scratch.sparse, &arena, features, width, rows)
-    elif sparse or request.kind == EXTENTS:
-        lay_out_block(&scratch.block, &arena, width - features if sparse else width, min(rows, 128))
+    elif sparse:
+        take(&arena, features if request.kind == SPREADS else 0)
+        lay_out_block(&scratch.block, &arena, width - features, min(rows, 128))
+    elif request.kind in (EXTENTS, SPREADS, PRODUCT):
+        lay_out_block(&scratch.block, &arena, width, streaming_height(width, rows))
     elif request.kind == MOMENTS:
         lay_out_run(&scratch.run, &arena, features, width, rows)
     elif request.kind == FACTOR:
@@ -76,6 +83,16 @@ cdef void run_pass(const Request* request, const Rows* rows, double* result, dou
             add_sparse_extents(result, rows, features, &scratch.block)
         else:
             add_extents(result, rows, &scratch.block)
+    elif request.kind == SPREADS:
+        if sparse:
+            add_sparse_spreads(result, rows, features, request.scale, request.shift, &scratch.block, arena_on(memory).base)
+        else:
+            add_spreads(result, rows, request.scale, request.shift, &scratch.block)
+    elif request.kind == PRODUCT:
+        if sparse:
+            add_sparse_products(result, rows, features, request.scale, request.shift, request.trials.fits, &scratch.block)
+        else:
+            add_dense_products(result, rows, features, request.scale, request.shift, request.trials.fits, &scratch.block)
     elif sparse:
         add_sparse_gradients(result, rows, features, request.scale, &request.trials, &scratch.block)
     else:
@@ -100,5 +117,7 @@ cdef void merge_results(const Request* request, double* result, const double* ot
         merge_triangles(&triangles[0], &triangles[1], &scratch.reflections)
     elif request.kind == EXTENTS:
         merge_extents(result, other, width + 1)
-    else:
+    elif request.kind == GRADIENT:
         merge_gradients(result, other, features, request.trials.count)
+    else:
+        add_multiple(result, 1, other, result_size(request))

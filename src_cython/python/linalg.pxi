@@ -54,7 +54,11 @@ cdef class Cholesky:
 
 def noise_levels(const double[::1] precision, const double[::1] centered_norms, const double[::1] uncentered_norms):
     """Return the norm of the rounding in each column."""
-    return np.array([column_noise(precision[j], centered_norms[j], uncentered_norms[j]) for j in range(len(precision))])
+    cdef index j
+    levels = new_vector(len(precision))
+    for j in range(len(precision)):
+        doubles(levels)[j] = column_noise(precision[j], centered_norms[j], uncentered_norms[j])
+    return levels
 
 
 def find_dependencies(double[:, ::1] columns, noise, const double[::1] preference):

@@ -19,6 +19,10 @@ cdef class Pass:
             kind, features, width, centered, doubles(checked(scale, width + 1)), doubles(checked(shift, width)),
             Trials(0, NULL, NULL, NULL),
         )
+        if kind in (FACTOR, SPREADS, PRODUCT) and shift is None:
+            raise ValueError("this pass needs a shift")
+        if kind == PRODUCT:
+            self.request.trials.fits = doubles(checked(fits, width))
         if kind == GRADIENT:
             columns = responses
             self.request.trials = Trials(
@@ -33,9 +37,9 @@ cdef class Pass:
     def row_cost(self):
         return row_cost(&self.request)
 
-    def bytes_needed(self, index rows):
+    def bytes_needed(self, index rows, bint sparse):
         """Return the memory for one result and the scratch to compute it."""
-        return sizeof(double) * (result_size(&self.request) + scratch_size(&self.request, rows, False))
+        return sizeof(double) * (result_size(&self.request) + scratch_size(&self.request, rows, sparse))
 
     def empty_result(self):
         return np.zeros(result_size(&self.request))

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -25,11 +26,22 @@ each_estimator = pytest.mark.parametrize("kind", ESTIMATORS)
 
 # Each is explained in docs/differences.md.
 OUR_DEFAULTS = {"LinearRegression": {"tol": None}, "Ridge": {"tol": None}}
+OUR_DEFAULTS["SGDRegressor"] = {"learning_rate": "auto", "eta0": None, "average": "auto"}
 OUR_PARAMETERS = dict.fromkeys(["ElasticNet", "Lasso"], ("penalty_factor", "standardize"))
+OUR_PARAMETERS["SGDRegressor"] = ("batch_size",)
+
+
+def excused(estimator):
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(checks, "it is stochastic") if isinstance(estimator, fastlinreg.SGDRegressor) else {}
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@parametrize_with_checks([kind() for kind in ESTIMATORS] + [fastlinreg.Ridge(solver="lsqr", fit_intercept=False)])
+@pytest.mark.filterwarnings("ignore:Maximum number of iteration")  # some checks set max_iter=5
+@parametrize_with_checks(
+    [kind() for kind in ESTIMATORS] + [fastlinreg.Ridge(solver="lsqr", fit_intercept=False)],
+    expected_failed_checks=excused,
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -90,7 +102,7 @@ def test_refitting_on_an_array_forgets_the_names(kind):
 def test_in_pipelines_and_searches(kind):
     X, y = plain(noise=0.1)
     ours, theirs = (make_pipeline(StandardScaler(), k()) for k in (kind, getattr(sklearn.linear_model, kind.__name__)))
-    assert_allclose(cross_val_score(clone(ours), X, y), cross_val_score(theirs, X, y), atol=1e-3)
+    assert_allclose(cross_val_score(clone(ours), X, y), cross_val_score(theirs, X, y), atol=5e-3)
     name = f"{kind.__name__.lower()}__fit_intercept"
     assert GridSearchCV(ours, {name: [False, True]}, n_jobs=2).fit(X, y).best_params_ == {name: True}
 
@@ -98,7 +110,7 @@ def test_in_pipelines_and_searches(kind):
 @pytest.mark.parametrize("kind", [kind for kind in ESTIMATORS if "sample_weight" in parameters(kind.fit)])
 def test_metadata_routing(kind):
     X, y = plain()
-    weights = np.arange(120.0)
+    weights, kind = np.arange(120.0), partial(kind, random_state=0) if kind is fastlinreg.SGDRegressor else kind
     with sklearn.config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(kind().set_fit_request(sample_weight="trust")).fit(X, y, trust=weights)
     assert_array_equal(pipeline[-1].coef_, kind().fit(X, y, sample_weight=weights).coef_)

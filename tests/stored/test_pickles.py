@@ -31,6 +31,8 @@ MAKERS = {
     "lasso-fit": (X, lambda X: fastlinreg.lasso(X, y, 0.01, l1_ratio=0.8)),
     "Lasso": (X, lambda X: fastlinreg.Lasso(0.01, penalty_factor=[0, 1, 2]).fit(X, y)),
     "ElasticNet": (X, lambda X: fastlinreg.ElasticNet(0.01).fit(X, np.c_[y, y**2])),
+    "iterative-fit": (X, lambda X: fastlinreg.ols(X, y, solver="cg")),
+    "SGDRegressor": (X, lambda X: fastlinreg.SGDRegressor(eta0=0.1, shuffle=False, average=True).partial_fit(X, y)),
     "Lars": (X, lambda X: fastlinreg.Lars().fit(X, y)),
     "LassoLars": (X, lambda X: fastlinreg.LassoLars(0.01).fit(X, y)),
     "Ridge": (X, lambda X: fastlinreg.Ridge(3.0, solver="lsqr").fit(X, y)),

@@ -1,0 +1,56 @@
+"""SGD, and the iterative solvers beside the direct one."""
+
+from collections.abc import Callable
+from typing import Any
+
+import fastlinreg as flr
+
+from . import problems
+from .job import Job
+
+
+def problem(shape: str) -> tuple[Any, problems.Array]:
+    return problems.sparse(shape.split()[0]) if shape.endswith("sparse") else problems.dense(shape)
+
+
+class Solvers(Job):
+    """Where "direct" and "cg" cross sets the choice that "auto" makes."""
+
+    params = (
+        ("500x10", "100000x100", "20000x2000", "100000x1000 sparse", "100000x4000 sparse"),
+        ("direct", "cg", "lbfgs", "gd"),
+    )
+    param_names = ("shape", "solver")
+
+    def prepare(self, shape: str, solver: Any) -> Callable[[], Any]:
+        X, y = problem(shape)
+        return lambda: flr.ridge(X, y, solver=solver)
+
+
+class HugeSparseRidge(Job):
+    params = (("300x10000 sparse", "1000000x1000000 sparse"),)
+    param_names = ("shape",)
+
+    def prepare(self, shape: str) -> Callable[[], Any]:
+        X, y = problem(shape)
+        return lambda: flr.Ridge().fit(X, y)
+
+
+class Sgd(Job):
+    params = (("500x10", "500000x100", "200000x2000 sparse", "200000x1000000 sparse"), ("auto", "invscaling"))
+    param_names = ("shape", "learning_rate")
+
+    def prepare(self, shape: str, learning_rate: str) -> Callable[[], Any]:
+        X, y = problem(shape)
+        eta0 = None if learning_rate == "auto" else 1e-3
+        return lambda: flr.sgd(X, y, learning_rate=learning_rate, eta0=eta0, max_iter=2, tol=None, random_state=0)
+
+
+class PartialFit(Job):
+    params = (("1x10", "100x10", "10000x100"),)
+    param_names = ("chunk",)
+
+    def prepare(self, shape: str) -> Callable[[], Any]:
+        X, y = problem(shape)
+        model = flr.SGDRegressor(random_state=0)
+        return lambda: model.partial_fit(X, y)

@@ -1,0 +1,194 @@
+"""Stochastic gradient descent."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from fastlinreg._data.refusals import (
+    NAN_POLICIES,
+    as_generator,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_number,
+    check_start,
+)
+from fastlinreg._data.rows import Rows
+from fastlinreg._results.convergence import warn_not_converged
+from fastlinreg._results.fit import SGDFit
+from fastlinreg._solvers.sgd import LOSSES, Descent, Memory, Options, fresh_memory
+from fastlinreg._summary.solution import OVERFLOW_MESSAGE
+from fastlinreg._types import Data
+
+PENALTIES = ("l2", "l1", "elasticnet")
+SCHEDULES = ("auto", "constant", "optimal", "invscaling", "adaptive", "pa1", "pa2")
+
+
+def sgd(
+    X: Data,
+    y: Data,
+    *,
+    loss: str = "squared_error",
+    penalty: str | None = "l2",
+    alpha: float = 1e-4,
+    l1_ratio: float | None = 0.15,
+    epsilon: float = 0.1,
+    sample_weight: Data = None,
+    fit_intercept: bool = True,
+    learning_rate: str = "auto",
+    eta0: float | None = None,
+    power_t: float = 0.25,
+    batch_size: int | Literal["auto"] = "auto",
+    average: bool | int | Literal["auto"] = "auto",
+    shuffle: bool = True,
+    random_state: Any = None,
+    max_iter: int = 1000,
+    tol: float | None = 1e-3,
+    n_iter_no_change: int = 5,
+    early_stopping: bool = False,
+    validation_fraction: float = 0.1,
+    coef_init: Data = None,
+    intercept_init: Data = None,
+    verbose: bool | int = False,
+    nan_policy: Literal["raise", "omit"] = "raise",
+) -> SGDFit:
+    """Fit one target by mini-batch stochastic gradient descent. It minimises scikit-learn's objective::
+
+        mean(weight * loss(X @ coef + intercept - y)) + alpha * penalty(coef)
+
+    With the default schedule it needs no tuning and no scaling of the data.
+
+    Parameters
+    ----------
+    X, y, sample_weight, fit_intercept, nan_policy
+        As for `ols`.
+    loss : {"squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive"}
+    penalty : {"l2", "l1", "elasticnet", None}, default "l2"
+        ``|coef|² / 2``, ``|coef|₁``, or their mix by `l1_ratio`.
+    alpha, l1_ratio : float
+    epsilon : float, default 0.1
+        The threshold of the last three losses, in y's units.
+    learning_rate : {"auto", "constant", "optimal", "invscaling", "adaptive", "pa1", "pa2"}, default "auto"
+        "auto" scales the data implicitly and takes the rate from it. The others are scikit-learn's, on the
+        data as it is. Giving `eta0` with "auto" means "invscaling".
+    eta0 : float, optional
+        The first rate of an explicit schedule; 0.01 if not given.
+    power_t : float, default 0.25
+        For "invscaling": the rate is ``eta0 / t ** power_t`` at the t-th row.
+    batch_size : int or "auto", default "auto"
+        "auto" takes it from the data, or is 1 with an explicit schedule.
+    average : bool, int or "auto", default "auto"
+        Return the average of the iterates; an int starts it after that many rows. "auto" averages only
+        with the automatic schedule.
+    shuffle : bool, default True
+    random_state : int, RandomState or Generator, optional
+    max_iter : int, default 1000
+        The most epochs.
+    tol : float or None, default 1e-3
+        With "auto", stop once the latter half of the run has changed the fit by less than `tol` times the
+        objective. Otherwise, once the objective has not fallen by `tol` for `n_iter_no_change` epochs.
+        None runs all the epochs.
+    n_iter_no_change : int, default 5
+        With "auto", it scales the least number of rows to see before stopping.
+    early_stopping : bool, default False
+        Hold out `validation_fraction` of the rows, and stop once their R² has not risen by `tol` for
+        `n_iter_no_change` epochs.
+    validation_fraction : float, default 0.1
+    coef_init, intercept_init : optional
+        Where to start.
+    verbose : bool, default False
+        Show a progress bar.
+
+    Returns
+    -------
+    SGDFit
+
+    Raises
+    ------
+    ValueError
+        If an explicit schedule diverges.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastlinreg import sgd
+    >>> X = np.random.default_rng(0).normal([2000, 40], [5, 1000], size=(10_000, 2))
+    >>> sgd(X, X @ [3, 2], random_state=0).coef.round(2)
+    array([3., 2.])
+    """
+    check_choice(nan_policy, "nan_policy", NAN_POLICIES)
+    arguments, rows = dict(locals()), Rows(X, y, sample_weight, nan_policy)
+    fit, _ = fit_sgd(rows, check_options(arguments), start_at(coef_init, intercept_init, rows), random_state)
+    return fit
+
+
+def check_options(given: dict[str, Any]) -> Options:
+    """`given` has the arguments of `sgd` by name, as an estimator's parameters do."""
+    loss, penalty, schedule, eta0, average = (
+        given[name] for name in ("loss", "penalty", "learning_rate", "eta0", "average")
+    )
+    check_choice(loss, "loss", LOSSES)
+    check_choice(schedule, "learning_rate", SCHEDULES)
+    alpha, l1_share = check_number(given["alpha"], "alpha"), float(penalty == "l1")
+    if penalty is not None:
+        check_choice(penalty, "penalty", PENALTIES)
+    if penalty == "elasticnet":
+        if given["l1_ratio"] is None:
+            raise ValueError("l1_ratio must be set when penalty is 'elasticnet'.")
+        l1_share = check_number(given["l1_ratio"], "l1_ratio", most=1)
+    if eta0 is not None:
+        schedule = "invscaling" if schedule == "auto" else schedule
+        if check_number(eta0, "eta0") == 0 and schedule != "optimal":
+            raise ValueError("eta0 must be more than zero.")
+    if schedule == "optimal" and alpha == 0:
+        raise ValueError("alpha must be > 0 since learning_rate is 'optimal', which divides by it.")
+    if schedule in ("pa1", "pa2") and loss != "epsilon_insensitive":
+        raise ValueError(f"Learning rate '{schedule}' only works with loss 'epsilon_insensitive'.")
+    average = schedule == "auto" if isinstance(average, str) and average == "auto" else average
+    fraction = check_number(given["validation_fraction"], "validation_fraction", most=1)
+    batch = given["batch_size"]
+    return Options(
+        loss=loss,
+        epsilon=check_number(given["epsilon"], "epsilon"),
+        l1=alpha * l1_share,
+        l2=0.0 if penalty is None else alpha * (1 - l1_share),
+        alpha=alpha,
+        centered=check_flag(given["fit_intercept"], "fit_intercept"),
+        learning_rate=schedule,
+        eta0=0.01 if eta0 is None else float(eta0),
+        power_t=check_number(given["power_t"], "power_t"),
+        batch_size=None if isinstance(batch, str) and batch == "auto" else check_integer(batch, "batch_size", least=1),
+        average_from=float(
+            check_integer(int(average) if isinstance(average, np.bool_) else average, "average", least=0)
+        )
+        or np.inf,
+        shuffle=check_flag(given["shuffle"], "shuffle"),
+        max_iter=check_integer(given["max_iter"], "max_iter", least=1),
+        tol=None if given["tol"] is None else check_number(given["tol"], "tol"),
+        n_iter_no_change=check_integer(given["n_iter_no_change"], "n_iter_no_change", least=1),
+        validation_fraction=fraction if check_flag(given["early_stopping"], "early_stopping") else 0.0,
+        verbose=bool(given["verbose"]),
+    )
+
+
+def start_at(coef: Data, intercept: Data, rows: Rows) -> Memory:
+    if rows.targets != 1:
+        raise ValueError(f"SGD fits one target: y should be a 1d array, but has shape {rows.y.shape}.")
+    offset = np.ravel(0.0 if intercept is None else intercept).astype(float)
+    if offset.shape != (1,) or not np.isfinite(offset[0]):
+        raise ValueError("Provided intercept_init does not match dataset: it must be one finite number.")
+    return fresh_memory(
+        np.zeros(rows.features) if coef is None else check_start(coef, 1, rows.features, "coef_init")[0], offset[0]
+    )
+
+
+@np.errstate(all="ignore")  # what overflows is caught as divergence
+def fit_sgd(rows: Rows, options: Options, memory: Memory, random_state: Any) -> tuple[SGDFit, Memory]:
+    descent = Descent(rows, options, memory, as_generator(random_state))
+    stopped = descent.run()
+    answer, memory = descent.finish()
+    if not np.isfinite(answer).all():
+        raise ValueError(OVERFLOW_MESSAGE)
+    if not stopped and options.tol is not None:
+        warn_not_converged("Maximum number of iteration reached before convergence. Raise max_iter, or tol.")
+    return SGDFit(answer[:-1], float(answer[-1]), np.array(descent.losses), descent.nobs)._matched_to(rows.X), memory

@@ -1,0 +1,351 @@
+"""Stochastic gradient descent: the schedules, the epochs, and when to stop.
+
+An explicit schedule is the textbook one, on the data as it is. The automatic one works in standard units,
+takes its rate from the rows' norms and the Gram matrix's greatest eigenvalue, and averages the iterates.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._runtime.pool import read_ahead
+from fastlinreg._runtime.progress import progress
+from fastlinreg._solvers import sgd_steps as steps
+from fastlinreg._solvers.sgd_windows import Standard, Window, Windows
+from fastlinreg._summary.spreads import Spreads, spreads
+from fastlinreg._types import Array
+
+LOSSES = ("squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive")
+_MOST_AUTO_BATCH = 32
+_RATE_SHARE = 0.3  # of half the greatest stable rate
+# In rows, as multiples of the mean squared norm of a row, which is about the time for a step to settle.
+_SQUARED_HORIZON, _OTHER_HORIZON, _PATIENCE = 1000, 100, 400
+_STALE_AVERAGE = 0.7
+_LEAST_SAMPLE = 256
+_MOST_DENSITY = 0.2  # beyond it, the dense loop is faster
+
+
+class Options(NamedTuple):
+    loss: str
+    epsilon: float
+    l1: float  # alpha times its share
+    l2: float
+    alpha: float
+    centered: bool
+    learning_rate: str
+    eta0: float
+    power_t: float
+    batch_size: int | None
+    average_from: float  # in rows; infinite for no averaging
+    shuffle: bool
+    max_iter: int
+    tol: float | None
+    n_iter_no_change: int
+    validation_fraction: float  # zero without early stopping
+    verbose: bool
+
+
+class Memory(NamedTuple):
+    """What one call hands to the next, in the caller's units. Estimators pickle it. Each vector ends with
+    the intercept's entry, or y's.
+    """
+
+    iterate: Array
+    average: Array
+    pull: Array  # the average gradient
+    average_weight: float
+    seen: float
+    nobs: float  # the rest describe all the rows so far
+    weight: float
+    means: Array
+    units: Array
+    stored: Array  # entries in each column of a sparse X
+
+
+def fresh_memory(coef: Array, intercept: float) -> Memory:
+    start, zeros = np.r_[coef, intercept], np.zeros(len(coef) + 1)
+    return Memory(start, start, zeros, 0.0, 0.0, 0.0, 0.0, zeros, zeros, zeros)
+
+
+def _with_rows(memory: Memory, rows: Rows, found: Spreads) -> Memory:
+    """Merge the rows' means and spreads into the memory's."""
+    nobs, weight, means, units, scale = found
+    if scale is not None:
+        weight, means, units = weight / scale[-1], means / scale[:-1], units / scale[:-1]
+    share, gap = weight / (weight + memory.weight), means - memory.means
+    if memory.weight:
+        units = np.hypot(
+            np.hypot(memory.units * (1 - share) ** 0.5, units * share**0.5), gap * (share - share**2) ** 0.5
+        )
+    count = nobs if rows.omit_nan else rows.count  # as in scikit-learn, the loss is a mean over rows, not weights
+    stored = count if rows.sparse is None else np.bincount(rows.sparse.csr.indices, minlength=rows.width)
+    return memory._replace(
+        nobs=memory.nobs + count,
+        weight=memory.weight + weight,
+        means=memory.means + share * gap,
+        units=units,
+        stored=memory.stored + stored,
+    )
+
+
+class Descent:
+    """One call's worth of epochs."""
+
+    def __init__(self, rows: Rows, options: Options, memory: Memory, rng: np.random.Generator) -> None:
+        self.rows, self.options, self.auto = rows, options, options.learning_rate == "auto"
+        found = spreads(rows, centered=options.centered)
+        self.nobs, self.memory = found.nobs, _with_rows(memory, rows, found)
+        self.sparse = rows.sparse is not None and rows.sparse.canonical.nnz < _MOST_DENSITY * rows.count * rows.features
+        if not self.auto and options.l1 > 0 and options.average_from < np.inf:
+            self.sparse = False  # the average of a shrinking coefficient cannot be kept lazily
+        self.standard = self._choose_units()
+        self.windows = Windows(
+            rows, self.standard, sparse=self.sparse, batch=options.batch_size or 1, rng=rng if options.shuffle else None
+        )
+        self.validation = self._leave_rows_out(rng)
+        self._load(self.memory)
+        self.sample = self._take_sample(rng)
+        self.recipe = self._automatic_recipe(rng) if self.auto else self._explicit_recipe()
+        self.base_rate = self.recipe.rate
+        self.losses: list[float] = []
+
+    def _choose_units(self) -> Standard:
+        memory, features = self.memory, self.rows.features
+        if not self.auto:
+            return Standard(np.zeros(features), np.ones(features), 0.0, 1.0, 1.0)
+        means, units = memory.means[:-1], memory.units[:-1]
+        if self.sparse:  # centring a column fills it, so only the ones that need it most are centred
+            shifted = np.abs(means) > units
+            means, units = means * shifted, np.where(shifted, units, np.hypot(means, units))
+        inverse = np.divide(1, units, out=np.zeros(features), where=units > 0)
+        return Standard(means, inverse, memory.means[-1], memory.units[-1] or 1.0, memory.nobs / memory.weight)
+
+    def _leave_rows_out(self, rng: np.random.Generator) -> Array:
+        """Keep omitted rows and a validation set from training, and return the latter."""
+        rows, fraction = self.rows, self.options.validation_fraction
+        if not (rows.omit_nan or fraction):
+            return np.empty(0, int)
+        counted = np.arange(rows.count)[rows.counted()[0]]
+        validation = np.sort(rng.choice(counted, math.ceil(fraction * len(counted)), replace=False))
+        if len(validation) == len(counted):
+            raise ValueError(f"validation_fraction={fraction} leaves none of the {len(counted)} sample(s) to train on.")
+        self.windows.left_out = np.ones(rows.count, bool)
+        self.windows.left_out[counted], self.windows.left_out[validation] = False, True
+        return validation
+
+    def _load(self, memory: Memory) -> None:
+        options, (means, inverse, y_mean, y_unit, per_weight) = self.options, self.standard
+        # The sparse loop wants a feature's state in one cache line, and the dense loop wants rows.
+        if self.sparse:
+            self.state = _aligned_zeros(len(means), 8).T
+        else:
+            self.padded_state = _aligned_zeros(9, -(-len(means) // 8) * 8)
+            self.state = self.padded_state[:, : len(means)]
+            self.state[steps.MEAN], self.state[steps.INVERSE] = means, inverse
+        self.clock = np.zeros(8)
+        self.clock[[steps.SEEN, steps.SUM_WEIGHT, steps.DECAY]] = memory.seen, memory.average_weight, 1
+        self.to_own = inverse * y_unit
+        for row, entry, values, weight in (
+            (steps.COEF, steps.INTERCEPT, memory.iterate, 1.0),
+            (steps.COEF_SUM, steps.INTERCEPT_SUM, memory.average, memory.average_weight),
+        ):
+            np.divide(values[:-1] * weight, self.to_own, out=self.state[row], where=inverse > 0)
+            self.clock[entry] = weight * (values[-1] + np.sum(values[:-1] * means) - y_mean) / y_unit
+        if self.auto and not (memory.seen or memory.iterate.any()):
+            self.clock[steps.INTERCEPT] = 0  # a cold start is at y's mean
+        self.loss_unit = (y_unit if options.loss == "epsilon_insensitive" else y_unit * y_unit) / per_weight
+        self.per_loss = self.to_own / y_unit * per_weight / (1 if options.loss == "epsilon_insensitive" else y_unit)
+        self.state[steps.PULL_SUM] = memory.pull[:-1] * self.per_loss * memory.average_weight
+        self.l1 = np.minimum(options.l1 * self.per_loss, 1e150) if options.l1 else np.zeros(len(means))
+        self.l2 = np.minimum(options.l2 * self.per_loss * self.to_own, 1e150) if options.l2 else np.zeros(len(means))
+        if self.auto:
+            rarity = np.where(means != 0, 1, memory.nobs / np.maximum(memory.stored[:-1], 1)) if self.sparse else 1
+            self.state[steps.L1], self.state[steps.L2] = self.l1 * rarity, self.l2 * rarity
+
+    def _take_sample(self, rng: np.random.Generator) -> tuple[Any, Array, Array]:
+        """Return some training rows in standard units, and weights that make their sums means."""
+        spread = Windows(self.rows, self.standard, sparse=self.sparse, batch=1, rng=rng.spawn(1)[0])
+        spread.left_out, spread.size = self.windows.left_out, max(spread.size // 8, _LEAST_SAMPLE)
+        window = next(w for w in map(spread.read, spread.indices()) if w.weights.any())
+        return self._as_matrix(window), window.y, window.weights / len(window.y)
+
+    def _as_matrix(self, window: Window) -> Any:
+        if self.sparse:
+            starts, columns, values = window.X
+            shape = (len(window.y), self.rows.features)
+            return scipy.sparse.csr_array((values[: starts[-1]], columns[: starts[-1]], starts), shape=shape)
+        X = (window.X[window.order] - self.standard.means) * self.standard.inverse
+        X[window.weights == 0] = 0
+        return X
+
+    def _explicit_recipe(self) -> steps.Recipe:
+        options = self.options
+        schedule = {"pa1": steps.PA1, "pa2": steps.PA2}.get(options.learning_rate, steps.POWER)
+        rate, horizon, power = options.eta0, 1.0, options.power_t if options.learning_rate == "invscaling" else 0.0
+        if options.learning_rate == "optimal":  # Bottou's: 1 / (alpha * (t0 + t)), starting at a typical weight
+            rate, horizon, power = options.alpha**-0.25, options.alpha**-0.75, 1.0
+        return self._recipe(schedule, rate, horizon, power, options.batch_size or 1, options.l1, options.l2)
+
+    def _automatic_recipe(self, rng: np.random.Generator) -> steps.Recipe:
+        X, _, weights = self.sample
+        # Weights make steps uneven, which stability feels as longer rows.
+        unevenness = np.square(weights).sum() * len(weights) / weights.sum() ** 2
+        self.trace = (np.count_nonzero(self.standard.inverse) + 1.0) * unevenness
+        batch, greatest = self.options.batch_size or 1, 1.0
+        if batch > 1 or not (self.sparse or self.options.batch_size):
+            vector = rng.standard_normal(X.shape[1])
+            for _ in range(5):
+                vector = _times(X.T, weights * _times(X, vector / (_norm(vector) or 1)))
+            greatest = min(max(1.0, 1.2 * _norm(vector)), self.trace)
+            batch = self.options.batch_size or int(np.clip(2 * self.trace / greatest, 1, _MOST_AUTO_BATCH))
+        horizon = self.trace * (_SQUARED_HORIZON if self.options.loss == "squared_error" else _OTHER_HORIZON)
+        rate = _RATE_SHARE * batch / (self.trace + (batch - 1) * greatest)
+        return self._recipe(steps.AUTO, rate, horizon, 0.5, batch, 0.0, 0.0)
+
+    def _recipe(
+        self, schedule: int, rate: float, horizon: float, power: float, batch: int, l1: float, l2: float
+    ) -> steps.Recipe:
+        options = self.options
+        loss = (LOSSES.index(options.loss), float(options.epsilon / self.standard.y_unit))
+        pace = (float(rate), float(horizon), power, batch)
+        return steps.Recipe(*loss, schedule, *pace, float(options.centered), options.average_from, l1, l2)
+
+    def point(self, *, averaged: bool = True) -> Array:
+        """Return the answer so far in standard units, with the intercept last."""
+        if self.sparse:
+            steps.settle(self.state, self.clock)
+        if averaged and (total := self.clock[steps.SUM_WEIGHT]):
+            return np.r_[self.state[steps.COEF_SUM], self.clock[steps.INTERCEPT_SUM]] / total
+        return np.r_[self.state[steps.COEF], self.clock[steps.INTERCEPT]]
+
+    def _on_sample(self, point: Array) -> tuple[float, float]:
+        """Return the objective on the sample, and the loss's typical slope over its typical error."""
+        X, y, weights = self.sample
+        errors = np.where(weights > 0, _times(X, point[:-1]) + point[-1] - y, 0)
+        losses, slopes = np.empty((2, len(y)))
+        steps.losses_and_slopes(self.recipe.loss, self.recipe.epsilon, errors, losses, slopes)
+        curvature = 1.0
+        if self.recipe.loss == steps.SQUARED_INSENSITIVE:
+            curvature = 2.0
+        elif self.recipe.loss != steps.SQUARED and slopes.any():
+            typical = np.median(np.abs(errors[slopes != 0]))
+            curvature = np.median(np.abs(slopes[slopes != 0])) / typical
+        return float((weights * losses).sum()) + self._penalty(point), float(curvature)
+
+    def _penalty(self, point: Array) -> float:
+        return float((np.abs(point[:-1]) * (self.l1 + self.l2 * np.abs(point[:-1]) / 2)).sum())
+
+    def _step(self, window: Window) -> None:
+        if self.sparse:
+            scratch = np.empty(min(self.recipe.batch, len(window.y)))
+            steps.sparse_steps(*window.X, window.y, window.weights, self.recipe, self.state, self.clock, scratch)
+        else:
+            steps.dense_steps(*window, self.recipe, self.padded_state, self.clock)
+
+    def run(self) -> bool:
+        """Run the epochs, and return whether a stopping rule ended them."""
+        options, start = self.options, self.point(averaged=False)
+        self.first_objective = max(self._on_sample(start)[0], self._on_sample(0 * start)[0])
+        self.checkpoints: list[tuple[float, Array]] = []
+        self.best, self.stalls, stopped = np.inf, 0, False
+        for _ in progress(range(options.max_iter), "epoch", shown=options.verbose):
+            before, self.clock[steps.LOSS] = self.clock[steps.SEEN], 0
+            for window in read_ahead(
+                map(self.windows.read, self.windows.indices()), self.rows.count > self.windows.size
+            ):
+                if self.auto and (not self.checkpoints or self.clock[steps.SEEN] >= 2 * self.checkpoints[-1][0]):
+                    self._checkpoint()
+                self._step(window)
+            objective = self.clock[steps.LOSS] / (self.clock[steps.SEEN] - before) + self._penalty(
+                self.point(averaged=False)
+            )
+            self.losses.append(float(objective * self.loss_unit))
+            if stopped := not math.isfinite(objective) or self._may_stop(objective):
+                break
+        if not self.auto and not self._on_sample(self.point())[0] <= 100 * self.first_objective:
+            raise ValueError(
+                f"SGD diverged by epoch {len(self.losses)}: the learning rate is too large for the scale of this data. "
+                'Lower eta0, scale the columns, or leave learning_rate at "auto" and eta0 unset.'
+            )
+        return stopped
+
+    def _checkpoint(self) -> None:
+        """Note the answer so far, fit the rate to the loss's curvature there, and drop an average that lags."""
+        point = self.point()
+        objective, curvature = self._on_sample(point)
+        self.checkpoints = [*self.checkpoints[-2:], (self.clock[steps.SEEN], point)]
+        self.recipe = self.recipe._replace(rate=self.base_rate / curvature)
+        if self._on_sample(self.point(averaged=False))[0] < _STALE_AVERAGE * objective:
+            self.state[[steps.COEF_SUM, steps.PULL_SUM]] = self.clock[[steps.INTERCEPT_SUM, steps.SUM_WEIGHT]] = 0
+
+    def _may_stop(self, objective: float) -> bool:
+        options = self.options
+        if options.tol is None:
+            return False
+        if self.auto and not len(self.validation):
+            return self._has_settled(options.tol)
+        score = -self._validation_score() if len(self.validation) else objective
+        self.stalls, self.best = self.stalls + 1 if score > self.best - options.tol else 0, min(self.best, score)
+        if self.stalls >= options.n_iter_no_change and options.learning_rate == "adaptive" and self.recipe.rate > 1e-6:
+            self.recipe, self.stalls = self.recipe._replace(rate=self.recipe.rate / 5), 0
+        return self.stalls >= options.n_iter_no_change
+
+    def _has_settled(self, tol: float) -> bool:
+        """Tell whether the answer has moved, over the latter half of the run, by less than `tol` of the objective."""
+        seen, (X, _, weights) = self.clock[steps.SEEN], self.sample
+        earlier = [point for then, point in self.checkpoints if 0 < then <= seen / 2]
+        if not earlier or seen < self.options.n_iter_no_change * min(_PATIENCE * self.trace, max(self.rows.count, 2e4)):
+            return False
+        point = self.point()
+        move, (objective, curvature) = point - earlier[-1], self._on_sample(point)
+        shift = float((weights * np.square(_times(X, move[:-1]) + move[-1])).sum())
+        return curvature * shift / 2 <= tol * max(objective, tol * self.first_objective)
+
+    def _validation_score(self) -> float:
+        """Return R² on the rows held out."""
+        point, parts = self.point(), []
+        for chosen in np.array_split(self.validation, math.ceil(len(self.validation) / self.windows.size)):
+            window = self.windows.read(chosen)
+            parts.append((window.y, window.weights, _times(self._as_matrix(window), point[:-1]) + point[-1]))
+        y, weights, fitted = map(np.concatenate, zip(*parts, strict=True))
+        spread = np.average(np.square(y - np.average(y, weights=weights)), weights=weights)
+        return float(1 - np.average(np.square(y - fitted), weights=weights) / (spread or 1))
+
+    def _in_own_units(self, point: Array) -> Array:
+        coef = point[:-1] * self.to_own
+        return np.r_[coef, self.standard.y_mean + point[-1] * self.standard.y_unit - np.sum(coef * self.standard.means)]
+
+    def finish(self) -> tuple[Array, Memory]:
+        """Return the answer, with the intercept last, and the memory for a later call."""
+        point, total = self.point(), self.clock[steps.SUM_WEIGHT]
+        pull = self.state[steps.PULL_SUM] / (total or 1)
+        memory = self.memory._replace(
+            iterate=self._in_own_units(self.point(averaged=False)),
+            average=self._in_own_units(point),
+            pull=np.r_[np.divide(pull, self.per_loss, out=np.zeros(len(pull)), where=self.per_loss > 0), 0],
+            average_weight=float(total),
+            seen=float(self.clock[steps.SEEN]),
+        )
+        if self.auto and total and self.options.l1:
+            # An average is never exactly zero. The soft threshold, at the average gradient, says where it should be.
+            point[:-1][np.abs(point[:-1] * self._on_sample(point)[1] + pull) <= self.l1] = 0
+        return self._in_own_units(point), memory
+
+
+def _aligned_zeros(rows: int, columns: int) -> Array:
+    """Start on a cache line: a vector that straddles two costs double."""
+    memory = np.zeros(rows * columns + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + rows * columns].reshape(rows, columns)
+
+
+def _times(matrix: Any, vector: Array) -> Array:
+    """Not BLAS, whose threads would then spin on the core that reads ahead."""
+    return np.asarray(np.einsum("ij,j->i", matrix, vector) if isinstance(matrix, np.ndarray) else matrix @ vector)
+
+
+def _norm(vector: Array) -> float:
+    return math.sqrt(np.square(vector).sum())

@@ -1,0 +1,238 @@
+"""The mini-batch loops of stochastic gradient descent, over one window of rows.
+
+A batch takes the step  w -= rate * mean(weight * loss'(x'w + b - y) * x),  and then its penalties.
+Both loops keep a running weighted sum of the iterates, for averaging.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlinreg._solvers.compiled import compiled, inner, prefetch, subtract_row
+from fastlinreg._types import Array
+
+SQUARED, HUBER, INSENSITIVE, SQUARED_INSENSITIVE = range(4)
+AUTO, POWER, PA1, PA2 = range(4)  # schedules
+# Rows of `state`, for each feature. The sparse loop's let it leave a coefficient alone until it is used.
+COEF, COEF_SUM, PULL_SUM, L1, L2 = range(5)
+SUMMED_AT, SHRUNK_AT = 5, 6  # in the sparse loop
+MEAN, INVERSE, ROW, CHANGE = range(5, 9)  # in the dense loop
+# Entries of `clock`. In the sparse loop a coefficient is DECAY times what is stored.
+SEEN, INTERCEPT, INTERCEPT_SUM, SUM_WEIGHT, LOSS, DECAY, DECAYED_WEIGHT, SHRINKAGE = range(8)
+_PREFETCH_BYTES = 8192
+
+
+class Recipe(NamedTuple):
+    """The rate is ``rate / (1 + rows seen / horizon) ** power``."""
+
+    loss: int
+    epsilon: float
+    schedule: int
+    rate: float
+    horizon: float
+    power: float
+    batch: int
+    intercept: float  # 1 to fit it, or 0
+    average_from: float  # rows seen
+    l1: float  # the same for every feature, except under AUTO, which uses `state`
+    l2: float
+
+
+@inner
+def loss_and_slope(loss: int, epsilon: float, error: float) -> tuple[float, float]:
+    excess = abs(error) - epsilon
+    if loss == SQUARED or (loss == HUBER and excess <= 0):
+        return error * error / 2, error
+    if loss == HUBER:
+        return epsilon * (excess + epsilon / 2), math.copysign(epsilon, error)
+    if excess <= 0:
+        return 0.0, 0.0
+    if loss == INSENSITIVE:
+        return excess, math.copysign(1.0, error)
+    return excess * excess, math.copysign(2 * excess, error)
+
+
+@compiled
+def losses_and_slopes(loss: int, epsilon: float, errors: Array, losses: Array, slopes: Array) -> None:
+    for i in range(len(errors)):
+        losses[i], slopes[i] = loss_and_slope(loss, epsilon, errors[i])
+
+
+@inner
+def _row_step(recipe: Recipe, rate: float, error: float, weight: float, square_norm: float, clock: Array) -> float:
+    """Return the multiple of the row to subtract. `rate` is already divided by the batch's size."""
+    if weight == 0:
+        return 0.0
+    loss, slope = loss_and_slope(recipe.loss, recipe.epsilon, error)
+    clock[LOSS] += weight * loss
+    if recipe.schedule >= PA1:
+        if recipe.schedule == PA2:
+            return math.copysign(loss / (square_norm + 0.5 / recipe.rate), error) * weight * rate / recipe.rate
+        return (
+            math.copysign(min(recipe.rate, loss / square_norm), error) * weight * rate / recipe.rate
+            if square_norm
+            else 0.0
+        )
+    step = rate * weight * slope
+    if recipe.schedule == AUTO and abs(step) * (square_norm + recipe.intercept) > abs(error):
+        return error / (square_norm + recipe.intercept)  # an outlying row may be fitted, but not overshot
+    return step
+
+
+@inner
+def _rate(recipe: Recipe, seen: float) -> float:
+    age = 1 + seen / recipe.horizon
+    if recipe.power == 0.5 or recipe.power == 0.25:  # pow would cost as much as a row
+        return recipe.rate / math.sqrt(age if recipe.power == 0.5 else math.sqrt(age))
+    return recipe.rate / math.pow(age, recipe.power) if recipe.power else recipe.rate
+
+
+@inner
+def _close_batch(recipe: Recipe, size: int, total_step: float, clock: Array) -> float:
+    """Advance the clock and the intercept, and return the new iterate's weight in the average."""
+    clock[SEEN] += size
+    clock[INTERCEPT] -= recipe.intercept * total_step
+    weight = 0.0
+    if clock[SEEN] >= recipe.average_from:
+        weight = size * (
+            math.sqrt(math.sqrt(clock[SEEN])) if recipe.schedule == AUTO else 1.0
+        )  # AUTO forgets its start
+    clock[SUM_WEIGHT] += weight
+    clock[INTERCEPT_SUM] += weight * clock[INTERCEPT]
+    return weight
+
+
+@inner
+def _shrunk(value: float, amount: float) -> float:
+    return value - max(-amount, min(amount, value))
+
+
+@compiled
+def dense_steps(X: Array, y: Array, weights: Array, order: Array, recipe: Recipe, state: Array, clock: Array) -> None:
+    """X's rows are visited in `order`, as y and the weights already are, and used as (x - mean) * inverse."""
+    features, change, row_bytes = X.shape[1], state[CHANGE], X.strides[0]
+    rows_ahead = min(24, 1 + _PREFETCH_BYTES // row_bytes)
+    for first in range(0, len(order), recipe.batch):
+        size, rate, total_step = min(recipe.batch, len(order) - first), _rate(recipe, clock[SEEN]), 0.0
+        for at in range(first, first + size):
+            i, fitted, square_norm = np.uint64(order[at]), 0.0, 0.0
+            coming = np.int64(X.ctypes.data) + order[min(at + rows_ahead, len(order) - 1)] * row_bytes
+            for offset in range(0, min(row_bytes + 63, _PREFETCH_BYTES), 64):
+                prefetch(coming + offset)
+            for j in range(features):
+                z = (X[i, j] - state[MEAN, j]) * state[INVERSE, j]
+                state[ROW, j] = z
+                fitted += z * state[COEF, j]
+                square_norm += z * z
+            step = _row_step(recipe, rate / size, fitted + clock[INTERCEPT] - y[at], weights[at], square_norm, clock)
+            if step != 0:
+                subtract_row(change, step, state, np.int64(ROW), np.int64(0), features)
+            total_step += step
+        weight = _close_batch(recipe, size, total_step, clock)
+        if recipe.schedule == AUTO:  # the penalties may be stiff in standard units, so their step is implicit
+            for j in range(features):
+                state[COEF, j] = _shrunk(state[COEF, j] + change[j], rate * state[L1, j]) / (1 + rate * state[L2, j])
+            for j in range(features):
+                state[PULL_SUM, j] += weight / rate * change[j]
+        else:
+            decay = max(0.0, 1 - rate * recipe.l2)
+            for j in range(features):
+                state[COEF, j] = _shrunk(decay * state[COEF, j] + change[j], rate * recipe.l1)
+        for j in range(features):
+            state[COEF_SUM, j] += weight * state[COEF, j]
+            change[j] = 0
+
+
+@inner
+def _catch_up(state: Array, j: int, clock: Array) -> None:
+    """Apply what has happened to a coefficient since its column was last used."""
+    state[COEF_SUM, j] += state[COEF, j] * (clock[DECAYED_WEIGHT] - state[SUMMED_AT, j])
+    state[COEF, j] = _shrunk(state[COEF, j], clock[SHRINKAGE] - state[SHRUNK_AT, j])
+    state[SUMMED_AT, j], state[SHRUNK_AT, j] = clock[DECAYED_WEIGHT], clock[SHRINKAGE]
+
+
+@compiled
+def settle(state: Array, clock: Array) -> None:
+    """Bring every coefficient of the sparse loop up to date."""
+    for j in range(state.shape[1]):
+        _catch_up(state, j, clock)
+        state[COEF, j] *= clock[DECAY]
+        state[SUMMED_AT, j] = state[SHRUNK_AT, j] = 0
+    clock[DECAY], clock[DECAYED_WEIGHT], clock[SHRINKAGE] = 1, 0, 0
+
+
+@compiled
+def sparse_steps(
+    starts: Array,
+    columns: Array,
+    values: Array,
+    y: Array,
+    weights: Array,
+    recipe: Recipe,
+    state: Array,
+    clock: Array,
+    steps: Array,
+) -> None:
+    """A step costs only its stored entries. Under AUTO a feature is penalised only when it is used, and
+    `state` has raised its penalty to make up for that.
+    """
+    for first in range(0, len(y), recipe.batch):
+        size, rate, total_step = min(recipe.batch, len(y) - first), _rate(recipe, clock[SEEN]), 0.0
+        for i in range(first, first + size):
+            fitted, square_norm = 0.0, 0.0
+            for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                j = np.uint64(columns[at])
+                _catch_up(state, j, clock)
+                fitted += values[at] * state[COEF, j]
+                square_norm += values[at] ** 2
+            error = fitted * clock[DECAY] + clock[INTERCEPT] - y[i]
+            steps[i - first] = _row_step(recipe, rate / size, error, weights[i], square_norm, clock)
+            total_step += steps[i - first]
+        clock[DECAY] *= max(0.0, 1 - rate * recipe.l2)
+        if clock[DECAY] < 1e-3:  # beyond this, the differences of DECAYED_WEIGHT would lose digits
+            settle(state, clock)
+        weight, row_rate = _close_batch(recipe, size, total_step, clock), rate / size
+        for i in range(first, first + size):
+            step = steps[i - first] / clock[DECAY]
+            for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                j = np.uint64(columns[at])
+                moved = _shrunk(state[COEF, j] - step * values[at], row_rate * state[L1, j])
+                state[COEF, j] = moved / (1 + row_rate * state[L2, j])
+                state[PULL_SUM, j] -= weight / rate * step * values[at]
+        clock[SHRINKAGE] += rate * recipe.l1 / clock[DECAY]
+        clock[DECAYED_WEIGHT] += weight * clock[DECAY]
+
+
+@compiled
+def gather_sparse_rows(
+    starts: Array,
+    columns: Array,
+    values: Array,
+    rows: Array,
+    means: Array,
+    inverse: Array,
+    shifted: Array,
+    out: tuple[Array, Array, Array],
+) -> None:
+    """Copy those rows as (x - means) * inverse. Only the `shifted` columns, in rising order, have a mean."""
+    out_starts, out_columns, out_values = out
+    held = 0
+    for i in range(len(rows)):
+        out_starts[i], waiting = held, 0
+        for at in range(starts[rows[i]], starts[rows[i] + 1] + 1):
+            j = columns[at] if at < starts[rows[i] + 1] else len(means)
+            while waiting < len(shifted) and shifted[waiting] <= j:
+                if shifted[waiting] < j:
+                    out_columns[held] = shifted[waiting]
+                    out_values[held] = -means[shifted[waiting]] * inverse[shifted[waiting]]
+                    held += 1
+                waiting += 1
+            if j < len(means):
+                is_shifted = waiting > 0 and shifted[waiting - 1] == j
+                out_columns[held], out_values[held] = (
+                    j,
+                    (values[at] - means[j] if is_shifted else values[at]) * inverse[j],
+                )
+                held += 1
+    out_starts[len(rows)] = held

@@ -1,0 +1,181 @@
+"""SGDRegressor."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._models.sgd import PENALTIES, SCHEDULES, check_options, fit_sgd, start_at
+from fastlinreg._results.fit import SGDFit
+from fastlinreg._results.storage import public
+from fastlinreg._solvers.sgd import LOSSES, Memory, Options
+from fastlinreg._types import Array, Data
+from fastlinreg.estimators._base import LinearModel
+from fastlinreg.estimators._parameters import FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
+
+
+@public
+class SGDRegressor(LinearModel):
+    """Stochastic gradient descent that needs no tuning: a drop-in for scikit-learn's `SGDRegressor`.
+
+    Parameters
+    ----------
+    warm_start : bool, default False
+        Start `fit` from the last coefficients.
+    loss, penalty, alpha, l1_ratio, fit_intercept, max_iter, tol, shuffle, verbose, epsilon, random_state
+        As for `sgd`.
+    learning_rate, eta0, power_t, early_stopping, validation_fraction, n_iter_no_change, average, batch_size
+        As for `sgd`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : ndarray of shape (1,)
+    n_iter_ : int
+        The epochs of the last call.
+    t_ : float
+        The rows seen, plus 1.
+    loss_curve_ : ndarray
+        The objective during each epoch, over all calls since the last `fit`.
+    fit_ : SGDFit
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastlinreg import SGDRegressor
+    >>> model, rng = SGDRegressor(random_state=0), np.random.default_rng(0)
+    >>> for _ in range(20):
+    ...     X = rng.normal([2000, 40], [5, 1000], size=(500, 2))
+    ...     model = model.partial_fit(X, X @ [3, 2])
+    >>> model.coef_.round(1)
+    array([3., 2.])
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "loss": one_of(*LOSSES),
+        "penalty": NONE | one_of(*PENALTIES),
+        "alpha": number(),
+        "l1_ratio": NONE | number(0, 1),
+        "fit_intercept": FLAG,
+        "max_iter": integer(1),
+        "tol": NONE | number(),
+        "shuffle": FLAG,
+        "verbose": FLAG | integer(0),
+        "epsilon": number(),
+        "random_state": RANDOM_STATE,
+        "learning_rate": one_of(*SCHEDULES),
+        "eta0": NONE | number(),
+        "power_t": number(),
+        "early_stopping": FLAG,
+        "validation_fraction": number(0, 1),
+        "n_iter_no_change": integer(1),
+        "warm_start": FLAG,
+        "average": one_of("auto") | FLAG | integer(0),
+        "batch_size": one_of("auto") | integer(1),
+    }
+    fit_: SGDFit
+    n_iter_: int
+    t_: float
+    loss_curve_: Array
+    _memory: dict[str, Any]
+
+    def __init__(
+        self,
+        loss: str = "squared_error",
+        *,
+        penalty: str | None = "l2",
+        alpha: float = 1e-4,
+        l1_ratio: float | None = 0.15,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 1e-3,
+        shuffle: bool = True,
+        verbose: bool | int = 0,
+        epsilon: float = 0.1,
+        random_state: int | np.random.RandomState | None = None,
+        learning_rate: str = "auto",
+        eta0: float | None = None,
+        power_t: float = 0.25,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        warm_start: bool = False,
+        average: bool | int | str = "auto",
+        batch_size: int | str = "auto",
+    ) -> None:
+        self.loss = loss
+        self.penalty = penalty
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.verbose = verbose
+        self.epsilon = epsilon
+        self.random_state = random_state
+        self.learning_rate = learning_rate
+        self.eta0 = eta0
+        self.power_t = power_t
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.average = average
+        self.batch_size = batch_size
+
+    def fit(  # type: ignore[override]
+        self, X: Data, y: Data, coef_init: Data = None, intercept_init: Data = None, sample_weight: Data = None
+    ) -> Self:
+        """Fit the model, as `LinearRegression.fit` does, from `coef_init` and `intercept_init` if they are given."""
+        if self.warm_start is True and hasattr(self, "coef_"):
+            coef_init = self.coef_ if coef_init is None else coef_init
+            intercept_init = self.intercept_ if intercept_init is None else intercept_init
+        return self._fit_with(lambda rows: self._solve(rows, coef_init, intercept_init), X, y, sample_weight)
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Run one epoch on these rows, going on from the last call. If that fails, the estimator stays as it was."""
+
+        def solve(rows: Rows) -> dict[str, Any]:
+            options, memory = check_options(vars(self)), start_at(None, None, rows)
+            if options.validation_fraction:
+                raise ValueError("early_stopping should be False with partial_fit.")
+            earlier = np.empty(0)
+            if hasattr(self, "_memory"):
+                self._check_columns(X, rows.X)
+                memory, earlier = Memory(**self._memory), self.loss_curve_
+            return self._descend(rows, options._replace(max_iter=1, tol=None), memory, earlier)
+
+        return self._fit_with(solve, X, y, sample_weight, keep_names=hasattr(self, "_memory"))
+
+    def _solve(self, rows: Rows, coef: Data = None, intercept: Data = None) -> dict[str, Any]:
+        return self._descend(rows, check_options(vars(self)), start_at(coef, intercept, rows), np.empty(0))
+
+    def _descend(self, rows: Rows, options: Options, memory: Memory, earlier_losses: Array) -> dict[str, Any]:
+        if not rows.y.is_vector:
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=5
+            )
+        seed: Any = self.random_state
+        if isinstance(seed, int | np.integer):
+            seed = [seed, int(memory.seen)]  # so that each call of partial_fit has its own order
+        fit, memory = fit_sgd(rows, options, memory, seed if memory.seen else self.random_state)
+        return {
+            "fit_": fit,
+            "coef_": fit.coef,
+            "intercept_": np.array([fit.intercept], fit.coef.dtype),
+            "n_iter_": fit.n_iter,
+            "t_": memory.seen + 1,
+            "loss_curve_": np.concatenate([earlier_losses, fit.loss_curve]),
+            "_memory": memory._asdict(),
+        }
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = False
+        return tags
