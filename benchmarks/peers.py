@@ -62,6 +62,10 @@ def jobs() -> Iterator[tuple[str, Entrants]]:
     for shape in ("200000x100", "500x20000"):
         yield f"Lasso {shape}", drop_in("Lasso", *problems.dense(shape, support=30), alpha=0.1, tol=1e-8)
     yield "LassoLars 100000x150", drop_in("LassoLars", *problems.dense("100000x150", support=30), alpha=0.01)
+    X, y = problems.dense("100000x100", support=30)
+    yield "LassoCV 100000x100", drop_in("LassoCV", X, y, tol=1e-8)
+    yield "RidgeCV 100000x100", drop_in("RidgeCV", X, y, alphas=np.geomspace(0.1, 1e5, 25))
+    yield "Ridge 200000x20000, sparse", drop_in("Ridge", *problems.sparse("200000x20000", 30), tol=1e-11)
 
 
 def race(entrants: Entrants) -> dict[str, float]:

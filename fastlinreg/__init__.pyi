@@ -1,4 +1,4 @@
-from . import reference
+from . import plot, reference
 from ._models.lars import lars_path
 from ._models.lasso import enet_path, lasso, lasso_path
 from ._models.least_squares import ols, ridge
@@ -8,22 +8,27 @@ from ._results.fit import Fit, IterativeFit, LassoFit, LeastSquaresFit, RidgeFit
 from ._runtime.config import show_config
 from .estimators.elastic_net import ElasticNet, Lasso
 from .estimators.lars import Lars, LassoLars
+from .estimators.lasso_cv import ElasticNetCV, LassoCV
 from .estimators.least_squares import LinearRegression, Ridge
+from .estimators.ridge_cv import RidgeCV
 from .estimators.sgd import SGDRegressor
 
 __version__: str
 
 __all__ = [
     "ElasticNet",
+    "ElasticNetCV",
     "Fit",
     "IterativeFit",
     "Lars",
     "Lasso",
+    "LassoCV",
     "LassoFit",
     "LassoLars",
     "LeastSquaresFit",
     "LinearRegression",
     "Ridge",
+    "RidgeCV",
     "RidgeFit",
     "SGDFit",
     "SGDRegressor",
@@ -33,6 +38,7 @@ __all__ = [
     "lasso_path",
     "lstsq",
     "ols",
+    "plot",
     "reference",
     "ridge",
     "sgd",

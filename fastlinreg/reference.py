@@ -193,7 +193,7 @@ def sgd(
 ) -> tuple[Array, float]:
     """Return ``coef`` and ``intercept`` after textbook mini-batch SGD on the squared error, with the rows in order."""
     A, b = np.column_stack([np.asarray(X, dtype=float), np.ones(np.shape(y))]), np.asarray(y, dtype=float)
-    w, total, seen = np.zeros(A.shape[1]), 0.0, 0
+    w, total, seen = np.zeros(A.shape[1]), np.zeros(A.shape[1]), 0
     for first in list(range(0, len(b), batch_size)) * epochs:
         rows, targets = A[first : first + batch_size], b[first : first + batch_size]
         eta, gradient = eta0 / (seen + 1) ** power_t, rows.T @ (rows @ w - targets) / len(rows)
@@ -201,5 +201,5 @@ def sgd(
         w -= eta * gradient
         w[:-1] = np.sign(w[:-1]) * np.maximum(np.abs(w[:-1]) - eta * l1, 0)
         total, seen = total + len(rows) * w, seen + len(rows)
-    w = np.asarray(total) / seen if average else w
+    w = total / seen if average else w
     return w[:-1], float(w[-1])

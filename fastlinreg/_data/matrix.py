@@ -78,6 +78,10 @@ class Matrix(ABC):
         parts = self.read(rows, columns)
         return parts[0] if len(parts) == 1 and parts[0].ndim == 2 else np.column_stack(parts)
 
+    def pick(self, rows: slice | Array) -> "Matrix":
+        """Return those rows, without copying them yet."""
+        return PickedRows(self, np.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows)
+
     def take(self, columns: Array, rows: Array | slice) -> Array:
         """Return those columns, as the rows of a new float64 array."""
         taken = np.empty((len(columns), self.shape[0]))
@@ -104,6 +108,18 @@ class Matrix(ABC):
     def take_as_exact(self) -> None:
         """Keep the dtype's rounding out of the rank decision, because the user has given another rule."""
         self._precision, self.plain = np.full(self.shape[1], DOUBLE_EPSILON), None
+
+
+class PickedRows(Matrix):
+    """Some rows of another matrix, in any order."""
+
+    def __init__(self, whole: Matrix, rows: Array) -> None:
+        self.whole, self.rows, self.name, self.is_vector = whole, rows, whole.name, whole.is_vector
+        self.shape, self.least_slice = (len(rows), whole.shape[1]), whole.least_slice
+        self._precision, self.float_dtype = whole.precision, whole.float_dtype
+
+    def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:
+        return self.whole.read(self.rows[rows], columns)
 
 
 class ArrayMatrix(Matrix):
@@ -136,6 +152,13 @@ class ArrayMatrix(Matrix):
         if self.mask is not None:
             part = np.where(self.mask[rows, columns], np.nan, part)
         return [part if self.in_place else readable(part, self.name)]
+
+    def pick(self, rows: slice | Array) -> Matrix:
+        if not (self.in_place and isinstance(rows, slice)):
+            return super().pick(rows)
+        picked = ArrayMatrix(self.values[rows, 0] if self.is_vector else self.values[rows], self.name)
+        picked._precision, picked.plain = self._precision, None if self.plain is None else picked.plain
+        return picked
 
     def take(self, columns: Array, rows: Array | slice) -> Array:
         if self.mask is not None:

@@ -92,6 +92,11 @@ class Rows:
             compressed = sparse.compressed(rows) if sparse else None
             yield rows, kernels.View(parts, weights, self.X.precision, omit_nan=self.omit_nan, sparse=compressed)
 
+    def pick(self, rows: slice | Array) -> "Rows":
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
+        return Rows(self.X.pick(rows), self.y.pick(rows), self.weights and self.weights.pick(rows), self.nan_policy)
+
     def plain_arrays(self) -> tuple[Array, Array, Array | None] | None:
         """Return X, y and the weights if each is one array that means just what its dtype says."""
         X, y, weights = self.X.plain, self.y.plain, self.weights.plain if self.weights else None

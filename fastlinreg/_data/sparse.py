@@ -68,6 +68,11 @@ class SparseMatrix(Matrix):
     def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:
         return [(self.csr[rows] if columns == slice(None) else self.csc[:, columns][rows]).toarray()]
 
+    def pick(self, rows: slice | Array) -> Matrix:
+        picked = SparseMatrix(self.csr[rows], self.name)
+        picked._precision, picked.float_dtype, picked.is_vector = self.precision, self.float_dtype, self.is_vector
+        return picked
+
     def take(self, columns: Array, rows: Array | slice) -> Array:
         return np.asarray(self.csc[:, columns][rows].T.toarray(order="C"))
 

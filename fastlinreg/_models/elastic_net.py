@@ -89,6 +89,8 @@ def suits_gram(rows: Rows, *, one_alpha: bool = False) -> bool:
 
 
 def moments_of(rows: Rows, precompute: Any, *, centered: bool) -> Correlations:
+    if isinstance(precompute, Correlations):
+        return precompute
     if is_given(precompute):
         return with_given_gram(rows, precompute, centered=centered)
     return correlations(rows, centered=centered)

@@ -44,7 +44,7 @@ def lars_paths(
     """Return a path for each target."""
     gram: Array | Callable[[int], Array]
     if is_given(precompute) or suits_gram(rows):
-        gram, cross, means, units, y_means, y_units, nobs = moments_of(rows, precompute, centered=centered)
+        gram, cross, means, units, y_means, y_units, nobs, _ = moments_of(rows, precompute, centered=centered)
     else:
         columns = Columns(rows, centered=centered)
         (means, units), y_means, y_units, nobs = columns.describe(), columns.y_means, columns.y_units, columns.count

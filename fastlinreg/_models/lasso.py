@@ -187,7 +187,7 @@ def enet_path(
         selection=selection,
         random_state=random_state,
     )
-    grid = _check_grid(n_alphas if alphas is None else alphas, eps)
+    grid = check_grid(n_alphas if alphas is None else alphas, eps)
     if not rows.y.is_vector:
         results = _multi_task_path(rows, settings, grid, coef_init)
         return results if return_n_iter else results[:3]
@@ -217,7 +217,7 @@ def lasso_path(X: Data, y: Data, **options: Any) -> tuple[Any, ...]:
     return enet_path(X, y, l1_ratio=1.0, **options)
 
 
-def _check_grid(alphas: Data, eps: float) -> Array | Grid:
+def check_grid(alphas: Data, eps: float) -> Array | Grid:
     """Return the alphas in falling order, or how to make them."""
     if isinstance(alphas, int | np.integer):
         if not check_number(eps, "eps", most=1) > 0:

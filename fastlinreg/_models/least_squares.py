@@ -133,7 +133,7 @@ class Solver(NamedTuple):
         """Return None if the solve should be direct."""
         if self.name == "direct" or (self.name == "auto" and not needs_iteration(rows, penalised=bool(alphas[0]))):
             return None
-        method = "cg" if self.name == "auto" else self.name
+        method: Any = "cg" if self.name == "auto" else self.name
         return fit_iteratively(rows, alphas, method, centered=centered, tol=self.tol, max_iter=self.max_iter)
 
 

@@ -29,4 +29,4 @@ def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None)
         finite = bool(np.isfinite(out).all())
     if not finite:
         refuse_bad_value(X)
-    return out[:, 0] if coef.ndim == 1 else out
+    return np.asarray(out[:, 0] if coef.ndim == 1 else out)

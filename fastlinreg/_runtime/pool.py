@@ -7,9 +7,11 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+from fastlinreg._runtime.progress import progress
 
 T = TypeVar("T")
 
@@ -52,9 +54,37 @@ def _run_on(cpus: set[int], work: Callable[[], T]) -> T:
 os.register_at_fork(after_in_child=_executor.cache_clear)
 
 
+class _BlasLimit:
+    """BLAS limits are process-wide, so overlapping holders share one, and the last to leave restores the old ones."""
+
+    lock = threading.Lock()
+    holders = 0
+    lifted: ClassVar[list[int]] = []
+
+
+@contextlib.contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """For work on the pool that calls BLAS, whose own threads would compete with it, and then spin."""
+    with _BlasLimit.lock:
+        if not _BlasLimit.holders:
+            _BlasLimit.lifted = [library.num_threads for library in _blas_libraries()]
+            for library in _blas_libraries():
+                library.set_num_threads(1)
+        _BlasLimit.holders += 1
+    try:
+        yield
+    finally:
+        with _BlasLimit.lock:
+            _BlasLimit.holders -= 1
+            if not _BlasLimit.holders:
+                for library, threads in zip(_blas_libraries(), _BlasLimit.lifted, strict=True):
+                    library.set_num_threads(threads)
+                _BlasLimit.lifted = []
+
+
 def thread_count() -> int:
     """Return the least of the CPU affinity, ``OMP_NUM_THREADS`` and the BLAS thread limits."""
-    limits = [library.num_threads for library in _blas_libraries()]
+    limits = list(_BlasLimit.lifted or [library.num_threads for library in _blas_libraries()])
     limits.append(len(_usable_cpus()))
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if outermost.isdecimal():
@@ -108,6 +138,22 @@ def reduce_in_order(tasks: int, threads: int, run: Callable[[int], T], merge: Ca
         if not helper.cancel():
             helper.result()
     return reduction.waiting[0]
+
+
+def map_in_order(
+    run: Callable[[int], T], tasks: int, unit: str = "", *, verbose: object = False, in_parallel: bool = True
+) -> list[T]:
+    """Return ``[run(0), run(1), ...]``, computed on the pool."""
+    ticks = iter(progress(range(tasks), unit, shown=verbose))
+
+    def extend(results: list[T], more: list[T]) -> None:
+        results += more
+        next(ticks)
+
+    next(ticks)
+    results = reduce_in_order(tasks, thread_count() if in_parallel else 1, lambda task: [run(task)], extend)
+    next(ticks, None)
+    return results
 
 
 def run_interruptibly(run: Callable[[], None], stop: Callable[[], object]) -> None:

@@ -11,4 +11,5 @@ def progress(steps: Iterable[T], unit: str, *, shown: object) -> Iterable[T]:
         return steps
     from tqdm.auto import tqdm
 
-    return tqdm(steps, unit=unit)
+    bar: Iterable[T] = tqdm(steps, unit=unit)
+    return bar

@@ -115,6 +115,7 @@ class Columns:
         self.data, self.centered, self.features = rows, centered, rows.features
         self.kept, y, weights = rows.counted()
         self.count, self.heaviest = len(y), int(weights.argmax())
+        self.weight_sum = float(np.sum(weights / weights.max())) * float(weights.max())
         self.roots = np.sqrt(shares_of(weights))
         self.y, self.y_means, self.y_units = self._standardized(np.ascontiguousarray(y.T))
         self.csc: Any = None

@@ -48,7 +48,9 @@ def dot_row(matrix: Array, row: int, vector: Array, start: int | np.int64, stop:
 
 
 @inner
-def subtract_row(vector: Array, multiple: float, matrix: Array, row: int, start: int | np.int64, stop: int) -> None:
+def subtract_row(
+    vector: Array, multiple: float, matrix: Array, row: int | np.int64, start: int | np.int64, stop: int
+) -> None:
     for i in range(np.uint64(start), np.uint64(stop)):
         vector[i] -= multiple * matrix[row, i]
 

@@ -36,7 +36,9 @@ def with_given_gram(rows: Rows, given: Data, *, centered: bool) -> Correlations:
     error = max(errors[0].max(), errors[1].max())
     if error <= _ACCURATE:
         cross = np.ascontiguousarray(products[_PROBED_COLUMNS:])
-        return Correlations(gram, cross, means, units, columns.y_means, columns.y_units, columns.count)
+        return Correlations(
+            gram, cross, means, units, columns.y_means, columns.y_units, columns.count, columns.weight_sum
+        )
     if not error <= _MISMATCH:
         if np.abs(means * inverse).max() <= _MISMATCH**2:
             raise ValueError(

@@ -23,8 +23,9 @@ _MOST_AUTO_BATCH = 32
 _RATE_SHARE = 0.3  # of half the greatest stable rate
 # In rows, as multiples of the mean squared norm of a row, which is about the time for a step to settle.
 _SQUARED_HORIZON, _OTHER_HORIZON, _PATIENCE = 1000, 100, 400
+_WARM_UP = 20  # times the rows in which an error shrinks by a factor of e, if the columns do not correlate
 _STALE_AVERAGE = 0.7
-_LEAST_SAMPLE = 256
+_LEAST_SAMPLE, _TRUSTED_SAMPLE = 256, 50
 _MOST_DENSITY = 0.2  # beyond it, the dense loop is faster
 
 
@@ -58,6 +59,7 @@ class Memory(NamedTuple):
     pull: Array  # the average gradient
     average_weight: float
     seen: float
+    curvature: float  # of the loss, in standard units
     nobs: float  # the rest describe all the rows so far
     weight: float
     means: Array
@@ -67,7 +69,7 @@ class Memory(NamedTuple):
 
 def fresh_memory(coef: Array, intercept: float) -> Memory:
     start, zeros = np.r_[coef, intercept], np.zeros(len(coef) + 1)
-    return Memory(start, start, zeros, 0.0, 0.0, 0.0, 0.0, zeros, zeros, zeros)
+    return Memory(start, start, zeros, 0.0, 0.0, 1.0, 0.0, 0.0, zeros, zeros, zeros)
 
 
 def _with_rows(memory: Memory, rows: Rows, found: Spreads) -> Memory:
@@ -109,7 +111,7 @@ class Descent:
         self._load(self.memory)
         self.sample = self._take_sample(rng)
         self.recipe = self._automatic_recipe(rng) if self.auto else self._explicit_recipe()
-        self.base_rate = self.recipe.rate
+        self.base_rate, self.curvature = self.recipe.rate, memory.curvature
         self.losses: list[float] = []
 
     def _choose_units(self) -> Standard:
@@ -209,17 +211,28 @@ class Descent:
         self, schedule: int, rate: float, horizon: float, power: float, batch: int, l1: float, l2: float
     ) -> steps.Recipe:
         options = self.options
-        loss = (LOSSES.index(options.loss), float(options.epsilon / self.standard.y_unit))
-        pace = (float(rate), float(horizon), power, batch)
-        return steps.Recipe(*loss, schedule, *pace, float(options.centered), options.average_from, l1, l2)
+        return steps.Recipe(
+            loss=LOSSES.index(options.loss),
+            epsilon=float(options.epsilon / self.standard.y_unit),
+            schedule=schedule,
+            rate=float(rate),
+            horizon=float(horizon),
+            power=power,
+            batch=batch,
+            intercept=float(options.centered),
+            average_from=options.average_from,
+            warm_up=float(_WARM_UP * batch / rate),
+            l1=l1,
+            l2=l2,
+        )
 
     def point(self, *, averaged: bool = True) -> Array:
         """Return the answer so far in standard units, with the intercept last."""
         if self.sparse:
             steps.settle(self.state, self.clock)
         if averaged and (total := self.clock[steps.SUM_WEIGHT]):
-            return np.r_[self.state[steps.COEF_SUM], self.clock[steps.INTERCEPT_SUM]] / total
-        return np.r_[self.state[steps.COEF], self.clock[steps.INTERCEPT]]
+            return np.asarray(np.append(self.state[steps.COEF_SUM], self.clock[steps.INTERCEPT_SUM]) / total)
+        return np.append(self.state[steps.COEF], self.clock[steps.INTERCEPT])
 
     def _on_sample(self, point: Array) -> tuple[float, float]:
         """Return the objective on the sample, and the loss's typical slope over its typical error."""
@@ -233,6 +246,7 @@ class Descent:
         elif self.recipe.loss != steps.SQUARED and slopes.any():
             typical = np.median(np.abs(errors[slopes != 0]))
             curvature = np.median(np.abs(slopes[slopes != 0])) / typical
+            losses = np.minimum(losses, 10 * np.median(losses[slopes != 0]))  # outliers would drown any progress
         return float((weights * losses).sum()) + self._penalty(point), float(curvature)
 
     def _penalty(self, point: Array) -> float:
@@ -241,7 +255,10 @@ class Descent:
     def _step(self, window: Window) -> None:
         if self.sparse:
             scratch = np.empty(min(self.recipe.batch, len(window.y)))
-            steps.sparse_steps(*window.X, window.y, window.weights, self.recipe, self.state, self.clock, scratch)
+            starts, columns, values = window.X
+            steps.sparse_steps(
+                starts, columns, values, window.y, window.weights, self.recipe, self.state, self.clock, scratch
+            )
         else:
             steps.dense_steps(*window, self.recipe, self.padded_state, self.clock)
 
@@ -277,8 +294,12 @@ class Descent:
         point = self.point()
         objective, curvature = self._on_sample(point)
         self.checkpoints = [*self.checkpoints[-2:], (self.clock[steps.SEEN], point)]
-        self.recipe = self.recipe._replace(rate=self.base_rate / curvature)
-        if self._on_sample(self.point(averaged=False))[0] < _STALE_AVERAGE * objective:
+        # A small chunk is weak evidence: it moves the curvature only a little, and cannot condemn the average.
+        trust = min(1.0, len(self.sample[1]) / _TRUSTED_SAMPLE)
+        change = (curvature / self.curvature) ** trust
+        self.curvature *= change
+        self.recipe = self.recipe._replace(rate=self.base_rate / self.curvature)
+        if trust == 1 and (change > 1.5 or self._on_sample(self.point(averaged=False))[0] < _STALE_AVERAGE * objective):
             self.state[[steps.COEF_SUM, steps.PULL_SUM]] = self.clock[[steps.INTERCEPT_SUM, steps.SUM_WEIGHT]] = 0
 
     def _may_stop(self, objective: float) -> bool:
@@ -302,7 +323,7 @@ class Descent:
         point = self.point()
         move, (objective, curvature) = point - earlier[-1], self._on_sample(point)
         shift = float((weights * np.square(_times(X, move[:-1]) + move[-1])).sum())
-        return curvature * shift / 2 <= tol * max(objective, tol * self.first_objective)
+        return curvature * shift / 2 <= tol * max(objective, tol * tol * self.first_objective)
 
     def _validation_score(self) -> float:
         """Return R² on the rows held out."""
@@ -316,7 +337,9 @@ class Descent:
 
     def _in_own_units(self, point: Array) -> Array:
         coef = point[:-1] * self.to_own
-        return np.r_[coef, self.standard.y_mean + point[-1] * self.standard.y_unit - np.sum(coef * self.standard.means)]
+        return np.append(
+            coef, self.standard.y_mean + point[-1] * self.standard.y_unit - np.sum(coef * self.standard.means)
+        )
 
     def finish(self) -> tuple[Array, Memory]:
         """Return the answer, with the intercept last, and the memory for a later call."""
@@ -327,11 +350,12 @@ class Descent:
             average=self._in_own_units(point),
             pull=np.r_[np.divide(pull, self.per_loss, out=np.zeros(len(pull)), where=self.per_loss > 0), 0],
             average_weight=float(total),
+            curvature=self.curvature,
             seen=float(self.clock[steps.SEEN]),
         )
         if self.auto and total and self.options.l1:
             # An average is never exactly zero. The soft threshold, at the average gradient, says where it should be.
-            point[:-1][np.abs(point[:-1] * self._on_sample(point)[1] + pull) <= self.l1] = 0
+            point[:-1][np.abs(point[:-1] * self.curvature + pull) <= self.l1] = 0
         return self._in_own_units(point), memory
 
 

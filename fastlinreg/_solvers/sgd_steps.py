@@ -35,6 +35,7 @@ class Recipe(NamedTuple):
     batch: int
     intercept: float  # 1 to fit it, or 0
     average_from: float  # rows seen
+    warm_up: float  # rows
     l1: float  # the same for every feature, except under AUTO, which uses `state`
     l2: float
 
@@ -95,9 +96,9 @@ def _close_batch(recipe: Recipe, size: int, total_step: float, clock: Array) -> 
     clock[INTERCEPT] -= recipe.intercept * total_step
     weight = 0.0
     if clock[SEEN] >= recipe.average_from:
-        weight = size * (
-            math.sqrt(math.sqrt(clock[SEEN])) if recipe.schedule == AUTO else 1.0
-        )  # AUTO forgets its start
+        weight = float(size)
+        if recipe.schedule == AUTO:  # its start is all but left out, and later rows count a little more
+            weight *= min(1.0, clock[SEEN] / recipe.warm_up) ** 4 * math.sqrt(math.sqrt(clock[SEEN]))
     clock[SUM_WEIGHT] += weight
     clock[INTERCEPT_SUM] += weight * clock[INTERCEPT]
     return weight
@@ -145,7 +146,7 @@ def dense_steps(X: Array, y: Array, weights: Array, order: Array, recipe: Recipe
 
 
 @inner
-def _catch_up(state: Array, j: int, clock: Array) -> None:
+def _catch_up(state: Array, j: int | np.uint64, clock: Array) -> None:
     """Apply what has happened to a coefficient since its column was last used."""
     state[COEF_SUM, j] += state[COEF, j] * (clock[DECAYED_WEIGHT] - state[SUMMED_AT, j])
     state[COEF, j] = _shrunk(state[COEF, j], clock[SHRINKAGE] - state[SHRUNK_AT, j])

@@ -69,6 +69,7 @@ class WidePath:
         """`units` are every column's, and are needed only to standardize."""
         self.columns, self.settings, self.y_mean = columns, settings, columns.y_means[target]
         self.set = WorkingSet(columns, target, settings)
+        self.y_unit = self.set.y_unit
         l1 = np.full(columns.features, settings.l1_ratio) * (1 if settings.factors is None else settings.factors)
         self.gain = self.set.y_unit / l1  # turns a product with the residual into a score
         if units is not None:

@@ -21,6 +21,7 @@ class Correlations(NamedTuple):
     y_means: Array
     y_units: Array
     nobs: int
+    weight_sum: float
 
 
 def correlations(rows: Rows, *, centered: bool) -> Correlations:

@@ -14,16 +14,24 @@ def is_wide(rows: Rows) -> bool:
     return rows.features > rows.count
 
 
+def _distinct(alphas: Array | float) -> list[float]:
+    return [alphas] if isinstance(alphas, float) else sorted(set(alphas.tolist()))
+
+
 def solve_direct(rows: Rows, alphas: Array | float, *, centered: bool, needs_factor: bool = False) -> Solution:
     """With several penalties, the evidence is that of the smallest, and no factor is kept.
 
     `needs_factor` asks a least-squares solve for its singular values even if it is wide.
     """
-    distinct = [alphas] if isinstance(alphas, float) else sorted(set(alphas.tolist()))
+    distinct = _distinct(alphas)
     arrays = rows.plain_arrays() if len(distinct) == 1 else None
     if arrays and (small := kernels.solve_small(*arrays, distinct[0], centered)):
         return Solution(*small)
-    solver = (Dual if is_wide(rows) else Primal)(rows, centered=centered, needs_factor=needs_factor)
+    return solve_each((Dual if is_wide(rows) else Primal)(rows, centered=centered, needs_factor=needs_factor), alphas)
+
+
+def solve_each(solver: Primal | Dual, alphas: Array | float) -> Solution:
+    rows, distinct = solver.rows, _distinct(alphas)
     if len(distinct) == 1:
         return shaped_like_y(solver.solve(distinct[0], np.arange(rows.targets)), rows)
 

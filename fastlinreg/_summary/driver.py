@@ -46,7 +46,7 @@ def reduce_rows(
 def run_pass(
     request: kernels.Pass, source: Source, residuals: Array | None = None, *, stop: int | None = None
 ) -> Array:
-    """Return the pass's result on the rows before `stop`. A gradient pass also fills `residuals`, (trials, rows), if given."""
+    """Return the result on the rows before `stop`. A gradient pass also fills `residuals`, (trials, rows)."""
     dense = request.kind == kernels.PassKind.FACTOR
 
     def run(start: int, stop: int) -> Array:

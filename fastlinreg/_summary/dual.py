@@ -91,9 +91,7 @@ class Dual:
                 return None
 
         dual, offset = self._solve_system(factor, y)
-        products = self._combine_rows(np.vstack([dual, np.full(self.size, self.centered / self.size)]))
-        means = products[-1]
-        coef = _without_rounding(products[:-1] - np.outer(dual.sum(axis=1), means), dual, means, DOUBLE_EPSILON)
+        coef, means = self.combine(dual, weighted=False)
         trial = _Trial(dual, coef, offset - np.einsum("tj,j->t", coef, means))
         if alpha == 0 and not self._rank_is_clear(factor, means):
             return None
@@ -126,10 +124,18 @@ class Dual:
         request.add(result, kernels.View([added_rows], None, np.zeros(self.size)))
         return np.ascontiguousarray(kernels.unpack_triangle(result, self.size, self.size)[0].T)
 
+    def combine(self, dual: Array, *, weighted: bool) -> tuple[Array, Array]:
+        """Return ``dual @ X`` for the centred X, and X's plain or weighted means."""
+        shares = self.shares if weighted else np.full(self.size, 1 / self.size)
+        products = self._combine_rows(np.vstack([dual, self.centered * shares]))
+        coef, means = products[:-1], products[-1]
+        coef -= np.outer(dual.sum(axis=1), means)
+        return _without_rounding(coef, dual, means, DOUBLE_EPSILON), means
+
     def _combine_rows(self, factors: Array) -> Array:
         """Return ``factors @ X``."""
         products = np.empty((self.rows.features, len(factors)))
-        multiply(self.raw_columns, factors, np.zeros(len(factors)), products)
+        multiply(self.raw_columns, np.ascontiguousarray(factors), np.zeros(len(factors)), products)
         return np.ascontiguousarray(products.T)
 
     def _solve_system(self, factor: kernels.Cholesky, y: Array) -> tuple[Array, Array]:

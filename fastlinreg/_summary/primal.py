@@ -15,10 +15,11 @@ SQUARES_HELD = 5  # of features x width doubles: a run, two summaries, the facto
 class Primal:
     """Solves one data set for any number of penalties, sharing the passes that do not depend on them."""
 
-    def __init__(self, rows: Rows, *, centered: bool, needs_factor: bool) -> None:
+    def __init__(self, rows: Rows, *, centered: bool, needs_factor: bool, moments: Array | None = None) -> None:
+        """`moments` is the result of that pass, if it is already known."""
         require_memory(8 * SQUARES_HELD * rows.features * rows.width, rows.X.shape)
         self.rows, self.centered, self.needs_factor = rows, centered, needs_factor
-        self.shared: dict[kernels.PassKind, Array] = {}
+        self.shared: dict[kernels.PassKind, Array] = {} if moments is None else {kernels.PassKind.MOMENTS: moments}
 
     def solve(self, alpha: float, targets: Array) -> Solution:
         """Solve for those columns of y. Least squares always keeps its factor."""

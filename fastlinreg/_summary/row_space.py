@@ -45,12 +45,16 @@ class RowSpace:
         self.X, self.means = center(rows.X.dense()[kept], weights, centered=centered)
         self.reductions: dict[bool, tuple[Array, Array]] = {}
 
-    def solve(self, alpha: float, targets: Array, *, needs_factor: bool) -> Solution:
-        if (alpha > 0) not in self.reductions:
+    def reduction(self, *, penalised: bool) -> tuple[Array, Array]:
+        """Return Q and X Q."""
+        if penalised not in self.reductions:
             # With a penalty the stored numbers define one answer, so their own rounding does not count.
-            basis = self._find_basis(self.precision * (alpha == 0))
-            self.reductions[alpha > 0] = basis, self.X @ basis
-        basis, features = self.reductions[alpha > 0]
+            basis = self._find_basis(self.precision * (not penalised))
+            self.reductions[penalised] = basis, self.X @ basis
+        return self.reductions[penalised]
+
+    def solve(self, alpha: float, targets: Array, *, needs_factor: bool) -> Solution:
+        basis, features = self.reduction(penalised=alpha > 0)
         y = self.y[:, targets]
         reduced = Primal(Rows(features, y, self.weights), centered=self.centered, needs_factor=False)
         inner = reduced.solve(alpha, np.arange(len(targets)))

@@ -1,11 +1,13 @@
 """What every estimator shares. A subclass gives its parameters' rules and a `_solve`."""
 
+import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastlinreg._data.convert import as_matrix
@@ -30,6 +32,13 @@ def _as_table(X: Data) -> Matrix:
     return matrix
 
 
+def check_one_target(rows: Rows, advice: str) -> None:
+    if rows.targets > 1:
+        raise ValueError(f"y should be a 1d array, but has shape {rows.y.shape}. {advice}")
+    if not rows.y.is_vector:
+        warnings.warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=6)
+
+
 class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     """A regressor that predicts ``X @ coef_.T + intercept_``."""
 
@@ -38,6 +47,10 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
     coef_: Array
     intercept_: Any
     n_features_in_: int
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's `locals()`, unchanged, as scikit-learn requires."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     @abstractmethod
     def _solve(self, rows: Rows) -> dict[str, Any]:
@@ -107,7 +120,8 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
             validate_data(self, with_readable_names(X), reset=False, skip_check_array=True)
         if matrix.shape[1] != (expected := np.shape(self.coef_)[-1]):
             raise ValueError(
-                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting {expected} features as input."
+                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting {expected} features "
+                "as input."
             )
 
     def __sklearn_tags__(self) -> Any:

@@ -1,10 +1,8 @@
 """SGDRegressor."""
 
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.exceptions import DataConversionWarning
 
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.sgd import PENALTIES, SCHEDULES, check_options, fit_sgd, start_at
@@ -12,7 +10,7 @@ from fastlinreg._results.fit import SGDFit
 from fastlinreg._results.storage import public
 from fastlinreg._solvers.sgd import LOSSES, Memory, Options
 from fastlinreg._types import Array, Data
-from fastlinreg.estimators._base import LinearModel
+from fastlinreg.estimators._base import LinearModel, check_one_target
 from fastlinreg.estimators._parameters import FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
 
 
@@ -78,6 +76,8 @@ class SGDRegressor(LinearModel):
         "average": one_of("auto") | FLAG | integer(0),
         "batch_size": one_of("auto") | integer(1),
     }
+    warm_start: bool
+    random_state: Any
     fit_: SGDFit
     n_iter_: int
     t_: float
@@ -108,32 +108,13 @@ class SGDRegressor(LinearModel):
         average: bool | int | str = "auto",
         batch_size: int | str = "auto",
     ) -> None:
-        self.loss = loss
-        self.penalty = penalty
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.shuffle = shuffle
-        self.verbose = verbose
-        self.epsilon = epsilon
-        self.random_state = random_state
-        self.learning_rate = learning_rate
-        self.eta0 = eta0
-        self.power_t = power_t
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.warm_start = warm_start
-        self.average = average
-        self.batch_size = batch_size
+        self._store(locals())
 
     def fit(  # type: ignore[override]
         self, X: Data, y: Data, coef_init: Data = None, intercept_init: Data = None, sample_weight: Data = None
     ) -> Self:
         """Fit the model, as `LinearRegression.fit` does, from `coef_init` and `intercept_init` if they are given."""
-        if self.warm_start is True and hasattr(self, "coef_"):
+        if np.any(self.warm_start) and hasattr(self, "coef_"):
             coef_init = self.coef_ if coef_init is None else coef_init
             intercept_init = self.intercept_ if intercept_init is None else intercept_init
         return self._fit_with(lambda rows: self._solve(rows, coef_init, intercept_init), X, y, sample_weight)
@@ -142,7 +123,7 @@ class SGDRegressor(LinearModel):
         """Run one epoch on these rows, going on from the last call. If that fails, the estimator stays as it was."""
 
         def solve(rows: Rows) -> dict[str, Any]:
-            options, memory = check_options(vars(self)), start_at(None, None, rows)
+            options, memory = check_options(self.__dict__), start_at(None, None, rows)
             if options.validation_fraction:
                 raise ValueError("early_stopping should be False with partial_fit.")
             earlier = np.empty(0)
@@ -154,13 +135,10 @@ class SGDRegressor(LinearModel):
         return self._fit_with(solve, X, y, sample_weight, keep_names=hasattr(self, "_memory"))
 
     def _solve(self, rows: Rows, coef: Data = None, intercept: Data = None) -> dict[str, Any]:
-        return self._descend(rows, check_options(vars(self)), start_at(coef, intercept, rows), np.empty(0))
+        return self._descend(rows, check_options(self.__dict__), start_at(coef, intercept, rows), np.empty(0))
 
     def _descend(self, rows: Rows, options: Options, memory: Memory, earlier_losses: Array) -> dict[str, Any]:
-        if not rows.y.is_vector:
-            warnings.warn(
-                "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=5
-            )
+        check_one_target(rows, "SGD fits one target.")
         seed: Any = self.random_state
         if isinstance(seed, int | np.integer):
             seed = [seed, int(memory.seen)]  # so that each call of partial_fit has its own order

@@ -65,6 +65,8 @@ cdef void run_pass(const Request* request, const Rows* rows, double* result, dou
     """Add the rows to the result."""
     cdef bint sparse = rows.sparse.starts != NULL
     cdef index features = request.features
+    cdef const double* scale = request.scale
+    cdef const double* shift = request.shift
     cdef Scratch scratch
     cdef Summary summary
     cdef Triangle triangle
@@ -85,14 +87,14 @@ cdef void run_pass(const Request* request, const Rows* rows, double* result, dou
             add_extents(result, rows, &scratch.block)
     elif request.kind == SPREADS:
         if sparse:
-            add_sparse_spreads(result, rows, features, request.scale, request.shift, &scratch.block, arena_on(memory).base)
+            add_sparse_spreads(result, rows, features, scale, shift, &scratch.block, arena_on(memory).base)
         else:
             add_spreads(result, rows, request.scale, request.shift, &scratch.block)
     elif request.kind == PRODUCT:
         if sparse:
-            add_sparse_products(result, rows, features, request.scale, request.shift, request.trials.fits, &scratch.block)
+            add_sparse_products(result, rows, features, scale, shift, request.trials.fits, &scratch.block)
         else:
-            add_dense_products(result, rows, features, request.scale, request.shift, request.trials.fits, &scratch.block)
+            add_dense_products(result, rows, features, scale, shift, request.trials.fits, &scratch.block)
     elif sparse:
         add_sparse_gradients(result, rows, features, request.scale, &request.trials, &scratch.block)
     else:

@@ -37,7 +37,7 @@ cdef tuple correlations_of(const Solver* s):
     write_correlations(s, doubles(table), doubles(means), doubles(units))
     return (
         table[:features], table[features:], means[:features], units[:features], means[features:], units[features:],
-        <index>s.summary.totals.count,
+        <index>s.summary.totals.count, times_power(s.summary.totals.weight, -exponent_of(s, width)),
     )
 
 

@@ -28,6 +28,7 @@ each_estimator = pytest.mark.parametrize("kind", ESTIMATORS)
 OUR_DEFAULTS = {"LinearRegression": {"tol": None}, "Ridge": {"tol": None}}
 OUR_DEFAULTS["SGDRegressor"] = {"learning_rate": "auto", "eta0": None, "average": "auto"}
 OUR_PARAMETERS = dict.fromkeys(["ElasticNet", "Lasso"], ("penalty_factor", "standardize"))
+OUR_PARAMETERS |= dict.fromkeys(["ElasticNetCV", "LassoCV"], ("penalty_factor", "standardize", "alpha_rule"))
 OUR_PARAMETERS["SGDRegressor"] = ("batch_size",)
 
 

@@ -71,7 +71,7 @@ def test_ill_conditioning_tightens_the_stop(condition):
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_extreme_magnitudes_huge_means_and_a_constant(unit):
     X, y = plain()
-    X = np.c_[X + [0, 1e9, 0, 0], np.full(120, 0.1), np.zeros(120)] * unit
+    X = np.c_[X + np.array([0, 1e9, 0, 0]), np.full(120, 0.1), np.zeros(120)] * unit
     assert_allclose(ols(X, y, solver="cg").coef * unit, ols(X, y).coef * unit, atol=1e-7)
 
 

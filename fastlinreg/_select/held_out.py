@@ -1,0 +1,54 @@
+"""Errors on a fold's held-out rows."""
+
+import functools
+
+import numpy as np
+
+from fastlinreg._data.rows import slices
+from fastlinreg._results.predict import predict
+from fastlinreg._select.folds import Fold
+from fastlinreg._summary.correlations import Correlations
+from fastlinreg._summary.statistics import center, root_mean_squares, shares_of
+from fastlinreg._types import Array
+
+_MOST_CANCELLATION = 1e6  # leaves an error nine digits
+
+
+class HeldOut:
+    """Errors are relative to `unit`, which keeps their squares in range."""
+
+    def __init__(self, fold: Fold, unit: Array | float) -> None:
+        self.rows, self.unit = fold.test_rows(), unit
+        self.moments = Correlations(*fold.solver(test=True).summarize()) if fold.moments else None
+        self.centered = fold.centered
+
+    @functools.cached_property
+    def y_and_shares(self) -> tuple[Array, Array]:
+        rows = self.rows
+        weights = np.ones(rows.count) if rows.weights is None else rows.weights.dense()[:, 0].astype(float)
+        if not weights.any():
+            raise ValueError("Every row on the test side of a split has a sample_weight of zero.")
+        return np.where(weights[:, None] > 0, rows.y.dense(), 0), shares_of(weights)
+
+    def variance(self) -> Array:
+        if self.moments is not None and self.centered:
+            return np.asarray(np.square(self.moments.y_units / self.unit))
+        y, shares = self.y_and_shares
+        return np.asarray(np.square(root_mean_squares(center(y, shares)[0], shares) / self.unit))
+
+    def mean_squared_errors(self, coef: Array, intercept: Array) -> Array:
+        """Take (models, targets, features) and (models, targets); return (models, targets)."""
+        if (moments := self.moments) is not None:
+            scaled, y_units = coef * moments.x_units / np.reshape(self.unit, (-1, 1)), moments.y_units / self.unit
+            pull = scaled @ moments.gram - 2 * y_units[:, None] * moments.cross
+            offsets = (moments.y_means - intercept - coef @ moments.x_means) / self.unit
+            errors = y_units**2 + (scaled * pull).sum(axis=-1) + offsets**2
+            if (errors * _MOST_CANCELLATION >= y_units**2 + np.square(scaled).sum(axis=-1)).all():
+                return np.asarray(errors)
+        (y, shares), errors = self.y_and_shares, np.zeros(intercept.shape)
+        for part in slices(0, self.rows.count, intercept.size, least=64):
+            fitted = predict(self.rows.X.pick(part), coef.reshape(intercept.size, -1), intercept.ravel(), np.float64)
+            misses = (fitted.reshape(-1, *intercept.shape) - y[part, None]) / self.unit
+            misses[shares[part] == 0] = 0
+            errors += np.einsum("i,iat,iat->at", shares[part], misses, misses)
+        return errors

@@ -1,0 +1,165 @@
+"""Choosing ridge's alpha by cross-validation."""
+
+import contextlib
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._models.iterative import needs_iteration
+from fastlinreg._models.least_squares import Solver, fit_ridge
+from fastlinreg._results.fit import Fit, RidgeFit, plain_fit
+from fastlinreg._runtime.pool import single_threaded_blas
+from fastlinreg._select import leave_one_out
+from fastlinreg._select.folds import Fold, Folds, Split
+from fastlinreg._select.held_out import HeldOut
+from fastlinreg._select.spectrum import ERROR_ALLOWED, RowSpectrum, ridge_models
+from fastlinreg._summary.direct import is_wide, solve_each
+from fastlinreg._summary.dual import Dual
+from fastlinreg._summary.primal import Primal
+from fastlinreg._types import Array
+
+_MOST_SERIAL_ORDER = 600  # of an eigendecomposition; larger ones are worth BLAS's threads, one at a time
+
+# Scores a model (coef, intercept) on a fold's test rows: one number, or one for each target.
+ScoreModel: TypeAlias = Callable[[Fold, Array, Array], Array]
+# Scores (rows, targets) predictions of all the rows, likewise.
+ScorePredictions: TypeAlias = Callable[[Array], Array]
+
+
+class Scores(NamedTuple):
+    """Higher is better. Each is (alphas, targets), or (alphas, 1) if a scorer gave one number for all."""
+
+    mean: Array
+    standard_error: Array
+    rank: Array  # orders them as `mean` does, even where that overflows
+
+
+def choose(scores: Scores, alphas: Array, *, per_target: bool) -> tuple[Array, Array]:
+    """Return the first best alpha and its score: one of each, or one for each target."""
+    rank, mean = (values if per_target else values.mean(axis=1, keepdims=True) for values in (scores.rank, scores.mean))
+    best = np.nan_to_num(rank, nan=-np.inf).argmax(axis=0)
+    return alphas[best], mean[best, np.arange(len(best))]
+
+
+class RidgeSearch:
+    """Scores the alphas in one of two ways, and then refits from what that has already computed."""
+
+    def __init__(self, rows: Rows, alphas: Array, *, centered: bool) -> None:
+        rows.X.take_as_exact()  # a penalty gives the stored numbers one answer, whatever their dtype
+        self.rows, self.alphas, self.centered = rows, alphas, centered
+        self.solver: Primal | Dual | None = None
+        self.spectrum: RowSpectrum | None = None
+
+    def by_folds(self, splits: list[Split], score: ScoreModel | None) -> Scores:
+        """Without `score`, it is R²."""
+        rows, alphas = self.rows, self.alphas
+        iterates = needs_iteration(rows, penalised=False)
+        folds = Folds(rows, splits, centered=self.centered, by_moments=not (iterates or is_wide(rows)))
+        if folds.whole is not None:
+            self.solver = folds.whole_solver()
+            self.solver.summarize()  # refuses bad values, by their place in the whole
+        else:
+            rows.refuse_bad_values()
+
+        y = rows.y.dense()
+        unit = np.maximum(y.max(axis=0).astype(float), -y.min(axis=0).astype(float))
+        unit[(unit == 0) | ((unit > 1e-100) & (unit < 1e100))] = 1
+
+        def evaluate(fold: Fold) -> Array:
+            if iterates:
+                fits = (fit_ridge(fold.train_rows(), alpha, Solver(), centered=self.centered) for alpha in alphas)
+                shape = (1, rows.targets)
+                models = (
+                    (fit.coef.reshape(*shape, -1).astype(float), np.reshape(fit.intercept, shape)) for fit in fits
+                )
+            else:
+                solver = (
+                    fold.solver()
+                    if fold.moments
+                    else Dual(fold.train_rows(), centered=self.centered, needs_factor=False)
+                )
+                models = ridge_models(solver, alphas)  # type: ignore[assignment]
+            if score is not None:
+                return np.array([score(fold, *model) for some in models for model in zip(*some, strict=True)])
+            held_out = HeldOut(fold, unit)
+            errors, variance = (
+                np.concatenate([held_out.mean_squared_errors(*some) for some in models]),
+                held_out.variance(),
+            )
+            if held_out.rows.count == 1:  # one row has no variance, so that of all the rows stands in
+                variance = (y / unit).var(axis=0)
+            return np.asarray(np.where(variance > 0, 1 - errors / variance, errors == 0))
+
+        small = min(rows.X.shape) <= _MOST_SERIAL_ORDER or iterates
+        with single_threaded_blas() if small else contextlib.nullcontext():
+            each = np.array(folds.map(evaluate, in_parallel=small and score is None))
+        mean = each.mean(axis=0)
+        return Scores(mean, each.std(axis=0) / max(1, len(each) - 1) ** 0.5, mean)
+
+    @np.errstate(all="ignore")
+    def by_leaving_one_out(self, score: ScorePredictions | None, *, keep: bool) -> tuple[Scores, Array | None]:
+        """Without `score`, it is minus the mean of weight * error^2.
+
+        If `keep`, also return those terms, or with `score` the predictions: (rows, targets, alphas).
+        """
+        rows, alphas = self.rows, self.alphas
+        kept: Array | slice = slice(None)
+        if rows.weights is not None:
+            kept = rows.counted()[0]
+        data = rows.pick(kept)
+        if data.count < 2:
+            raise ValueError("Leave-one-out needs at least 2 rows that count, but there is 1 sample.")
+        weights = None if data.weights is None else data.weights.dense().astype(float)
+        y, heaviest = data.y.dense(), 1.0 if weights is None else weights.max()
+        unit = float(max(y.max(), -float(y.min()))) or 1.0
+        unit = 1.0 if 1e-50 < unit < 1e50 else unit
+        stored = np.empty((len(alphas), data.count, rows.targets)) if keep or score else None
+
+        def visit(part: slice, residuals: Array) -> Array:
+            if stored is not None:
+                stored[:, part] = residuals
+            squares = np.square(residuals if unit == 1 else residuals / unit, out=residuals)
+            if weights is not None:
+                squares *= weights[part] / heaviest
+            return np.array([np.einsum("ait->at", squares), np.einsum("ait,ait->at", squares, squares)])
+
+        means, fourths = self._visit_residuals(data, visit) / rows.count
+        scale = heaviest * unit * unit
+        scores = Scores(-means * scale, np.sqrt((fourths - means**2).clip(0) / (rows.count - 1)) * scale, -means)
+        if stored is None:
+            return scores, None
+        results = np.zeros((len(alphas), rows.count, rows.targets))
+        if score is None:
+            results[:, kept] = np.square(stored) * (1 if weights is None else weights)
+        else:
+            results[:] = rows.y.dense()
+            results[:, kept] -= stored
+            found = np.array([score(predictions) for predictions in results])
+            scores = Scores(found, np.zeros(found.shape), found)
+        return scores, np.moveaxis(results, 0, -1) if keep else None
+
+    def _visit_residuals(self, data: Rows, visit: leave_one_out.Visit) -> Array:
+        if not is_wide(data):
+            self.solver = Primal(data, centered=self.centered, needs_factor=False)
+            return leave_one_out.by_columns(self.solver, self.alphas, visit)
+        self.solver = dual = Dual(data, centered=self.centered, needs_factor=False)
+        with single_threaded_blas() if data.count <= _MOST_SERIAL_ORDER else contextlib.nullcontext():
+            spectrum = RowSpectrum(dual)
+        if spectrum.error_at(self.alphas.min()) <= ERROR_ALLOWED:
+            self.spectrum = spectrum
+            return leave_one_out.by_rows(spectrum, self.alphas, visit)
+        reduced = Rows(dual.row_space.reduction(penalised=True)[1], dual.y, dual.weights)
+        return leave_one_out.by_columns(Primal(reduced, centered=self.centered, needs_factor=False), self.alphas, visit)
+
+    def refit(self, chosen: Array) -> Fit:
+        """`chosen` is one alpha, or one for each target."""
+        rows, alpha = self.rows, chosen if len(chosen) > 1 else float(chosen[0])
+        if self.solver is None:
+            return fit_ridge(rows, alpha, Solver(), centered=self.centered)
+        several = len(set(chosen.tolist())) > 1
+        if several and self.spectrum is not None and self.spectrum.error_at(chosen.min()) <= kernels.TOLERANCE / 10:
+            return plain_fit(*self.spectrum.solve(chosen), "dual-eigen", self.solver.rows.count, rows)
+        return RidgeFit(solve_each(self.solver, np.broadcast_to(chosen, rows.targets)), alpha)._matched_to(rows.X)

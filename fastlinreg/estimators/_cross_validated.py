@@ -1,0 +1,66 @@
+"""What the cross-validating estimators share: splits, and the routing of metadata to the splitter."""
+
+import numbers
+from collections.abc import Iterable
+from typing import Any, Self
+
+from sklearn import get_config
+from sklearn.model_selection import check_cv
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._select.folds import Split, contiguous_splits, listed_splits
+from fastlinreg._types import Data
+from fastlinreg.estimators._base import LinearModel
+from fastlinreg.estimators._parameters import NONE, Rule, integer
+
+CV = (
+    NONE
+    | integer(2)
+    | Rule(
+        "a splitter or a list of splits",
+        lambda cv: not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable)),
+    )
+)
+
+
+class CrossValidated(LinearModel):
+    """A subclass's `_solve` takes the rows and a function that returns the splits."""
+
+    cv: Any
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> Self:
+        """Choose the penalty by cross-validation, then fit all the rows with it.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `LinearRegression.fit`.
+        **params
+            `groups`, for a splitter that needs them; or, with metadata routing on, whatever the splitter requests.
+
+        Returns
+        -------
+        self
+        """
+        if get_config()["enable_metadata_routing"]:
+            params = process_routing(self, "fit", sample_weight=sample_weight, **params).splitter.split
+        elif unknown := sorted(params.keys() - {"groups"}):
+            raise ValueError(f"Passing {unknown} to fit is only supported if enable_metadata_routing=True.")
+
+        def splits(rows: Rows) -> list[Split]:
+            if self.cv is None or isinstance(self.cv, numbers.Integral):
+                return contiguous_splits(rows.count, int(self.cv or 5))
+            return listed_splits(rows.count, check_cv(self.cv).split(X, y, **params))
+
+        if params.get("groups") is not None and not hasattr(self.cv, "split"):
+            raise ValueError("groups has no effect unless cv is a splitter that uses it, such as GroupKFold().")
+        return self._fit_with(lambda rows: self._solve(rows, splits, X), X, y, sample_weight)
+
+    def _solve(self, rows: Rows, splits: Any = None, X: Data = None) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def get_metadata_routing(self) -> Any:
+        """Route metadata from `fit` to the splitter."""
+        mapping = MethodMapping().add(caller="fit", callee="split")
+        return MetadataRouter(owner=self).add_self_request(self).add(splitter=self.cv, method_mapping=mapping)

@@ -1,0 +1,162 @@
+"""RidgeCV."""
+
+import inspect
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.utils import _safe_indexing
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._results.fit import Fit
+from fastlinreg._results.storage import public
+from fastlinreg._select.folds import Fold
+from fastlinreg._select.ridge import RidgeSearch, choose
+from fastlinreg._types import Array, Data
+from fastlinreg.estimators._cross_validated import CV, CrossValidated
+from fastlinreg.estimators._parameters import ARRAY, FLAG, NONE, Rule, number, one_of
+from fastlinreg.estimators.least_squares import Ridge
+
+
+class _Predictions(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Lets a scorer score predictions that are already made, by taking them as its X."""
+
+    def predict(self, X: Array) -> Array:
+        return X
+
+
+@public
+class RidgeCV(CrossValidated):
+    """Ridge, with alpha chosen by cross-validation: a drop-in for scikit-learn's `RidgeCV`.
+
+    Parameters
+    ----------
+    alphas : array of float, default (0.1, 1.0, 10.0)
+        More than zero; with `cv`, zero or more.
+    fit_intercept : bool, default True
+    scoring : str or callable, optional
+        A scikit-learn scorer. By default, minus the mean squared error for leave-one-out, and R² with `cv`.
+    cv : int, splitter or list of (train, test), optional
+        By default, exact leave-one-out.
+    gcv_mode : {"auto", "svd", "eigen"}, optional
+        Has no effect: the method is chosen for you.
+    store_cv_results : bool, default False
+        Keep `cv_results_`. Only for leave-one-out.
+    alpha_per_target : bool, default False
+        Choose an alpha for each column of y, with any `cv`.
+
+    Attributes
+    ----------
+    alpha_, best_score_ : float or ndarray of shape (n_targets,)
+    score_path_, score_se_ : ndarray of shape (n_alphas,), or (n_alphas, n_targets) with `alpha_per_target`
+        Each alpha's mean score, and the standard error of that mean (zero for leave-one-out with `scoring`).
+    cv_results_ : ndarray of shape (n_samples, n_alphas) or (n_samples, n_targets, n_alphas)
+        Each row's weighted squared error, or with `scoring` its prediction, when it is left out.
+    coef_, intercept_, fit_, n_features_in_, feature_names_in_
+        As for `Ridge`, from the fit to all the rows.
+
+    Examples
+    --------
+    >>> from fastlinreg import RidgeCV
+    >>> from sklearn.datasets import load_diabetes
+    >>> RidgeCV(alphas=[1e-3, 1e-2, 1e-1, 1]).fit(*load_diabetes(return_X_y=True)).alpha_
+    0.01
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "alphas": number() | ARRAY,
+        "fit_intercept": FLAG,
+        "scoring": NONE | Rule("a scorer or its name", lambda value: callable(value) or value in get_scorer_names()),
+        "cv": CV,
+        "gcv_mode": NONE | one_of("auto", "svd", "eigen"),
+        "store_cv_results": FLAG,
+        "alpha_per_target": FLAG,
+    }
+    alphas: Data
+    scoring: Any
+    store_cv_results: bool
+    alpha_per_target: bool
+    fit_: Fit
+    alpha_: Any
+    score_path_: Array
+    score_se_: Array
+
+    def __init__(
+        self,
+        alphas: Data = (0.1, 1.0, 10.0),
+        *,
+        fit_intercept: bool = True,
+        scoring: Any = None,
+        cv: Any = None,
+        gcv_mode: str | None = None,
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def _checked_alphas(self) -> Array:
+        alphas = np.ravel(self.alphas)
+        if alphas.dtype.kind not in "iuf" or not len(alphas):
+            raise TypeError(f"alphas must be one or more numbers, not {self.alphas!r}.")
+        for index, alpha in enumerate(alphas):
+            if not (0 < alpha < np.inf or (alpha == 0 and self.cv is not None)):
+                raise ValueError(
+                    f"alphas[{index}] == {alpha}, must be {'>' if self.cv is None else '>='} 0.0 and finite."
+                )
+        return alphas.astype(float)
+
+    def _solve(self, rows: Rows, splits: Any = None, X: Data = None) -> dict[str, Any]:
+        alphas, per_target = self._checked_alphas(), bool(self.alpha_per_target) and rows.targets > 1
+        search, extras = RidgeSearch(rows, alphas, centered=bool(self.fit_intercept)), {}
+        targets = [slice(t, t + 1) for t in range(rows.targets)] if per_target else [slice(None)]
+        flat = per_target or rows.y.is_vector
+
+        def score(model: Any, features: Data, data: Rows, target: slice) -> float:
+            scorer, y = get_scorer(self.scoring), data.y.dense(columns=target)
+            weighted = data.weights is not None and _takes_weights(scorer)
+            options = {"sample_weight": data.weights.dense()[:, 0]} if weighted and data.weights else {}
+            return float(scorer(model, features, y[:, 0] if flat else y, **options))
+
+        def score_predictions(fitted: Array) -> Array:
+            return np.array([score(_Predictions(), fitted[:, t][:, 0] if flat else fitted, rows, t) for t in targets])
+
+        def score_model(fold: Fold, coef: Array, intercept: Array) -> Array:
+            data, found = fold.test_rows(), []
+            features = _safe_indexing(X, np.arange(rows.count)[fold.split.test]) if callable(self.scoring) else data.X
+            for t in targets:
+                model = Ridge(fit_intercept=self.fit_intercept)
+                model.coef_, model.intercept_ = (coef[t][0], intercept[t][0]) if flat else (coef, intercept)
+                if hasattr(features, "columns") and all(isinstance(name, str) for name in rows.X.column_names or [0]):
+                    model.feature_names_in_ = np.array(rows.X.column_names, object)
+                found.append(score(model, features, data, t))
+            return np.array(found)
+
+        if self.cv is None:
+            scores, results = search.by_leaving_one_out(self.scoring and score_predictions, keep=self.store_cv_results)
+            if results is not None:
+                extras["cv_results_"] = (results[:, 0] if rows.y.is_vector else results).astype(rows.X.float_dtype)
+        elif self.store_cv_results:
+            raise ValueError("cv!=None and store_cv_results=True are incompatible.")
+        else:
+            scores = search.by_folds(splits(rows), self.scoring and score_model)
+        chosen, best = choose(scores, alphas, per_target=per_target)
+        fit = search.refit(chosen)
+        path, spread = (values if per_target else values.mean(axis=1) for values in scores[:2])
+        return (
+            self._attributes_of(fit)
+            | extras
+            | {
+                "coef_": fit.coef.ravel() if rows.targets == 1 else fit.coef,
+                "alpha_": chosen if per_target else float(chosen[0]),
+                "best_score_": best if per_target else float(best[0]),
+                "score_path_": path,
+                "score_se_": spread,
+            }
+        )
+
+
+def _takes_weights(scorer: Any) -> bool:
+    return any(
+        p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in inspect.signature(scorer).parameters.values()
+    )
