@@ -42,6 +42,10 @@ class Split(NamedTuple):
         return self.sides if isinstance(self.sides, slice) else _repeated(self.sides[1])
 
 
+def _narrowed(counts: Array) -> Array:
+    return counts.astype(np.min_scalar_type(counts.max()))
+
+
 def _repeated(times: Array) -> Array:
     rows = np.flatnonzero(times)
     return rows if times.max() == 1 else np.repeat(rows, times[rows])
@@ -59,11 +63,11 @@ def listed_splits(count: int, pairs: Iterable[tuple[Array, Array]]) -> list[Spli
     every, splits = np.arange(count), []
     for pair in pairs:
         try:
-            times = np.array([np.bincount(every[np.asarray(side)], minlength=count) for side in pair])
+            times = [_narrowed(np.bincount(every[np.asarray(side)], minlength=count)) for side in pair]
         except IndexError as error:
             raise ValueError(f"cv gave a side of a split that is empty, or is not rows of X: {error}") from None
-        splits.append(Split(count, times.astype(np.min_scalar_type(times.max()))))
-    if not splits or not all(np.any(split.sides, axis=1).all() for split in splits):  # type: ignore[call-overload]
+        splits.append(Split(count, np.array(times)))
+    if not splits or not all(np.asarray(split.sides).any(axis=1).all() for split in splits):
         raise ValueError("cv must give at least one split, each with rows on both sides.")
     return splits
 
@@ -113,7 +117,7 @@ class Folds:
             yield [split.test for split in self.splits], np.stack([1 - alone, alone], axis=1)
             return
         most = min(_MOST_ATOMS, _ATOM_VALUES // (self.rows.features * self.rows.width))
-        labels, uses = np.zeros(count, np.intp), np.empty((0, 2, 1), int)
+        labels, uses = np.zeros(count, np.uint8), np.empty((0, 2, 1), int)
         for split in self.splits:
             train, test = np.asarray(split.sides)
             finer, finer_uses = _refined(labels, uses, train, test)
@@ -155,13 +159,13 @@ class Folds:
 def _refined(labels: Array, uses: Array, train: Array, test: Array) -> tuple[Array, Array]:
     """Cut the atoms further, by how often one more split uses each row."""
     shape = (uses.shape[2], int(train.max()) + 1, int(test.max()) + 1)
-    codes = (labels * shape[1] + train) * shape[2] + test
+    codes = (labels.astype(np.int32) * shape[1] + train) * shape[2] + test
     present = np.bincount(codes) > 0
     parents, *times = np.unravel_index(np.flatnonzero(present), shape)
-    return (np.cumsum(present) - 1)[codes], np.concatenate([uses[:, :, parents], [times]])
+    return _narrowed((np.cumsum(present) - 1).clip(0))[codes], np.concatenate([uses[:, :, parents], [times]])
 
 
 def _members(labels: Array) -> list[Array | slice]:
-    order = np.argsort(labels.astype(np.int16 if labels.max() < 2**15 else int), kind="stable")
+    order = np.argsort(labels, kind="stable")
     atoms = np.split(order, np.cumsum(np.bincount(labels))[:-1])
     return [slice(int(atom[0]), int(atom[-1]) + 1) if atom[-1] - atom[0] < len(atom) else atom for atom in atoms]
