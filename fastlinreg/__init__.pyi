@@ -6,7 +6,9 @@ from ._models.lstsq import lstsq
 from ._models.sgd import sgd
 from ._results.fit import Fit, IterativeFit, LassoFit, LeastSquaresFit, RidgeFit, SGDFit
 from ._runtime.config import show_config
+from .estimators.bayes import BayesianRidge
 from .estimators.elastic_net import ElasticNet, Lasso
+from .estimators.huber import HuberRegressor
 from .estimators.lars import Lars, LassoLars
 from .estimators.lasso_cv import ElasticNetCV, LassoCV
 from .estimators.least_squares import LinearRegression, Ridge
@@ -16,9 +18,11 @@ from .estimators.sgd import SGDRegressor
 __version__: str
 
 __all__ = [
+    "BayesianRidge",
     "ElasticNet",
     "ElasticNetCV",
     "Fit",
+    "HuberRegressor",
     "IterativeFit",
     "Lars",
     "Lasso",

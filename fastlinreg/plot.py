@@ -1,4 +1,4 @@
-"""Pictures of paths and of cross-validation. They need matplotlib: install fastlinreg with the extra ``[plot]``."""
+"""Pictures of fits, paths and searches. They need matplotlib: install fastlinreg with the extra ``[plot]``."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -6,21 +6,29 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlinreg._select.lasso import standard_error
+from fastlinreg._data.rows import Rows
+from fastlinreg._summary.statistics import standard_error
+from fastlinreg._types import Array, Data
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["coefficient_path", "validation_curve"]
+__all__ = ["coefficient_path", "fitted_curve", "normal_quantiles", "residuals", "validation_curve"]
 
 _MOST_NAMED = 10  # matplotlib's colours
+_MOST_POINTS = 3000
 
 
-def _axes(ax: "Axes | None", alphas: ArrayLike) -> "Axes":
+def _new_axes(ax: "Axes | None") -> "Axes":
     if ax is None:
         import matplotlib.pyplot as plt
 
         ax = plt.subplots(layout="constrained")[1]
+    return ax
+
+
+def _axes(ax: "Axes | None", alphas: ArrayLike) -> "Axes":
+    ax = _new_axes(ax)
     ax.set(xlabel="alpha", xscale="log" if np.min(np.asarray(alphas)) > 0 else "linear")
     return ax
 
@@ -91,4 +99,79 @@ def validation_curve(model: Any, *, target: int = 0, ax: "Axes | None" = None) -
     ax.axvline(chosen, color="black", linestyle="--", linewidth=1, label=f"chosen alpha, {chosen:.3g}")
     ax.set_ylabel(f"held-out {measure}")
     ax.legend(frameon=False)
+    return ax
+
+
+def _fitted_and_residuals(model: Any, X: Data, y: Data, target: int) -> tuple[Array, Array]:
+    rows = Rows(X, y)
+    fitted = np.reshape(model.predict(X), (rows.count, -1))[:, target]
+    return fitted, rows.counted()[1][:, target] - fitted
+
+
+def _points(ax: "Axes", x: Array, y: Array) -> None:
+    """Many points would be one blot, so they become a map of their density, on which a lone one still shows."""
+    if len(x) <= _MOST_POINTS:
+        ax.scatter(x, y, s=10, color="0.35", alpha=0.5, linewidths=0)
+    else:
+        from matplotlib import colormaps
+        from matplotlib.colors import ListedColormap
+
+        greys = ListedColormap(colormaps["Greys"](np.linspace(0.3, 0.9, 64)))
+        ax.hexbin(x, y, gridsize=90, bins="log", mincnt=1, cmap=greys, linewidths=0)
+
+
+def residuals(model: Any, X: Data, y: Data, *, target: int = 0, ax: "Axes | None" = None) -> "Axes":
+    """Draw the residuals against the fitted values, with their running median and 10% and 90% quantiles.
+
+    A bend shows a missing term, and a funnel shows unequal variance. `model` is a fit or an estimator.
+    """
+    fitted, errors = _fitted_and_residuals(model, X, y, target)
+    ax = _new_axes(ax)
+    _points(ax, fitted, errors)
+    groups = np.array_split(np.argsort(fitted), max(1, min(40, len(fitted) // 30)))
+    middles = [np.median(fitted[group]) for group in groups]
+    low, median, high = np.transpose([np.quantile(errors[group], [0.1, 0.5, 0.9]) for group in groups])
+    ax.axhline(0, color="black", linewidth=0.6)
+    ax.plot(middles, median, color="C3", label="median")
+    ax.plot(middles, low, "--", middles, high, "--", color="C3", linewidth=1)[0].set_label("10% and 90%")
+    ax.set(xlabel="fitted value", ylabel="residual")
+    ax.legend(loc="upper left", frameon=False)
+    return ax
+
+
+def normal_quantiles(model: Any, X: Data, y: Data, *, target: int = 0, ax: "Axes | None" = None) -> "Axes":
+    """Draw the residuals' quantiles against a normal distribution's. Heavy tails bend away from the line."""
+    from scipy.special import ndtr, ndtri
+
+    errors = np.sort(_fitted_and_residuals(model, X, y, target)[1])
+    count, ranks = len(errors), np.arange(len(errors))
+    if count > _MOST_POINTS:  # thin out the middle, and keep the tails
+        reach = ndtri(0.5 / count)
+        ranks = np.unique((ndtr(np.linspace(reach, -reach, _MOST_POINTS)) * count).astype(int).clip(0, count - 1))
+    ax, (low, high) = _new_axes(ax), np.quantile(errors, [0.25, 0.75])
+    ax.plot(ndtri((ranks + 0.5) / count), errors[ranks], ".", color="0.35", markersize=4)
+    ax.axline((0, (low + high) / 2), slope=(high - low) / (2 * ndtri(0.75)), color="C3", linewidth=1)
+    ax.set(xlabel="normal quantile", ylabel="residual")
+    return ax
+
+
+def fitted_curve(fit: Any, x: Data, y: Data, *, alpha: float = 0.05, ax: "Axes | None" = None) -> "Axes":
+    """Draw the data, the curve, and its confidence and prediction bands.
+
+    `fit` is from `ols` on one variable and one target, usually with a `basis`.
+    """
+    rows = Rows(x, y)
+    if not hasattr(fit, "confidence_interval") or rows.width != 2:
+        raise ValueError("fitted_curve takes a fit from ols, to one column of x and one of y.")
+    values, ax = rows.X.dense()[:, 0], _new_axes(ax)
+    grid = np.linspace(values.min(), values.max(), 300)
+    _points(ax, values, rows.y.dense()[:, 0])
+    for band, name, shade in (
+        (fit.prediction_interval, "a new point", 0.15),
+        (fit.confidence_interval, "the mean", 0.4),
+    ):
+        low, high = band(grid, alpha).reshape(-1, 2).T
+        ax.fill_between(grid, low, high, color="C0", alpha=shade, linewidth=0, label=f"{1 - alpha:.0%} for {name}")
+    ax.plot(grid, fit.predict(grid), color="C0", label="fit")
+    ax.legend(loc="upper right", frameon=False)
     return ax

@@ -10,11 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 __all__ = [
+    "bayesian_ridge",
     "cholesky",
     "conjugate_gradients",
+    "covariance",
     "dual_ridge",
     "duality_gap",
     "householder_factor",
+    "huber",
     "lars",
     "lasso",
     "moments",
@@ -203,3 +206,50 @@ def sgd(
         total, seen = total + len(rows) * w, seen + len(rows)
     w = total / seen if average else w
     return w[:-1], float(w[-1])
+
+
+def covariance(
+    X: ArrayLike,
+    y: ArrayLike,
+    cov_type: str = "nonrobust",
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+) -> Array:
+    """Return the covariance of the least-squares intercept and coefficients, in that order, for one target."""
+    A = _centered(np.column_stack([np.ones(np.shape(y)), X]), sample_weight, False)[0]
+    b = _centered(y, sample_weight, False)[0]
+    (n, k), bread = A.shape, np.linalg.inv(A.T @ A)
+    residuals, leverage = b - A @ (bread @ (A.T @ b)), (A @ bread * A).sum(axis=1)
+    if cov_type == "nonrobust":
+        return np.asarray(bread * (residuals @ residuals) / (n - k))
+    scores = A * (residuals / (1 - leverage) ** {"HC2": 0.5, "HC3": 1}.get(cov_type, 0))[:, None]
+    correction = n / (n - k) if cov_type == "HC1" else 1
+    if cov_type == "cluster":
+        scores = np.array([scores[np.asarray(groups) == label].sum(axis=0) for label in np.unique(np.asarray(groups))])
+        correction = len(scores) / (len(scores) - 1) * (n - 1) / (n - k)
+    return np.asarray(correction * bread @ scores.T @ scores @ bread)
+
+
+def bayesian_ridge(X: ArrayLike, y: ArrayLike, steps: int = 200) -> tuple[Array, Array, float, float]:
+    """Return the posterior mean and covariance, and the noise and prior precisions, by MacKay's updates."""
+    A, b = _centered(X, None, True)[0], _centered(y, None, True)[0]
+    noise, prior = 1 / b.var(), 1 / b.var()
+    for _ in range(steps):
+        sigma = np.linalg.inv(noise * A.T @ A + prior * np.eye(A.shape[1]))
+        coef, effective = noise * sigma @ A.T @ b, A.shape[1] - prior * np.trace(sigma)
+        noise, prior = (len(b) - effective) / np.square(b - A @ coef).sum(), effective / (coef @ coef)
+    return coef, sigma, float(noise), float(prior)
+
+
+def huber(
+    X: ArrayLike, y: ArrayLike, epsilon: float = 1.35, alpha: float = 1e-4, steps: int = 500
+) -> tuple[Array, Array, float]:
+    """Return Huber regression's ``coef``, ``intercept`` and scale, by reweighting."""
+    A, b = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
+    weights, scale = np.ones(len(b)), float(b.std())
+    for _ in range(steps):
+        coef, intercept = ridge(A, b, alpha * scale, weights)
+        errors = np.abs(b - A @ coef - intercept)
+        scale = float(np.sqrt(np.mean(np.minimum(errors, epsilon * scale) ** 2)))
+        weights = epsilon * scale / np.maximum(errors, epsilon * scale)
+    return coef, intercept, scale

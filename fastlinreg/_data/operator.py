@@ -14,6 +14,10 @@ class OperatorMatrix(Matrix):
         self.operator, self.name, self.shape = operator, name, (int(operator.shape[0]), int(operator.shape[1]))
         self.set_dtypes([np.dtype(operator.dtype)])
 
+    def product_epsilon(self) -> float:
+        """A float32 matrix times a float64 vector is usually computed in float64."""
+        return float(np.finfo(np.result_type(self.operator.matvec(np.ones(self.shape[1])), np.float32)).eps)
+
     def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:
         raise TypeError(
             f"{self.name} is a LinearOperator, whose entries cannot be read. Only least squares and ridge take one, "

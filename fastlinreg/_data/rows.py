@@ -2,10 +2,11 @@
 
 import numbers
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NoReturn, Protocol, cast
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, cast
 
 import numpy as np
 
+from fastlinreg._data.basis import BasisMatrix, prepared
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.matrix import ArrayMatrix, Matrix
 from fastlinreg._data.refusals import check_not_empty, check_same_length, refuse_bad_value
@@ -39,7 +40,7 @@ def slices(
     start: int, stop: int, width: int, *, whole: bool = False, least: int = _LEAST_SLICE_ROWS
 ) -> Iterator[slice]:
     """Cut a range of rows into slices that are small enough to convert."""
-    step = stop - start if whole else max(least, _SLICE_VALUES // width)
+    step = max(1, stop - start) if whole else max(least, _SLICE_VALUES // width)
     return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
 
 
@@ -63,10 +64,14 @@ def as_weights(sample_weight: Data, X: Matrix) -> Matrix | None:
 class Rows:
     """A regression's data, checked for shape. Its values are checked by the passes that read them."""
 
-    def __init__(self, X: Data, y: Data, sample_weight: Data = None, nan_policy: str | None = None) -> None:
+    def __init__(
+        self, X: Data, y: Data, sample_weight: Data = None, nan_policy: str | None = None, basis: Any = None
+    ) -> None:
         """`nan_policy` is None where the caller has no such argument, and so cannot be advised to set it."""
         self.nan_policy, self.omit_nan = nan_policy, nan_policy == "omit"
         self.X, self.y = as_matrix(X, "X"), as_matrix(y, "y")
+        if basis is not None:
+            self.X = BasisMatrix(self.X, prepared(basis, self.X), as_vector=self.X.is_vector, allow_nan=self.omit_nan)
         check_not_empty(self.X)
         check_same_length(self.X, self.y)
         check_not_empty(self.y)

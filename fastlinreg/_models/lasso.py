@@ -31,6 +31,7 @@ def lasso(
     random_state: Any = None,
     coef_init: Data = None,
     precompute: Data = None,
+    basis: Any = None,
     nan_policy: Literal["raise", "omit"] = "raise",
 ) -> LassoFit:
     """Fit the lasso, or the elastic net if ``l1_ratio < 1``. It minimises::
@@ -42,7 +43,7 @@ def lasso(
 
     Parameters
     ----------
-    X, y, sample_weight, fit_intercept, nan_policy
+    X, y, sample_weight, fit_intercept, basis, nan_policy
         As for `ols`.
     alpha : float, default 1.0
         Zero or more. Zero is least squares.
@@ -80,7 +81,7 @@ def lasso(
     array([2. , 0.5])
     """
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-    rows = Rows(X, y, sample_weight, nan_policy)
+    rows = Rows(X, y, sample_weight, nan_policy, basis)
     settings = check_settings(
         rows.features,
         l1_ratio=l1_ratio,

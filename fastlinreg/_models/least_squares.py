@@ -11,6 +11,7 @@ from fastlinreg._kernels import kernels
 from fastlinreg._models.iterative import fit_iteratively, needs_iteration
 from fastlinreg._results.fit import IterativeFit, LeastSquaresFit, RidgeFit
 from fastlinreg._summary.direct import solve_direct
+from fastlinreg._summary.sandwich import COVARIANCES, Sandwich, cluster_codes
 from fastlinreg._types import Array, Data
 
 _solve_small = kernels.solve_small
@@ -27,7 +28,10 @@ def ols(
     solver: Literal["auto", "direct", "cg", "gd", "lbfgs"] = "auto",
     tol: float | None = None,
     max_iter: int | None = None,
+    basis: Any = None,
     nan_policy: Literal["raise", "omit"] = "raise",
+    cov_type: str = "nonrobust",
+    groups: Data = None,
 ) -> LeastSquaresFit | IterativeFit:
     """Fit ordinary least squares: minimise ``sum(weight * (y - X @ coef - intercept) ** 2)``.
 
@@ -50,8 +54,15 @@ def ols(
         the coefficients are right to 1e-6 or better.
     max_iter : int, optional
         For iterating: the most iterations in a linear solve. Running out gives a ConvergenceWarning.
+    basis : callable or scikit-learn transformer, optional
+        Fit on ``basis(X)``, which is made a slice of rows at a time, perhaps in several threads. An unfitted
+        transformer is copied and fitted to X first. `predict` applies it too.
     nan_policy : {"raise", "omit"}, default "raise"
         "omit" leaves out each row with a NaN, a missing value or a mask in X, y or the weights.
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"}, default "nonrobust"
+        The covariance behind the standard errors, as in statsmodels. The robust ones cost one more pass.
+    groups : array of shape (rows,), optional
+        Each row's label, for "cluster".
 
     Returns
     -------
@@ -73,13 +84,25 @@ def ols(
     >>> fit.predict([[10, 10]])
     array([51.])
     """
-    plain = solver == "auto" and nan_policy == "raise" and tol is max_iter is None
-    if plain and (small := _solve_small(X, y, sample_weight, 0.0, fit_intercept)):
+    plain = solver == "auto" and nan_policy == "raise" and tol is max_iter is basis is groups is None
+    if plain and cov_type == "nonrobust" and (small := _solve_small(X, y, sample_weight, 0.0, fit_intercept)):
         fit = LeastSquaresFit(small)
         return fit._in_float32() if X.dtype == _FLOAT32 else fit
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-    rows = Rows(X, y, sample_weight, nan_policy)
-    return fit_least_squares(rows, _checked(solver, tol, max_iter), centered=check_flag(fit_intercept, "fit_intercept"))
+    rows = Rows(X, y, sample_weight, nan_policy, basis)
+    chosen, centered = _checked(solver, tol, max_iter), check_flag(fit_intercept, "fit_intercept")
+    check_choice(cov_type, "cov_type", COVARIANCES)
+    if groups is not None and cov_type != "cluster":
+        raise ValueError('groups has no effect unless cov_type="cluster".')
+    if cov_type == "nonrobust":
+        return fit_least_squares(rows, chosen, centered=centered)
+    if solver not in ("auto", "direct"):
+        raise ValueError(f'cov_type={cov_type!r} needs the factor of a direct solve. Pass solver="auto".')
+    clusters = cluster_codes(groups, rows.count) if cov_type == "cluster" else None
+    solution = solve_direct(rows, 0.0, centered=centered)
+    fit = LeastSquaresFit(solution)._matched_to(rows.X)
+    fit.cov_type, fit._robust = cov_type, Sandwich(rows, solution).covariance(cov_type, clusters)
+    return fit
 
 
 def ridge(
@@ -92,6 +115,7 @@ def ridge(
     solver: Literal["auto", "direct", "cg", "gd", "lbfgs"] = "auto",
     tol: float | None = None,
     max_iter: int | None = None,
+    basis: Any = None,
     nan_policy: Literal["raise", "omit"] = "raise",
 ) -> RidgeFit | IterativeFit:
     """Fit ridge regression: minimise the weighted sum of squared errors plus ``alpha * |coef| ** 2``.
@@ -100,7 +124,7 @@ def ridge(
 
     Parameters
     ----------
-    X, y, sample_weight, fit_intercept, solver, tol, max_iter, nan_policy
+    X, y, sample_weight, fit_intercept, solver, tol, max_iter, basis, nan_policy
         As for `ols`.
     alpha : float or array of shape (targets,), default 1.0
         Zero or more. Zero is least squares.
@@ -115,12 +139,12 @@ def ridge(
     >>> ridge([-1, 0, 1], [1, 4, 7], alpha=1.0).coef
     array([2.])
     """
-    plain = type(alpha) is float and solver == "auto" and nan_policy == "raise" and tol is max_iter is None
+    plain = type(alpha) is float and solver == "auto" and nan_policy == "raise" and tol is max_iter is basis is None
     if plain and (small := _solve_small(X, y, sample_weight, alpha, fit_intercept)):
         fit = RidgeFit(small, alpha)
         return fit._in_float32() if X.dtype == _FLOAT32 else fit
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-    rows = Rows(X, y, sample_weight, nan_policy)
+    rows = Rows(X, y, sample_weight, nan_policy, basis)
     return fit_ridge(rows, alpha, _checked(solver, tol, max_iter), centered=check_flag(fit_intercept, "fit_intercept"))
 
 

@@ -50,6 +50,7 @@ def sgd(
     coef_init: Data = None,
     intercept_init: Data = None,
     verbose: bool | int = False,
+    basis: Any = None,
     nan_policy: Literal["raise", "omit"] = "raise",
 ) -> SGDFit:
     """Fit one target by mini-batch stochastic gradient descent. It minimises scikit-learn's objective::
@@ -60,7 +61,7 @@ def sgd(
 
     Parameters
     ----------
-    X, y, sample_weight, fit_intercept, nan_policy
+    X, y, sample_weight, fit_intercept, basis, nan_policy
         As for `ols`.
     loss : {"squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive"}
     penalty : {"l2", "l1", "elasticnet", None}, default "l2"
@@ -117,7 +118,7 @@ def sgd(
     array([3., 2.])
     """
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-    arguments, rows = dict(locals()), Rows(X, y, sample_weight, nan_policy)
+    arguments, rows = dict(locals()), Rows(X, y, sample_weight, nan_policy, basis)
     fit, _ = fit_sgd(rows, check_options(arguments), start_at(coef_init, intercept_init, rows), random_state)
     return fit
 

@@ -5,10 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastlinreg._data.basis import BasisMatrix
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
+from fastlinreg._results.inference import Inference
 from fastlinreg._results.predict import predict
 from fastlinreg._results.storage import opened, public, stamped
 from fastlinreg._summary.solution import Factor, as_factor, in_float32
@@ -32,6 +34,10 @@ class Fit:
         The rows that counted: those of non-zero weight that were not omitted.
     feature_names : tuple of str, or None
         X's column names, if it had them. `predict` holds a data frame to them.
+    basis : callable, fitted transformer or None
+        What `predict` applies to X first.
+    term_names : tuple of str, or None
+        The name of each coefficient: `feature_names`, or those of the basis's outputs.
     """
 
     coef: Array
@@ -39,12 +45,18 @@ class Fit:
     method: str
     nobs: int
     feature_names: tuple[str, ...] | None = None
+    basis: Any = None
+    _inputs: tuple[int, bool, tuple[str, ...] | None]  # with a basis: X's columns, if it was 1-D, the terms' names
 
     _evidence: Sequence[str] = ("method", "nobs")
 
+    @property
+    def term_names(self) -> tuple[str, ...] | None:
+        return self.feature_names if self.basis is None else self._inputs[2]
+
     def predict(self, X: Data) -> Array:
         """Return ``X @ coef.T + intercept``: a value for each row, or for each row and target."""
-        small = kernels.predict_small(X, self.coef, self.intercept)
+        small = kernels.predict_small(X, self.coef, self.intercept) if self.basis is None else None
         return small if small is not None else predict(self._checked(as_matrix(X, "X")), self.coef, self.intercept)
 
     @np.errstate(over="ignore")
@@ -77,7 +89,8 @@ class Fit:
         return values.item() if self.coef.ndim == 1 else values
 
     def _checked(self, X: Matrix) -> Matrix:
-        features = self.coef.shape[-1]
+        """Return X as the coefficients see it."""
+        features = self.coef.shape[-1] if self.basis is None else self._inputs[0]
         if X.shape[1] != features:
             advice = " A 1-D X is one feature; for one row, pass X.reshape(1, -1)." if X.is_vector else ""
             raise ValueError(f"X has {X.shape[1]} column(s), but the fit has {features}.{advice}")
@@ -88,11 +101,14 @@ class Fit:
                         f"Column {position} of X is {given!r}, but it was {fitted!r} in the fit. "
                         "Pass the same columns in the same order: X[list(fit.feature_names)]."
                     )
-        return X
+        return X if self.basis is None else BasisMatrix(X, self.basis, as_vector=self._inputs[1])
 
     def _matched_to(self, X: Matrix) -> Self:
         """Take X's column names and float dtype."""
         self.feature_names = _text_names(X)
+        if isinstance(X, BasisMatrix):
+            self.basis, self._inputs = X.basis, (X.source.shape[1], X.as_vector, self.feature_names)
+            self.feature_names = _text_names(X.source)
         return self._in_float32() if X.float_dtype is np.float32 else self
 
     def _in_float32(self) -> Self:
@@ -140,7 +156,7 @@ class _DirectFit(Fit):
 
 
 @public
-class LeastSquaresFit(_DirectFit):
+class LeastSquaresFit(_DirectFit, Inference):
     """What `ols` returns: a `Fit`, with this evidence.
 
     Attributes
@@ -152,6 +168,8 @@ class LeastSquaresFit(_DirectFit):
     rcond : float
         An estimate of the reciprocal condition number of X's independent columns, once they are centred
         and scaled: 1 for orthogonal columns, near 0 for nearly collinear ones.
+    stderr, tvalues, pvalues : ndarray of the shape of `coef`
+        Computed when asked for, as are `conf_int`, `summary` and the rest that docs/statistics.md lists.
     """
 
     def __init__(self, solution: tuple[Any, ...]) -> None:
@@ -162,7 +180,9 @@ class LeastSquaresFit(_DirectFit):
         return as_factor(self._record)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_record": self._factor._asdict()}
+        state = {**super().__getstate__(), "_record": self._factor._asdict()}
+        state.pop("_geometry", None)  # only a cache
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

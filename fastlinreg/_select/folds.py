@@ -72,6 +72,16 @@ def listed_splits(count: int, pairs: Iterable[tuple[Array, Array]]) -> list[Spli
     return splits
 
 
+def weighted_splits(rows: Rows, splits: list[Split]) -> list[Split]:
+    """Rows of weight zero are absent, so a split with only those on one side says nothing, and is left out."""
+    if rows.weights is None or (present := rows.weights.dense()[:, 0] != 0).all() or not present.any():
+        return splits
+    kept = [split for split in splits if present[split.test].any() and split.train_times()[present].any()]
+    if not kept:
+        raise ValueError("Every split has a side on which every row has a sample_weight of zero.")
+    return kept
+
+
 class Fold:
     """One split. Its rows are read again only if the moments are not enough."""
 

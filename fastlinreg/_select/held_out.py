@@ -26,8 +26,6 @@ class HeldOut:
     def y_and_shares(self) -> tuple[Array, Array]:
         rows = self.rows
         weights = np.ones(rows.count) if rows.weights is None else rows.weights.dense()[:, 0].astype(float)
-        if not weights.any():
-            raise ValueError("Every row on the test side of a split has a sample_weight of zero.")
         return np.where(weights[:, None] > 0, rows.y.dense(), 0), shares_of(weights)
 
     def variance(self) -> Array:

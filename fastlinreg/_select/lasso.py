@@ -13,6 +13,7 @@ from fastlinreg._select.folds import Fold, Folds, Split
 from fastlinreg._select.held_out import HeldOut
 from fastlinreg._solvers.engine import Settings
 from fastlinreg._summary.correlations import Correlations
+from fastlinreg._summary.statistics import standard_error
 from fastlinreg._types import Array
 
 
@@ -20,11 +21,6 @@ class LassoChoice(NamedTuple):
     fit: LassoFit
     alphas: Array  # (l1 ratios, alphas)
     errors: Array  # (l1 ratios, alphas, folds)
-
-
-def standard_error(values: Array) -> Array:
-    """Of the mean over the last axis; zero for one value."""
-    return np.asarray(values.std(axis=-1) / max(1, values.shape[-1] - 1) ** 0.5)
 
 
 def choose_lasso(

@@ -19,6 +19,7 @@ from fastlinreg._select.spectrum import ERROR_ALLOWED, RowSpectrum, ridge_models
 from fastlinreg._summary.direct import is_wide, solve_each
 from fastlinreg._summary.dual import Dual
 from fastlinreg._summary.primal import Primal
+from fastlinreg._summary.statistics import standard_error
 from fastlinreg._types import Array
 
 _MOST_SERIAL_ORDER = 600  # of an eigendecomposition; larger ones are worth BLAS's threads, one at a time
@@ -97,7 +98,7 @@ class RidgeSearch:
         with single_threaded_blas() if small else contextlib.nullcontext():
             each = np.array(folds.map(evaluate, in_parallel=small and score is None))
         mean = each.mean(axis=0)
-        return Scores(mean, each.std(axis=0) / max(1, len(each) - 1) ** 0.5, mean)
+        return Scores(mean, standard_error(np.moveaxis(each, 0, -1)), mean)
 
     @np.errstate(all="ignore")
     def by_leaving_one_out(self, score: ScorePredictions | None, *, keep: bool) -> tuple[Scores, Array | None]:

@@ -81,6 +81,8 @@ class Iteration:
                     vector -= earlier * (_dot(earlier, vector) / _dot(earlier, earlier))
                 if np.abs(vector).max() <= _IN_NULL_SPACE or not self.converged:
                     break
+                if self._gradient(vector)[1] > self.operator.rounding * _dot(vector, vector):
+                    break  # X does not send it to zero, so it is the solve's own error
                 self.null_vectors.append(np.where(np.abs(vector) > _IN_NULL_SPACE**2 * 10, vector, 0))
                 self.null_is_whole = not surely_many and len(self.null_vectors) <= _MOST_NULL_VECTORS
         return self.null_vectors

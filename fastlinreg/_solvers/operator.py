@@ -72,7 +72,7 @@ class WrappedOperator(NormalOperator):
         x_units[x_units <= 64 * DOUBLE_EPSILON * np.abs(x_means)] = 0
         self.means, self.units = np.r_[x_means, y_means], np.r_[x_units, root_mean_squares(self.y, weights)]
         self.inverse = np.divide(1, self.units, out=np.zeros(rows.width), where=self.units > 0)
-        self.rounding = 16 * float(X.precision.max()) * max(1, np.abs(self.means * self.inverse)[: rows.features].max())
+        self.rounding = 16 * X.product_epsilon() * max(1, np.abs(self.means * self.inverse)[: rows.features].max())
 
     def _transposed(self, weighted: Array) -> Array:
         return self.X.times(weighted - self.centered * weighted.sum() * self.shares, transposed=True)

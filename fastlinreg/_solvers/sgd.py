@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+import scipy.sparse.linalg
 
 from fastlinreg._data.rows import Rows
 from fastlinreg._runtime.pool import read_ahead
@@ -26,6 +27,9 @@ _SQUARED_HORIZON, _OTHER_HORIZON, _PATIENCE = 1000, 100, 400
 _WARM_UP = 20  # times the rows in which an error shrinks by a factor of e, if the columns do not correlate
 _STALE_AVERAGE = 0.7
 _LEAST_SAMPLE, _TRUSTED_SAMPLE = 256, 50
+_PATIENT_ROWS, _PATIENT_EPOCHS = 2e4, 25  # patience never asks for more than either, nor less than an epoch
+_NEWTON_ITERATIONS = 50
+_CHANCE_GAIN = 16  # over the rows: the share of a sample's objective that luck can save, at four deviations
 _MOST_DENSITY = 0.2  # beyond it, the dense loop is faster
 
 
@@ -97,7 +101,7 @@ class Descent:
     """One call's worth of epochs."""
 
     def __init__(self, rows: Rows, options: Options, memory: Memory, rng: np.random.Generator) -> None:
-        self.rows, self.options, self.auto = rows, options, options.learning_rate == "auto"
+        self.rows, self.options, self.rng, self.auto = rows, options, rng, options.learning_rate == "auto"
         found = spreads(rows, centered=options.centered)
         self.nobs, self.memory = found.nobs, _with_rows(memory, rows, found)
         self.sparse = rows.sparse is not None and rows.sparse.canonical.nnz < _MOST_DENSITY * rows.count * rows.features
@@ -234,13 +238,17 @@ class Descent:
             return np.asarray(np.append(self.state[steps.COEF_SUM], self.clock[steps.INTERCEPT_SUM]) / total)
         return np.append(self.state[steps.COEF], self.clock[steps.INTERCEPT])
 
-    def _on_sample(self, point: Array) -> tuple[float, float]:
-        """Return the objective on the sample, and the loss's typical slope over its typical error."""
-        X, y, weights = self.sample
+    def _misses(self, sample: tuple[Any, Array, Array], point: Array) -> tuple[Array, Array, Array]:
+        """Return each row's error, loss and slope."""
+        X, y, weights = sample
         errors = np.where(weights > 0, _times(X, point[:-1]) + point[-1] - y, 0)
         losses, slopes = np.empty((2, len(y)))
         steps.losses_and_slopes(self.recipe.loss, self.recipe.epsilon, errors, losses, slopes)
-        curvature = 1.0
+        return errors, losses, slopes
+
+    def _on_sample(self, point: Array) -> tuple[float, float]:
+        """Return the objective on the sample, and the loss's typical slope over its typical error."""
+        weights, (errors, losses, slopes), curvature = self.sample[2], self._misses(self.sample, point), 1.0
         if self.recipe.loss == steps.SQUARED_INSENSITIVE:
             curvature = 2.0
         elif self.recipe.loss != steps.SQUARED and slopes.any():
@@ -266,6 +274,9 @@ class Descent:
         """Run the epochs, and return whether a stopping rule ended them."""
         options, start = self.options, self.point(averaged=False)
         self.first_objective = max(self._on_sample(start)[0], self._on_sample(0 * start)[0])
+        # A small chunk can happen to fit well at the start, so divergence is also judged by the size of all y so far.
+        far = np.r_[0 * start[1:], 2 * math.hypot(self.memory.means[-1], self.memory.units[-1])]
+        worst_sane = np.inf if self.auto else 100 * max(self.first_objective, self._on_sample(far)[0])
         self.checkpoints: list[tuple[float, Array]] = []
         self.best, self.stalls, stopped = np.inf, 0, False
         for _ in progress(range(options.max_iter), "epoch", shown=options.verbose):
@@ -282,7 +293,7 @@ class Descent:
             self.losses.append(float(objective * self.loss_unit))
             if stopped := not math.isfinite(objective) or self._may_stop(objective):
                 break
-        if not self.auto and not self._on_sample(self.point())[0] <= 100 * self.first_objective:
+        if not self.auto and not self._on_sample(self.point())[0] <= worst_sane:
             raise ValueError(
                 f"SGD diverged by epoch {len(self.losses)}: the learning rate is too large for the scale of this data. "
                 'Lower eta0, scale the columns, or leave learning_rate at "auto" and eta0 unset.'
@@ -300,14 +311,16 @@ class Descent:
         self.curvature *= change
         self.recipe = self.recipe._replace(rate=self.base_rate / self.curvature)
         if trust == 1 and (change > 1.5 or self._on_sample(self.point(averaged=False))[0] < _STALE_AVERAGE * objective):
-            self.state[[steps.COEF_SUM, steps.PULL_SUM]] = self.clock[[steps.INTERCEPT_SUM, steps.SUM_WEIGHT]] = 0
+            self._forget_average()
 
     def _may_stop(self, objective: float) -> bool:
         options = self.options
         if options.tol is None:
             return False
         if self.auto and not len(self.validation):
-            return self._has_settled(options.tol)
+            settled, epoch = self._has_settled(options.tol), len(self.losses)
+            leapt = (settled or (epoch >= 8 and epoch.bit_count() == 1)) and self._leap(options.tol)
+            return settled and not leapt
         score = -self._validation_score() if len(self.validation) else objective
         self.stalls, self.best = self.stalls + 1 if score > self.best - options.tol else 0, min(self.best, score)
         if self.stalls >= options.n_iter_no_change and options.learning_rate == "adaptive" and self.recipe.rate > 1e-6:
@@ -318,12 +331,45 @@ class Descent:
         """Tell whether the answer has moved, over the latter half of the run, by less than `tol` of the objective."""
         seen, (X, _, weights) = self.clock[steps.SEEN], self.sample
         earlier = [point for then, point in self.checkpoints if 0 < then <= seen / 2]
-        if not earlier or seen < self.options.n_iter_no_change * min(_PATIENCE * self.trace, max(self.rows.count, 2e4)):
+        enough = np.clip(_PATIENT_ROWS, self.rows.count, _PATIENT_EPOCHS * self.rows.count)
+        if not earlier or seen < self.options.n_iter_no_change * min(_PATIENCE * self.trace, enough):
             return False
         point = self.point()
         move, (objective, curvature) = point - earlier[-1], self._on_sample(point)
         shift = float((weights * np.square(_times(X, move[:-1]) + move[-1])).sum())
         return curvature * shift / 2 <= tol * max(objective, tol * tol * self.first_objective)
+
+    def _leap(self, tol: float) -> bool:
+        """Take a Newton step found on one sample, if another confirms it, and tell whether it did.
+
+        Along a narrow valley, which correlated columns make, gradient steps are so slow as to look settled.
+        """
+        point, sample = self.point(), self._take_sample(self.rng)
+        (X, _, weights), (objective, curvature) = sample, self._on_sample(point)
+
+        def pulled(slopes: Array, penalty: Array) -> Array:
+            return np.append(_times(X.T, weights * slopes) + penalty, self.options.centered * (weights * slopes).sum())
+
+        def bent(step: Array) -> Array:
+            return pulled(curvature * (_times(X, step[:-1]) + step[-1]), self.l2 * step[:-1])
+
+        gradient = pulled(self._misses(sample, point)[2], self.l2 * point[:-1] + self.l1 * np.sign(point[:-1]))
+        hessian = scipy.sparse.linalg.LinearOperator((len(point), len(point)), bent, dtype=float)  # type: ignore[call-overload]
+        # With more columns than rows, a sample can only be overfitted.
+        iterations = _NEWTON_ITERATIONS if len(point) < len(weights) else 2
+        point = point - scipy.sparse.linalg.cg(hessian, gradient, rtol=1e-7, maxiter=iterations)[0]
+        chance = _CHANCE_GAIN / len(self.sample[1]) if len(self.sample[1]) < self.nobs else 0.0
+        if not objective - self._on_sample(point)[0] > (tol + chance) * max(
+            objective, tol * tol * self.first_objective
+        ):
+            return False
+        self.state[steps.COEF], self.clock[steps.INTERCEPT] = point[:-1], point[-1]
+        self._forget_average()
+        self.checkpoints = [(self.clock[steps.SEEN], point)]
+        return True
+
+    def _forget_average(self) -> None:
+        self.state[[steps.COEF_SUM, steps.PULL_SUM]] = self.clock[[steps.INTERCEPT_SUM, steps.SUM_WEIGHT]] = 0
 
     def _validation_score(self) -> float:
         """Return R² on the rows held out."""

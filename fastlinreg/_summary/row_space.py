@@ -33,6 +33,7 @@ def describe_wide(x_means: Array, y: Array, weights: Array, *, centered: bool) -
         np.zeros(len(y_means)),
         float(weights.sum()),
         float(np.log(weights).sum()),
+        centered,
     )
 
 

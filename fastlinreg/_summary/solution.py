@@ -27,6 +27,7 @@ class Factor(NamedTuple):
     residual_rms: Array
     weight_sum: float
     log_weight: float  # the sum of the logarithms of the non-zero weights
+    centered: bool
     dual_root: Array | None = None  # if asked for: a small matrix with the singular values that `root` would have
 
 

@@ -134,3 +134,10 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(opened(state))
+
+
+class OneTarget(LinearModel):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = False
+        return tags

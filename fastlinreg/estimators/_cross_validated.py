@@ -9,7 +9,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from fastlinreg._data.rows import Rows
-from fastlinreg._select.folds import Split, contiguous_splits, listed_splits
+from fastlinreg._select.folds import Split, contiguous_splits, listed_splits, weighted_splits
 from fastlinreg._types import Data
 from fastlinreg.estimators._base import LinearModel
 from fastlinreg.estimators._parameters import NONE, Rule, integer
@@ -50,8 +50,8 @@ class CrossValidated(LinearModel):
 
         def splits(rows: Rows) -> list[Split]:
             if self.cv is None or isinstance(self.cv, numbers.Integral):
-                return contiguous_splits(rows.count, int(self.cv or 5))
-            return listed_splits(rows.count, check_cv(self.cv).split(X, y, **params))
+                return weighted_splits(rows, contiguous_splits(rows.count, int(self.cv or 5)))
+            return weighted_splits(rows, listed_splits(rows.count, check_cv(self.cv).split(X, y, **params)))
 
         if params.get("groups") is not None and not hasattr(self.cv, "split"):
             raise ValueError("groups has no effect unless cv is a splitter that uses it, such as GroupKFold().")

@@ -11,7 +11,7 @@ from fastlinreg._results.fit import LassoFit
 from fastlinreg._results.storage import public
 from fastlinreg._select.lasso import choose_lasso
 from fastlinreg._types import Array, Data
-from fastlinreg.estimators._base import check_one_target
+from fastlinreg.estimators._base import OneTarget, check_one_target
 from fastlinreg.estimators._cross_validated import CV, CrossValidated
 from fastlinreg.estimators._parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
 
@@ -37,7 +37,7 @@ _SETTINGS = ("penalty_factor", "standardize", "positive", "tol", "max_iter", "se
 
 
 @public
-class ElasticNetCV(CrossValidated):
+class ElasticNetCV(CrossValidated, OneTarget):
     """The elastic net, with its penalty chosen by cross-validation: a drop-in for scikit-learn's `ElasticNetCV`.
 
     Parameters
@@ -132,11 +132,6 @@ class ElasticNetCV(CrossValidated):
             "n_iter_": int(np.ravel(fit.n_iter)[0]),
         }
         return attributes | ({"l1_ratio_": fit.l1_ratio} if "l1_ratio" in given else {})
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = False
-        return tags
 
 
 @public

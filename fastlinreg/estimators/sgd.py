@@ -10,12 +10,12 @@ from fastlinreg._results.fit import SGDFit
 from fastlinreg._results.storage import public
 from fastlinreg._solvers.sgd import LOSSES, Memory, Options
 from fastlinreg._types import Array, Data
-from fastlinreg.estimators._base import LinearModel, check_one_target
+from fastlinreg.estimators._base import OneTarget, check_one_target
 from fastlinreg.estimators._parameters import FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
 
 
 @public
-class SGDRegressor(LinearModel):
+class SGDRegressor(OneTarget):
     """Stochastic gradient descent that needs no tuning: a drop-in for scikit-learn's `SGDRegressor`.
 
     Parameters
@@ -152,8 +152,3 @@ class SGDRegressor(LinearModel):
             "loss_curve_": np.concatenate([earlier_losses, fit.loss_curve]),
             "_memory": memory._asdict(),
         }
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = False
-        return tags

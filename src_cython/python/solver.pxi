@@ -153,4 +153,5 @@ def unpack_record(cnp.ndarray flat not None):
         window(flat, record.residual_rms, targets),
         record.header[3],
         record.header[4],
+        record.header[5] != 0,
     )

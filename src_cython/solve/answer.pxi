@@ -8,7 +8,7 @@ cdef struct Answer:
 cdef struct FactorRecord:
     # What a fit keeps in place of X. It lies in one flat array, which a tiny fit can afford to make.
     # `fastlinreg._summary.solution.Factor` describes the fields.
-    double* header  # features, targets, rank, weight sum, sum of log weights
+    double* header  # features, targets, rank, weight sum, sum of log weights, centred or not
     double* x_means
     double* y_means
     double* y_rms
@@ -18,7 +18,7 @@ cdef struct FactorRecord:
     double* projections
 
 cdef enum:
-    RECORD_HEADER = 5
+    RECORD_HEADER = 6
 
 
 cdef inline index record_size(index features, index targets, index rank) noexcept nogil:
@@ -54,6 +54,7 @@ cdef void write_record(const Solver* s, double* memory) noexcept nogil:
     record.header[0], record.header[1], record.header[2] = features, targets, rank
     record.header[3] = times_power(totals.weight, -weight_exponent)
     record.header[4] = totals.log_weight - totals.count * weight_exponent * log(2)
+    record.header[5] = s.problem.centered
     for j in range(features):
         record.x_means[j] = times_power(s.summary.shift[j], -exponent_of(s, j))
     clear(record.root, rank * features)

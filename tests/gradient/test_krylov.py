@@ -102,3 +102,11 @@ def test_bad_input():
         with pytest.raises(ValueError, match="NaN at row 5, column 1"):
             ols(form, y, solver="cg")
         assert_allclose(ols(form, y, solver="cg", nan_policy="omit").coef[:4], ols(X, y, nan_policy="omit").coef)
+
+
+@pytest.mark.parametrize(("dtype", "offset", "error"), [("float32", 2020, 1e-6), ("float64", 1e11, 1e-2)])
+def test_an_operator_with_large_means(dtype, offset, error):
+    X = np.random.default_rng(0).standard_normal((2000, 5))
+    shifted = (X + offset).astype(dtype)
+    y = (shifted.astype(float) - offset) @ [1, 2, 0, 0, -1] + 3
+    assert_allclose(ols(aslinearoperator(shifted), y).coef, [1, 2, 0, 0, -1], atol=error)

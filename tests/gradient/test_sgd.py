@@ -185,3 +185,34 @@ def test_warm_start_and_a_refused_chunk():
         with pytest.raises(ValueError, match=r"NaN|expecting 4 features"):
             model.partial_fit(bad, y)
     assert_array_equal(model.partial_fit(X, y).coef_, before.partial_fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("loss", ["squared_error", "huber"])
+@pytest.mark.parametrize("gap", [0.01, 0.1])
+def test_the_default_follows_a_narrow_valley(gap, loss, seed):
+    Z = np.random.default_rng(seed).standard_normal((2000, 3))
+    X, y = np.c_[Z[:, 0], Z[:, 0] + gap * Z[:, 1]], Z[:, 1] + 0.1 * Z[:, 2]
+    least = np.linalg.lstsq(np.c_[X, np.ones(2000)], y)[1][0] / 2000
+    assert sgd(X, y, loss=loss, penalty=None, random_state=seed).mse(X, y) < 1.01 * least
+
+
+def test_the_default_converges_with_large_means_and_no_intercept():
+    X, y = plain(2000, 5)
+    least = np.linalg.lstsq(X + 100, y)[1][0] / 2000
+    assert sgd(X + 100, y, penalty=None, fit_intercept=False, random_state=0).mse(X + 100, y) < 1.01 * least
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_the_default_stops_on_very_few_rows(count):
+    X, y = plain(count, 5)
+    assert_allclose(sgd(X, y, penalty=None, random_state=0).predict(X), y, rtol=1e-6)
+
+
+def test_a_stable_stream_of_single_rows_is_not_called_divergent():
+    X = np.random.default_rng(0).standard_normal((600, 5))
+    y = (X @ [1, 2, 0, 0, -1] > 0) * 1.0
+    model = SGDRegressor(learning_rate="constant", eta0=0.01, average=True, random_state=0)
+    for row in range(600):
+        model.partial_fit(X[row : row + 1], y[row : row + 1])
+    assert model.score(X, y) > 0.5

@@ -209,3 +209,14 @@ def test_a_bad_value_is_placed_in_the_whole_data(model, shape):
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         RidgeCV(**options).fit(*plain())
+
+
+@pytest.mark.parametrize("kind", [LassoCV, RidgeCV])
+def test_a_fold_of_zero_weights_is_as_if_absent(kind):
+    X, y = plain(100, 4)
+    options = {"alphas": [0.001, 0.1, 10]}
+    weighted, without = kind(cv=5, **options).fit(X, y, np.arange(100) >= 20), kind(cv=4, **options).fit(X[20:], y[20:])
+    assert weighted.alpha_ == without.alpha_
+    assert_allclose(weighted.coef_, without.coef_)
+    with pytest.raises(ValueError, match="Every split has a side"):
+        kind(cv=5).fit(X, y, np.arange(100) < 20)

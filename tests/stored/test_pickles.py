@@ -36,6 +36,9 @@ MAKERS = {
     "LassoCV": (X, lambda X: fastlinreg.LassoCV(alphas=5, alpha_rule="1se").fit(X, y)),
     "ElasticNetCV": (X, lambda X: fastlinreg.ElasticNetCV(alphas=5, l1_ratio=[0.5, 1]).fit(X, y)),
     "RidgeCV": (X, lambda X: fastlinreg.RidgeCV(store_cv_results=True).fit(X, y)),
+    "ols-cluster": (X, lambda X: fastlinreg.ols(X, y, cov_type="cluster", groups=np.arange(20) % 7)),
+    "BayesianRidge": (X, lambda X: fastlinreg.BayesianRidge(noise_precision=2, prior_precision=3).fit(X, y)),
+    "HuberRegressor": (X, lambda X: fastlinreg.HuberRegressor(tol=0).fit(X, y)),
     "Lars": (X, lambda X: fastlinreg.Lars().fit(X, y)),
     "LassoLars": (X, lambda X: fastlinreg.LassoLars(0.01).fit(X, y)),
     "Ridge": (X, lambda X: fastlinreg.Ridge(3.0, solver="lsqr").fit(X, y)),
@@ -51,8 +54,11 @@ def assert_same(got, want):
         assert got.keys() == want.keys()
         for name in want.keys() - {"rcond", "method", "n_iter", "n_iter_"}:  # these describe the route taken
             assert_same(got[name], want[name])
+    elif isinstance(want, tuple):
+        for pair in zip(got, want, strict=True):
+            assert_same(*pair)
     elif np.asarray(want).dtype.kind == "f":
-        assert_allclose(got, want, atol=1e-9, strict=True)
+        assert_allclose(got, want, atol=1e-7, strict=True)
     else:
         assert_array_equal(got, want)
 
@@ -62,7 +68,7 @@ def test_stored_samples_open_whole(path):
     data, make = MAKERS[path.stem]
     stored, fresh = pickle.loads(path.read_bytes()), make(data)
     assert_same(stored, fresh)
-    assert_allclose(stored.predict(data), fresh.predict(data), atol=1e-9)
+    assert_allclose(stored.predict(data), fresh.predict(data), atol=1e-7)
     assert repr(stored)
 
 

@@ -1,0 +1,100 @@
+"""BayesianRidge and HuberRegressor."""
+
+import numpy as np
+import pytest
+import sklearn.linear_model
+from numpy.testing import assert_allclose
+from scipy import sparse
+from support.problems import plain
+
+from fastlinreg import BayesianRidge, HuberRegressor, ols, reference
+
+
+def test_bayes_agrees_with_the_reference():
+    X, y = plain(noise=4)
+    model = BayesianRidge(alpha_1=0, lambda_1=0, alpha_2=0, lambda_2=0).fit(X, y)
+    for got, want in zip(
+        (model.coef_, model.sigma_, model.alpha_, model.lambda_), reference.bayesian_ridge(X, y), strict=True
+    ):
+        assert_allclose(got, want, rtol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(60, 4), (10, 30)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_explicit_priors_mean_what_they_do_in_scikit_learn(shape, fit_intercept):
+    X, y = plain(*shape)
+    options = {
+        "alpha_2": 0.1,
+        "lambda_2": 0.2,
+        "alpha_init": 1.0,
+        "lambda_init": 2.0,
+        "tol": 1e-3,
+        "compute_score": True,
+    }
+    ours, theirs = (
+        kind(fit_intercept=fit_intercept, **options).fit(X, y)
+        for kind in (BayesianRidge, sklearn.linear_model.BayesianRidge)
+    )
+    for name in ("coef_", "intercept_", "alpha_", "lambda_", "n_iter_"):
+        assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-7, err_msg=name)
+    assert_allclose(ours.scores_[:-1], theirs.scores_[:-1], rtol=1e-7)  # its last mixes two iterations' values
+
+
+@pytest.mark.parametrize("shape", [(60, 4), (8, 15), (20, 100)])
+def test_the_exact_posterior_for_given_precisions(shape):
+    X, y = plain(*shape)
+    w, new = np.linspace(0.5, 2, len(y)), plain(5, shape[1], seed=1)[0]
+    model, means = BayesianRidge(noise_precision=3, prior_precision=0.5).fit(X, y, w), np.average(X, 0, w)
+    sigma = np.linalg.inv(3 * (X - means).T * w @ (X - means) + 0.5 * np.eye(shape[1]))
+    assert_allclose(model.sigma_, sigma, atol=1e-11)
+    assert_allclose(model.coef_, reference.ridge(X, y, 0.5 / 3, w)[0], atol=1e-10)
+    assert_allclose(
+        model.predict(new, return_std=True)[1] ** 2, ((new - means) @ sigma * (new - means)).sum(axis=1) + 1 / 3
+    )
+
+
+@pytest.mark.parametrize("shape", [(120, 4), (10, 30)])
+@pytest.mark.parametrize("unit", [1e-9, 1e6, 1e100])
+def test_bayes_follows_the_units_of_y(shape, unit):
+    X, y = plain(*shape)
+    one, other = BayesianRidge().fit(X, y), BayesianRidge().fit(X, y * unit)
+    assert_allclose([*other.coef_ / unit, other.alpha_ * unit**2], [*one.coef_, one.alpha_], rtol=1e-6)
+
+
+def test_bayes_keeps_a_column_in_small_units_that_matters():
+    X, y = plain(500, 2, noise=0.1)
+    X *= [1e4, 1e-3]
+    assert_allclose(BayesianRidge().fit(X, y).coef_, ols(X, y).coef, rtol=1e-2)
+
+
+def with_outliers(n=200, p=4):
+    X, y = plain(n, p)
+    y[::10] += 100 * np.random.default_rng(0).random(len(y[::10]))
+    return X, y
+
+
+@pytest.mark.parametrize(("epsilon", "alpha"), [(1.35, 1e-4), (1.1, 0.0), (3.0, 30.0)])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_huber_agrees_with_the_reference_and_scikit_learn(epsilon, alpha, container):
+    X, y = with_outliers()
+    model = HuberRegressor(epsilon=epsilon, alpha=alpha, tol=1e-9).fit(container(X), y)
+    assert_allclose(
+        [*model.coef_, model.intercept_, model.scale_], np.hstack(reference.huber(X, y, epsilon, alpha)), rtol=1e-5
+    )
+    theirs = sklearn.linear_model.HuberRegressor(epsilon=epsilon, alpha=alpha).fit(X, y)
+    assert_allclose(model.coef_, theirs.coef_, atol=1e-3)
+    assert (model.outliers_ != theirs.outliers_).sum() <= 1
+
+
+@pytest.mark.parametrize("n", [200, 60_000])
+def test_huber_converges_on_unscaled_data(n):
+    X, y = with_outliers(n)
+    units, want = np.array([1e6, 1e-4, 1, 30]), HuberRegressor(alpha=0).fit(X, y)
+    model = HuberRegressor(alpha=0).fit(X * units + np.array([0, 0, 1e7, 0]), 1e8 * y + 1e12)
+    assert_allclose([*model.coef_ * units / 1e8, model.scale_ / 1e8], [*want.coef_, want.scale_], rtol=1e-4)
+
+
+def test_huber_where_most_rows_fit_exactly():
+    X = plain(100)[0]
+    y = X @ [1, 2, 3, 4] + 1000 * (np.arange(100) % 10 == 0)
+    assert_allclose(HuberRegressor().fit(X, y).coef_, [1, 2, 3, 4], rtol=1e-8)
