@@ -34,7 +34,7 @@ class Basis(Job):
 
 
 class Bayes(Job):
-    params = ("100x5", "200000x100", "300x5000")
+    params = (("100x5", "200000x100", "300x5000"),)
     param_names = ("shape",)
 
     def prepare(self, shape: str) -> Callable[[], Any]:
@@ -43,7 +43,7 @@ class Bayes(Job):
 
 
 class Huber(Job):
-    params = ("100x5", "200000x50")
+    params = (("100x5", "200000x50"),)
     param_names = ("shape",)
 
     def prepare(self, shape: str) -> Callable[[], Any]:

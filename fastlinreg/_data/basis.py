@@ -90,7 +90,7 @@ class BasisMatrix(Matrix):
 
     def _expand(self, values: Array) -> Array:
         values = np.array(values, float)  # a copy, which the basis may change
-        missing = ~np.isfinite(values).all(axis=1)
+        missing = np.asarray(~np.isfinite(values).all(axis=1))
         if not missing.any():
             return self._apply(values).dense()
         if not self.allow_nan or np.isinf(values).any():

@@ -101,11 +101,6 @@ def _is_instance(value: object, module: str, *classes: str) -> bool:
     return module in sys.modules and isinstance(value, tuple(getattr(sys.modules[module], name) for name in classes))
 
 
-def with_readable_names(data: Any) -> Any:
-    """Return a frame in a form whose column names scikit-learn can see."""
-    return sys.modules["pyarrow"].table(data) if _is_instance(data, "pyarrow", "RecordBatch") else data
-
-
 def frame_matrix(data: Any, name: str) -> Matrix | None:
     """Return None if `data` is not a frame or a column of one."""
     if _is_instance(data, "pandas", "Index") or _is_instance(data, "pandas.api.extensions", "ExtensionArray"):

@@ -354,7 +354,7 @@ class Descent:
             return pulled(curvature * (_times(X, step[:-1]) + step[-1]), self.l2 * step[:-1])
 
         gradient = pulled(self._misses(sample, point)[2], self.l2 * point[:-1] + self.l1 * np.sign(point[:-1]))
-        hessian = scipy.sparse.linalg.LinearOperator((len(point), len(point)), bent, dtype=float)  # type: ignore[call-overload]
+        hessian = scipy.sparse.linalg.LinearOperator((len(point), len(point)), bent, dtype=float)
         # With more columns than rows, a sample can only be overfitted.
         iterations = _NEWTON_ITERATIONS if len(point) < len(weights) else 2
         point = point - scipy.sparse.linalg.cg(hessian, gradient, rtol=1e-7, maxiter=iterations)[0]

@@ -8,10 +8,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._data.convert import as_matrix
-from fastlinreg._data.frame import with_readable_names
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
@@ -19,6 +18,7 @@ from fastlinreg._results.fit import Fit
 from fastlinreg._results.predict import predict
 from fastlinreg._results.storage import opened, stamped
 from fastlinreg._types import Array, Data
+from fastlinreg.estimators._names import check_names, feature_names
 from fastlinreg.estimators._parameters import Rule, check_parameters
 
 
@@ -85,10 +85,8 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
             raise ValueError(f"This {type(self).__name__} estimator requires y to be passed, but the target y is None.")
         rows = Rows(_as_table(X), y, sample_weight)
         attributes = solve(rows)
-        if keep_names or rows.X.column_names is not None:
-            if not keep_names:  # this sets the names, or raises before it does
-                validate_data(self, with_readable_names(X), skip_check_array=True)
-            attributes |= {name: value for name, value in vars(self).items() if name == "feature_names_in_"}
+        if (names := getattr(self, "feature_names_in_", None) if keep_names else feature_names(rows.X)) is not None:
+            attributes["feature_names_in_"] = names
         for name in [name for name in vars(self) if name[-1] == "_" and name[0] != "_"]:
             delattr(self, name)  # the last fit's
         self.__dict__.update(attributes, n_features_in_=rows.features)
@@ -112,12 +110,11 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
             if small is not None:
                 return small
         matrix = _as_table(X)
-        self._check_columns(X, matrix)
+        self._check_columns(matrix)
         return predict(matrix, np.asarray(self.coef_), self.intercept_)
 
-    def _check_columns(self, X: Data, matrix: Matrix) -> None:
-        if hasattr(self, "feature_names_in_") or matrix.column_names is not None:
-            validate_data(self, with_readable_names(X), reset=False, skip_check_array=True)
+    def _check_columns(self, matrix: Matrix) -> None:
+        check_names(type(self).__name__, getattr(self, "feature_names_in_", None), feature_names(matrix))
         if matrix.shape[1] != (expected := np.shape(self.coef_)[-1]):
             raise ValueError(
                 f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting {expected} features "

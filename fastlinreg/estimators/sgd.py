@@ -128,7 +128,7 @@ class SGDRegressor(OneTarget):
                 raise ValueError("early_stopping should be False with partial_fit.")
             earlier = np.empty(0)
             if hasattr(self, "_memory"):
-                self._check_columns(X, rows.X)
+                self._check_columns(rows.X)
                 memory, earlier = Memory(**self._memory), self.loss_curve_
             return self._descend(rows, options._replace(max_iter=1, tol=None), memory, earlier)
 

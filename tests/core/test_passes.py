@@ -75,7 +75,7 @@ def test_no_order_of_rows_causes_cancellation(case):
 @pytest.mark.parametrize("centered", [True, False])
 def test_sparse_moments_with_a_full_column_of_large_mean(centered):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((3000, 120), density=0.02, rng=rng).toarray()
+    X = sparse.random(3000, 120, 0.02, "coo", float, rng).toarray()
     X[:, 7] = 1e9 + rng.normal(size=3000)
     X[:, 50] = rng.random(3000) < 0.9
     y, weights = rng.normal(size=(3000, 2)) + 1e6, np.arange(3000.0) % 3
