@@ -113,7 +113,7 @@ def posterior(
         if prior.fixed is None:
             lambda_ = float((effective + 2 * prior.shape) / (coef @ coef + 2 * rates[1]))
         if noise.fixed is None:
-            alpha = float((max(weight - effective, 0) + 2 * noise.shape) / (sse + 2 * rates[0]))
+            alpha = float((max(float(weight - effective), 0.0) + 2 * noise.shape) / (sse + 2 * rates[0]))
         if tol is None and (np.abs(np.divide((alpha, lambda_), before) - 1) <= _SETTLED).all():
             break
         if tol is not None and previous is not None and np.abs((coef - previous) @ directions).sum() * coef_unit < tol:
