@@ -4,6 +4,7 @@ An explicit schedule is the textbook one, on the data as it is. The automatic on
 takes its rate from the rows' norms and the Gram matrix's greatest eigenvalue, and averages the iterates.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -272,11 +273,7 @@ class Descent:
 
     def run(self) -> bool:
         """Run the epochs, and return whether a stopping rule ended them."""
-        options, start = self.options, self.point(averaged=False)
-        self.first_objective = max(self._on_sample(start)[0], self._on_sample(0 * start)[0])
-        # A small chunk can happen to fit well at the start, so divergence is also judged by the size of all y so far.
-        far = np.r_[0 * start[1:], 2 * math.hypot(self.memory.means[-1], self.memory.units[-1])]
-        worst_sane = np.inf if self.auto else 100 * max(self.first_objective, self._on_sample(far)[0])
+        options, self.start = self.options, self.point(averaged=False)
         self.checkpoints: list[tuple[float, Array]] = []
         self.best, self.stalls, stopped = np.inf, 0, False
         for _ in progress(range(options.max_iter), "epoch", shown=options.verbose):
@@ -293,12 +290,21 @@ class Descent:
             self.losses.append(float(objective * self.loss_unit))
             if stopped := not math.isfinite(objective) or self._may_stop(objective):
                 break
-        if not self.auto and not self._on_sample(self.point())[0] <= worst_sane:
+        if not self.auto and self._has_diverged():
             raise ValueError(
                 f"SGD diverged by epoch {len(self.losses)}: the learning rate is too large for the scale of this data. "
                 'Lower eta0, scale the columns, or leave learning_rate at "auto" and eta0 unset.'
             )
         return stopped
+
+    @functools.cached_property
+    def first_objective(self) -> float:
+        return max(self._on_sample(self.start)[0], self._on_sample(0 * self.start)[0])
+
+    def _has_diverged(self) -> bool:
+        """A small chunk can happen to fit well at the start, so the size of all y so far counts too."""
+        far = np.r_[0 * self.start[1:], 2 * math.hypot(self.memory.means[-1], self.memory.units[-1])]
+        return not self._on_sample(self.point())[0] <= 100 * max(self.first_objective, self._on_sample(far)[0])
 
     def _checkpoint(self) -> None:
         """Note the answer so far, fit the rate to the loss's curvature there, and drop an average that lags."""
@@ -310,7 +316,9 @@ class Descent:
         change = (curvature / self.curvature) ** trust
         self.curvature *= change
         self.recipe = self.recipe._replace(rate=self.base_rate / self.curvature)
-        if trust == 1 and (change > 1.5 or self._on_sample(self.point(averaged=False))[0] < _STALE_AVERAGE * objective):
+        if trust < 1 or not self.clock[steps.SUM_WEIGHT]:
+            return
+        if change > 1.5 or self._on_sample(self.point(averaged=False))[0] < _STALE_AVERAGE * objective:
             self._forget_average()
 
     def _may_stop(self, objective: float) -> bool:
