@@ -20,6 +20,7 @@ from fastlinreg._types import Array
 
 _HISTORY = 5
 _SKETCH_ROWS = 2000  # on which the extrapolation is fitted
+_WILD = 1e6  # times y's typical deviation
 
 
 class Huber(NamedTuple):
@@ -101,8 +102,27 @@ class _Problem:
 def huber(
     rows: Rows, *, epsilon: float, alpha: float, centered: bool, tol: float, max_iter: int, start: Array | None
 ) -> Huber:
-    """Stop once a step moves the fitted values by less than `tol` times the scale."""
-    problem = _Problem(rows, epsilon, alpha, centered)
+    """Stop once a step moves the fitted values by less than `tol` times the scale.
+
+    A wild y, such as a fill value of 1e30, would drown the rest in rounding. The optimum depends only on which
+    side an outlier lies, so such values are first pulled in. That is exact if they stay outliers on their side.
+    """
+    y = rows.y.dense()[:, 0].astype(float)
+    some = rows.counted()[1][:: 1 + rows.count // _SKETCH_ROWS, 0]
+    middle = np.median(some)
+    reach = _WILD * (np.median(np.abs(some - middle)) or abs(middle) or 1)
+    if len(wild := np.flatnonzero(np.abs(y - middle) > reach)):
+        tamed = y.clip(middle - reach, middle + reach)
+        problem = _Problem(Rows(rows.X, tamed, rows.weights), epsilon, alpha, centered)
+        found = _minimize(problem, tol, max_iter, start)
+        beyond = -problem.residuals(np.append(found.coef, found.intercept))[wild] * np.sign(y[wild] - middle)
+        if (beyond * problem.unit > epsilon * found.scale).all():
+            return found
+    return _minimize(_Problem(rows, epsilon, alpha, centered), tol, max_iter, start)
+
+
+def _minimize(problem: _Problem, tol: float, max_iter: int, start: Array | None) -> Huber:
+    rows, epsilon = problem.rows, problem.epsilon
     point, n_iter = problem.point(problem.step(None) if start is None else start, 1.0), 0
     history: list[tuple[Array, Array]] = []  # each step's end, and its move of the sketched residuals
     while n_iter < max_iter:

@@ -16,7 +16,8 @@ from fastlinreg._data.refusals import (
 from fastlinreg._data.rows import Rows
 from fastlinreg._results.convergence import warn_not_converged
 from fastlinreg._results.fit import SGDFit
-from fastlinreg._solvers.sgd import LOSSES, Descent, Memory, Options, fresh_memory
+from fastlinreg._solvers.sgd import LOSSES, Descent, Options
+from fastlinreg._solvers.sgd_memory import Memory, fresh_memory
 from fastlinreg._summary.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Data
 

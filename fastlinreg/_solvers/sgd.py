@@ -16,8 +16,9 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._runtime.pool import read_ahead
 from fastlinreg._runtime.progress import progress
 from fastlinreg._solvers import sgd_steps as steps
+from fastlinreg._solvers.sgd_memory import Memory, with_rows
 from fastlinreg._solvers.sgd_windows import Standard, Window, Windows
-from fastlinreg._summary.spreads import Spreads, spreads
+from fastlinreg._summary.spreads import spreads
 from fastlinreg._types import Array
 
 LOSSES = ("squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive")
@@ -54,57 +55,13 @@ class Options(NamedTuple):
     verbose: bool
 
 
-class Memory(NamedTuple):
-    """What one call hands to the next, in the caller's units. Estimators pickle it. Each vector ends with
-    the intercept's entry, or y's.
-    """
-
-    iterate: Array
-    average: Array
-    pull: Array  # the average gradient
-    average_weight: float
-    seen: float
-    curvature: float  # of the loss, in standard units
-    nobs: float  # the rest describe all the rows so far
-    weight: float
-    means: Array
-    units: Array
-    stored: Array  # entries in each column of a sparse X
-
-
-def fresh_memory(coef: Array, intercept: float) -> Memory:
-    start, zeros = np.r_[coef, intercept], np.zeros(len(coef) + 1)
-    return Memory(start, start, zeros, 0.0, 0.0, 1.0, 0.0, 0.0, zeros, zeros, zeros)
-
-
-def _with_rows(memory: Memory, rows: Rows, found: Spreads) -> Memory:
-    """Merge the rows' means and spreads into the memory's."""
-    nobs, weight, means, units, scale = found
-    if scale is not None:
-        weight, means, units = weight / scale[-1], means / scale[:-1], units / scale[:-1]
-    share, gap = weight / (weight + memory.weight), means - memory.means
-    if memory.weight:
-        units = np.hypot(
-            np.hypot(memory.units * (1 - share) ** 0.5, units * share**0.5), gap * (share - share**2) ** 0.5
-        )
-    count = nobs if rows.omit_nan else rows.count  # as in scikit-learn, the loss is a mean over rows, not weights
-    stored = count if rows.sparse is None else np.bincount(rows.sparse.csr.indices, minlength=rows.width)
-    return memory._replace(
-        nobs=memory.nobs + count,
-        weight=memory.weight + weight,
-        means=memory.means + share * gap,
-        units=units,
-        stored=memory.stored + stored,
-    )
-
-
 class Descent:
     """One call's worth of epochs."""
 
     def __init__(self, rows: Rows, options: Options, memory: Memory, rng: np.random.Generator) -> None:
         self.rows, self.options, self.rng, self.auto = rows, options, rng, options.learning_rate == "auto"
         found = spreads(rows, centered=options.centered)
-        self.nobs, self.memory = found.nobs, _with_rows(memory, rows, found)
+        self.nobs, self.memory = found.nobs, with_rows(memory, rows, found)
         self.sparse = rows.sparse is not None and rows.sparse.canonical.nnz < _MOST_DENSITY * rows.count * rows.features
         if not self.auto and options.l1 > 0 and options.average_from < np.inf:
             self.sparse = False  # the average of a shrinking coefficient cannot be kept lazily

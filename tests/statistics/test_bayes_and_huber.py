@@ -98,3 +98,19 @@ def test_huber_where_most_rows_fit_exactly():
     X = plain(100)[0]
     y = X @ [1, 2, 3, 4] + 1000 * (np.arange(100) % 10 == 0)
     assert_allclose(HuberRegressor().fit(X, y).coef_, [1, 2, 3, 4], rtol=1e-8)
+
+
+@pytest.mark.parametrize("wild", [1e12, 1e20, 9.97e36, -1e300])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_how_far_out_an_outlier_lies_makes_no_difference(wild, weighted):
+    X, y = plain(500, 4)
+    w = np.arange(1, 501) % 3 if weighted else None
+    far, near = (HuberRegressor().fit(X, np.r_[[value] * 5, y[5:]], w) for value in (wild, np.sign(wild) * 1e3))
+    assert_allclose([*far.coef_, far.intercept_, far.scale_], [*near.coef_, near.intercept_, near.scale_], atol=1e-4)
+    assert far.outliers_[:5].all()
+
+
+def test_a_huge_y_that_x_explains_is_no_outlier():
+    X, y = plain(500, 1)
+    X[0] = 1e8
+    assert_allclose(HuberRegressor(alpha=0).fit(X, 2 * X[:, 0] + np.sin(y)).coef_, 2, rtol=1e-7)
