@@ -19,6 +19,7 @@ from fastlinreg._results.predict import predict
 from fastlinreg._types import Array
 
 _HISTORY = 5
+_USUAL_STEPS = 15
 _SKETCH_ROWS = 2000  # on which the extrapolation is fitted
 _WILD = 1e6  # times y's typical deviation
 
@@ -87,6 +88,19 @@ class _Problem:
                 break
         return scale
 
+    def beyond(self, point: _Point, direction: Array) -> _Point:
+        """Go on in doubling strides while that helps. As the scale nears zero, reweighting alone only creeps."""
+        while (further := self.point(point.parameters + direction, point.scale)).objective < point.objective:
+            point, direction = further, 2 * direction
+        return point
+
+    def toward_inliers(self, point: _Point) -> Array:
+        """Return the move almost to the fit of the inliers alone, which is where a vanishing scale leads."""
+        inside = point.errors <= self.epsilon * point.scale * 1.001
+        rows = Rows(self.rows.X, self.y, self.weights * np.where(inside, 1, 1e-8))
+        fit = fit_ridge(rows, 0.0, Solver(), centered=self.centered)
+        return (np.append(fit.coef, fit.intercept) - point.parameters) * 0.999
+
     def step(self, point: _Point | None) -> Array:
         """Minimise the quadratic that touches the objective at the point and lies above it."""
         weights, scale = self.weights, 1.0
@@ -132,7 +146,7 @@ def _minimize(problem: _Problem, tol: float, max_iter: int, start: Array | None)
         move = math.sqrt(np.square(history[-1][1]).mean() * rows.count / problem.total)
         stalled = stepped.objective >= point.objective * (1 - DOUBLE_EPSILON)
         settled = max(move, abs(stepped.scale - point.scale)) <= tol * stepped.scale
-        point = stepped
+        point, direction = stepped, stepped.parameters - point.parameters
         if settled or stalled:
             break
         if len(history) > 1:
@@ -141,7 +155,9 @@ def _minimize(problem: _Problem, tol: float, max_iter: int, start: Array | None)
                 np.einsum("ai,bi->ab", moves, moves), np.einsum("ai,i->a", moves, history[-1][1]), 1e-12
             )[0]
             extrapolated = problem.point(stepped.parameters - mix @ ends, stepped.scale)
-            point = min(stepped, extrapolated, key=lambda candidate: candidate.objective)
+            point = extrapolated if extrapolated.objective < stepped.objective else problem.beyond(stepped, direction)
+        if n_iter > _USUAL_STEPS:
+            point = problem.beyond(point, problem.toward_inliers(point))
     else:
         warn_not_converged(f"HuberRegressor did not converge in {max_iter} steps. Raise max_iter.")
     errors = point.errors if problem.counts is None else np.abs(problem.residuals(point.parameters))

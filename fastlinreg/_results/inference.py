@@ -241,6 +241,6 @@ class Inference:
 
 def _wald(effects: Array, covariance: Array) -> float:
     """NaN where the covariance is singular, as it is with fewer clusters than slopes."""
-    if not np.isfinite(covariance).all() or np.linalg.matrix_rank(covariance) < len(effects):
+    if not (covariance.size and np.isfinite(covariance).all()) or np.linalg.matrix_rank(covariance) < len(effects):
         return np.nan
     return float(effects @ np.linalg.solve(covariance, effects))

@@ -153,7 +153,7 @@ def test_the_objective_is_in_the_callers_units(container, l1_ratio):
 def test_many_sparse_columns():
     rng = np.random.default_rng(0)
     X = sparse.csr_array(sparse.random(20_000, 3000, 0.004, "csr", float, rng)) * 10 ** rng.uniform(0, 3, 3000)
-    y = X @ (rng.normal(size=3000) / X.max(axis=0).toarray()) + 100 + rng.normal(size=20_000)
+    y = X @ (rng.normal(size=3000) / X.max(axis=0).toarray().ravel()) + 100 + rng.normal(size=20_000)
     assert sgd(X, y, random_state=0).mse(X, y) < 1.02 * ridge(X, y, 2.0).mse(X, y)
 
 

@@ -114,3 +114,10 @@ def test_a_huge_y_that_x_explains_is_no_outlier():
     X, y = plain(500, 1)
     X[0] = 1e8
     assert_allclose(HuberRegressor(alpha=0).fit(X, 2 * X[:, 0] + np.sin(y)).coef_, 2, rtol=1e-7)
+
+
+def test_a_vanishing_scale_gives_least_absolute_deviations():
+    rng = np.random.RandomState(0)
+    X, y = rng.normal(size=(10, 4)), rng.normal(size=10)
+    median = sklearn.linear_model.QuantileRegressor(alpha=0).fit(X, y)
+    assert_allclose(HuberRegressor().fit(X, y).coef_, median.coef_, atol=1e-5)
