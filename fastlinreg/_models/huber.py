@@ -99,7 +99,7 @@ class _Problem:
         inside = point.errors <= self.epsilon * point.scale * 1.001
         rows = Rows(self.rows.X, self.y, self.weights * np.where(inside, 1, 1e-8))
         fit = fit_ridge(rows, 0.0, Solver(), centered=self.centered)
-        return (np.append(fit.coef, fit.intercept) - point.parameters) * 0.999
+        return np.asarray(0.999 * (np.append(fit.coef, fit.intercept) - point.parameters))
 
     def step(self, point: _Point | None) -> Array:
         """Minimise the quadratic that touches the objective at the point and lies above it."""
