@@ -83,8 +83,11 @@ class BasisMatrix(Matrix):
             raise ValueError(f"basis must return a row for each row, but gave {matrix.shape[0]} for {len(values)}.")
         return matrix
 
+    def _rows_at_once(self) -> int:
+        return max(1024, _SLICE_VALUES // self.shape[1])
+
     def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:
-        values, step = self.source.dense(rows), max(1024, _SLICE_VALUES // self.shape[1])
+        values, step = self.source.dense(rows), self._rows_at_once()
         parts = [self._expand(values[start : start + step])[:, columns] for start in range(0, len(values), step)]
         return [parts[0] if len(parts) == 1 else np.concatenate([np.array(part) for part in parts])]
 
@@ -99,6 +102,6 @@ class BasisMatrix(Matrix):
         return np.where(missing[:, None], np.nan, self._apply(values).dense())
 
     def take(self, columns: Array, rows: Array | slice) -> Array:
-        step = max(1024, _SLICE_VALUES // self.shape[1])
+        step = self._rows_at_once()
         parts = [self.dense(slice(start, start + step))[:, columns] for start in range(0, self.shape[0], step)]
         return np.ascontiguousarray(np.concatenate(parts)[rows].T, float)

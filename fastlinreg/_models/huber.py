@@ -97,9 +97,7 @@ class _Problem:
     def toward_inliers(self, point: _Point) -> Array:
         """Return the move almost to the fit of the inliers alone, which is where a vanishing scale leads."""
         inside = point.errors <= self.epsilon * point.scale * 1.001
-        rows = Rows(self.rows.X, self.y, self.weights * np.where(inside, 1, 1e-8))
-        fit = fit_ridge(rows, 0.0, Solver(), centered=self.centered)
-        return np.asarray(0.999 * (np.append(fit.coef, fit.intercept) - point.parameters))
+        return np.asarray(0.999 * (self._refit(self.weights * np.where(inside, 1, 1e-8), 0.0) - point.parameters))
 
     def step(self, point: _Point | None) -> Array:
         """Minimise the quadratic that touches the objective at the point and lies above it."""
@@ -108,8 +106,10 @@ class _Problem:
             reach, scale = self.epsilon * point.scale, point.scale
             weights = reach / np.maximum(point.errors, reach)
             weights *= self.weights
-        rows = Rows(self.rows.X, self.y, weights)
-        fit = fit_ridge(rows, self.alpha * scale * self.unit * (point is not None), Solver(), centered=self.centered)
+        return self._refit(weights, self.alpha * scale * self.unit * (point is not None))
+
+    def _refit(self, weights: Array, penalty: float) -> Array:
+        fit = fit_ridge(Rows(self.rows.X, self.y, weights), penalty, Solver(), centered=self.centered)
         return np.append(fit.coef, fit.intercept)
 
 
