@@ -34,6 +34,10 @@ cdef class Pass:
         return PassKind(self.request.kind)
 
     @property
+    def centered(self):
+        return self.request.centered
+
+    @property
     def row_cost(self):
         return row_cost(&self.request)
 

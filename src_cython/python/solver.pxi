@@ -1,5 +1,7 @@
 # The decision, for Python: step by step for the threaded drivers, and in one call for small arrays.
 
+include "tally.pxi"
+
 cdef tuple METHODS = ("cholesky", "cholesky+refinement", "qr", "qr+refinement")
 
 
@@ -84,10 +86,10 @@ cdef class Decision:
         return solution_of(&self.solver, False)
 
 
-def solve_small(X, y, weights, double alpha, centered, bint only_summary=False):
+def solve_small(X, y, weights, double alpha, centered, bint only_summary=False, bint keep_moments=False):
     """Solve at once if the inputs are small, plain arrays, with a solution. Otherwise return None,
     and leave it to the general route to solve the problem or say what is wrong with it.
-    With `only_summary`, return the correlations instead.
+    With `only_summary`, return the correlations instead. `keep_moments` appends them, unless they were rescaled.
     """
     cdef Part parts[2]
     cdef Rows rows
@@ -132,6 +134,8 @@ def solve_small(X, y, weights, double alpha, centered, bint only_summary=False):
         solution = solution_of(&serial.solver, cnp.PyArray_NDIM(y) == 1)
         if features > count and (serial.solver.by_qr if alpha > 0 else serial.solver.shrinkage < 1e-2):
             return None  # the dual form will be more accurate
+        if keep_moments and solution is not None and not serial.solver.request.scale:
+            return (*solution, vector_copy(serial.summary, summary_size(features, features + targets)))
         return solution
     finally:
         PyMem_Free(memory)

@@ -1,0 +1,152 @@
+# The tally: what is kept of rows that cannot be read again. It is the summary, in double-double.
+#
+# Cross-products square the condition number, and double-double squares the precision, so a tally holds
+# as much as a triangular factor would. Unlike factors, tallies merge by addition: in quadratic time, and
+# with no rounding to pile up, whatever the number and order of the chunks.
+#
+# It lives in one flat array of doubles, all zeros when empty, and is always about the means.
+
+cdef struct Tally:
+    index features, width
+    double* count  # rows of non-zero weight
+    double* log_weight  # the sum of the logarithms of their weights, in the caller's units
+    double* exponents  # each column, and lastly the weights, was multiplied by 2 ** this
+    double* precision  # of each column of X
+    Twofolds weight, means
+    Twofolds products  # packed: for each column, its products with the features before it, and then its square
+
+
+cdef inline index products_before(index features, index column) noexcept nogil:
+    cdef index triangular = min(column, features)
+    return triangular * (triangular + 1) // 2 + (column - triangular) * (features + 1)
+
+
+cdef inline index square_place(const Tally* t, index column) noexcept nogil:
+    return products_before(t.features, column + 1) - 1
+
+
+cdef inline index tally_size(index features, index width) noexcept nogil:
+    return 5 + 3 * width + features + 2 * products_before(features, width)
+
+
+cdef inline Tally tally_on(const double* memory, index features, index width) noexcept nogil:
+    cdef double* start = <double*>memory
+    cdef double* weight = start + 3 + width + features
+    return Tally(
+        features, width, start, start + 1, start + 2, start + 3 + width, twofolds_on(weight, 1),
+        twofolds_on(weight + 2, width), twofolds_on(weight + 2 + 2 * width, products_before(features, width)),
+    )
+
+
+cdef void add_outer_product(Tally* t, Twofold factor, Twofolds row) noexcept nogil:
+    cdef index j, last
+    cdef Twofold scaled
+    for j in range(t.width):
+        if row.high[j] != 0:
+            scaled, last = twofold_product(factor, twofold_at(row, j)), square_place(t, j)
+            add_twofold_multiple(
+                twofolds_from(t.products, products_before(t.features, j)), scaled, row, min(j, t.features),
+            )
+            put_twofold(t.products, last, twofold_mul_add(scaled, twofold_at(row, j), twofold_at(t.products, last)))
+
+
+cdef void add_point(Tally* t, Twofold added, Twofolds point) noexcept nogil:
+    """Add that much weight at one point, by Chan, Golub and LeVeque's formula. The point is overwritten."""
+    cdef Twofold before = twofold_at(t.weight, 0), total = twofold_sum(before, added), mean, gap
+    cdef bint from_point = added.high > before.high  # stepping from the heavier side keeps the step short
+    cdef Twofold step = twofold_quotient(twofold_negative(before) if from_point else added, total)
+    cdef index j
+    for j in range(t.width):
+        mean = twofold_at(t.means, j)
+        gap = twofold_sum(twofold_at(point, j), twofold_negative(mean))
+        put_twofold(t.means, j, twofold_mul_add(gap, step, twofold_at(point, j) if from_point else mean))
+        put_twofold(point, j, gap)
+    put_twofold(t.weight, 0, total)
+    if before.high != 0:
+        add_outer_product(t, twofold_product(before, twofold_quotient(added, total)), point)
+
+
+# A chunk's tally starts from its summary, and gets its products in one of three ways.
+
+cdef void begin_tally(Tally* t, const Summary* summary, const double* scale) noexcept nogil:
+    cdef index j
+    for j in range(t.width + 1 if scale else 0):
+        t.exponents[j] = ilogb(scale[j])
+    t.count[0], t.weight.high[0] = summary.totals.count, summary.totals.weight
+    t.log_weight[0] = summary.totals.log_weight - t.count[0] * t.exponents[t.width] * log(2)
+    copy(t.precision, summary.precision, t.features)
+    copy(t.means.high, summary.shift, t.width)
+    copy(t.means.low, summary.offset, t.width)
+
+
+cdef void tally_moments(Tally* t, const Summary* summary) noexcept nogil:
+    """The cheap way, for a chunk whose `moments_suffice`."""
+    cdef index j
+    for j in range(t.width):
+        copy(t.products.high + products_before(t.features, j), summary.cross + j * t.features, min(j, t.features))
+        t.products.high[square_place(t, j)] = summary.squares[j]
+
+
+cdef void tally_root(Tally* t, const double* root, index count, double factor, double* zeros) noexcept nogil:
+    """The careful way: add factor * root' root, for a (count, width) root such as QR's."""
+    cdef index i
+    for i in range(count):
+        add_outer_product(t, Twofold(factor, 0), Twofolds(<double*>root + i * t.width, zeros))
+
+
+cdef void tally_rows(Tally* t, const Rows* rows, const double* scale, Block* block, Twofolds point) noexcept nogil:
+    """The exact way, for a few rows. It finds the weight and the means too."""
+    cdef index start = 0, i, j
+    open_block(block)
+    while start < rows.count:
+        read_block(block, rows, start, scale)
+        for i in range(block.length):
+            if block.weights[i] != 0:
+                for j in range(t.width):
+                    put_twofold(point, j, Twofold(block.columns[j * block.stride + i], 0))
+                add_point(t, Twofold(block.weights[i], 0), point)
+        start += block.height
+
+
+cdef double typical_size(const Tally* t, index column) noexcept nogil:
+    """Return the size of a column's values, in the caller's units. Column `width` is the weights."""
+    cdef double size = t.weight.high[0] / t.count[0]
+    if column < t.width:
+        size = sqrt(max(t.products.high[square_place(t, column)], 0.0) / t.weight.high[0])
+        size = max(size, fabs(t.means.high[column]))
+    return ldexp(size, -<int>t.exponents[column])
+
+
+cdef void rescale_tally(Tally* t, const double* exponents) noexcept nogil:
+    cdef int of_weight = <int>(exponents[t.width] - t.exponents[t.width]), own
+    cdef index i, j, start
+    cdef bint changes = False
+    for j in range(t.width + 1):
+        changes |= exponents[j] != t.exponents[j]
+    if not changes:
+        return
+    scale_twofold(t.weight, 0, of_weight)
+    for j in range(t.width):
+        own, start = <int>(exponents[j] - t.exponents[j]), products_before(t.features, j)
+        scale_twofold(t.means, j, own)
+        for i in range(min(j, t.features)):
+            scale_twofold(t.products, start + i, of_weight + own + <int>(exponents[i] - t.exponents[i]))
+        scale_twofold(t.products, square_place(t, j), of_weight + 2 * own)
+    copy(t.exponents, exponents, t.width + 1)
+
+
+cdef void merge_tallies(Tally* t, Tally* other, double* exponents) noexcept nogil:
+    """Neither may be empty. `other` is spoilt, and `exponents` is scratch."""
+    cdef index j
+    for j in range(t.width + 1):
+        exponents[j] = t.exponents[j]
+        if other.exponents[j] != exponents[j] and typical_size(other, j) > typical_size(t, j):
+            exponents[j] = other.exponents[j]  # in the larger one's scale, only what is negligible can vanish
+    rescale_tally(t, exponents)
+    rescale_tally(other, exponents)
+    add_twofold_multiple(t.products, Twofold(1, 0), other.products, products_before(t.features, t.width))
+    add_point(t, twofold_at(other.weight, 0), other.means)
+    t.count[0] += other.count[0]
+    t.log_weight[0] += other.log_weight[0]
+    for j in range(t.features):
+        t.precision[j] = max(t.precision[j], other.precision[j])

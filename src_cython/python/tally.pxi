@@ -1,0 +1,171 @@
+# Tallies, for Python. Each is a flat array that is never changed once it is returned.
+
+include "../arithmetic/twofold.pxi"
+include "../passes/tally.pxi"
+include "../solve/replay.pxi"
+
+
+cdef inline cnp.ndarray zeroed_vector(index count):
+    cdef cnp.npy_intp shape = count
+    return cnp.PyArray_ZEROS(1, &shape, cnp.NPY_FLOAT64, 0)
+
+
+cdef class Tallies:
+    """The operations on tallies of one shape."""
+
+    cdef index features, width, size
+
+    def __cinit__(self, index features, index width):
+        self.features, self.width, self.size = features, width, tally_size(features, width)
+
+    cdef Tally on(self, values) except *:
+        return tally_on(doubles(checked(values, self.size)), self.features, self.width)
+
+    cdef Summary summary(self, moments) except *:
+        cdef index size = summary_size(self.features, self.width)
+        return summary_on(doubles(checked(moments, size)), self.features, self.width)
+
+    cdef cnp.ndarray copied(self, values):
+        return vector_copy(doubles(checked(values, self.size)), self.size)
+
+    def empty(self):
+        return zeroed_vector(self.size)
+
+    def fields(self, values):
+        """Return windows on the parts, by name. Those in double-double have a row for the high and for the low."""
+        cdef Tally t = self.on(values)
+        return {
+            "count": window(values, t.count, 1),
+            "log_weight": window(values, t.log_weight, 1),
+            "exponents": window(values, t.exponents, self.width + 1),
+            "precision": window(values, t.precision, self.features),
+            "weight": window(values, t.weight.high, 2).reshape(2, 1),
+            "means": window(values, t.means.high, 2 * self.width).reshape(2, -1),
+            "products": window(values, t.products.high, 2 * (t.products.low - t.products.high)).reshape(2, -1),
+        }
+
+    def begin(self, moments, scale):
+        """Return the tally of a moments pass's result, without its products."""
+        cdef Summary summary = self.summary(moments)
+        values = self.empty()
+        cdef Tally t = self.on(values)
+        begin_tally(&t, &summary, doubles(checked(scale, self.width + 1)))
+        return values
+
+    def of_moments(self, moments, scale):
+        cdef Summary summary = self.summary(moments)
+        values = self.begin(moments, scale)
+        cdef Tally t = self.on(values)
+        tally_moments(&t, &summary)
+        return values
+
+    def moments_suffice(self, moments):
+        cdef Summary summary = self.summary(moments)
+        cdef Lower L
+        cdef Arena arena = arena_on(NULL)
+        cdef bint enough
+        lay_out_lower(&L, &arena, self.features, self.features + 1)
+        workspace, vectors = new_vector(arena_size(&arena)), new_vector(2 * self.features)
+        arena = arena_on(doubles(workspace))
+        lay_out_lower(&L, &arena, self.features, self.features + 1)
+        cdef double* scratch = doubles(vectors)
+        if self.features ** 3 < LEAST_NOGIL_WORK:
+            return moments_suffice(&summary, &L, <index*>scratch, scratch + self.features)
+        with nogil:
+            enough = moments_suffice(&summary, &L, <index*>scratch, scratch + self.features)
+        return enough
+
+    def add_root(self, values, root, double factor):
+        """Add factor * root' root to the products of a tally that is being made."""
+        cdef Tally t = self.on(values)
+        cdef index count = len(root)
+        cdef const double* entries = doubles(checked(root, count * self.width))
+        zeros = zeroed_vector(self.width)
+        cdef double* low = doubles(zeros)
+        with nogil:
+            tally_root(&t, entries, count, factor, low)
+
+    def of_rows(self, moments, scale, views):
+        """Return the exact tally of the dense views that `moments` came from."""
+        values, vector = self.begin(moments, scale), new_vector(2 * self.width)
+        cdef Tally t = self.on(values)
+        cdef Twofolds point = twofolds_on(doubles(vector), self.width)
+        cdef const double* factors = doubles(scale)
+        cdef View view
+        cdef Block block
+        cdef Arena arena = arena_on(NULL)
+        lay_out_block(&block, &arena, self.width, 32)
+        workspace = new_vector(arena_size(&arena))
+        arena = arena_on(doubles(workspace))
+        lay_out_block(&block, &arena, self.width, 32)
+        t.weight.high[0] = 0
+        for view in views:
+            if view is None or view.width != self.width or view.rows.sparse.starts != NULL:
+                raise ValueError("a tally cannot read that view")
+            with nogil:
+                tally_rows(&t, &view.rows, factors, &block, point)
+        return values
+
+    def match_rss(self, values, coef, const double[::1] rss):
+        """Mend the targets' squares in an unscaled tally that is being made, so that `coef` leaves exactly `rss`."""
+        cdef Tally t = self.on(values)
+        cdef index features = self.features, target, place
+        cdef double* slopes = doubles(checked(coef, (self.width - features) * features))
+        vectors = zeroed_vector(5 * features)
+        cdef double* zeros = doubles(vectors)
+        cdef Twofold excess
+        for target in range(min(len(rss), self.width - features)):
+            excess = centered_gradient(
+                &t, features + target, Twofolds(slopes + target * features, zeros),
+                twofolds_on(zeros + features, features), twofolds_on(zeros + 3 * features, features),
+            )
+            excess, place = twofold_sum(excess, Twofold(-rss[target], 0)), square_place(&t, features + target)
+            put_twofold(t.products, place, twofold_sum(twofold_at(t.products, place), twofold_negative(excess)))
+
+    def merged(self, first, second):
+        if self.on(first).count[0] == 0 or self.on(second).count[0] == 0:
+            return first if self.on(second).count[0] == 0 else second
+        values, spare, exponents = self.copied(first), self.copied(second), new_vector(self.width + 1)
+        cdef Tally t = self.on(values), other = self.on(spare)
+        merge_tallies(&t, &other, doubles(exponents))
+        return values
+
+    def root(self, values, bint centered):
+        """Return a few rows with the same products, in the tally's own scale."""
+        cdef index size = (self.features + 1) * self.width, count
+        values, rows, vector = self.copied(values), zeroed_vector(2 * size), new_vector(2 * self.width)
+        cdef Tally t = self.on(values)
+        cdef Twofolds root = twofolds_on(doubles(rows), size), left = twofolds_on(doubles(vector), self.width)
+        with nogil:
+            if not centered:
+                move_to_origin(&t)
+            count = write_root(&t, root, left)
+        return rows[: count * self.width].reshape(count, self.width)
+
+    def replay(self, values, Pass request not None):
+        """Return the result of a moments, extents or gradient pass. The tally must not be empty."""
+        cdef const Request* r = &request.request
+        cdef index j
+        if r.features != self.features or r.width != self.width or r.kind not in (MOMENTS, EXTENTS, GRADIENT):
+            raise ValueError("a tally cannot replay that pass")
+        values, result, vector = self.copied(values), request.empty_result(), zeroed_vector(2 * self.width)
+        cdef Tally t = self.on(values)
+        cdef Summary summary
+        cdef double* out = doubles(result)
+        cdef double* scratch = doubles(vector)
+        with nogil:
+            if r.kind == EXTENTS:
+                for j in range(self.width + 1):
+                    out[j] = typical_size(&t, j)
+            else:
+                if not r.centered:
+                    move_to_origin(&t)
+                for j in range(self.width + 1 if r.scale else 0):
+                    scratch[j] = ilogb(r.scale[j])
+                rescale_tally(&t, scratch)
+                if r.kind == MOMENTS:
+                    summary = summary_on(out, self.features, self.width)
+                    replay_moments(&t, &summary)
+                else:
+                    replay_gradients(&t, &r.trials, out, twofolds_on(scratch, self.width))
+        return result

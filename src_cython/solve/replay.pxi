@@ -1,0 +1,141 @@
+# Solving from a tally. It gives the result that each pass would have had on the rows, so the one
+# decision runs on it unchanged, refinement included.
+
+# A column with less than this share of its square left depends on the others, by any rank rule.
+cdef double SPENT_SHARE = 16 * DBL_EPSILON * DBL_EPSILON
+
+
+cdef bint moments_suffice(const Summary* summary, Lower* L, index* live, double* inverse_unit) noexcept nogil:
+    """Tell whether rounding changed no combination of a chunk's columns, residuals included, by more than the
+    tolerance. That then holds for any sum of such chunks too, however badly conditioned the sum is.
+
+    L needs room for the features and one more row.
+    """
+    cdef double limit = COEF_TOLERANCE / summation_rounding(summary.totals.count), rss
+    cdef index size = 0, c, i, j
+    cdef double* row
+    for j in range(summary.features):
+        if summary.squares[j] != 0:  # a constant's products are exact zeros
+            live[size], inverse_unit[size] = j, 1 / sqrt(summary.squares[j])
+            size += 1
+    L.size = size
+    for c in range(size):
+        row = row_of(L, c)
+        for i in range(c + 1):
+            row[i] = cross_product(summary, live[i], live[c]) * inverse_unit[i] * inverse_unit[c]
+    if not (cholesky(L, 1 / limit) and estimate_inverse_norm(L) <= limit):
+        return False
+    row = row_of(L, size)
+    for j in range(summary.features, summary.width):
+        for i in range(size):
+            row[i] = cross_product(summary, live[i], j) * inverse_unit[i]
+        forward_solve(L, row)
+        rss = summary.squares[j] - dot(row, row, size)
+        back_solve(L, row)
+        if not summary.squares[j] + dot(row, row, size) <= limit * rss:
+            return False
+    return True
+
+
+cdef void move_to_origin(Tally* t) noexcept nogil:
+    """Make the products those of a fit with no intercept."""
+    add_outer_product(t, twofold_at(t.weight, 0), t.means)
+    clear(t.means.high, t.width)
+    clear(t.means.low, t.width)
+
+
+cdef void replay_moments(const Tally* t, Summary* summary) noexcept nogil:
+    cdef index j
+    summary.totals.count, summary.totals.weight = t.count[0], t.weight.high[0]
+    summary.totals.log_weight = t.log_weight[0] + t.count[0] * t.exponents[t.width] * log(2)
+    copy(summary.precision, t.precision, t.features)
+    copy(summary.shift, t.means.high, t.width)
+    copy(summary.offset, t.means.low, t.width)
+    for j in range(t.width):
+        copy(summary.cross + j * t.features, t.products.high + products_before(t.features, j), min(j, t.features))
+        summary.squares[j] = t.products.high[square_place(t, j)]
+
+
+cdef void gather_products(const Tally* t, index column, index count, Twofolds row) noexcept nogil:
+    """Write a column's products with the first `count` columns. In each pair, one must be a feature."""
+    cdef index i
+    for i in range(count):
+        put_twofold(row, i, twofold_at(t.products, products_before(t.features, max(i, column)) + min(i, column)))
+
+
+cdef Twofold centered_gradient(
+    const Tally* t, index response, Twofolds coef, Twofolds gradient, Twofolds row,
+) noexcept nogil:
+    """Write X'r and return r'r, where r = response - X coef, about the means. `row` is scratch."""
+    cdef Twofold squares = twofold_at(t.products, square_place(t, response)), opposite
+    cdef index j
+    gather_products(t, response, t.features, gradient)
+    for j in range(t.features):
+        squares = twofold_mul_add(twofold_negative(twofold_at(coef, j)), twofold_at(gradient, j), squares)
+    for j in range(t.features):
+        if coef.high[j] != 0:
+            gather_products(t, j, t.features, row)
+            add_twofold_multiple(gradient, twofold_negative(twofold_at(coef, j)), row, t.features)
+    for j in range(t.features):
+        opposite = twofold_negative(twofold_at(coef, j))
+        squares = twofold_mul_add(opposite, twofold_at(gradient, j), squares)
+    return squares
+
+
+cdef void replay_gradients(const Tally* t, const Trials* trials, double* results, Twofolds row) noexcept nogil:
+    cdef index features = t.features, trial, j
+    cdef Twofolds fit, result
+    cdef Twofold squares, mean, total
+    for trial in range(trials.count):
+        fit = twofolds_on(trials.fits + trial * trial_size(features), features + 1)
+        result = twofolds_on(results + trial * gradient_size(features), features + 2)
+        squares = centered_gradient(t, trials.responses[trial], fit, result, row)
+        mean = twofold_sum(twofold_at(t.means, trials.responses[trial]), twofold_negative(twofold_at(fit, features)))
+        for j in range(features):
+            mean = twofold_mul_add(twofold_negative(twofold_at(fit, j)), twofold_at(t.means, j), mean)
+        total = twofold_product(twofold_at(t.weight, 0), mean)
+        add_twofold_multiple(result, total, t.means, features)
+        put_twofold(result, features, total)
+        put_twofold(result, features + 1, twofold_mul_add(total, mean, squares))
+
+
+cdef index least_spent(const Tally* t, Twofolds left) noexcept nogil:
+    """Return the feature with the greatest share of its square left, or -1 if all are spent."""
+    cdef double top = SPENT_SHARE, square
+    cdef index best = -1, j
+    for j in range(t.features):
+        square = t.products.high[square_place(t, j)]
+        if square > 0 and left.high[j] > top * square:
+            best, top = j, left.high[j] / square
+    return best
+
+
+cdef index write_root(const Tally* t, Twofolds root, Twofolds left) noexcept nogil:
+    """Write rows that have the tally's products, by Cholesky with pivoting, and return how many.
+
+    Rounding them to float64 moves each column by its own epsilon, as QR does. The last row holds what
+    is left of each target. `root` is (features + 1, width), and starts as zeros; `left` is scratch.
+    """
+    cdef index width = t.width, rank = 0, pivot, earlier, j
+    cdef Twofolds row, above
+    cdef Twofold inverse, entry
+    for j in range(width):
+        put_twofold(left, j, twofold_at(t.products, square_place(t, j)))
+    pivot = least_spent(t, left)
+    while pivot >= 0:
+        row = twofolds_from(root, rank * width)
+        gather_products(t, pivot, width, row)
+        for earlier in range(rank):
+            above = twofolds_from(root, earlier * width)
+            add_twofold_multiple(row, twofold_negative(twofold_at(above, pivot)), above, width)
+        inverse = twofold_quotient(Twofold(1, 0), twofold_root(twofold_at(left, pivot)))
+        for j in range(width):
+            entry = twofold_product(twofold_at(row, j), inverse)
+            put_twofold(row, j, entry)
+            put_twofold(left, j, twofold_mul_add(twofold_negative(entry), entry, twofold_at(left, j)))
+        put_twofold(left, pivot, Twofold(0, 0))
+        rank += 1
+        pivot = least_spent(t, left)
+    for j in range(t.features, width):
+        root.high[rank * width + j] = sqrt(max(left.high[j], 0.0))
+    return rank + 1
