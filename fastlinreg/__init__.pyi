@@ -3,6 +3,7 @@ from ._models.lars import lars_path
 from ._models.lasso import enet_path, lasso, lasso_path
 from ._models.least_squares import ols, ridge
 from ._models.lstsq import lstsq
+from ._models.normal_equations import NormalEquations
 from ._models.sgd import sgd
 from ._results.fit import Fit, IterativeFit, LassoFit, LeastSquaresFit, RidgeFit, SGDFit
 from ._runtime.config import show_config
@@ -31,6 +32,7 @@ __all__ = [
     "LassoLars",
     "LeastSquaresFit",
     "LinearRegression",
+    "NormalEquations",
     "Ridge",
     "RidgeCV",
     "RidgeFit",

@@ -4,6 +4,7 @@ These share no code with the rest of the library, check nothing, and hold copies
 two-dimensional X, and y of shape (rows,) or (rows, targets).
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ __all__ = [
     "lars",
     "lasso",
     "moments",
+    "normal_equations",
     "ols",
     "refine",
     "ridge",
@@ -93,6 +95,32 @@ def dual_ridge(
     (A, x_means), (b, y_means) = (_centered(values, sample_weight, fit_intercept) for values in (X, y))
     coef = (A.T @ np.linalg.solve(A @ A.T + alpha * np.eye(len(A)), b)).T
     return coef, y_means - coef @ x_means
+
+
+def normal_equations(
+    chunks: Iterable[tuple[ArrayLike, ...]], alpha: float = 0.0, fit_intercept: bool = True
+) -> tuple[Array, Array]:
+    """Return ``coef`` and ``intercept`` for chunks of ``(X, y)`` or ``(X, y, sample_weight)``, of full rank.
+
+    The normal equations of chunks add up, and with enough precision (here, fractions) they lose nothing.
+    """
+    from fractions import Fraction
+
+    exact = np.vectorize(Fraction, otypes=[object])
+    gram: Any = 0
+    moment: Any = 0
+    for chunk in chunks:
+        X, y, *weights = (np.asarray(values, dtype=float) for values in chunk)
+        A = exact(np.column_stack([X, np.full(len(X), float(fit_intercept))]))
+        weighted = A.T * exact(weights[0]) if weights else A.T
+        gram, moment = gram + weighted @ A, moment + weighted @ exact(y)
+    system = np.column_stack([gram + exact(np.diag([alpha] * (len(gram) - 1) + [1.0 - fit_intercept])), moment])
+    for j in range(len(gram)):  # Gauss-Jordan elimination
+        row = system[j] / system[j, j]
+        system -= np.outer(system[:, j], row)
+        system[j] = row
+    answer = system[:, len(gram) :].astype(float).reshape(moment.shape)
+    return answer[:-1].T, answer[-1]
 
 
 def refine(X: ArrayLike, y: ArrayLike, coef: ArrayLike, steps: int = 3) -> Array:

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 
 from fastlinreg._data.frame import frame_matrix
+from fastlinreg._data.lazy import refuse_lazy
 from fastlinreg._data.matrix import ArrayMatrix, Matrix
 from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._types import Data
@@ -22,4 +23,5 @@ def as_matrix(data: Data, name: str) -> Matrix:
         return SparseMatrix(data, name)
     if "scipy.sparse.linalg" in sys.modules and isinstance(data, sys.modules["scipy.sparse.linalg"].LinearOperator):
         return OperatorMatrix(data, name)
+    refuse_lazy(data, name)
     return frame_matrix(data, name) or ArrayMatrix(data, name)

@@ -66,6 +66,7 @@ class Matrix(ABC):
     plain: Array | None = None  # the whole of it, as it was given, if kernels can read that
     is_vector = False  # it was given with one axis
     in_place = False  # reading copies nothing, so slices may be of any length
+    taken_as_exact = False
     least_slice = 16  # rows that repay the overhead of a read
     column_names: Sequence[Any] | None = None
 
@@ -107,7 +108,7 @@ class Matrix(ABC):
 
     def take_as_exact(self) -> None:
         """Keep the dtype's rounding out of the rank decision, because the user has given another rule."""
-        self._precision, self.plain = np.full(self.shape[1], DOUBLE_EPSILON), None
+        self._precision, self.plain, self.taken_as_exact = np.full(self.shape[1], DOUBLE_EPSILON), None, True
 
 
 class PickedRows(Matrix):

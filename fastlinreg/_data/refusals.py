@@ -75,9 +75,9 @@ def as_generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(random_state)
 
 
-def check_not_empty(matrix: Matrix) -> None:
-    if 0 in matrix.shape:
-        unit, missing = ("sample(s)", "rows") if matrix.shape[0] == 0 else ("feature(s)", "columns")
+def check_not_empty(matrix: Matrix, *, needs_rows: bool = True) -> None:
+    if (no_rows := needs_rows and matrix.shape[0] == 0) or matrix.shape[1] == 0:
+        unit, missing = ("sample(s)", "rows") if no_rows else ("feature(s)", "columns")
         raise ValueError(
             f"{matrix.name} has no {missing}: found 0 {unit} (shape={matrix.shape}) while a minimum of 1 is required."
         )

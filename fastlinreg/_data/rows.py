@@ -64,17 +64,26 @@ def as_weights(sample_weight: Data, X: Matrix) -> Matrix | None:
 class Rows:
     """A regression's data, checked for shape. Its values are checked by the passes that read them."""
 
+    in_memory = True  # if not, only `replay` can run a pass
+
     def __init__(
-        self, X: Data, y: Data, sample_weight: Data = None, nan_policy: str | None = None, basis: Any = None
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        nan_policy: str | None = None,
+        basis: Any = None,
+        *,
+        may_be_empty: bool = False,
     ) -> None:
         """`nan_policy` is None where the caller has no such argument, and so cannot be advised to set it."""
         self.nan_policy, self.omit_nan = nan_policy, nan_policy == "omit"
         self.X, self.y = as_matrix(X, "X"), as_matrix(y, "y")
         if basis is not None:
             self.X = BasisMatrix(self.X, prepared(basis, self.X), as_vector=self.X.is_vector, allow_nan=self.omit_nan)
-        check_not_empty(self.X)
+        check_not_empty(self.X, needs_rows=not may_be_empty)
         check_same_length(self.X, self.y)
-        check_not_empty(self.y)
+        check_not_empty(self.y, needs_rows=False)
         self.weights = as_weights(sample_weight, self.X)
         self.count, self.features = self.X.shape
         self.targets = self.y.shape[1]
@@ -96,6 +105,10 @@ class Rows:
             weights = None if self.weights is None else self.weights.dense(rows)[:, 0]
             compressed = sparse.compressed(rows) if sparse else None
             yield rows, kernels.View(parts, weights, self.X.precision, omit_nan=self.omit_nan, sparse=compressed)
+
+    def replay(self, request: kernels.Pass) -> Array:
+        """Return the result of a pass over rows that are not in memory."""
+        raise NotImplementedError
 
     def pick(self, rows: slice | Array) -> "Rows":
         if isinstance(rows, slice) and rows == slice(None):

@@ -8,6 +8,7 @@ from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.refusals import as_generator, check_choice, check_flag, check_integer, check_number
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.nonnegative import nonnegative
+from fastlinreg._models.reduced import reduced_by_factor
 from fastlinreg._results.convergence import warn_not_converged
 from fastlinreg._results.predict import predict
 from fastlinreg._solvers.columns import Columns
@@ -82,6 +83,8 @@ def is_given(precompute: Any) -> bool:
 
 
 def suits_gram(rows: Rows, *, one_alpha: bool = False) -> bool:
+    if not rows.in_memory:
+        return True
     if one_alpha and rows.targets == 1 and rows.count < _TALL * rows.features:
         return rows.features <= _FEW_FEATURES
     tall = rows.count > rows.features and rows.sparse is None
@@ -122,7 +125,7 @@ class ElasticNetProblem:
         by_gram = is_given(precompute) or suits_gram(rows, one_alpha=not isinstance(alphas, Grid) and len(alphas) == 1)
         # With many columns, one pass to see how few of them may enter is cheap beside the Gram matrix.
         probe = rows.features > _LEAST_PROBED_FEATURES and rows.targets == 1 and not settings.standardize
-        if not by_gram or (probe and not is_given(precompute)):
+        if not by_gram or (probe and rows.in_memory and not is_given(precompute)):
             self.columns = Columns(rows, centered=centered)
             self.units = self.columns.describe()[1] if settings.standardize else None
             self.first = wide = WidePath(self.columns, 0, settings, self.units)
@@ -186,6 +189,11 @@ class ElasticNetProblem:
         free = solve_direct(rows, 0.0, centered=self.centered)
         if previous is None or free.rank == rows.features:
             return free.coef.reshape(shape), free.intercept, free.method
+        if not rows.in_memory:
+            reduced = reduced_by_factor(free.factor)
+            shortfall = Rows(reduced.A, reduced.b.T - reduced.A @ previous.T) if free.rank else None
+            coef = previous + (solve_direct(shortfall, 0.0, centered=False).coef if shortfall else 0)
+            return coef, reduced.intercept(coef), free.method
         residuals = rows.y.dense() - predict(rows.X, previous, 0.0)
         free = solve_direct(Rows(rows.X, residuals, rows.weights), 0.0, centered=self.centered)
         return previous + free.coef, free.intercept, free.method

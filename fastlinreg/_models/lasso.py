@@ -10,6 +10,7 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._models.elastic_net import ElasticNetProblem, Grid, check_settings
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._solvers.engine import Settings
+from fastlinreg._summary.condensed import read_rows
 from fastlinreg._summary.solution import in_float32
 from fastlinreg._types import Array, Data
 
@@ -81,7 +82,7 @@ def lasso(
     array([2. , 0.5])
     """
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-    rows = Rows(X, y, sample_weight, nan_policy, basis)
+    rows = read_rows(X, y, sample_weight, nan_policy, basis)
     settings = check_settings(
         rows.features,
         l1_ratio=l1_ratio,
@@ -141,7 +142,7 @@ def enet_path(
 
     Parameters
     ----------
-    X : array, data frame or sparse matrix of shape (n_samples, n_features)
+    X : array, data frame, sparse matrix or Dask collection of shape (n_samples, n_features)
     y : array of shape (n_samples,) or (n_samples, n_targets)
         With two axes this is scikit-learn's multi-task path, in which the targets share one support.
         scikit-learn computes it, and `penalty_factor`, `standardize` and `positive` are refused.
@@ -176,7 +177,7 @@ def enet_path(
     array([[0., 1.],
            [0., 0.]])
     """
-    rows = Rows(X, y, sample_weight)
+    rows = read_rows(X, y, sample_weight)
     settings = check_settings(
         rows.features,
         l1_ratio=l1_ratio,

@@ -10,13 +10,16 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._models.iterative import fit_iteratively, needs_iteration
 from fastlinreg._results.fit import IterativeFit, LeastSquaresFit, RidgeFit
+from fastlinreg._summary.condensed import read_rows
 from fastlinreg._summary.direct import solve_direct
-from fastlinreg._summary.sandwich import COVARIANCES, Sandwich, cluster_codes
+from fastlinreg._summary.resume import kept_moments
+from fastlinreg._summary.sandwich import COVARIANCES, Sandwich
 from fastlinreg._types import Array, Data
 
 _solve_small = kernels.solve_small
 _FLOAT32 = np.dtype(np.float32)
 _SOLVERS = ("auto", "direct", "cg", "gd", "lbfgs")
+_MOST_RESUMABLE_FEATURES = 1024  # 8 MB of moments
 
 
 def ols(
@@ -39,7 +42,7 @@ def ols(
 
     Parameters
     ----------
-    X : array, data frame, sparse matrix or LinearOperator, of shape (rows, features)
+    X : array, data frame, sparse matrix, LinearOperator or Dask collection, of shape (rows, features)
         A 1-D X is one feature. It is read where it lies, and never changed.
     y : array of shape (rows,) or (rows, targets)
     sample_weight : array of shape (rows,), or a number, optional
@@ -89,7 +92,7 @@ def ols(
         fit = LeastSquaresFit(small)
         return fit._in_float32() if X.dtype == _FLOAT32 else fit
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-    rows = Rows(X, y, sample_weight, nan_policy, basis)
+    rows = read_rows(X, y, sample_weight, nan_policy, basis)
     chosen, centered = _checked(solver, tol, max_iter), check_flag(fit_intercept, "fit_intercept")
     check_choice(cov_type, "cov_type", COVARIANCES)
     if groups is not None and cov_type != "cluster":
@@ -98,10 +101,14 @@ def ols(
         return fit_least_squares(rows, chosen, centered=centered)
     if solver not in ("auto", "direct"):
         raise ValueError(f'cov_type={cov_type!r} needs the factor of a direct solve. Pass solver="auto".')
-    clusters = cluster_codes(groups, rows.count) if cov_type == "cluster" else None
+    if rows.in_memory:
+        sandwich = Sandwich
+    else:
+        from fastlinreg._summary.partitioned import PartitionedSandwich as sandwich  # imports Dask
+    clusters = sandwich.clusters_of(rows, groups) if cov_type == "cluster" else None
     solution = solve_direct(rows, 0.0, centered=centered)
     fit = LeastSquaresFit(solution)._matched_to(rows.X)
-    fit.cov_type, fit._robust = cov_type, Sandwich(rows, solution).covariance(cov_type, clusters)
+    fit.cov_type, fit._robust = cov_type, sandwich(rows, solution).covariance(cov_type, clusters)
     return fit
 
 
@@ -144,7 +151,7 @@ def ridge(
         fit = RidgeFit(small, alpha)
         return fit._in_float32() if X.dtype == _FLOAT32 else fit
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-    rows = Rows(X, y, sample_weight, nan_policy, basis)
+    rows = read_rows(X, y, sample_weight, nan_policy, basis)
     return fit_ridge(rows, alpha, _checked(solver, tol, max_iter), centered=check_flag(fit_intercept, "fit_intercept"))
 
 
@@ -155,6 +162,10 @@ class Solver(NamedTuple):
 
     def iterate(self, rows: Rows, alphas: Array, *, centered: bool) -> IterativeFit | None:
         """Return None if the solve should be direct."""
+        if not rows.in_memory:
+            if self.name not in ("auto", "direct"):
+                raise ValueError(f'solver={self.name!r} needs the rows in memory. With Dask, pass solver="auto".')
+            return None
         if self.name == "direct" or (self.name == "auto" and not needs_iteration(rows, penalised=bool(alphas[0]))):
             return None
         method: Any = "cg" if self.name == "auto" else self.name
@@ -175,9 +186,16 @@ def fit_least_squares(
     return LeastSquaresFit(solve_direct(rows, 0.0, centered=centered, needs_factor=needs_factor))._matched_to(rows.X)
 
 
-def fit_ridge(rows: Rows, alpha: ArrayLike, solver: Solver, *, centered: bool) -> RidgeFit | IterativeFit:
+def fit_ridge(
+    rows: Rows, alpha: ArrayLike, solver: Solver, *, centered: bool, resumable: bool = False
+) -> RidgeFit | IterativeFit:
+    """A `resumable` fit keeps its moments, if they are small, so that more rows can join them."""
     alphas = check_alphas(alpha, rows.targets)
     if iterated := solver.iterate(rows, alphas, centered=centered):
         return iterated
-    solution = solve_direct(rows, alphas, centered=centered)
-    return RidgeFit(solution, alphas if np.ndim(alpha) else float(alphas[0]))._matched_to(rows.X)
+    keep = resumable and rows.in_memory and rows.features <= _MOST_RESUMABLE_FEATURES
+    solution = solve_direct(rows, alphas, centered=centered, keep_moments=keep)
+    fit = RidgeFit(solution, alphas if np.ndim(alpha) else float(alphas[0]))
+    if keep:
+        fit._kept = kept_moments(solution, centered=centered)
+    return fit._matched_to(rows.X)

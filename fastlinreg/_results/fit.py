@@ -1,18 +1,21 @@
 """The kinds of fit."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from fastlinreg._data.basis import BasisMatrix
 from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.layout import text_names
+from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._results.inference import Inference
 from fastlinreg._results.predict import predict
 from fastlinreg._results.storage import opened, public, stamped
+from fastlinreg._summary.resume import KeptMoments
 from fastlinreg._summary.solution import Factor, as_factor, in_float32
 from fastlinreg._summary.statistics import center, root_mean_squares, shares_of
 from fastlinreg._types import Array, Data
@@ -55,13 +58,32 @@ class Fit:
         return self.feature_names if self.basis is None else self._inputs[2]
 
     def predict(self, X: Data) -> Array:
-        """Return ``X @ coef.T + intercept``: a value for each row, or for each row and target."""
+        """Return ``X @ coef.T + intercept``: a value for each row, or for each row and target.
+
+        For a Dask array or DataFrame, the result is a lazy collection of the same kind.
+        """
         small = kernels.predict_small(X, self.coef, self.intercept) if self.basis is None else None
-        return small if small is not None else predict(self._checked(as_matrix(X, "X")), self.coef, self.intercept)
+        if small is not None:
+            return small
+        if is_lazy(X):
+            from fastlinreg._data.partitions import map_rows  # imports Dask
+
+            return cast(Array, map_rows(self._portable().predict, X))
+        return predict(self._checked(as_matrix(X, "X")), self.coef, self.intercept)
+
+    def _portable(self) -> "Fit":
+        """Return just what predicting needs, to send to Dask's tasks."""
+        fit = bare_fit(self.coef, self.intercept)
+        vars(fit).update(
+            {name: vars(self)[name] for name in ("feature_names", "basis", "_inputs") if name in vars(self)}
+        )
+        return fit
 
     @np.errstate(over="ignore")
     def mse(self, X: Data, y: Data, sample_weight: Data = None) -> Any:
         """Return the (weighted) mean squared error on these rows: a float, or one for each target."""
+        if is_lazy(X):
+            return self._per_target(np.square(self._compare_lazily(X, y, sample_weight)[0]))
         _, residuals, weights = self._compare(X, y, sample_weight)
         return self._per_target(np.average(np.square(residuals), axis=0, weights=shares_of(weights)))
 
@@ -70,20 +92,31 @@ class Fit:
 
         As in scikit-learn, a constant target scores 1 if it is predicted exactly, and otherwise 0.
         """
-        y, residuals, weights = self._compare(X, y, sample_weight)
-        error, spread = root_mean_squares(residuals, weights), root_mean_squares(center(y, weights)[0], weights)
+        if is_lazy(X):
+            error, spread = self._compare_lazily(X, y, sample_weight)
+        else:
+            y, residuals, weights = self._compare(X, y, sample_weight)
+            error, spread = root_mean_squares(residuals, weights), root_mean_squares(center(y, weights)[0], weights)
         ratio = np.divide(error, spread, out=np.sign(error), where=spread > 0)
         return self._per_target(1 - ratio**2)
 
     def _compare(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
         """Return y, the residuals and the weights of the rows that count."""
         rows = Rows(X, y, sample_weight)
+        predictions = self._predict_in_float64(rows)
+        kept, y, weights = rows.counted()
+        return y, y - predictions[kept], weights
+
+    def _compare_lazily(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array]:
+        from fastlinreg._results.lazy import errors_and_spreads  # imports Dask
+
+        return errors_and_spreads(self._portable()._predict_in_float64, X, y, sample_weight)
+
+    def _predict_in_float64(self, rows: Rows) -> Array:
         coef = np.atleast_2d(self.coef)
         if rows.targets != len(coef):
             raise ValueError(f"y has {rows.targets} column(s), but the fit has {len(coef)} target(s).")
-        predictions = predict(self._checked(rows.X), coef, self.intercept, np.float64)
-        kept, y, weights = rows.counted()
-        return y, y - predictions[kept], weights
+        return predict(self._checked(rows.X), coef, self.intercept, np.float64)
 
     def _per_target(self, values: Array) -> Any:
         return values.item() if self.coef.ndim == 1 else values
@@ -94,7 +127,7 @@ class Fit:
         if X.shape[1] != features:
             advice = " A 1-D X is one feature; for one row, pass X.reshape(1, -1)." if X.is_vector else ""
             raise ValueError(f"X has {X.shape[1]} column(s), but the fit has {features}.{advice}")
-        if self.feature_names is not None and (names := _text_names(X)) is not None:
+        if self.feature_names is not None and (names := text_names(X)) is not None:
             for position, (given, fitted) in enumerate(zip(names, self.feature_names, strict=True)):
                 if given != fitted:
                     raise ValueError(
@@ -105,10 +138,10 @@ class Fit:
 
     def _matched_to(self, X: Matrix) -> Self:
         """Take X's column names and float dtype."""
-        self.feature_names = _text_names(X)
+        self.feature_names = text_names(X)
         if isinstance(X, BasisMatrix):
             self.basis, self._inputs = X.basis, (X.source.shape[1], X.as_vector, self.feature_names)
-            self.feature_names = _text_names(X.source)
+            self.feature_names = text_names(X.source)
         return self._in_float32() if X.float_dtype is np.float32 else self
 
     def _in_float32(self) -> Self:
@@ -142,9 +175,11 @@ def plain_fit(coef: Array, intercept: Array, method: str, nobs: int, rows: Rows)
     return fit._matched_to(rows.X)
 
 
-def _text_names(X: Matrix) -> tuple[str, ...] | None:
-    names = X.column_names
-    return tuple(names) if names is not None and all(isinstance(name, str) for name in names) else None
+def bare_fit(coef: Any, intercept: Any) -> Fit:
+    """Return a fit that can only predict and score. It holds copies, so that a lazy result cannot change."""
+    fit = Fit()
+    fit.coef, fit.intercept = np.array(coef), np.array(intercept)
+    return fit
 
 
 class _DirectFit(Fit):
@@ -173,7 +208,7 @@ class LeastSquaresFit(_DirectFit, Inference):
     """
 
     def __init__(self, solution: tuple[Any, ...]) -> None:
-        self.coef, self.intercept, self.rss, self.method, self.rank, self.rcond, self.nobs, self._record = solution
+        self.coef, self.intercept, self.rss, self.method, self.rank, self.rcond, self.nobs, self._record = solution[:8]
 
     @property
     def _factor(self) -> Factor:
@@ -206,10 +241,14 @@ class RidgeFit(_DirectFit):
     """
 
     _evidence = ("alpha", *_DirectFit._evidence)
+    _kept: KeptMoments | None = None  # for `Ridge.partial_fit`; not stored
 
     def __init__(self, solution: tuple[Any, ...], alpha: Any) -> None:
-        self.coef, self.intercept, self.rss, self.method, self.rank, self.rcond, self.nobs, _ = solution
+        self.coef, self.intercept, self.rss, self.method, self.rank, self.rcond, self.nobs = solution[:7]
         self.alpha = alpha
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_kept"}
 
 
 @public

@@ -14,7 +14,7 @@ from fastlinreg._types import Array
 
 def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None) -> Array:
     """Return ``X @ coef.T + intercept``, summed in float64. X must have the right number of columns."""
-    slopes = np.ascontiguousarray(coef, np.float64).reshape(-1, X.shape[1])
+    slopes = np.array(coef, np.float64, order="C").reshape(-1, X.shape[1])  # a copy is aligned
     offsets = np.full(len(slopes), intercept, np.float64)
     dtype = dtype or (X.float_dtype if coef.dtype == np.float32 else np.float64)
     sparse = as_sparse(X)

@@ -1,6 +1,7 @@
 """The one thread pool. Kernels are single-threaded and release the GIL; this runs several at once."""
 
 import contextlib
+import contextvars
 import functools
 import os
 import sys
@@ -82,8 +83,23 @@ def single_threaded_blas() -> Iterator[None]:
                 _BlasLimit.lifted = []
 
 
+_alone = contextvars.ContextVar("alone", default=False)
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep this thread's work off the pool, because another scheduler already fills the cores."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
+
+
 def thread_count() -> int:
     """Return the least of the CPU affinity, ``OMP_NUM_THREADS`` and the BLAS thread limits."""
+    if _alone.get():
+        return 1
     limits = list(_BlasLimit.lifted or [library.num_threads for library in _blas_libraries()])
     limits.append(len(_usable_cpus()))
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()

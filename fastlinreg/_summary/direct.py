@@ -11,23 +11,29 @@ from fastlinreg._types import Array
 
 
 def is_wide(rows: Rows) -> bool:
-    return rows.features > rows.count
+    return rows.in_memory and rows.features > rows.count
 
 
 def _distinct(alphas: Array | float) -> list[float]:
     return [alphas] if isinstance(alphas, float) else sorted(set(alphas.tolist()))
 
 
-def solve_direct(rows: Rows, alphas: Array | float, *, centered: bool, needs_factor: bool = False) -> Solution:
+def solve_direct(
+    rows: Rows, alphas: Array | float, *, centered: bool, needs_factor: bool = False, keep_moments: bool = False
+) -> Solution:
     """With several penalties, the evidence is that of the smallest, and no factor is kept.
 
     `needs_factor` asks a least-squares solve for its singular values even if it is wide.
     """
     distinct = _distinct(alphas)
     arrays = rows.plain_arrays() if len(distinct) == 1 else None
-    if arrays and (small := kernels.solve_small(*arrays, distinct[0], centered)):
+    if arrays and (small := kernels.solve_small(*arrays, distinct[0], centered, False, keep_moments)):
         return Solution(*small)
-    return solve_each((Dual if is_wide(rows) else Primal)(rows, centered=centered, needs_factor=needs_factor), alphas)
+    solver = (Dual if is_wide(rows) else Primal)(rows, centered=centered, needs_factor=needs_factor)
+    solution = solve_each(solver, alphas)
+    if keep_moments and isinstance(solver, Primal) and solver.scale is None:
+        return solution._replace(moments=solver.moments)
+    return solution
 
 
 def solve_each(solver: Primal | Dual, alphas: Array | float) -> Solution:

@@ -15,6 +15,9 @@ SQUARES_HELD = 5  # of features x width doubles: a run, two summaries, the facto
 class Primal:
     """Solves one data set for any number of penalties, sharing the passes that do not depend on them."""
 
+    moments: Array  # the latest result of that pass
+    scale: Array | None  # that it was taken in
+
     def __init__(self, rows: Rows, *, centered: bool, needs_factor: bool, moments: Array | None = None) -> None:
         """`moments` is the result of that pass, if it is already known."""
         require_memory(8 * SQUARES_HELD * rows.features * rows.width, rows.X.shape)
@@ -32,24 +35,36 @@ class Primal:
 
     def summarize(self) -> tuple[Any, ...]:
         """Return the fields of `Correlations`. A decision with no target stops once the moments are in range."""
-        decision = kernels.Decision(self.rows.features, self.rows.width, None, 0.0, self.centered, False, False)
-        return self._drive(decision).correlations()
+        return self._drive(self._without_targets()).correlations()
+
+    def find_moments(self) -> bool:
+        """Set `moments` and `scale`, finite and in range. Return False if no row counts."""
+        return self._finds_weight(self._without_targets())
+
+    def _without_targets(self) -> kernels.Decision:
+        return kernels.Decision(self.rows.features, self.rows.width, None, 0.0, self.centered, False, False)
 
     def _drive(self, decision: kernels.Decision) -> kernels.Decision:
+        if not self._finds_weight(decision):
+            self.rows.refuse_no_weight()
+        return decision
+
+    def _finds_weight(self, decision: kernels.Decision) -> bool:
         status = kernels.Status.NEEDS_PASS
         while status == kernels.Status.NEEDS_PASS:
             status = decision.advance(self._result_of(decision.request()))
-        if status == kernels.Status.NO_WEIGHT:
-            self.rows.refuse_no_weight()
-        if status != kernels.Status.SOLVED:
+        if status not in (kernels.Status.SOLVED, kernels.Status.NO_WEIGHT):
             self.rows.refuse_bad_values()
             raise ValueError("The data changed while it was being read.")
-        return decision
+        return status == kernels.Status.SOLVED
 
     def _result_of(self, request: kernels.Pass) -> Array:
-        kind = request.kind
-        if request.scale is not None or kind == kernels.PassKind.GRADIENT:
-            return run_pass(request, self.rows)
-        if kind not in self.shared:
-            self.shared[kind] = run_pass(request, self.rows)
-        return self.shared[kind]
+        kind, rows = request.kind, self.rows
+        shareable = request.scale is None and kind != kernels.PassKind.GRADIENT
+        if not shareable or (result := self.shared.get(kind)) is None:
+            result = run_pass(request, rows) if rows.in_memory else rows.replay(request)
+        if shareable:
+            self.shared[kind] = result
+        if kind == kernels.PassKind.MOMENTS:
+            self.moments, self.scale = result, request.scale
+        return result

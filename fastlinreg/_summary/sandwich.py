@@ -4,9 +4,12 @@ They are kept in the coordinates in which least squares' own covariance is a mul
 value at the means, and root @ coef. Each is in units of its target's residual mean square.
 """
 
+from typing import Any
+
 import numpy as np
 import scipy.linalg
 
+from fastlinreg._data.lazy import refuse_lazy
 from fastlinreg._data.rows import Rows, slices
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.pool import single_threaded_blas
@@ -26,6 +29,7 @@ def inverse_root(root: Array, basis: Array) -> Array:
 
 
 def cluster_codes(groups: Data, count: int) -> Array:
+    refuse_lazy(groups, "groups")
     labels = np.asarray(groups)
     if labels.shape != (count,):
         raise ValueError(f'cov_type="cluster" needs groups: one label for each of the {count} rows.')
@@ -40,26 +44,35 @@ def cluster_codes(groups: Data, count: int) -> Array:
 class Sandwich:
     def __init__(self, rows: Rows, solution: Solution) -> None:
         self.rows, self.factor, self.rcond = rows, solution.factor, solution.rcond
-        self.coef, self.intercept = np.atleast_2d(solution.coef), np.atleast_1d(solution.intercept)
+        self.coef, self.intercept = np.array(solution.coef, ndmin=2), np.array(solution.intercept, ndmin=1)
         self.nobs, self.parameters = solution.nobs, solution.rank + self.factor.centered
         self.unit = np.where(self.factor.residual_rms > 0, self.factor.residual_rms, 1)
         self.size = 1 + len(self.factor.basis)
+        with single_threaded_blas():
+            self.rotation = inverse_root(self.factor.root, self.factor.basis)
+
+    @staticmethod
+    def clusters_of(rows: Any, groups: Data) -> Any:
+        """Check the groups, and return what `covariance` takes for them."""
+        return cluster_codes(groups, rows.count)
 
     @np.errstate(all="ignore")
-    def covariance(self, cov_type: str, clusters: Array | None) -> tuple[Array, int]:
+    def covariance(self, cov_type: str, clusters: Any) -> tuple[Array, int]:
         """Return it as (targets, 1 + rank, 1 + rank), and the degrees of freedom for a joint test."""
         freedom = self.nobs - self.parameters
         if freedom <= 0 or self.factor.centered + len(self.factor.basis) < self.parameters:
             return np.full((self.rows.targets, self.size, self.size), np.nan), freedom
         with single_threaded_blas():
-            self.rotation = inverse_root(self.factor.root, self.factor.basis)
-            if clusters is not None:
-                meat, count = self._by_clusters(clusters)
-                return meat * (count / (count - 1) * (self.nobs - 1) / freedom), count - 1
-            meat = (
-                self._by_moments() if cov_type in ("HC0", "HC1") and self._is_benign() else self._by_rotation(cov_type)
-            )
-        return meat * (self.nobs / freedom if cov_type == "HC1" else 1), freedom
+            if clusters is None:
+                return self.meat(cov_type) * (self.nobs / freedom if cov_type == "HC1" else 1), freedom
+            sums, seen = self.cluster_sums(clusters)
+            if (count := int(seen.sum())) < 2:
+                raise ValueError('cov_type="cluster" needs rows in at least two groups.')
+            return sums.transpose(0, 2, 1) @ sums * (count / (count - 1) * (self.nobs - 1) / freedom), count - 1
+
+    def meat(self, cov_type: str) -> Array:
+        """Return the sum over the rows, which need not be all of the fit's."""
+        return self._by_moments() if cov_type in ("HC0", "HC1") and self._is_benign() else self._by_rotation(cov_type)
 
     def _is_benign(self) -> bool:
         """Tell whether rotating afterwards, which squares the condition number, loses nothing that matters."""
@@ -131,7 +144,8 @@ class Sandwich:
 
         return reduce_rows(self.rows.count, 4 * (self.size + 16) ** 2 * self.rows.targets, run, np.ndarray.__iadd__)
 
-    def _by_clusters(self, clusters: Array) -> tuple[Array, int]:
+    def cluster_sums(self, clusters: Any) -> tuple[Array, Array]:
+        """Return the (targets, clusters, 1 + rank) sums of the scores, and which clusters have a row that counts."""
         from scipy.sparse import csc_array
 
         sums = np.zeros((self.rows.targets, clusters.max() + 1, self.size))
@@ -142,6 +156,4 @@ class Sandwich:
             present, places = np.unique(clusters[part], return_inverse=True)
             for target, column in enumerate(scores.T):
                 sums[target, present] += csc_array((column, places, np.arange(len(U) + 1)), (len(present), len(U))) @ U
-        if seen.sum() < 2:
-            raise ValueError('cov_type="cluster" needs rows in at least two groups.')
-        return sums.transpose(0, 2, 1) @ sums, int(seen.sum())
+        return sums, seen

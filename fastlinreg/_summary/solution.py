@@ -42,6 +42,7 @@ class Solution(NamedTuple):
     rcond: float
     nobs: int
     record: Factor | Array | None  # see `as_factor`
+    moments: Array | None = None  # that pass's result, if it was asked for and needed no rescaling
 
     @property
     def factor(self) -> Factor:

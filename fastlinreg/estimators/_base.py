@@ -11,12 +11,14 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.lazy import is_lazy, refuse_lazy
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
-from fastlinreg._results.fit import Fit
+from fastlinreg._results.fit import Fit, bare_fit
 from fastlinreg._results.predict import predict
 from fastlinreg._results.storage import opened, stamped
+from fastlinreg._summary.condensed import read_rows
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._names import check_names, feature_names
 from fastlinreg.estimators._parameters import Rule, check_parameters
@@ -43,6 +45,7 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
     """A regressor that predicts ``X @ coef_.T + intercept_``."""
 
     _rules: ClassVar[dict[str, Rule]]
+    _reads_summaries: ClassVar[bool] = False  # `_solve` can do without the rows themselves, and so takes Dask's
     fit_intercept: bool
     coef_: Array
     intercept_: Any
@@ -80,17 +83,25 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         *,
         keep_names: bool = False,
     ) -> Self:
-        check_parameters(self, self._rules)
-        if y is None:
-            raise ValueError(f"This {type(self).__name__} estimator requires y to be passed, but the target y is None.")
-        rows = Rows(_as_table(X), y, sample_weight)
+        rows = self._read(X, y, sample_weight)
         attributes = solve(rows)
         if (names := getattr(self, "feature_names_in_", None) if keep_names else feature_names(rows.X)) is not None:
             attributes["feature_names_in_"] = names
-        for name in [name for name in vars(self) if name[-1] == "_" and name[0] != "_"]:
+        for name in [name for name in vars(self) if (name[-1] == "_" and name[0] != "_") or name == "_stream"]:
             delattr(self, name)  # the last fit's
         self.__dict__.update(attributes, n_features_in_=rows.features)
         return self
+
+    def _read(self, X: Data, y: Data, sample_weight: Data, *, chunk: bool = False) -> Rows:
+        """Check the parameters, and the data's shape."""
+        check_parameters(self, self._rules)
+        if y is None:
+            raise ValueError(f"This {type(self).__name__} estimator requires y to be passed, but the target y is None.")
+        if type(X) is np.ndarray or not (self._reads_summaries and is_lazy(X)):
+            return Rows(_as_table(X), y, sample_weight, may_be_empty=chunk)
+        rows = read_rows(X, y, sample_weight)
+        _as_table(rows.X)
+        return rows
 
     def _attributes_of(self, fit: Fit) -> dict[str, Any]:
         intercept = fit.coef.dtype.type(fit.intercept) if self.fit_intercept else 0.0
@@ -102,6 +113,7 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_targets)
+            For a Dask array or DataFrame, a lazy collection of the same kind.
         """
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
@@ -109,13 +121,32 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
             small = kernels.predict_small(X, self.coef_, self.intercept_)
             if small is not None:
                 return small
+        if is_lazy(X):
+            return self._fit_for(X).predict(X)
         matrix = _as_table(X)
         self._check_columns(matrix)
         return predict(matrix, np.asarray(self.coef_), self.intercept_)
 
-    def _check_columns(self, matrix: Matrix) -> None:
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return R² on these rows, averaged over the targets. Dask collections are scored where they lie."""
+        if is_lazy(X):
+            check_is_fitted(self, "coef_")
+            return float(np.mean(self._fit_for(X).score(X, y, sample_weight)))
+        refuse_lazy(y, "y")
+        refuse_lazy(sample_weight, "sample_weight")
+        score: float = super().score(X, y, sample_weight)
+        return score
+
+    def _fit_for(self, X: Data) -> Fit:
+        """Check a Dask collection's columns, and return what its tasks need of the model."""
+        from fastlinreg._data.partitions import stand_in  # imports Dask
+
+        self._check_columns(_as_table(stand_in(X, "X")))
+        return bare_fit(self.coef_, self.intercept_)
+
+    def _check_columns(self, matrix: Matrix, expected: int | None = None) -> None:
         check_names(type(self).__name__, getattr(self, "feature_names_in_", None), feature_names(matrix))
-        if matrix.shape[1] != (expected := np.shape(self.coef_)[-1]):
+        if matrix.shape[1] != (expected := expected or np.shape(self.coef_)[-1]):
             raise ValueError(
                 f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting {expected} features "
                 "as input."

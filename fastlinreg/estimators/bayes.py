@@ -1,11 +1,13 @@
 """BayesianRidge."""
 
+import copy
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.rows import Rows, slices
 from fastlinreg._models.bayes import Precision, posterior
 from fastlinreg._results.storage import public
@@ -77,6 +79,7 @@ class BayesianRidge(OneTarget):
         "noise_precision": _POSITIVE,
         "prior_precision": _POSITIVE,
     }
+    _reads_summaries = True
     alpha_: float
     lambda_: float
     X_offset_: Array
@@ -140,11 +143,19 @@ class BayesianRidge(OneTarget):
         mean = super().predict(X)
         if not return_std:
             return mean
-        matrix, variance = as_matrix(X, "X"), np.full(len(mean), 1 / self.alpha_)
+        if is_lazy(X):
+            from fastlinreg._data.partitions import map_rows  # imports Dask
+
+            return mean, map_rows(copy.copy(self)._predict_std, X)
+        return mean, self._predict_std(X)
+
+    def _predict_std(self, X: Data) -> Array:
+        matrix = as_matrix(X, "X")
+        variance = np.full(matrix.shape[0], 1 / self.alpha_)
         for part in slices(0, *matrix.shape, least=64):
             centered = matrix.dense(part) - self.X_offset_
             along = centered @ self._directions.T
             variance[part] += np.square(along) @ self._variances
             if len(self._directions) < matrix.shape[1]:
                 variance[part] += np.square(centered - along @ self._directions).sum(axis=1) / self.lambda_
-        return mean, np.sqrt(variance).astype(mean.dtype)
+        return np.asarray(np.sqrt(variance), matrix.float_dtype if self.coef_.dtype == np.float32 else np.float64)

@@ -71,6 +71,7 @@ class ElasticNet(LinearModel):
         "penalty_factor": NONE | ARRAY,
         "standardize": FLAG,
     }
+    _reads_summaries = True
     path = staticmethod(enet_path)
     fit_: LassoFit
     n_iter_: Any

@@ -6,21 +6,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from fastlinreg._data.layout import Layout
 from fastlinreg._data.refusals import check_alphas
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.least_squares import Solver, fit_least_squares, fit_ridge
 from fastlinreg._models.nonnegative import nonnegative
 from fastlinreg._models.reduced import singular_values, truncate
-from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, plain_fit
+from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit, plain_fit
 from fastlinreg._results.storage import public
+from fastlinreg._summary.resume import CannotResume, tally_of_factor, tally_of_moments
+from fastlinreg._summary.tally import Tally
 from fastlinreg._types import Array
-from fastlinreg.estimators._base import LinearModel
 from fastlinreg.estimators._parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
+from fastlinreg.estimators._streaming import Streaming, deferred
 
 
 @public
-class LinearRegression(LinearModel):
+class LinearRegression(Streaming):
     """Ordinary least squares: a drop-in for scikit-learn's `LinearRegression`.
+
+    It adds an exact `partial_fit`, and takes Dask collections.
 
     Parameters
     ----------
@@ -65,10 +70,9 @@ class LinearRegression(LinearModel):
         "n_jobs": NONE | integer(),
         "positive": FLAG,
     }
-    fit_: Fit
-    rank_: int
-    _unconstrained: LeastSquaresFit | None
-    _singular_count: int
+    rank_: int = deferred()
+    _unconstrained: LeastSquaresFit | None = deferred()
+    _singular_count: int = deferred()
 
     def __init__(
         self,
@@ -103,7 +107,12 @@ class LinearRegression(LinearModel):
             coef, intercept, rank = truncated
             fit = plain_fit(coef, intercept, "truncated-svd", free.nobs, rows)
         extras = {"rank_": rank, "_unconstrained": free, "_singular_count": min(rows.X.shape)}
-        return self._attributes_of(fit) | extras
+        return self._attributes_of(fit) | extras | self._kept_of(rows)
+
+    def _resume(self, x: Layout, y: Layout) -> tuple[Tally, dict[str, Any]]:
+        if (fit := self._unconstrained) is None:
+            raise CannotResume("X was too large for a direct solve, so it kept no summary")
+        return tally_of_factor(fit._factor, fit.rank, fit.nobs, x, y), {"through_origin": not fit._factor.centered}
 
     @property
     def singular_(self) -> Array:
@@ -114,8 +123,10 @@ class LinearRegression(LinearModel):
 
 
 @public
-class Ridge(LinearModel):
+class Ridge(Streaming):
     """Least squares with the penalty ``alpha * |coef|²``: a drop-in for scikit-learn's `Ridge`.
+
+    It adds an exact `partial_fit`, and takes Dask collections.
 
     Parameters
     ----------
@@ -165,9 +176,8 @@ class Ridge(LinearModel):
         "positive": FLAG,
         "random_state": RANDOM_STATE,
     }
-    fit_: Fit
-    n_iter_: Array
-    solver_: str
+    n_iter_: Array = deferred()
+    solver_: str = deferred()
 
     def __init__(
         self,
@@ -194,13 +204,34 @@ class Ridge(LinearModel):
         if self.positive:
             fit = nonnegative(rows, check_alphas(self.alpha, rows.targets), centered=bool(self.fit_intercept))
         else:
-            fit = fit_ridge(
-                rows, self.alpha, Solver("auto", self.tol, self.max_iter), centered=bool(self.fit_intercept)
-            )
+            solver = Solver("auto", self.tol, self.max_iter)
+            fit = fit_ridge(rows, self.alpha, solver, centered=bool(self.fit_intercept), resumable=True)
         iterated = isinstance(fit, IterativeFit)
         automatic = "lbfgs" if self.positive else "sparse_cg" if iterated else "cholesky"
         return self._attributes_of(fit) | {
             "coef_": fit.coef.ravel() if rows.targets == 1 else fit.coef,  # scikit-learn's shape for one column
             "n_iter_": np.full(rows.targets, getattr(fit, "n_iter", 1), np.int32),
             "solver_": automatic if self.solver == "auto" else self.solver,
+            **self._kept_of(rows),
         }
+
+    def _resume(self, x: Layout, y: Layout) -> tuple[Tally, dict[str, Any]]:
+        if not isinstance(self.fit_, RidgeFit) or (kept := self.fit_._kept) is None:
+            raise CannotResume(
+                "it holds no summary. A fit keeps none if X is wide, has very many columns or needs rescaling, or "
+                "with positive=True; nor does a pickled or copied one"
+            )
+        tally, needs_penalty = tally_of_moments(kept, x, y)
+        return tally, {
+            "through_origin": not kept.centered,
+            "least_alpha": float(np.min(self.fit_.alpha)) * needs_penalty,
+        }
+
+    def _check_stream(self, targets: int, limits: dict[str, Any]) -> None:
+        super()._check_stream(targets, limits)
+        least = self.alpha if type(self.alpha) is float else check_alphas(self.alpha, targets).min()
+        if least < limits.get("least_alpha", 0):
+            raise ValueError(
+                f"What fit kept of the first rows is exact only for an alpha of {limits['least_alpha']} or more. "
+                "Start a new estimator, and give it the first rows through partial_fit too."
+            )

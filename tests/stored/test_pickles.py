@@ -42,12 +42,14 @@ MAKERS = {
     "Lars": (X, lambda X: fastlinreg.Lars().fit(X, y)),
     "LassoLars": (X, lambda X: fastlinreg.LassoLars(0.01).fit(X, y)),
     "Ridge": (X, lambda X: fastlinreg.Ridge(3.0, solver="lsqr").fit(X, y)),
+    "NormalEquations": (X, lambda X: fastlinreg.NormalEquations().update(X[:7], y[:7], 2).update(X[7:], y[7:])),
+    "Ridge-streamed": (X, lambda X: fastlinreg.Ridge(3.0).partial_fit(X[:7], y[:7]).partial_fit(X[7:], y[7:])),
 }
 SAMPLES = sorted(Path(__file__).parent.glob("format-*/*.pickle"))
 
 
 def assert_same(got, want):
-    if isinstance(want, fastlinreg.Fit) or hasattr(want, "get_params"):
+    if isinstance(want, fastlinreg.Fit | fastlinreg.NormalEquations) or hasattr(want, "get_params"):
         assert type(got) is type(want)
         assert_same(got.__getstate__(), want.__getstate__())
     elif isinstance(want, dict):
@@ -68,8 +70,15 @@ def test_stored_samples_open_whole(path):
     data, make = MAKERS[path.stem]
     stored, fresh = pickle.loads(path.read_bytes()), make(data)
     assert_same(stored, fresh)
-    assert_allclose(stored.predict(data), fresh.predict(data), atol=1e-7)
     assert repr(stored)
+    if isinstance(stored, fastlinreg.NormalEquations):
+        stored, fresh = (equations.update(data, -y / 2).ols() for equations in (stored, fresh))
+    assert_allclose(stored.predict(data), fresh.predict(data), atol=1e-7)
+
+
+def test_a_stored_fit_takes_more_rows():
+    stored = pickle.loads((Path(__file__).parent / "format-1" / "LinearRegression.pickle").read_bytes())
+    assert_allclose(stored.partial_fit(X * 2, y).coef_, fastlinreg.ols(np.r_[X, X * 2], np.r_[y, y]).coef, rtol=1e-10)
 
 
 @pytest.mark.parametrize("name", MAKERS)
@@ -86,7 +95,7 @@ def test_a_pickle_holds_no_training_data(make):
     assert large < small + 50
 
 
-@pytest.mark.parametrize("name", ["ols", "Ridge"])
+@pytest.mark.parametrize("name", ["ols", "Ridge", "NormalEquations"])
 def test_a_newer_format_is_refused(name, monkeypatch):
     data, make = MAKERS[name]
     with monkeypatch.context() as future:

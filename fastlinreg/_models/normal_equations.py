@@ -1,0 +1,128 @@
+"""Regression on rows that arrive in chunks."""
+
+from typing import Any, Literal, Self, cast
+
+from numpy.typing import ArrayLike
+
+from fastlinreg._data.layout import Layout
+from fastlinreg._data.refusals import NAN_POLICIES, check_choice, check_flag
+from fastlinreg._models.least_squares import ols, ridge
+from fastlinreg._results.fit import LassoFit, LeastSquaresFit, RidgeFit
+from fastlinreg._results.storage import opened, public, stamped
+from fastlinreg._summary.condensed import Condensed, condense, read_rows
+from fastlinreg._summary.tally import Tally, empty_tally
+from fastlinreg._types import Array, Data
+
+
+@public
+class NormalEquations:
+    """The summary of any number of rows, from which least squares, ridge and the lasso follow.
+
+    Feed it chunks with `update`, and join summaries with ``a + b`` or ``sum``. Its size depends only on the number
+    of columns. It is kept in twice float64's precision, so the answers are as accurate as QR's on all the rows,
+    however they were cut and ordered. It pickles, so a job can stop and resume.
+
+    Attributes
+    ----------
+    nobs : int
+        The rows that count: those of non-zero weight that were not omitted.
+    x_means : ndarray of shape (features,)
+    y_means : float or ndarray of shape (targets,)
+        The weighted means.
+
+    Examples
+    --------
+    >>> from fastlinreg import NormalEquations
+    >>> first = NormalEquations().update([[0, 1], [1, 0]], [4, 3])
+    >>> second = NormalEquations().update([[2, 2]], [11]).update([[3, 1]], [10])
+    >>> fit = (first + second).ols()
+    >>> fit.coef, fit.intercept, fit.nobs
+    (array([2., 3.]), 1.0, 4)
+    """
+
+    _tally: Tally | None = None
+
+    def update(
+        self, X: Data, y: Data, sample_weight: Data = None, *, nan_policy: Literal["raise", "omit"] = "raise"
+    ) -> Self:
+        """Add a chunk of any length. If it is refused, or the call is interrupted, nothing is added.
+
+        Parameters
+        ----------
+        X, y, sample_weight, nan_policy
+            As for `ols`. Each chunk must have the same columns. None of it is kept.
+
+        Returns
+        -------
+        self
+        """
+        check_choice(nan_policy, "nan_policy", NAN_POLICIES)
+        self._tally = self._joined(condense(read_rows(X, y, sample_weight, nan_policy, chunk=True)))._tally
+        return self
+
+    def _joined(self, tally: Tally | None) -> Self:
+        joined = object.__new__(type(self))
+        joined._tally = self._tally.merged(tally) if self._tally and tally else self._tally or tally
+        return joined
+
+    def __add__(self, other: "NormalEquations") -> Self:
+        return self._joined(other._tally) if isinstance(other, NormalEquations) else NotImplemented
+
+    def __radd__(self, other: int) -> Self:
+        """`sum` starts from zero."""
+        return self._joined(None) if isinstance(other, int) and other == 0 else NotImplemented
+
+    @property
+    def nobs(self) -> int:
+        return self._tally.nobs if self._tally else 0
+
+    @property
+    def x_means(self) -> Array:
+        tally = self._filled()
+        return tally.means[: tally.x.columns]
+
+    @property
+    def y_means(self) -> Any:
+        tally = self._filled()
+        return tally.means[-1].item() if tally.y.is_vector else tally.means[tally.x.columns :]
+
+    def _filled(self) -> Tally:
+        if self._tally is None or not self.nobs:
+            raise ValueError("There are no rows to fit: call update with some that have a weight above zero.")
+        return self._tally
+
+    def ols(self, *, fit_intercept: bool = True) -> LeastSquaresFit:
+        """Return what `fastlinreg.ols` would for all the rows so far, with the standard errors."""
+        return cast(LeastSquaresFit, ols(Condensed(self._filled()), None, fit_intercept=fit_intercept))
+
+    def ridge(self, alpha: ArrayLike = 1.0, *, fit_intercept: bool = True) -> RidgeFit:
+        """Return what `fastlinreg.ridge` would for all the rows so far."""
+        return cast(RidgeFit, ridge(Condensed(self._filled()), None, alpha, fit_intercept=fit_intercept))
+
+    def lasso(self, alpha: float = 1.0, **options: Any) -> LassoFit:
+        """Return what `fastlinreg.lasso` would for all the rows so far, with its options, such as `l1_ratio`."""
+        from fastlinreg._models.lasso import lasso  # imports numba
+
+        return lasso(Condensed(self._filled()), None, alpha, **options)
+
+    def lasso_path(self, *, fit_intercept: bool = True, l1_ratio: float = 1.0, **options: Any) -> tuple[Any, ...]:
+        """Return `fastlinreg.enet_path`'s alphas, coefficients and gaps for one target, with its options.
+
+        With `fit_intercept` it is the path of the centred rows, whose intercepts are ``y_means - x_means @ coefs``.
+        """
+        from fastlinreg._models.lasso import enet_path
+
+        tally = self._filled().with_fields(means=0) if check_flag(fit_intercept, "fit_intercept") else self._filled()
+        return enet_path(Condensed(tally), None, l1_ratio=l1_ratio, **options)
+
+    def __repr__(self) -> str:
+        shape = f", features={self._tally.x.columns}, targets={self._tally.y.columns}" if self._tally else ""
+        return f"<NormalEquations: nobs={self.nobs}{shape}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        tally = self._tally
+        return stamped({"x": tally.x._asdict(), "y": tally.y._asdict(), **tally.fields} if tally else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state := opened(state):
+            self._tally = empty_tally(Layout(**state.pop("x")), Layout(**state.pop("y"))).with_fields(**state)

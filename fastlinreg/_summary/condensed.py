@@ -1,0 +1,61 @@
+"""Rows that are known only by their tally. The models fit them as they do rows in memory."""
+
+from typing import Any
+
+from fastlinreg._data.layout import Layout, Outline
+from fastlinreg._data.lazy import is_lazy
+from fastlinreg._data.matrix import DOUBLE_EPSILON
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._summary.tally import Tally, tally_of
+from fastlinreg._types import Array, Data
+
+
+class Condensed(Rows):
+    in_memory = False
+    tally: Tally
+
+    def __init__(self, tally: Tally) -> None:
+        self.tally = tally
+        self._describe(tally.x, tally.y, None)
+
+    def _describe(self, x: Layout, y: Layout, nan_policy: str | None) -> None:
+        self.X, self.y = Outline(x, "X", lambda: self.count), Outline(y, "y", lambda: self.count)
+        self.features, self.targets, self.width = x.columns, y.columns, x.columns + y.columns
+        self.nan_policy, self.omit_nan, self.weights, self.sparse = nan_policy, nan_policy == "omit", None, None
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return self.tally.nobs
+
+    def replay(self, request: kernels.Pass) -> Array:
+        if not self.count:
+            raise ValueError("There are no rows to fit: none were given, or each was omitted or has a weight of zero.")
+        tally = self.tally.with_fields(precision=DOUBLE_EPSILON) if self.X.taken_as_exact else self.tally
+        return tally.replay(request)
+
+    def refuse_bad_values(self) -> None:
+        """They were refused as they were tallied."""
+
+
+def read_rows(
+    X: Data, y: Data, sample_weight: Data, nan_policy: str | None = None, basis: Any = None, *, chunk: bool = False
+) -> Rows:
+    """Return the rows for a model that needs only their summary. A `chunk` may be empty."""
+    if isinstance(X, Condensed):
+        if sample_weight is not None or basis is not None or nan_policy == "omit":
+            raise TypeError("sample_weight, basis and nan_policy apply to rows, so they must be dealt with in update.")
+        return X
+    if not is_lazy(X):
+        return Rows(X, y, sample_weight, nan_policy, basis, may_be_empty=chunk)
+    if basis is not None:
+        raise TypeError(
+            "basis cannot be used with a Dask collection. Apply it first, with map_blocks or map_partitions."
+        )
+    from fastlinreg._summary.partitioned import Partitioned  # imports Dask
+
+    return Partitioned(X, y, sample_weight, nan_policy)
+
+
+def condense(rows: Rows) -> Tally:
+    return rows.tally if isinstance(rows, Condensed) else tally_of(rows)

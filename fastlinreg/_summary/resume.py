@@ -1,0 +1,73 @@
+"""Turning what an in-memory fit kept into a tally, so that more rows can join it.
+
+A fit keeps float64 numbers, and may have relied on further passes over its rows. Where those numbers
+alone would not keep the promise about the factor, there is no tally.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlinreg._data.layout import Layout
+from fastlinreg._data.matrix import DOUBLE_EPSILON, precision_of
+from fastlinreg._kernels import kernels
+from fastlinreg._summary.solution import Factor, Solution
+from fastlinreg._summary.tally import Tally, empty_tally, with_leftover
+from fastlinreg._types import Array
+
+
+class CannotResume(Exception):
+    """The message is the reason."""
+
+
+class KeptMoments(NamedTuple):
+    """Of a ridge fit, whose own factor is mixed up with the penalty."""
+
+    moments: Array
+    coef: Array  # in float64
+    rss: Array
+    rcond: float  # zero if the rank was short
+    centered: bool
+
+
+def kept_moments(solution: Solution, *, centered: bool) -> KeptMoments | None:
+    if solution.moments is None:
+        return None
+    rcond = solution.rcond if solution.rank == solution.coef.shape[-1] else 0.0
+    return KeptMoments(solution.moments, solution.coef.copy(), np.array(solution.rss, ndmin=1), rcond, centered)
+
+
+def tally_of_moments(kept: KeptMoments, x: Layout, y: Layout) -> tuple[Tally, bool]:
+    """Also tell whether the tally is exact enough only with a penalty as great as the fit's."""
+    kernel = kernels.Tallies(x.columns, x.columns + y.columns)
+    values = kernel.of_moments(kept.moments, None)
+    if kernel.moments_suffice(kept.moments):
+        return Tally(x, y, values), False
+    if not kept.rcond**2 * kernels.FACTOR_ACCURACY >= DOUBLE_EPSILON:
+        raise CannotResume("X was too ill-conditioned for what it kept to be exact")
+    kernel.match_rss(values, kept.coef, kept.rss)  # the moments lose rss as R² nears 1
+    return Tally(x, y, values), True
+
+
+def tally_of_factor(factor: Factor, rank: int, nobs: int, x: Layout, y: Layout) -> Tally:
+    if len(factor.basis) < rank:
+        raise CannotResume("with more columns than rows, it kept no summary of them")
+    if not 0 < factor.weight_sum < np.inf:
+        raise CannotResume("the sum of its weights is out of float64's range")
+    root = with_leftover(np.hstack([factor.root, factor.projections.T]), factor.residual_rms)
+    means, spreads = np.r_[factor.x_means, factor.y_means], np.abs(root).max(axis=0)
+    if ((spreads > 0) & (np.abs(means) * (DOUBLE_EPSILON / 2 / kernels.FACTOR_ACCURACY) > spreads)).any():
+        raise CannotResume("a column's mean is so large beside its spread that the rounded mean is not exact enough")
+    exponents = -np.frexp(np.r_[np.maximum(np.abs(means), spreads), factor.weight_sum])[1]
+    exponents[-1] -= exponents[-1] % 2  # the weights' root must scale exactly too
+    weight = np.ldexp(factor.weight_sum, exponents[-1])
+    tally = empty_tally(x, y).with_fields(
+        count=nobs,
+        log_weight=factor.log_weight,
+        exponents=exponents,
+        precision=precision_of(np.dtype(np.float32 if x.is_float32 else np.float64)),
+        weight=[[weight], [0]],
+        means=[np.ldexp(means, exponents[:-1]), np.zeros(len(means))],
+    )
+    tally.kernel.add_root(tally.values, np.ldexp(root, exponents[:-1]), weight)
+    return tally

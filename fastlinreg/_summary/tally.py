@@ -1,0 +1,105 @@
+"""The tally: the summary of any number of chunks, in double-double (see src_cython/passes/tally.pxi)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlinreg._data.layout import Layout, layout_of
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._summary.driver import run_pass
+from fastlinreg._summary.primal import Primal
+from fastlinreg._types import Array
+
+# Up to this many values, exact products cost no more than the Python around them.
+_MOST_EXACT_VALUES = 1024
+
+
+class Tally(NamedTuple):
+    """It is never changed, so it can be shared, and an interrupted merge spoils nothing."""
+
+    x: Layout
+    y: Layout
+    values: Array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An array that comes off the network need not be aligned, as kernels require. Bytes are copied instead."""
+        return _from_bytes, (self.x, self.y, self.values.tobytes())
+
+    @property
+    def kernel(self) -> kernels.Tallies:
+        return kernels.Tallies(self.x.columns, self.x.columns + self.y.columns)
+
+    @property
+    def fields(self) -> dict[str, Array]:
+        return self.kernel.fields(self.values)
+
+    @property
+    def nobs(self) -> int:
+        return int(self.fields["count"][0])
+
+    @property
+    def means(self) -> Array:
+        fields = self.fields
+        return np.asarray(np.ldexp(fields["means"][0], -fields["exponents"][:-1].astype(int)))
+
+    def merged(self, other: "Tally") -> "Tally":
+        x, y = self.x.joined(other.x, "X"), self.y.joined(other.y, "y")
+        if self.x.is_float32 != other.x.is_float32 and not (self.nobs and other.nobs):
+            x = x._replace(is_float32=(self if self.nobs else other).x.is_float32)  # no rows, so no say
+        return Tally(x, y, self.kernel.merged(self.values, other.values))
+
+    def with_fields(self, **fields: Any) -> "Tally":
+        tally = self._replace(values=self.values.copy())
+        windows = tally.fields
+        for name, value in fields.items():
+            windows[name][...] = value
+        return tally
+
+    def replay(self, request: kernels.Pass) -> Array:
+        """Return the result that the pass would have on the rows."""
+        if request.kind != kernels.PassKind.FACTOR:
+            return self.kernel.replay(self.values, request)
+        features, width = self.x.columns, self.x.columns + self.y.columns
+        wanted = 0 if request.scale is None else np.frexp(request.scale)[1] - 1
+        change = wanted - self.fields["exponents"].astype(int)
+        root = np.ldexp(self.kernel.root(self.values, request.centered), change[:-1] + change[-1] // 2)
+        triangular = kernels.Pass(kernels.PassKind.FACTOR, features, width, False, shift=np.zeros(width))
+        result = triangular.empty_result()
+        triangular.add(result, kernels.View([root], None, np.zeros(features)))
+        return result
+
+
+def _from_bytes(x: Layout, y: Layout, values: bytes) -> Tally:
+    return Tally(x, y, np.frombuffer(values).copy())
+
+
+def empty_tally(x: Layout, y: Layout) -> Tally:
+    return Tally(x, y, kernels.Tallies(x.columns, x.columns + y.columns).empty())
+
+
+def tally_of(rows: Rows) -> Tally:
+    """Take the cheapest way that loses nothing: exact products, the moments, or QR. No rows need count."""
+    x, y = layout_of(rows.X), layout_of(rows.y)
+    primal = Primal(rows, centered=True, needs_factor=False)
+    if not (rows.count and primal.find_moments()):
+        return empty_tally(x, y)
+    moments, scale, kernel = primal.moments, primal.scale, kernels.Tallies(rows.features, rows.width)
+    if rows.count <= max(_MOST_EXACT_VALUES // rows.width, rows.features // 2):
+        views = (view for _, view in rows.views(0, rows.count, dense=True))
+        return Tally(x, y, kernel.of_rows(moments, scale, views))
+    if kernel.moments_suffice(moments):
+        return Tally(x, y, kernel.of_moments(moments, scale))
+    means = kernels.unpack_summary(moments, rows.features, rows.width)[2]
+    request = kernels.Pass(kernels.PassKind.FACTOR, rows.features, rows.width, True, scale, means)
+    root, leftover = kernels.unpack_triangle(run_pass(request, rows), rows.features, rows.width)
+    values = kernel.begin(moments, scale)
+    kernel.add_root(values, with_leftover(root, np.sqrt(leftover)), 1.0)
+    return Tally(x, y, values)
+
+
+def with_leftover(root: Array, residual_norms: Array) -> Array:
+    """Return a root of [X y], with a last row for what X leaves of each target."""
+    rows = np.zeros((len(root) + 1, root.shape[1]))
+    rows[:-1], rows[-1, -len(residual_norms) :] = root, residual_norms
+    return rows

@@ -1,0 +1,122 @@
+"""`partial_fit` for the estimators that follow exactly from a summary."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fastlinreg._data.layout import Layout
+from fastlinreg._models.normal_equations import NormalEquations
+from fastlinreg._summary.condensed import Condensed, condense
+from fastlinreg._summary.resume import CannotResume
+from fastlinreg._summary.tally import Tally
+from fastlinreg._types import Data
+from fastlinreg.estimators._base import LinearModel
+from fastlinreg.estimators._names import feature_names
+
+
+class Deferred:
+    """A fitted attribute that `partial_fit` leaves to be solved for when it is first read.
+
+    Python looks here only if the estimator does not hold the attribute, so `fit` and `predict` pay nothing.
+    """
+
+    def __set_name__(self, owner: "type[Streaming]", name: str) -> None:
+        self.name, owner._deferred = name, owner._deferred | {name}
+
+    def __get__(self, model: "Streaming | None", owner: type) -> Any:
+        if model is None:
+            return self
+        if "_stream" not in vars(model):
+            raise AttributeError(f"{owner.__name__!r} object has no attribute {self.name!r}")
+        model._solve_stream()
+        return vars(model)[self.name]
+
+
+def deferred() -> Any:
+    return Deferred()
+
+
+class Streaming(LinearModel):
+    """`_stream` holds the "equations" of the rows so far, the "parameters" at the last call, and the "limits" on
+    the parameters that a summary taken from `fit` brings with it.
+    """
+
+    _reads_summaries = True
+    _deferred: ClassVar[frozenset[str]] = frozenset()
+    _stream: dict[str, Any]
+    coef_, intercept_, fit_ = deferred(), deferred(), deferred()
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Add rows. The model becomes the one that `fit` would give for all the rows so far.
+
+        The solve waits until a result is asked for. After `fit`, this goes on from that data, or raises
+        ValueError if the fit kept too little of it. If the call fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, data frame, sparse matrix or Dask collection of shape (n_samples, n_features)
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array of shape (n_samples,), or a number, optional
+
+        Returns
+        -------
+        self
+        """
+        rows, state = self._read(X, y, sample_weight, chunk=True), self.__dict__
+        if "_stream" in state or "coef_" in state:
+            equations, limits = self._earlier_rows()
+            self._check_columns(rows.X, self.n_features_in_)
+            names = None
+        else:
+            equations, limits, names = NormalEquations(), {}, feature_names(rows.X)
+        self._check_stream(rows.targets, limits)
+        stream = self._stream_of(equations._joined(condense(rows)), limits)
+        state = {name: value for name, value in state.items() if name not in self._deferred}
+        state.update(_stream=stream, n_features_in_=rows.features)
+        if names is not None:
+            state["feature_names_in_"] = names
+        self.__dict__ = state  # in one step, which Ctrl-C cannot split
+        return self
+
+    def _stream_of(self, equations: NormalEquations, limits: dict[str, Any]) -> dict[str, Any]:
+        parameters = {name: getattr(self, name) for name in self._rules}
+        return {"equations": equations, "parameters": parameters, "limits": limits}
+
+    def _kept_of(self, rows: Any) -> dict[str, Any]:
+        """Return what `fit` adds to its attributes: a fit on Dask collections has a tally already."""
+        return {} if rows.in_memory else {"_stream": self._stream_of(NormalEquations()._joined(rows.tally), {})}
+
+    def _solve_stream(self) -> None:
+        stream, solver = self._stream, object.__new__(type(self))
+        solver.__dict__.update(vars(self), **stream["parameters"])  # a later set_params waits for the next call
+        for name, value in solver._solve(Condensed(stream["equations"]._filled())).items():
+            self.__dict__.setdefault(name, value)
+
+    def _earlier_rows(self) -> tuple[NormalEquations, dict[str, Any]]:
+        if stream := vars(self).get("_stream"):
+            return stream["equations"], stream["limits"]
+        try:
+            if "fit_" not in vars(self):
+                raise CannotResume("its coefficients were set by hand")
+            coef = self.fit_.coef
+            x = Layout(coef.shape[-1], self.fit_.feature_names, False, coef.dtype == np.float32)
+            tally, limits = self._resume(x, Layout(len(np.atleast_2d(coef)), None, coef.ndim == 1, False))
+        except CannotResume as reason:
+            raise ValueError(
+                f"partial_fit cannot go on from this {type(self).__name__}'s fit: {reason}. "
+                "Start a new estimator, and give it the first rows through partial_fit too."
+            ) from None
+        return NormalEquations()._joined(tally), limits
+
+    @abstractmethod
+    def _resume(self, x: Layout, y: Layout) -> tuple[Tally, dict[str, Any]]:
+        """Return the tally of the rows that `fit` was given, and its limits; or raise CannotResume."""
+
+    def _check_stream(self, targets: int, limits: dict[str, Any]) -> None:
+        """Refuse now the parameters that the solve would fail on, or get wrong."""
+        if self.fit_intercept and limits.get("through_origin"):
+            raise ValueError(
+                "The first rows went through fit with fit_intercept=False, which kept no means, so partial_fit "
+                "cannot add an intercept. Start a new estimator."
+            )

@@ -1,0 +1,286 @@
+"""Dask collections give the in-memory answers, are read once, and are never collected."""
+
+import collections
+import inspect
+import os
+import subprocess
+import sys
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from support.exact import assert_exact, exact
+from support.problems import conditioned, dummies, plain
+
+import fastlinreg
+from fastlinreg._runtime.pool import thread_count
+
+X, y = plain(1000)
+WEIGHTS = np.arange(1000.0) % 4
+NAMES = list("abcd")
+FRAME = pd.DataFrame(X, columns=NAMES).assign(y=y, w=WEIGHTS, town=[f"town {i % 23}" for i in range(1000)])
+CUTS = (300, 0, 1, 449, 250)
+TAKE_DASK = ["LinearRegression", "Ridge", "Lasso", "ElasticNet", "BayesianRidge"]
+
+
+def lazy(values, cuts=CUTS):
+    return da.from_array(values, (cuts, -1)[: values.ndim])
+
+
+def poisoned(values):
+    def fail(block):
+        raise AssertionError("it was computed")
+
+    return lazy(values).map_blocks(fail, meta=values[:0])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("parquet")
+    for number, (start, stop) in enumerate(zip(np.cumsum(CUTS) - CUTS, np.cumsum(CUTS), strict=True)):
+        FRAME[start:stop].to_parquet(path / f"{number}.parquet")
+    return path
+
+
+def assert_same_fit(got, want):
+    for name in ("coef", "intercept", "nobs", "rss", "stderr", "intercept_stderr", "f_pvalue", "llf"):
+        if hasattr(want, name):
+            assert_allclose(getattr(got, name), getattr(want, name), rtol=1e-10, atol=1e-200, strict=True)
+    assert got.feature_names == want.feature_names
+
+
+@pytest.mark.parametrize("name", ["ols", "ridge", "lasso"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("target", [y, np.c_[y, y**2]], ids=["vector", "table"])
+def test_functions(name, fit_intercept, target):
+    fit, options = getattr(fastlinreg, name), {"fit_intercept": fit_intercept}
+    options |= {"alpha": 0.1, "tol": 1e-12} if name == "lasso" else {}
+    got = fit(lazy(X), lazy(target), sample_weight=lazy(WEIGHTS), **options)
+    assert_same_fit(got, fit(X, target, sample_weight=WEIGHTS, **options))
+
+
+def test_paths():
+    for got, want in zip(fastlinreg.lasso_path(lazy(X), lazy(y)), fastlinreg.lasso_path(X, y), strict=True):
+        assert_allclose(got, want, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", TAKE_DASK)
+def test_estimators_on_parquet(name, folder):
+    frame, kind = dd.read_parquet(folder), getattr(fastlinreg, name)
+    got, want = kind().fit(frame[NAMES], frame.y, frame.w), kind().fit(FRAME[NAMES], y, WEIGHTS)
+    assert_allclose(np.r_[got.coef_, got.intercept_], np.r_[want.coef_, want.intercept_], rtol=1e-10)
+    assert list(got.feature_names_in_) == NAMES
+    assert_allclose(got.predict(frame[NAMES]).compute(), want.predict(FRAME[NAMES]), rtol=1e-10)
+    assert_allclose(got.score(frame[NAMES], frame.y, frame.w), want.score(FRAME[NAMES], y, WEIGHTS), rtol=1e-10)
+
+
+@pytest.mark.parametrize("cov_type", ["HC0", "HC1", "HC2", "HC3", "cluster"])
+def test_robust_covariances(cov_type, folder):
+    def fit(frame):
+        groups = frame.town if cov_type == "cluster" else None
+        return fastlinreg.ols(frame[NAMES], frame.y, sample_weight=frame.w, cov_type=cov_type, groups=groups)
+
+    assert_same_fit(fit(dd.read_parquet(folder)), fit(FRAME))
+
+
+def test_hard_data_keeps_qrs_digits():
+    hard = np.c_[conditioned(1000, 3, 1e6) + 100, dummies(1000, 3)]
+    target = hard @ np.arange(6.0) + 1e-6 * y
+    fit = fastlinreg.ols(lazy(hard), lazy(target))
+    assert fit.rank == 5
+    assert_allclose(fit.coef, exact(hard, target).coef, atol=1e-8)
+
+
+KEPT = X[:, 0] > X[:, 0].mean()
+ARRANGEMENTS = {
+    "cut by columns": lambda: (da.from_array(X, (77, 3)), da.from_array(y, 400)),
+    "a deep tree": lambda: (lazy(X, 9), lazy(y, 9)),
+    "one partition": lambda: (lazy(X, -1), lazy(y, -1)),
+    "y in memory": lambda: (lazy(X), pd.Series(y, index=np.arange(1000)[::-1])),
+    "y as a list": lambda: (lazy(X), y.tolist()),
+    "sparse blocks": lambda: (lazy(X).map_blocks(sparse.csr_matrix), lazy(y)),
+    "frame and array": lambda: (dd.from_pandas(FRAME, chunksize=250)[NAMES], lazy(y, 250)),
+    "one frame partition": lambda: (
+        dd.from_pandas(FRAME[NAMES], npartitions=1),
+        dd.from_pandas(FRAME.y, npartitions=1),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ARRANGEMENTS)
+def test_arrangements(name):
+    assert_exact(fastlinreg.ols(*ARRANGEMENTS[name]()), exact(X, y))
+
+
+def test_unknown_lengths_and_separate_reads(folder):
+    kept, frame = lazy(KEPT), dd.read_parquet(folder)
+    assert_exact(fastlinreg.ols(lazy(X)[kept], lazy(y)[kept]), exact(X[KEPT], y[KEPT]))
+    some = frame[frame.a > X[:, 0].mean()]
+    assert_exact(fastlinreg.ols(some[NAMES], some.y), exact(X[KEPT], y[KEPT]))
+    assert_exact(fastlinreg.ols(frame[NAMES], dd.read_parquet(folder, columns=["y"]).y), exact(X, y))
+    assert_exact(fastlinreg.ols(frame.a, frame.y, sample_weight=2), exact(X[:, :1], y, np.full(1000, 2)))
+
+
+def test_missing_values():
+    holed = X.copy()
+    holed[305, 2] = np.nan
+    with pytest.raises(ValueError, match="In partition 3: Input X contains NaN at row 4, column 2"):
+        fastlinreg.ols(lazy(holed), lazy(y))
+    holed[:301] = np.nan
+    got = fastlinreg.ols(lazy(holed), lazy(y), nan_policy="omit", cov_type="HC3")
+    assert_same_fit(got, fastlinreg.ols(holed, y, nan_policy="omit", cov_type="HC3"))
+    with pytest.raises(ValueError, match="no rows to fit"):
+        fastlinreg.ols(lazy(X), lazy(y), sample_weight=0)
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_each_partition_is_read_once_and_the_pool_is_left_alone(as_frame, monkeypatch):
+    reads, threads = collections.Counter(), set()
+
+    def read(number):
+        reads[number] += 1
+        return FRAME[[*NAMES, "y"]][100 * number : 100 * number + 100]
+
+    def spy(rows):
+        threads.add(thread_count())
+        return tally_of(rows)
+
+    from fastlinreg._summary.partitioned import tally_of
+
+    monkeypatch.setattr("fastlinreg._summary.partitioned.tally_of", spy)
+    parts = [dask.delayed(read)(number) for number in range(10)]
+    if as_frame:
+        frame = dd.from_delayed(parts, meta=FRAME[[*NAMES, "y"]])
+        arguments = frame[NAMES], frame.y
+    else:
+        table = da.concatenate([da.from_delayed(part.to_numpy(), (100, 5), float) for part in parts])
+        arguments = table[:, :4], table[:, 4]
+    assert fastlinreg.LinearRegression(positive=True).fit(*arguments).singular_.shape == (4,)
+    assert reads == dict.fromkeys(range(10), 1)
+    assert threads == {1}
+
+
+def test_streams_take_dask_chunks():
+    model = fastlinreg.Ridge().fit(lazy(X[:500], 99), lazy(y[:500], 99)).partial_fit(X[500:600], y[500:600])
+    assert_exact(model.partial_fit(lazy(X[600:], 99), y[600:]).fit_, exact(X, y, alpha=1.0))
+    assert_exact(fastlinreg.NormalEquations().update(lazy(X), lazy(y)).ols(), exact(X, y))
+
+
+@pytest.mark.parametrize("target", [y, np.c_[y, -y]], ids=["vector", "table"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_predict_is_lazy(target, dtype):
+    values = X.astype(dtype)
+    for model in (fastlinreg.ols(values, target), fastlinreg.Lars().fit(values, target)):
+        want = model.predict(values)
+        assert (model.predict(poisoned(values)).shape, model.predict(poisoned(values)).dtype) == (want.shape, dtype)
+        assert_allclose(model.predict(da.from_array(values, (300, 3))).compute(), want, rtol=1e-6, strict=True)
+        with pytest.raises(ValueError, match="X has 2"):
+            model.predict(poisoned(values[:, :2]))
+    frame = FRAME[NAMES].set_index(np.arange(1000) * 3)
+    fit = fastlinreg.ols(frame, target)
+    predictions, want = fit.predict(dd.from_pandas(frame, npartitions=3)), fit.predict(frame)
+    fit.coef[:] = 0
+    assert_allclose(predictions.compute(), want)
+    assert_array_equal(predictions.compute().index, frame.index)
+    with pytest.raises(ValueError, match="Column 0 of X is 'b'"):
+        fit.predict(dd.from_pandas(frame[list("bacd")], npartitions=3))
+
+
+def test_a_basis_and_a_posterior_predict_lazily():
+    curve, bayes = fastlinreg.ols(X[:, 0], y, basis=lambda x: np.c_[x, x**2]), fastlinreg.BayesianRidge().fit(X, y)
+    assert_allclose(curve.predict(lazy(X[:, 0])).compute(), curve.predict(X[:, 0]))
+    assert_allclose(dask.compute(*bayes.predict(lazy(X), return_std=True)), bayes.predict(X, return_std=True))
+
+
+def test_scores_are_reductions():
+    targets = np.c_[y, 1e9 + y, np.ones(1000)]
+    fit = fastlinreg.ridge(X, targets, 50.0)
+    for measure in (fit.mse, fit.score):
+        assert_allclose(measure(lazy(X), lazy(targets), WEIGHTS), measure(X, targets, WEIGHTS), rtol=1e-10)
+    with pytest.raises(ValueError, match="y contains NaN"):
+        fit.score(lazy(X), targets * np.nan)
+
+
+def public_calls():
+    for name in fastlinreg.__all__:
+        value = getattr(fastlinreg, name)
+        if hasattr(value, "fit"):
+            yield pytest.param(lambda X, y, kind=value: kind().fit(X, y), name in TAKE_DASK, id=name)
+        elif inspect.isfunction(value) and name != "show_config":
+            needed = [p for p in inspect.signature(value).parameters.values() if p.default is p.empty]
+            more = [5] * sum(p.kind is p.POSITIONAL_OR_KEYWORD for p in needed[2:])
+            takes_dask = name in ("ols", "ridge", "lasso", "lasso_path", "enet_path")
+            yield pytest.param(lambda X, y, f=value, more=more: f(X, y, *more), takes_dask, id=name)
+
+
+@pytest.mark.parametrize("call, takes_dask", list(public_calls()))
+def test_nothing_is_collected_silently(call, takes_dask):
+    for arguments in [(X, poisoned(y))] + [(poisoned(X), poisoned(y))] * (not takes_dask):
+        with pytest.raises(TypeError, match="is a Dask collection"):
+            call(*arguments)
+
+
+def test_wrong_arguments_cost_no_pass():
+    bad_X, bad_y, fit = poisoned(X), poisoned(y), fastlinreg.ols(X, y)
+    frame = dd.from_pandas(FRAME, npartitions=2)
+    for call, message in [
+        (lambda: fastlinreg.ols(bad_X, bad_y, solver="cg"), "needs the rows in memory"),
+        (lambda: fastlinreg.ols(bad_X, bad_y, basis=np.sin), "basis cannot"),
+        (lambda: fastlinreg.ols(bad_X, bad_y, cov_type="cluster"), "needs groups"),
+        (lambda: fastlinreg.ols(X, y, cov_type="cluster", groups=bad_y), "is a Dask collection"),
+        (lambda: fastlinreg.ridge(bad_X, bad_y, -1.0), "alpha must be"),
+        (lambda: fastlinreg.ols(bad_X, bad_y[1:]), "inconsistent numbers"),
+        (lambda: fastlinreg.ols(bad_X, None), "y must be an array"),
+        (lambda: fastlinreg.ols(bad_X[bad_y > 0], y), "unknown length"),
+        (lambda: fastlinreg.ols(frame[NAMES], bad_y), "X has 2 partitions, and y has 5"),
+        (lambda: fastlinreg.ols(frame[["a", "town"]], frame.y), "Column 'town' of X holds"),
+        (lambda: fastlinreg.ols(dask.delayed(X), y), "must be a Dask array"),
+        (lambda: fastlinreg.Ridge().fit(bad_y, bad_y), "Expected 2D"),
+        (lambda: fastlinreg.Ridge().fit(X, y).score(X, bad_y), "is a Dask collection"),
+        (lambda: fit.confidence_interval(bad_X), "is a Dask collection"),
+        (lambda: fit.mse(bad_X[:, :2], bad_y), "X has 2 column"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            call()
+
+
+def test_on_a_cluster_of_two_processes(folder, tmp_path):
+    def fail_once(block, marker=tmp_path / "failed"):
+        if not marker.exists():
+            marker.touch()
+            raise OSError("a flaky disk")
+        return block
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}  # or it takes port 8787
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+        frame = dd.read_parquet(folder)
+        got = fastlinreg.ols(frame[NAMES], frame.y, cov_type="cluster", groups=frame.town)
+        assert_same_fit(got, fastlinreg.ols(FRAME[NAMES], y, cov_type="cluster", groups=FRAME.town))
+        robust = fastlinreg.ols(frame[NAMES], frame.y, cov_type="HC1")
+        assert_same_fit(robust, fastlinreg.ols(FRAME[NAMES], y, cov_type="HC1"))
+        assert_allclose(got.score(frame[NAMES], frame.y), got.rsquared)
+        assert_allclose(got.predict(frame[NAMES]).compute(), got.predict(X))
+        assert any(client.run(lambda: "fastlinreg._summary.partitioned" in sys.modules).values())
+        assert os.getpid() not in client.run(os.getpid).values()
+
+        with dask.annotate(retries=2):
+            flaky = lazy(X).map_blocks(fail_once, meta=X[:0])
+        assert_array_equal(fastlinreg.ols(flaky, lazy(y)).coef, fastlinreg.ols(lazy(X), lazy(y)).coef)
+        assert (tmp_path / "failed").exists()
+
+
+def test_fits_in_memory_do_not_import_dask():
+    script = """
+import sys, fastlinreg
+fastlinreg.ols([1, 2, 3], [1, 2, 4]).score([4, 5], [1, 2])
+fastlinreg.NormalEquations().update([1, 2, 3], [1, 2, 4]).ols()
+assert not {"dask", "numba", "sklearn"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

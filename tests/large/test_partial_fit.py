@@ -1,0 +1,152 @@
+"""partial_fit ends where fit on all the rows would."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from support.exact import assert_exact, exact
+from support.problems import conditioned, dummies, plain
+
+from fastlinreg import LinearRegression, Ridge
+
+each_kind = pytest.mark.parametrize("kind", [LinearRegression, Ridge])
+MODELS = [
+    LinearRegression(),
+    LinearRegression(fit_intercept=False),
+    LinearRegression(positive=True),
+    LinearRegression(tol=0.9),
+    Ridge(30.0),
+    Ridge(0.0, fit_intercept=False),
+    Ridge(positive=True),
+]
+
+
+def assert_same_model(got, want, tolerance=1e-10):
+    for name in ("coef_", "intercept_", "rank_", "singular_", "n_iter_", "n_features_in_"):
+        assert hasattr(got, name) == hasattr(want, name)
+        if hasattr(want, name):
+            assert_allclose(getattr(got, name), getattr(want, name), tolerance, tolerance, strict=True)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("targets", [None, 1, 2])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_each_step_equals_fit_on_the_rows_so_far(model, targets, dtype):
+    X, y = plain(600, targets=targets)
+    X, weights, streamed = X.astype(dtype), 1 + np.arange(600) % 3, clone(model)
+    for start, stop in [(0, 20), (20, 21), (21, 21), (21, 600)]:
+        streamed.partial_fit(X[start:stop], y[start:stop], weights[start:stop])
+        want = clone(model).fit(X[:stop], y[:stop], weights[:stop])
+        assert_same_model(streamed, want, 1e-10 if dtype == np.float64 else 1e-6)
+
+
+def hard(case, n):
+    X, y = plain(n, 3)
+    if case == "dummies":
+        X = np.column_stack([X, dummies(n, 3), np.ones(n)])
+    if case == "near-exact":
+        y = X.sum(axis=1) + 1 + 1e-5 * y
+    return X * [1e6, 1, 1e-3] if case == "units" else X, y
+
+
+@each_kind
+@pytest.mark.parametrize("case", ["plain", "dummies", "near-exact", "units"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame])
+def test_it_goes_on_from_fit(kind, case, fit_intercept, container):
+    X, y = hard(case, 200)
+    weights = 1e-3 + np.arange(200) % 4
+    model = kind(fit_intercept=fit_intercept).fit(container(X[:150]), y[:150], weights[:150])
+    model.coef_[:] = 0  # what a user does to the result is not data
+    model.partial_fit(X[150:], y[150:], weights[150:])
+    want = exact(X, y, weights, float(kind is Ridge), fit_intercept)
+    assert model.fit_.nobs == 200
+    assert_exact(model.fit_, want, 1e-9 if case == "near-exact" else 1e-10)
+
+
+def test_the_statistics_go_on_from_fit_in_any_units():
+    X, y = plain(200, targets=2)
+    X, weights = X * [1e200, 1, 1e-200, 1], np.geomspace(1e-80, 1e-78, 200)
+    fit = LinearRegression().fit(X[:90], y[:90], weights[:90]).partial_fit(X[90:], y[90:], weights[90:]).fit_
+    want = LinearRegression().fit(X, y, weights).fit_
+    for name in ("coef", "stderr", "llf"):
+        assert_allclose(getattr(fit, name), getattr(want, name), rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "model, X, reason",
+    [
+        (LinearRegression(), plain(20, 90)[0], "more columns than rows"),
+        (LinearRegression(), plain(20)[0] + 1e9, "mean is so large"),
+        (Ridge(), plain(20, 90)[0], "holds no summary"),
+        (Ridge(positive=True), plain(20)[0], "holds no summary"),
+        (Ridge(), plain(20)[0] * 1e200, "holds no summary"),
+        (Ridge(1e-12), conditioned(20, 4, 1e5), "ill-conditioned"),
+    ],
+)
+def test_a_fit_that_kept_too_little_is_never_restarted(model, X, reason):
+    y = plain(20)[1]
+    before = model.fit(X, y).coef_
+    with pytest.raises(ValueError, match=f"cannot go on.*{reason}"):
+        model.partial_fit(X, y)
+    assert model.coef_ is before
+
+
+def test_parameters_that_the_fits_summary_cannot_serve():
+    X, y = hard("dummies", 100)
+    with pytest.raises(ValueError, match="kept no means"):
+        LinearRegression(fit_intercept=False).fit(X, y).set_params(fit_intercept=True).partial_fit(X, y)
+    with pytest.raises(ValueError, match=r"alpha of 2\.0 or more"):
+        Ridge(2.0).fit(X, y).partial_fit(X, y).set_params(alpha=0.0).partial_fit(X, y)
+    with pytest.raises(ValueError, match="Number of targets"):
+        Ridge([1.0, 2.0]).partial_fit(X, y)
+    with pytest.raises(ValueError, match="pickled"):
+        pickle.loads(pickle.dumps(Ridge().fit(X, y))).partial_fit(X, y)
+    by_hand = Ridge()
+    by_hand.coef_ = np.ones(X.shape[1])
+    with pytest.raises(ValueError, match="by hand"):
+        by_hand.partial_fit(X, y)
+
+
+@each_kind
+def test_the_solve_waits_and_runs_once(kind, monkeypatch):
+    X, y = plain()
+    calls, solve = [], kind._solve
+    monkeypatch.setattr(kind, "_solve", lambda self, rows: calls.append(rows.count) or solve(self, rows))
+    model = kind().partial_fit(X, y).partial_fit(X, y)
+    assert not calls
+    model.predict(X), model.coef_, model.score(X, y), model.fit_
+    assert calls == [240]
+
+
+def test_set_params_takes_effect_at_the_next_call():
+    X, y = plain()
+    model = Ridge(1.0).partial_fit(X, y).set_params(alpha=500.0)
+    assert_exact(model.fit_, exact(X, y, alpha=1.0))
+    assert_exact(model.partial_fit(X[:0], y[:0]).fit_, exact(X, y, alpha=500.0))
+
+
+@each_kind
+def test_fit_and_clone_start_again(kind):
+    X, y = plain()
+    model = kind().partial_fit(X[:, :2], -y)
+    with pytest.raises(NotFittedError):
+        clone(model).predict(X)
+    assert_same_model(model.fit(X[:60], y[:60]).partial_fit(X[60:], y[60:]), kind().fit(X, y))
+
+
+@each_kind
+def test_a_refused_chunk_and_a_pickle_lose_nothing(kind):
+    X, y = plain()
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    model = kind().partial_fit(frame[:60], y[:60])
+    for bad in [(frame * np.nan, y), (frame[list("dcba")], y), (frame, np.c_[y, y]), (frame, None)]:
+        with pytest.raises(ValueError):
+            model.partial_fit(*bad)
+    model = pickle.loads(pickle.dumps(model)).partial_fit(frame[60:], y[60:])
+    assert_same_model(model, kind().fit(frame, y))
+    assert model.fit_.feature_names == tuple(model.feature_names_in_) == tuple("abcd")
