@@ -91,6 +91,10 @@ class Rows:
         self.sparse = as_sparse(self.X)
 
     @property
+    def in_place(self) -> bool:
+        return self.X.in_place and self.y.in_place and (self.weights is None or self.weights.in_place)
+
+    @property
     def sparse_cost(self) -> float | None:
         if self.sparse is None:
             return None
@@ -99,7 +103,7 @@ class Rows:
 
     def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
         sparse = None if dense or self.sparse_cost is None else self.sparse
-        whole = sparse is not None or all(m is None or m.in_place for m in (self.X, self.y, self.weights))
+        whole = sparse is not None or self.in_place
         for rows in slices(start, stop, self.width, whole=whole):
             parts = self.y.read(rows) if sparse else self.X.read(rows) + self.y.read(rows)
             weights = None if self.weights is None else self.weights.dense(rows)[:, 0]

@@ -156,6 +156,14 @@ def reduce_in_order(tasks: int, threads: int, run: Callable[[int], T], merge: Ca
     return reduction.waiting[0]
 
 
+def offer(work: Callable[[], object], helpers: int) -> None:
+    """Have that many pool threads call `work` when they are free. Nobody waits for them."""
+    cpus = _usable_cpus()
+    with contextlib.suppress(RuntimeError):  # executors refuse work once the main thread has ended
+        for _ in range(helpers):
+            _executor().submit(_run_on, cpus, work)
+
+
 def map_in_order(
     run: Callable[[int], T], tasks: int, unit: str = "", *, verbose: object = False, in_parallel: bool = True
 ) -> list[T]:

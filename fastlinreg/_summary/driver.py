@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from fastlinreg._data.rows import Source, Table
+from fastlinreg._data.rows import Rows, Source, Table
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.memory import PHYSICAL_BYTES
-from fastlinreg._runtime.pool import reduce_in_order, thread_count
+from fastlinreg._runtime.pool import offer, reduce_in_order, thread_count
 from fastlinreg._types import Array
 
 T = TypeVar("T")
@@ -21,6 +21,8 @@ _TASKS_PER_THREAD = 4  # so that a thread that is held up leaves its share to th
 _MOST_TASK_ROWS = 1 << 20  # the kernels' error model assumes sums in levels of bounded length
 # Starting and merging a pass's result costs as much as a few hundred rows.
 _LEAST_TASK_ROWS = 512
+_SHARED_WORK = 6e6  # for each thread of a short pass: about what is done while a helper wakes
+_MOST_SHARED_WORK = 8 * _TASK_WORK
 
 
 def reduce_rows(
@@ -74,6 +76,22 @@ def run_pass(
         request.bytes_needed(count, source.sparse_cost is not None and not dense),
         least_rows,
     )
+
+
+def run_short_pass(request: kernels.Pass, rows: Rows) -> Array:
+    """As `run_pass`, with less overhead where that matters: for chunks that take a few milliseconds at most."""
+    work = rows.count * request.row_cost
+    if work > _MOST_SHARED_WORK or not rows.in_place:
+        return run_pass(request, rows)
+    ((_, view),) = rows.views(0, rows.count, dense=True)
+    worthwhile = min(int(work / _SHARED_WORK), rows.count // (2 * _LEAST_TASK_ROWS))
+    if worthwhile < 2 or (threads := min(worthwhile, thread_count())) < 2:
+        result = request.empty_result()
+        request.add(result, view)
+        return result
+    shared = kernels.SharedPass(request, view, threads)
+    offer(shared.work, threads - 1)
+    return shared.finish()
 
 
 def multiply(source: Table, coef: Array, intercept: Array, out: Array) -> bool:

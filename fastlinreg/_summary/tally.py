@@ -7,12 +7,14 @@ import numpy as np
 from fastlinreg._data.layout import Layout, layout_of
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
-from fastlinreg._summary.driver import run_pass
+from fastlinreg._runtime.memory import require_memory
+from fastlinreg._summary.driver import run_short_pass
 from fastlinreg._summary.primal import Primal
 from fastlinreg._types import Array
 
 # Up to this many values, exact products cost no more than the Python around them.
 _MOST_EXACT_VALUES = 1024
+_SQUARES_HELD = 8  # of features x width doubles: a pass's work, and the tallies being merged
 
 
 class Tally(NamedTuple):
@@ -81,10 +83,16 @@ def empty_tally(x: Layout, y: Layout) -> Tally:
 def tally_of(rows: Rows) -> Tally:
     """Take the cheapest way that loses nothing: exact products, the moments, or QR. No rows need count."""
     x, y = layout_of(rows.X), layout_of(rows.y)
-    primal = Primal(rows, centered=True, needs_factor=False)
-    if not (rows.count and primal.find_moments()):
+    require_memory(8 * _SQUARES_HELD * rows.width * rows.features, rows.X.shape)
+    if not rows.count:
         return empty_tally(x, y)
-    moments, scale, kernel = primal.moments, primal.scale, kernels.Tallies(rows.features, rows.width)
+    kernel, scale = kernels.Tallies(rows.features, rows.width), None
+    moments = run_short_pass(kernels.Pass(kernels.PassKind.MOMENTS, rows.features, rows.width, True), rows)
+    if not kernel.in_range(moments):
+        primal = Primal(rows, centered=True, needs_factor=False, moments=moments)
+        if not primal.find_moments():
+            return empty_tally(x, y)
+        moments, scale = primal.moments, primal.scale
     if rows.count <= max(_MOST_EXACT_VALUES // rows.width, rows.features // 2):
         views = (view for _, view in rows.views(0, rows.count, dense=True))
         return Tally(x, y, kernel.of_rows(moments, scale, views))
@@ -92,7 +100,7 @@ def tally_of(rows: Rows) -> Tally:
         return Tally(x, y, kernel.of_moments(moments, scale))
     means = kernels.unpack_summary(moments, rows.features, rows.width)[2]
     request = kernels.Pass(kernels.PassKind.FACTOR, rows.features, rows.width, True, scale, means)
-    root, leftover = kernels.unpack_triangle(run_pass(request, rows), rows.features, rows.width)
+    root, leftover = kernels.unpack_triangle(run_short_pass(request, rows), rows.features, rows.width)
     values = kernel.begin(moments, scale)
     kernel.add_root(values, with_leftover(root, np.sqrt(leftover)), 1.0)
     return Tally(x, y, values)

@@ -1,5 +1,6 @@
 # The decision, for Python: step by step for the threaded drivers, and in one call for small arrays.
 
+include "shared.pxi"
 include "tally.pxi"
 
 cdef tuple METHODS = ("cholesky", "cholesky+refinement", "qr", "qr+refinement")

@@ -59,6 +59,11 @@ cdef class Tallies:
         tally_moments(&t, &summary)
         return values
 
+    def in_range(self, moments):
+        """If not, the decision must look into them: they may be rescaled, or refused."""
+        cdef Summary summary = self.summary(moments)
+        return in_safe_range(&summary)
+
     def moments_suffice(self, moments):
         cdef Summary summary = self.summary(moments)
         cdef Lower L

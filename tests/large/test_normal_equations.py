@@ -1,6 +1,7 @@
 """NormalEquations gives the answer for all the rows, however they were cut."""
 
 import pickle
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -250,3 +251,30 @@ def test_what_cannot_be_solved_says_why():
         streamed(50, X, y).lasso(sample_weight=y)
     with pytest.raises(TypeError, match="one column of y at a time"):
         streamed(50, X, np.c_[y, y]).lasso_path()
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-5], ids=["moments", "qr"])
+@pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, pl.DataFrame, lambda X: X[::-1].copy()[::-1]])
+def test_a_chunk_that_threads_share(noise, container, monkeypatch):
+    X, y = plain(20_001, 30, noise=noise)
+    weights = np.arange(20_001) % 3
+    monkeypatch.setattr("fastlinreg._summary.driver.thread_count", lambda: 3)
+    fits = [NormalEquations().update(container(X), y, weights).ols() for _ in range(20)]
+    monkeypatch.setattr("fastlinreg._summary.driver.offer", lambda work, helpers: None)  # as if the pool were busy
+    alone = NormalEquations().update(container(X), y, weights).ols()
+    assert alone.nobs == np.count_nonzero(weights)
+    assert_allclose(alone.coef, reference.ols(X, y, weights)[0], rtol=1e-10)
+    for fit in fits:
+        assert_array_equal(fit.coef, alone.coef)
+
+
+def test_a_helper_that_comes_late_holds_no_rows(monkeypatch):
+    queued = []
+    monkeypatch.setattr("fastlinreg._summary.driver.thread_count", lambda: 2)
+    monkeypatch.setattr("fastlinreg._summary.driver.offer", lambda work, helpers: queued.append(work))
+    X, y = plain(20_000, 30)
+    equations, alive = NormalEquations().update(X, y), weakref.ref(X)
+    del X
+    assert alive() is None
+    queued[0]()
+    assert equations.nobs == 20_000
