@@ -6,7 +6,6 @@ already runs one on each core.
 
 import functools
 import math
-import numbers
 import sys
 import uuid
 from collections.abc import Callable
@@ -77,15 +76,19 @@ def _aligned(data: Data, name: str, X: Data) -> Data:
             return data
     elif lengths is None:
         raise ValueError(f"{name} is in memory, and cannot be matched to partitions of unknown length. {advice}")
-    if len(data) != sum(lengths):
+    if (count := data.shape[0] if hasattr(data, "shape") else len(data)) != sum(lengths):
         raise ValueError(
-            f"Found inputs with inconsistent numbers of samples: X has {sum(lengths)} rows, and {name} has {len(data)}."
+            f"Found inputs with inconsistent numbers of samples: X has {sum(lengths)} rows, and {name} has {count}."
         )
     if is_lazy(data):
         return data if _lengths(data) == lengths else data.rechunk({0: lengths})
     stops = np.cumsum(lengths).tolist()
+    return [_cut(data, stop - length, stop) for stop, length in zip(stops, lengths, strict=True)]
+
+
+def _cut(data: Data, start: int, stop: int) -> Data:
     rows: Data = getattr(data, "iloc", data)
-    return [rows[stop - length : stop] for stop, length in zip(stops, lengths, strict=True)]
+    return rows[start:stop]
 
 
 def _run(run: Callable[..., T], names: list[str], known: dict[str, Any], *blocks: Any, partition_info: Any) -> T:
@@ -113,13 +116,15 @@ class Partitions:
         self.known: list[dict[str, Any]] = [{} for _ in range(self.count)]
         self.stand_ins = {"X": stand_in(self.lazy["X"], "X")}
         for name, data in others.items():
-            if data is None or isinstance(data, numbers.Real) or (not is_lazy(data) and np.isscalar(data)):
+            if isinstance(data, list | tuple):
+                data = np.ma.array(data)  # whose slices keep their shape even if empty, and any masks
+            if data is None or (not is_lazy(data) and (np.isscalar(data) or getattr(data, "shape", None) == ())):
                 pieces, self.stand_ins[name] = [data] * self.count, data
             elif is_lazy(pieces := _aligned(data, name, self.lazy["X"])):
                 self.lazy[name], self.stand_ins[name] = pieces, stand_in(pieces, name)
                 continue
             else:
-                self.stand_ins[name] = np.empty((0, *np.shape(data[:1])[1:])) if isinstance(data, list) else data[:0]
+                self.stand_ins[name] = _cut(data, 0, 0)
             for known, piece in zip(self.known, pieces, strict=True):
                 known[name] = piece
 

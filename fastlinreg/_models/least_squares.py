@@ -12,7 +12,6 @@ from fastlinreg._models.iterative import fit_iteratively, needs_iteration
 from fastlinreg._results.fit import IterativeFit, LeastSquaresFit, RidgeFit
 from fastlinreg._summary.condensed import read_rows
 from fastlinreg._summary.direct import solve_direct
-from fastlinreg._summary.resume import kept_moments
 from fastlinreg._summary.sandwich import COVARIANCES, Sandwich
 from fastlinreg._types import Array, Data
 
@@ -196,6 +195,6 @@ def fit_ridge(
     keep = resumable and rows.in_memory and rows.features <= _MOST_RESUMABLE_FEATURES
     solution = solve_direct(rows, alphas, centered=centered, keep_moments=keep)
     fit = RidgeFit(solution, alphas if np.ndim(alpha) else float(alphas[0]))
-    if keep:
-        fit._kept = kept_moments(solution, centered=centered)
+    if solution.moments is not None:
+        fit._kept = solution, solution.coef.copy(), centered
     return fit._matched_to(rows.X)

@@ -1,5 +1,7 @@
 """Regression on rows that arrive in chunks."""
 
+import os
+import threading
 from typing import Any, Literal, Self, cast
 
 from numpy.typing import ArrayLike
@@ -12,6 +14,10 @@ from fastlinreg._results.storage import opened, public, stamped
 from fastlinreg._summary.condensed import Condensed, condense, read_rows
 from fastlinreg._summary.tally import Tally, empty_tally
 from fastlinreg._types import Array, Data
+
+# Held while a tally is replaced by its merge, so that threads that feed one stream lose no chunk.
+JOINING = threading.Lock()
+os.register_at_fork(before=JOINING.acquire, after_in_parent=JOINING.release, after_in_child=JOINING.release)
 
 
 @public
@@ -57,7 +63,9 @@ class NormalEquations:
         self
         """
         check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-        self._tally = self._joined(condense(read_rows(X, y, sample_weight, nan_policy, chunk=True)))._tally
+        tally = condense(read_rows(X, y, sample_weight, nan_policy, chunk=True))
+        with JOINING:
+            self._tally = self._joined(tally)._tally
         return self
 
     def _joined(self, tally: Tally | None) -> Self:

@@ -15,8 +15,7 @@ from fastlinreg._kernels import kernels
 from fastlinreg._results.inference import Inference
 from fastlinreg._results.predict import predict
 from fastlinreg._results.storage import opened, public, stamped
-from fastlinreg._summary.resume import KeptMoments
-from fastlinreg._summary.solution import Factor, as_factor, in_float32
+from fastlinreg._summary.solution import Factor, Solution, as_factor, in_float32
 from fastlinreg._summary.statistics import center, root_mean_squares, shares_of
 from fastlinreg._types import Array, Data
 
@@ -241,7 +240,8 @@ class RidgeFit(_DirectFit):
     """
 
     _evidence = ("alpha", *_DirectFit._evidence)
-    _kept: KeptMoments | None = None  # for `Ridge.partial_fit`; not stored
+    # For `Ridge.partial_fit`, and not stored: the solution, a copy of its `coef`, and whether it was centred.
+    _kept: tuple[Solution, Array, bool] | None = None
 
     def __init__(self, solution: tuple[Any, ...], alpha: Any) -> None:
         self.coef, self.intercept, self.rss, self.method, self.rank, self.rcond, self.nobs = solution[:7]

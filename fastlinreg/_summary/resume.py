@@ -4,8 +4,6 @@ A fit keeps float64 numbers, and may have relied on further passes over its rows
 alone would not keep the promise about the factor, there is no tally.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fastlinreg._data.layout import Layout
@@ -13,39 +11,25 @@ from fastlinreg._data.matrix import DOUBLE_EPSILON, precision_of
 from fastlinreg._kernels import kernels
 from fastlinreg._summary.solution import Factor, Solution
 from fastlinreg._summary.tally import Tally, empty_tally, with_leftover
-from fastlinreg._types import Array
 
 
 class CannotResume(Exception):
     """The message is the reason."""
 
 
-class KeptMoments(NamedTuple):
-    """Of a ridge fit, whose own factor is mixed up with the penalty."""
+def tally_of_moments(kept: Solution, x: Layout, y: Layout) -> tuple[Tally, bool]:
+    """For ridge, whose factor is mixed up with the penalty.
 
-    moments: Array
-    coef: Array  # in float64
-    rss: Array
-    rcond: float  # zero if the rank was short
-    centered: bool
-
-
-def kept_moments(solution: Solution, *, centered: bool) -> KeptMoments | None:
-    if solution.moments is None:
-        return None
-    rcond = solution.rcond if solution.rank == solution.coef.shape[-1] else 0.0
-    return KeptMoments(solution.moments, solution.coef.copy(), np.array(solution.rss, ndmin=1), rcond, centered)
-
-
-def tally_of_moments(kept: KeptMoments, x: Layout, y: Layout) -> tuple[Tally, bool]:
-    """Also tell whether the tally is exact enough only with a penalty as great as the fit's."""
+    Also tell whether the tally is exact enough only with a penalty as great as the fit's.
+    """
+    assert kept.moments is not None
     kernel = kernels.Tallies(x.columns, x.columns + y.columns)
     values = kernel.of_moments(kept.moments, None)
     if kernel.moments_suffice(kept.moments):
         return Tally(x, y, values), False
-    if not kept.rcond**2 * kernels.FACTOR_ACCURACY >= DOUBLE_EPSILON:
+    if kept.rank < x.columns or not kept.rcond**2 * kernels.FACTOR_ACCURACY >= DOUBLE_EPSILON:
         raise CannotResume("X was too ill-conditioned for what it kept to be exact")
-    kernel.match_rss(values, kept.coef, kept.rss)  # the moments lose rss as R² nears 1
+    kernel.match_rss(values, kept.coef, np.array(kept.rss, ndmin=1))  # the moments lose rss as R² nears 1
     return Tally(x, y, values), True
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastlinreg._data.layout import Layout
-from fastlinreg._models.normal_equations import NormalEquations
+from fastlinreg._models.normal_equations import JOINING, NormalEquations
 from fastlinreg._summary.condensed import Condensed, condense
 from fastlinreg._summary.resume import CannotResume
 from fastlinreg._summary.tally import Tally
@@ -29,8 +29,7 @@ class Deferred:
             return self
         if "_stream" not in vars(model):
             raise AttributeError(f"{owner.__name__!r} object has no attribute {self.name!r}")
-        model._solve_stream()
-        return vars(model)[self.name]
+        return model._solve_stream()[self.name]
 
 
 def deferred() -> Any:
@@ -44,7 +43,6 @@ class Streaming(LinearModel):
 
     _reads_summaries = True
     _deferred: ClassVar[frozenset[str]] = frozenset()
-    _stream: dict[str, Any]
     coef_, intercept_, fit_ = deferred(), deferred(), deferred()
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -71,12 +69,15 @@ class Streaming(LinearModel):
         else:
             equations, limits, names = NormalEquations(), {}, feature_names(rows.X)
         self._check_stream(rows.targets, limits)
-        stream = self._stream_of(equations._joined(condense(rows)), limits)
-        state = {name: value for name, value in state.items() if name not in self._deferred}
-        state.update(_stream=stream, n_features_in_=rows.features)
-        if names is not None:
-            state["feature_names_in_"] = names
-        self.__dict__ = state  # in one step, which Ctrl-C cannot split
+        tally = condense(rows)
+        with JOINING:
+            state = {name: value for name, value in self.__dict__.copy().items() if name not in self._deferred}
+            if "_stream" in state:  # another thread may have added to it meanwhile
+                equations = state["_stream"]["equations"]
+            state.update(_stream=self._stream_of(equations._joined(tally), limits), n_features_in_=rows.features)
+            if names is not None:
+                state["feature_names_in_"] = names
+            self.__dict__ = state  # in one step, which Ctrl-C cannot split
         return self
 
     def _stream_of(self, equations: NormalEquations, limits: dict[str, Any]) -> dict[str, Any]:
@@ -87,11 +88,13 @@ class Streaming(LinearModel):
         """Return what `fit` adds to its attributes: a fit on Dask collections has a tally already."""
         return {} if rows.in_memory else {"_stream": self._stream_of(NormalEquations()._joined(rows.tally), {})}
 
-    def _solve_stream(self) -> None:
-        stream, solver = self._stream, object.__new__(type(self))
-        solver.__dict__.update(vars(self), **stream["parameters"])  # a later set_params waits for the next call
-        for name, value in solver._solve(Condensed(stream["equations"]._filled())).items():
-            self.__dict__.setdefault(name, value)
+    def _solve_stream(self) -> dict[str, Any]:
+        """Return the attributes, with the deferred ones filled in. Any that were set by hand stay."""
+        state, solver = self.__dict__, object.__new__(type(self))
+        solver.__dict__.update(state, **state["_stream"]["parameters"])  # a later set_params waits for the next call
+        for name, value in solver._solve(Condensed(state["_stream"]["equations"]._tally)).items():
+            state.setdefault(name, value)
+        return state
 
     def _earlier_rows(self) -> tuple[NormalEquations, dict[str, Any]]:
         if stream := vars(self).get("_stream"):

@@ -216,14 +216,15 @@ class Ridge(Streaming):
         }
 
     def _resume(self, x: Layout, y: Layout) -> tuple[Tally, dict[str, Any]]:
-        if not isinstance(self.fit_, RidgeFit) or (kept := self.fit_._kept) is None:
+        if not isinstance(self.fit_, RidgeFit) or self.fit_._kept is None:
             raise CannotResume(
                 "it holds no summary. A fit keeps none if X is wide, has very many columns or needs rescaling, or "
-                "with positive=True; nor does a pickled or copied one"
+                "with positive=True; nor does a pickled or deep-copied one"
             )
-        tally, needs_penalty = tally_of_moments(kept, x, y)
+        solution, coef, centered = self.fit_._kept
+        tally, needs_penalty = tally_of_moments(solution._replace(coef=coef), x, y)
         return tally, {
-            "through_origin": not kept.centered,
+            "through_origin": not centered,
             "least_alpha": float(np.min(self.fit_.alpha)) * needs_penalty,
         }
 

@@ -89,6 +89,17 @@ def test_robust_covariances(cov_type, folder):
     assert_same_fit(fit(dd.read_parquet(folder)), fit(FRAME))
 
 
+def test_clusters_in_memory():
+    groups = FRAME.town.tolist()
+    got, want = (fastlinreg.ols(A, y, cov_type="cluster", groups=groups) for A in (lazy(X), X))
+    assert_same_fit(got, want)
+
+
+def test_a_given_gram_matrix_cannot_be_checked():
+    with pytest.raises(TypeError, match="Leave out precompute"):
+        fastlinreg.lasso(lazy(X), y, precompute=X.T @ X)
+
+
 def test_hard_data_keeps_qrs_digits():
     hard = np.c_[conditioned(1000, 3, 1e6) + 100, dummies(1000, 3)]
     target = hard @ np.arange(6.0) + 1e-6 * y
@@ -124,7 +135,7 @@ def test_unknown_lengths_and_separate_reads(folder):
     some = frame[frame.a > X[:, 0].mean()]
     assert_exact(fastlinreg.ols(some[NAMES], some.y), exact(X[KEPT], y[KEPT]))
     assert_exact(fastlinreg.ols(frame[NAMES], dd.read_parquet(folder, columns=["y"]).y), exact(X, y))
-    assert_exact(fastlinreg.ols(frame.a, frame.y, sample_weight=2), exact(X[:, :1], y, np.full(1000, 2)))
+    assert_exact(fastlinreg.ols(frame.a, frame.y, sample_weight=np.array(2)), exact(X[:, :1], y, np.full(1000, 2)))
 
 
 def test_missing_values():
@@ -234,6 +245,7 @@ def test_wrong_arguments_cost_no_pass():
         (lambda: fastlinreg.ols(bad_X, bad_y, basis=np.sin), "basis cannot"),
         (lambda: fastlinreg.ols(bad_X, bad_y, cov_type="cluster"), "needs groups"),
         (lambda: fastlinreg.ols(X, y, cov_type="cluster", groups=bad_y), "is a Dask collection"),
+        (lambda: fastlinreg.lasso(bad_X, bad_y, tol=-1), "tol must be"),
         (lambda: fastlinreg.ridge(bad_X, bad_y, -1.0), "alpha must be"),
         (lambda: fastlinreg.ols(bad_X, bad_y[1:]), "inconsistent numbers"),
         (lambda: fastlinreg.ols(bad_X, None), "y must be an array"),

@@ -1,6 +1,8 @@
 """partial_fit ends where fit on all the rows would."""
 
 import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from support.exact import assert_exact, exact
 from support.problems import conditioned, dummies, plain
 
-from fastlinreg import LinearRegression, Ridge
+from fastlinreg import LinearRegression, NormalEquations, Ridge
 
 each_kind = pytest.mark.parametrize("kind", [LinearRegression, Ridge])
 MODELS = [
@@ -150,3 +152,28 @@ def test_a_refused_chunk_and_a_pickle_lose_nothing(kind):
     model = pickle.loads(pickle.dumps(model)).partial_fit(frame[60:], y[60:])
     assert_same_model(model, kind().fit(frame, y))
     assert model.fit_.feature_names == tuple(model.feature_names_in_) == tuple("abcd")
+
+
+def test_threads_that_feed_one_stream_lose_no_chunk():
+    X, y = plain(2000)
+    model, equations, interval = Ridge(), NormalEquations(), sys.getswitchinterval()
+
+    def feed(row):
+        equations.update(X[row : row + 1], y[row : row + 1])
+        model.partial_fit(X[row : row + 1], y[row : row + 1])
+        return row % 50 or model.coef_
+
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(feed, range(2000)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert model.fit_.nobs == equations.nobs == 2000
+    assert_exact(model.fit_, exact(X, y, alpha=1.0))
+
+
+def test_no_rows_yet():
+    X, y = plain()
+    with pytest.raises(ValueError, match="no rows to fit: none were given"):
+        LinearRegression().partial_fit(X, y, 0).predict(X)
