@@ -11,13 +11,14 @@ from fastlinreg._data.matrix import DOUBLE_EPSILON, precision_of
 from fastlinreg._kernels import kernels
 from fastlinreg._summary.solution import Factor, Solution
 from fastlinreg._summary.tally import Tally, empty_tally, with_leftover
+from fastlinreg._types import Array
 
 
 class CannotResume(Exception):
     """The message is the reason."""
 
 
-def tally_of_moments(kept: Solution, x: Layout, y: Layout) -> tuple[Tally, bool]:
+def tally_of_moments(kept: Solution, alpha: Array | float, x: Layout, y: Layout) -> tuple[Tally, bool]:
     """For ridge, whose factor is mixed up with the penalty.
 
     Also tell whether the tally is exact enough only with a penalty as great as the fit's.
@@ -29,7 +30,7 @@ def tally_of_moments(kept: Solution, x: Layout, y: Layout) -> tuple[Tally, bool]
         return Tally(x, y, values), False
     if kept.rank < x.columns or not kept.rcond**2 * kernels.FACTOR_ACCURACY >= DOUBLE_EPSILON:
         raise CannotResume("X was too ill-conditioned for what it kept to be exact")
-    kernel.match_rss(values, kept.coef, np.array(kept.rss, ndmin=1))  # the moments lose rss as R² nears 1
+    kernel.match_fit(values, kept.coef, np.full(y.columns, kept.rss), np.full(y.columns, alpha))
     return Tally(x, y, values), True
 
 

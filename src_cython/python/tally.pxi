@@ -111,21 +111,20 @@ cdef class Tallies:
                 tally_rows(&t, &view.rows, factors, &block, point)
         return values
 
-    def match_rss(self, values, coef, const double[::1] rss):
-        """Mend the targets' squares in an unscaled tally that is being made, so that `coef` leaves exactly `rss`."""
+    def match_fit(self, values, coef, rss, alphas):
+        """Mend the targets' products in an unscaled tally that is being made; see `match_answer`."""
         cdef Tally t = self.on(values)
-        cdef index features = self.features, target, place
-        cdef double* slopes = doubles(checked(coef, (self.width - features) * features))
+        cdef index features = self.features, targets = self.width - features, target
+        cdef double* slopes = doubles(checked(coef, targets * features))
+        cdef const double* sums = doubles(checked(rss, targets))
+        cdef const double* penalties = doubles(checked(alphas, targets))
         vectors = zeroed_vector(5 * features)
         cdef double* zeros = doubles(vectors)
-        cdef Twofold excess
-        for target in range(min(len(rss), self.width - features)):
-            excess = centered_gradient(
-                &t, features + target, Twofolds(slopes + target * features, zeros),
-                twofolds_on(zeros + features, features), twofolds_on(zeros + 3 * features, features),
+        for target in range(targets):
+            match_answer(
+                &t, features + target, Twofolds(slopes + target * features, zeros), penalties[target], sums[target],
+                zeros + features,
             )
-            excess, place = twofold_sum(excess, Twofold(-rss[target], 0)), square_place(&t, features + target)
-            put_twofold(t.products, place, twofold_sum(twofold_at(t.products, place), twofold_negative(excess)))
 
     def merged(self, first, second):
         if self.on(first).count[0] == 0 or self.on(second).count[0] == 0:

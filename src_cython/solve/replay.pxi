@@ -99,6 +99,23 @@ cdef void replay_gradients(const Tally* t, const Trials* trials, double* results
         put_twofold(result, features + 1, twofold_mul_add(total, mean, squares))
 
 
+cdef void match_answer(Tally* t, index target, Twofolds coef, double alpha, double rss, double* scratch) noexcept nogil:
+    """Change a target's products so that `coef` is ridge's exact answer, and leaves `rss`.
+
+    Float64 moments then carry the refined answer, and their rounding touches only what later rows change
+    in it. `scratch` holds 4 * features.
+    """
+    cdef index features = t.features, last = square_place(t, target)
+    cdef Twofolds gradient = twofolds_on(scratch, features), row = twofolds_on(scratch + 2 * features, features)
+    cdef Twofolds cross = twofolds_from(t.products, last - features)
+    cdef Twofold excess
+    centered_gradient(t, target, coef, gradient, row)
+    add_twofold_multiple(cross, Twofold(-1, 0), gradient, features)
+    add_twofold_multiple(cross, Twofold(alpha, 0), coef, features)
+    excess = twofold_sum(centered_gradient(t, target, coef, gradient, row), Twofold(-rss, 0))
+    put_twofold(t.products, last, twofold_sum(twofold_at(t.products, last), twofold_negative(excess)))
+
+
 cdef index least_spent(const Tally* t, Twofolds left) noexcept nogil:
     """Return the feature with the greatest share of its square left, or -1 if all are spent."""
     cdef double top = SPENT_SHARE, square

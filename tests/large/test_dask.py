@@ -5,6 +5,8 @@ import inspect
 import os
 import subprocess
 import sys
+import tracemalloc
+import weakref
 
 import dask
 import dask.array as da
@@ -177,6 +179,32 @@ def test_each_partition_is_read_once_and_the_pool_is_left_alone(as_frame, monkey
     assert threads == {1}
 
 
+def test_partitions_are_dropped_as_they_are_summarised():
+    alive, most = weakref.WeakValueDictionary(), [0]
+
+    def generate(block_id):
+        alive[block_id] = table = np.random.default_rng(block_id[0]).random((20, 3))
+        most[0] = max(most[0], len(alive))
+        return table
+
+    table = da.map_blocks(generate, chunks=((20,) * 600, (3,)), meta=np.empty((0, 3)))
+    with dask.config.set(num_workers=2):
+        assert fastlinreg.ols(table[:, :2], table[:, 2]).nobs == 12_000
+    assert most[0] < 10
+
+
+def test_arrays_are_not_copied():
+    values, target = plain(200_000, 10)
+    arguments = lazy(values, 50_000), lazy(target, 50_000)
+    fastlinreg.ols(*arguments)
+    tracemalloc.start()
+    try:
+        fastlinreg.ols(*arguments)
+        assert tracemalloc.get_traced_memory()[1] < values.nbytes / 20
+    finally:
+        tracemalloc.stop()
+
+
 def test_streams_take_dask_chunks():
     model = fastlinreg.Ridge().fit(lazy(X[:500], 99), lazy(y[:500], 99)).partial_fit(X[500:600], y[500:600])
     assert_exact(model.partial_fit(lazy(X[600:], 99), y[600:]).fit_, exact(X, y, alpha=1.0))
@@ -223,7 +251,7 @@ def public_calls():
         value = getattr(fastlinreg, name)
         if hasattr(value, "fit"):
             yield pytest.param(lambda X, y, kind=value: kind().fit(X, y), name in TAKE_DASK, id=name)
-        elif inspect.isfunction(value) and name != "show_config":
+        elif inspect.isfunction(value) and len(inspect.signature(value).parameters) > 1:
             needed = [p for p in inspect.signature(value).parameters.values() if p.default is p.empty]
             more = [5] * sum(p.kind is p.POSITIONAL_OR_KEYWORD for p in needed[2:])
             takes_dask = name in ("ols", "ridge", "lasso", "lasso_path", "enet_path")

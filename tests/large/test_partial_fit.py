@@ -70,6 +70,15 @@ def test_it_goes_on_from_fit(kind, case, fit_intercept, container):
     assert_exact(model.fit_, want, 1e-9 if case == "near-exact" else 1e-10)
 
 
+def test_ridge_carries_its_refined_answer_on():
+    X = conditioned(100, 3, 300)
+    y = X @ [1, 2, 3] + 1 + 1e-9 * plain(100)[1]
+    model = Ridge([1e-9, 1e-8]).fit(X[:99], np.c_[y, -y][:99]).partial_fit(X[99:], np.c_[y, -y][99:])
+    want = [exact(X, y, alpha=1e-9), exact(X, -y, alpha=1e-8)]
+    assert_allclose(model.coef_, [each.coef for each in want], rtol=1e-13)
+    assert_allclose(model.fit_.rss, [each.rss for each in want], rtol=1e-6)
+
+
 def test_the_statistics_go_on_from_fit_in_any_units():
     X, y = plain(200, targets=2)
     X, weights = X * [1e200, 1, 1e-200, 1], np.geomspace(1e-80, 1e-78, 200)
