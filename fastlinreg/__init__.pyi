@@ -1,11 +1,14 @@
-from . import plot, reference
+from . import jit, plot, reference
 from ._models.lars import lars_path
 from ._models.lasso import enet_path, lasso, lasso_path
 from ._models.least_squares import ols, ridge
 from ._models.lstsq import lstsq
+from ._models.many.grouped import grouped_ols
+from ._models.many.rolling import rolling_ols
 from ._models.normal_equations import NormalEquations
 from ._models.sgd import sgd
 from ._results.fit import Fit, IterativeFit, LassoFit, LeastSquaresFit, RidgeFit, SGDFit
+from ._results.many import GroupedFit, RollingFit, StackedFit
 from ._runtime.config import show_config
 from .estimators.bayes import BayesianRidge
 from .estimators.elastic_net import ElasticNet, Lasso
@@ -15,6 +18,7 @@ from .estimators.lasso_cv import ElasticNetCV, LassoCV
 from .estimators.least_squares import LinearRegression, Ridge
 from .estimators.ridge_cv import RidgeCV
 from .estimators.sgd import SGDRegressor
+from .kernels import get_include
 
 __version__: str
 
@@ -23,6 +27,7 @@ __all__ = [
     "ElasticNet",
     "ElasticNetCV",
     "Fit",
+    "GroupedFit",
     "HuberRegressor",
     "IterativeFit",
     "Lars",
@@ -36,9 +41,14 @@ __all__ = [
     "Ridge",
     "RidgeCV",
     "RidgeFit",
+    "RollingFit",
     "SGDFit",
     "SGDRegressor",
+    "StackedFit",
     "enet_path",
+    "get_include",
+    "grouped_ols",
+    "jit",
     "lars_path",
     "lasso",
     "lasso_path",
@@ -47,6 +57,7 @@ __all__ = [
     "plot",
     "reference",
     "ridge",
+    "rolling_ols",
     "sgd",
     "show_config",
 ]

@@ -17,6 +17,7 @@ __all__ = [
     "covariance",
     "dual_ridge",
     "duality_gap",
+    "grouped_ols",
     "householder_factor",
     "huber",
     "lars",
@@ -26,7 +27,9 @@ __all__ = [
     "ols",
     "refine",
     "ridge",
+    "rolling_ols",
     "sgd",
+    "stacked_ols",
 ]
 
 Array = NDArray[Any]
@@ -95,6 +98,26 @@ def dual_ridge(
     (A, x_means), (b, y_means) = (_centered(values, sample_weight, fit_intercept) for values in (X, y))
     coef = (A.T @ np.linalg.solve(A @ A.T + alpha * np.eye(len(A)), b)).T
     return coef, y_means - coef @ x_means
+
+
+def stacked_ols(X: Iterable[ArrayLike], y: Iterable[ArrayLike]) -> tuple[Array, Array]:
+    """Return ``coef`` and ``intercept`` for each pair of an X and a y."""
+    coef, intercept = zip(*map(ols, X, y), strict=True)
+    return np.array(coef), np.array(intercept)
+
+
+def grouped_ols(X: Array, y: Array, groups: Array) -> tuple[Array, Array, Array]:
+    """Return the sorted labels, and ``coef`` and ``intercept`` for each."""
+    labels = np.unique(groups)
+    return labels, *stacked_ols((X[groups == label] for label in labels), (y[groups == label] for label in labels))
+
+
+def rolling_ols(X: Array, y: Array, window: int | None) -> tuple[Array, Array]:
+    """Return ``coef`` and ``intercept`` for the window that ends at each row; NaN until it is full or determined."""
+    spans = [slice(stop - (window or stop), stop) for stop in range(window or X.shape[1] + 1, len(X) + 1)]
+    coef, intercept = stacked_ols((X[span] for span in spans), (y[span] for span in spans))
+    missing = len(X) - len(spans)
+    return np.insert(coef, [0] * missing, np.nan, axis=0), np.insert(intercept, [0] * missing, np.nan, axis=0)
 
 
 def normal_equations(

@@ -19,6 +19,7 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from fastlinreg._data.lazy import is_lazy
+from fastlinreg._data.refusals import NoWeightError
 from fastlinreg._runtime.pool import one_thread
 from fastlinreg._types import Array, Data
 
@@ -97,7 +98,7 @@ def _run(run: Callable[..., T], names: list[str], known: dict[str, Any], *blocks
         with one_thread():
             return run(**known, **dict(zip(names, blocks, strict=True)))
     except (ValueError, TypeError) as error:
-        if type(error) not in (ValueError, TypeError):
+        if type(error) not in (ValueError, TypeError, NoWeightError):
             raise
         raise type(error)(f"In partition {partition_info['number']}: {error}") from error
 

@@ -14,6 +14,10 @@ NAN_POLICIES = ("raise", "omit")
 _SCAN_VALUES = 1 << 18
 
 
+class NoWeightError(ValueError):
+    """No row counts. Among many fits that is a result, not a fault."""
+
+
 def check_flag(value: object, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}.")

@@ -9,7 +9,7 @@ import numpy as np
 from fastlinreg._data.basis import BasisMatrix, prepared
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.matrix import ArrayMatrix, Matrix
-from fastlinreg._data.refusals import check_not_empty, check_same_length, refuse_bad_value
+from fastlinreg._data.refusals import NoWeightError, check_not_empty, check_same_length, refuse_bad_value
 from fastlinreg._kernels import kernels
 from fastlinreg._types import Array, Data
 
@@ -105,10 +105,14 @@ class Rows:
         sparse = None if dense or self.sparse_cost is None else self.sparse
         whole = sparse is not None or self.in_place
         for rows in slices(start, stop, self.width, whole=whole):
-            parts = self.y.read(rows) if sparse else self.X.read(rows) + self.y.read(rows)
-            weights = None if self.weights is None else self.weights.dense(rows)[:, 0]
-            compressed = sparse.compressed(rows) if sparse else None
-            yield rows, kernels.View(parts, weights, self.X.precision, omit_nan=self.omit_nan, sparse=compressed)
+            yield rows, self.view(rows, sparse)
+
+    def view(self, rows: slice, sparse: "SparseMatrix | None" = None) -> kernels.View:
+        """It is dense unless X is given as `sparse`."""
+        parts = self.y.read(rows) if sparse else self.X.read(rows) + self.y.read(rows)
+        weights = None if self.weights is None else self.weights.dense(rows)[:, 0]
+        compressed = sparse.compressed(rows) if sparse else None
+        return kernels.View(parts, weights, self.X.precision, omit_nan=self.omit_nan, sparse=compressed)
 
     def replay(self, request: kernels.Pass) -> Array:
         """Return the result of a pass over rows that are not in memory."""
@@ -137,8 +141,8 @@ class Rows:
 
     def refuse_no_weight(self) -> NoReturn:
         if self.omit_nan:
-            raise ValueError("No rows are left to fit: each has a NaN, a masked value or a weight of zero.")
-        raise ValueError("Sample weights must contain at least one non-zero number, but sample_weight is all zero.")
+            raise NoWeightError("No rows are left to fit: each has a NaN, a masked value or a weight of zero.")
+        raise NoWeightError("Sample weights must contain at least one non-zero number, but sample_weight is all zero.")
 
     def counted(self) -> tuple[Array | slice, Array, Array]:
         """Return which rows count, and their y and weights as float64. For data with few rows."""

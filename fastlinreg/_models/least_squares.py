@@ -7,9 +7,13 @@ from numpy.typing import ArrayLike
 
 from fastlinreg._data.refusals import NAN_POLICIES, check_alphas, check_choice, check_flag, check_integer, check_number
 from fastlinreg._data.rows import Rows
+from fastlinreg._data.stack import Stack, is_stack
 from fastlinreg._kernels import kernels
 from fastlinreg._models.iterative import fit_iteratively, needs_iteration
+from fastlinreg._models.many.batch import Options, check_options
+from fastlinreg._models.many.stacked import fit_stack
 from fastlinreg._results.fit import IterativeFit, LeastSquaresFit, RidgeFit
+from fastlinreg._results.many import StackedFit
 from fastlinreg._summary.condensed import read_rows
 from fastlinreg._summary.direct import solve_direct
 from fastlinreg._summary.sandwich import COVARIANCES, Sandwich
@@ -34,7 +38,8 @@ def ols(
     nan_policy: Literal["raise", "omit"] = "raise",
     cov_type: str = "nonrobust",
     groups: Data = None,
-) -> LeastSquaresFit | IterativeFit:
+    statistics: bool = False,
+) -> LeastSquaresFit | IterativeFit | StackedFit:
     """Fit ordinary least squares: minimise ``sum(weight * (y - X @ coef - intercept) ** 2)``.
 
     If the columns are collinear, or outnumber the rows, the answer is the one with the least ``|coef|``.
@@ -42,7 +47,8 @@ def ols(
     Parameters
     ----------
     X : array, data frame, sparse matrix, LinearOperator or Dask collection, of shape (rows, features)
-        A 1-D X is one feature. It is read where it lies, and never changed.
+        A 1-D X is one feature. It is read where it lies, and never changed. An array of shape
+        (..., rows, features) is a stack of problems, and then y has those leading axes too.
     y : array of shape (rows,) or (rows, targets)
     sample_weight : array of shape (rows,), or a number, optional
         Zero or more. A row of zero weight is left out.
@@ -65,10 +71,12 @@ def ols(
         The covariance behind the standard errors, as in statsmodels. The robust ones cost one more pass.
     groups : array of shape (rows,), optional
         Each row's label, for "cluster".
+    statistics : bool, default False
+        For a stack: also compute `rss`, `rsquared` and the standard errors. A single fit always can.
 
     Returns
     -------
-    LeastSquaresFit, or IterativeFit if it iterated
+    LeastSquaresFit; IterativeFit if it iterated; StackedFit for a stack
 
     Raises
     ------
@@ -90,6 +98,9 @@ def ols(
     if plain and cov_type == "nonrobust" and (small := _solve_small(X, y, sample_weight, 0.0, fit_intercept)):
         fit = LeastSquaresFit(small)
         return fit._in_float32() if X.dtype == _FLOAT32 else fit
+    if is_stack(X):
+        plain = solver in ("auto", "direct") and tol is max_iter is basis is groups is None and cov_type == "nonrobust"
+        return _fit_stack(X, y, sample_weight, check_options(0.0, fit_intercept, nan_policy, statistics), plain)
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     rows = read_rows(X, y, sample_weight, nan_policy, basis)
     chosen, centered = _checked(solver, tol, max_iter), check_flag(fit_intercept, "fit_intercept")
@@ -123,7 +134,8 @@ def ridge(
     max_iter: int | None = None,
     basis: Any = None,
     nan_policy: Literal["raise", "omit"] = "raise",
-) -> RidgeFit | IterativeFit:
+    statistics: bool = False,
+) -> RidgeFit | IterativeFit | StackedFit:
     """Fit ridge regression: minimise the weighted sum of squared errors plus ``alpha * |coef| ** 2``.
 
     The intercept is not penalised.
@@ -134,10 +146,12 @@ def ridge(
         As for `ols`.
     alpha : float or array of shape (targets,), default 1.0
         Zero or more. Zero is least squares.
+    statistics : bool, default False
+        For a stack: also compute `rss` and `rsquared`.
 
     Returns
     -------
-    RidgeFit, or IterativeFit if it iterated
+    RidgeFit; IterativeFit if it iterated; StackedFit for a stack
 
     Examples
     --------
@@ -149,9 +163,21 @@ def ridge(
     if plain and (small := _solve_small(X, y, sample_weight, alpha, fit_intercept)):
         fit = RidgeFit(small, alpha)
         return fit._in_float32() if X.dtype == _FLOAT32 else fit
+    if is_stack(X):
+        plain = solver in ("auto", "direct") and tol is max_iter is basis is None
+        return _fit_stack(X, y, sample_weight, check_options(alpha, fit_intercept, nan_policy, statistics), plain)
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     rows = read_rows(X, y, sample_weight, nan_policy, basis)
     return fit_ridge(rows, alpha, _checked(solver, tol, max_iter), centered=check_flag(fit_intercept, "fit_intercept"))
+
+
+def _fit_stack(X: Data, y: Data, sample_weight: Data, options: Options, plain: bool) -> StackedFit:
+    if not plain:
+        raise ValueError(
+            "A stack is solved directly, so it takes no iterative solver, tol, max_iter, basis, cov_type or groups. "
+            "For those, fit one problem at a time."
+        )
+    return fit_stack(Stack(X, y, sample_weight, options.nan_policy), options)
 
 
 class Solver(NamedTuple):

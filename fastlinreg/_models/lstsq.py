@@ -1,18 +1,23 @@
 """A drop-in for `numpy.linalg.lstsq`."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.rows import Rows
+from fastlinreg._data.stack import Stack, is_stack
 from fastlinreg._kernels import kernels
-from fastlinreg._models.reduced import singular_values, truncate
+from fastlinreg._models.many.batch import Options
+from fastlinreg._models.many.stacked import singular_values_of, solve_stack
+from fastlinreg._models.reduced import cutoff_of, singular_values, truncate
 from fastlinreg._summary.direct import solve_direct
 from fastlinreg._summary.solution import Solution, in_float32
 from fastlinreg._types import Array, Data
 
-Results = tuple[Array, Array, np.int32, Array]
+Results = tuple[Array, Array, Any, Array]
 
 
 def lstsq(a: Data, b: Data, rcond: float | None = None) -> Results:
@@ -23,6 +28,7 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> Results:
     Parameters
     ----------
     a : array of shape (M, N)
+        Or a stack of shape (..., M, N). Then `b` and each result have those leading axes too.
     b : array of shape (M,) or (M, K)
     rcond : float, optional
         Singular values of `a` that are at most this times the greatest count as zero, as in NumPy.
@@ -33,7 +39,8 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> Results:
     -------
     x : ndarray of shape (N,) or (N, K)
     residuals : ndarray of shape (1,), (K,) or (0,)
-        The sum of squared residuals of each column of `b`. Empty if ``rank < N`` or ``M <= N``.
+        The sum of squared residuals of each column of `b`. Empty if ``rank < N`` or ``M <= N``; in a
+        stack, NaN.
     rank : int
     s : ndarray of shape (min(M, N),)
         The singular values of `a`.
@@ -54,13 +61,41 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> Results:
     if rcond is None and (small := kernels.solve_small(a, b, None, 0.0, False)) and a.ndim == 2:
         return _results(Solution(*small), a.shape, a.dtype == b.dtype == np.float32)
 
+    if is_stack(a):
+        with _as_linalg_error():
+            return _solve_stack(Stack(a, b), rcond)
     a, b = (np.asarray(values) if isinstance(values, list | tuple) else values for values in (a, b))
     if any(isinstance(values, np.ndarray) and (values.dtype.kind == "c" or not values.size) for values in (a, b)):
         return np.linalg.lstsq(a, b, rcond)
-    try:
+    with _as_linalg_error():
         return _solve_real(a, b, rcond)
+
+
+@contextlib.contextmanager
+def _as_linalg_error() -> Iterator[None]:
+    try:
+        yield
     except ValueError as error:
         raise np.linalg.LinAlgError(*error.args) from None
+
+
+def _solve_stack(stack: Stack, rcond: float | None) -> tuple[Any, ...]:
+    table, values = solve_stack(stack, Options(0.0, False, "raise", True)), singular_values_of(stack)
+    x, rank, residuals = table.coef.swapaxes(1, 2), table.rank, np.asarray(table.rss)
+    if rcond is not None:  # NumPy's rule may differ from ours only in these
+        for k in np.flatnonzero((values[:, -1] <= values[:, 0] * cutoff_of(rcond)) | (rank < values.shape[1])):
+            x[k], sums, rank[k], _ = _solve_real(stack.X[k], stack.y[k], rcond)
+            residuals[k] = sums if sums.size else np.nan
+    residuals[(rank < stack.features) | (stack.rows <= stack.features)] = np.nan
+    x = x[..., 0] if stack.one_target else np.ascontiguousarray(x)
+    if stack.count and stack.X.dtype == stack.y.dtype == np.float32:
+        x, residuals, values = _in_single(x, residuals, values)
+    return tuple(part.reshape(stack.leading + part.shape[1:]) for part in (x, residuals, rank, values))
+
+
+@np.errstate(over="ignore")
+def _in_single(x: Array, residuals: Array, values: Array) -> tuple[Array, Array, Array]:
+    return in_float32(x, 0.0)[0], residuals.astype(np.float32), values.astype(np.float32)
 
 
 def _solve_real(a: Data, b: Data, rcond: float | None) -> Results:
@@ -83,6 +118,5 @@ def _results(solution: Solution, shape: tuple[Any, ...], single: bool) -> Result
     residuals = np.array(solution.rss if solution.rank == shape[1] < shape[0] else (), ndmin=1)
     values = singular_values(solution.factor, min(shape))
     if single:
-        with np.errstate(over="ignore"):
-            x, residuals, values = in_float32(x, 0.0)[0], residuals.astype(np.float32), values.astype(np.float32)
+        x, residuals, values = _in_single(x, residuals, values)
     return x, residuals, np.int32(solution.rank), values

@@ -55,13 +55,17 @@ def singular_values(factor: Factor, count: int) -> Array:
     return values
 
 
+def cutoff_of(rcond: float) -> float:
+    return rcond if 0 < rcond < 1 else float(np.finfo(float).eps / 2)
+
+
 def truncate(rows: Rows, factor: Factor, rank: int, rcond: float, *, centered: bool) -> tuple[Array, Array, int] | None:
     """Apply LAPACK's rule, which drops singular values of `rcond` times the greatest, or less.
 
     Return coef, intercept and rank, or None if it drops nothing of the `rank` directions already kept.
     """
     values = singular_values(factor, rank)
-    if not rank or values[-1] > values[0] * (rcond if 0 < rcond < 1 else np.finfo(float).eps / 2):
+    if not rank or values[-1] > values[0] * cutoff_of(rcond):
         return None
     reduced = reduced_by_factor(factor) if factor.dual_root is None else reduced_by_copy(rows, centered=centered)[0]
     coef, _, kept, _ = np.linalg.lstsq(reduced.A, reduced.b.T, rcond)

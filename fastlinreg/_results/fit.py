@@ -83,8 +83,7 @@ class Fit:
         """Return the (weighted) mean squared error on these rows: a float, or one for each target."""
         if is_lazy(X):
             return self._per_target(np.square(self._compare_lazily(X, y, sample_weight)[0]))
-        _, residuals, weights = self._compare(X, y, sample_weight)
-        return self._per_target(np.average(np.square(residuals), axis=0, weights=shares_of(weights)))
+        return self._mse_of(*self._compare(X, y, sample_weight))
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> Any:
         """Return R² on these rows: a float, or one for each target.
@@ -92,12 +91,16 @@ class Fit:
         As in scikit-learn, a constant target scores 1 if it is predicted exactly, and otherwise 0.
         """
         if is_lazy(X):
-            error, spread = self._compare_lazily(X, y, sample_weight)
-        else:
-            y, residuals, weights = self._compare(X, y, sample_weight)
-            error, spread = root_mean_squares(residuals, weights), root_mean_squares(center(y, weights)[0], weights)
-        ratio = np.divide(error, spread, out=np.sign(error), where=spread > 0)
-        return self._per_target(1 - ratio**2)
+            return self._per_target(r_squared(*self._compare_lazily(X, y, sample_weight)))
+        return self._score_of(*self._compare(X, y, sample_weight))
+
+    @np.errstate(over="ignore")
+    def _mse_of(self, y: Array, residuals: Array, weights: Array) -> Any:
+        return self._per_target(np.average(np.square(residuals), axis=0, weights=shares_of(weights)))
+
+    def _score_of(self, y: Array, residuals: Array, weights: Array) -> Any:
+        error, spread = root_mean_squares(residuals, weights), root_mean_squares(center(y, weights)[0], weights)
+        return self._per_target(r_squared(error, spread))
 
     def _compare(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
         """Return y, the residuals and the weights of the rows that count."""
@@ -164,6 +167,11 @@ class Fit:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(opened(state))
+
+
+def r_squared(error: Array, spread: Array) -> Array:
+    """From the root mean squares of the residuals and of the centred y."""
+    return np.asarray(1 - np.divide(error, spread, out=np.sign(error), where=spread > 0) ** 2)
 
 
 def plain_fit(coef: Array, intercept: Array, method: str, nobs: int, rows: Rows) -> Fit:

@@ -7,17 +7,16 @@ import numpy as np
 
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.matrix import DOUBLE_EPSILON, Matrix
-from fastlinreg._data.refusals import check_number, refuse_bad_value
+from fastlinreg._data.refusals import refuse_bad_value
 from fastlinreg._data.rows import as_weights, slices
 from fastlinreg._results.predict import predict
+from fastlinreg._results.significance import Significance, quietly
 from fastlinreg._summary.sandwich import inverse_root
 from fastlinreg._summary.solution import Factor
 from fastlinreg._types import Array, Data
 
 if TYPE_CHECKING:
     from fastlinreg._results.table import Summary
-
-_quietly = np.errstate(all="ignore")  # with no degree of freedom, or no residual, NaN and inf are the answers
 
 
 class _Geometry(NamedTuple):
@@ -28,20 +27,17 @@ class _Geometry(NamedTuple):
     tolerance: float
 
 
-class Inference:
+class Inference(Significance):
     """The part of `LeastSquaresFit` that describes uncertainty. The names follow statsmodels.
 
     With several targets, each result gains a leading axis for them.
     """
 
-    coef: Array
-    intercept: Any
     rank: int
     rcond: float
     nobs: int
     rss: Any
     cov_type: str = "nonrobust"
-    _robust: tuple[Array, int] | None = None  # see `Sandwich.covariance`
 
     if TYPE_CHECKING:
 
@@ -79,7 +75,7 @@ class Inference:
         identified &= len(factor.basis) == self.rank  # the dual form keeps no factor
         return np.column_stack([np.full(len(X), float(factor.centered)), centered @ geometry.rotation]), identified
 
-    @_quietly
+    @quietly
     def _errors(self, rotated: Array, identified: Array) -> Array:
         """Return the (targets, rows) standard errors of those combinations."""
         sizes = np.abs(rotated).max(axis=1, keepdims=True).clip(1e-300)
@@ -105,7 +101,7 @@ class Inference:
         rotated, identified = self._rotated(np.zeros((1, self.coef.shape[-1])))
         return self._shaped(self._errors(rotated, identified & self._factor.centered)[:, 0])
 
-    @_quietly
+    @quietly
     def cov_params(self, *, with_intercept: bool = False) -> Array:
         """Return the coefficients' covariance matrix; `with_intercept` puts the intercept first."""
         rows, identified = self._slope_rows(), self._geometry.identified
@@ -117,49 +113,11 @@ class Inference:
         covariance: Array = self._shaped(inner @ scaled.transpose(0, 2, 1))
         return covariance
 
-    @property
-    @_quietly
-    def tvalues(self) -> Array:
-        return np.asarray(self.coef / self.stderr)
-
-    @property
-    @_quietly
-    def intercept_tvalue(self) -> Any:
-        return np.divide(self.intercept, self.intercept_stderr)
-
-    @property
-    def pvalues(self) -> Array:
-        """Two-sided, from Student's t; with a robust `cov_type`, from the normal distribution."""
-        return np.asarray(self._two_sided(self.tvalues))
-
-    @property
-    def intercept_pvalue(self) -> Any:
-        return self._two_sided(self.intercept_tvalue)
-
-    def _two_sided(self, statistic: Any) -> Any:
-        from scipy.special import ndtr, stdtr
-
-        return 2 * (ndtr(-np.abs(statistic)) if self._robust else stdtr(self.df_resid or np.nan, -np.abs(statistic)))
-
-    def _interval(self, middle: Any, error: Any, alpha: float) -> Array:
-        from scipy.special import ndtri, stdtrit
-
-        tail = check_number(alpha, "alpha", most=1) / 2
-        quantile = ndtri(tail) if self._robust else stdtrit(self.df_resid or np.nan, tail)
-        return np.stack([middle + quantile * error, middle - quantile * error], axis=-1)
-
-    def conf_int(self, alpha: float = 0.05) -> Array:
-        """Return each coefficient's lower and upper bound, at confidence 1 - alpha: (features, 2)."""
-        return self._interval(self.coef, self.stderr, alpha)
-
-    def intercept_conf_int(self, alpha: float = 0.05) -> Array:
-        return self._interval(self.intercept, self.intercept_stderr, alpha)
-
     def confidence_interval(self, X: Data, alpha: float = 0.05) -> Array:
         """Return bounds on the mean of y at each row: the shape of `predict`, with a last axis of 2."""
         return self._interval(*self._fitted_and_errors(self._checked(as_matrix(X, "X"))), alpha)
 
-    @_quietly
+    @quietly
     def prediction_interval(self, X: Data, alpha: float = 0.05, sample_weight: Data = None) -> Array:
         """Return bounds on a new y at each row, whose variance is the noise's over its weight."""
         matrix = self._checked(as_matrix(X, "X"))
@@ -178,7 +136,7 @@ class Inference:
         return fitted, errors.reshape(fitted.shape)
 
     @property
-    @_quietly
+    @quietly
     def sigma(self) -> Any:
         """The residual standard error: the root of rss / df_resid."""
         return self._shaped(self._factor.residual_rms * np.sqrt(self._factor.weight_sum / (self.df_resid or np.nan)))
@@ -189,7 +147,7 @@ class Inference:
         return self.rss / self.nobs
 
     @property
-    @_quietly
+    @quietly
     def rsquared(self) -> Any:
         """R² about the mean, or about zero without an intercept."""
         return self._shaped(1 - np.square(self._factor.residual_rms / self._factor.y_rms))
@@ -199,7 +157,7 @@ class Inference:
         return 1 - (1 - self.rsquared) * (self.nobs - self._factor.centered) / (self.df_resid or np.nan)
 
     @property
-    @_quietly
+    @quietly
     def fvalue(self) -> Any:
         """The F statistic for all the slopes being zero; with a robust `cov_type`, its Wald form."""
         effects = self._factor.projections / self._factor.residual_rms[:, None]
@@ -216,7 +174,7 @@ class Inference:
         return fdtrc(self.rank, self._robust[1] if self._robust else self.df_resid, self.fvalue)
 
     @property
-    @_quietly
+    @quietly
     def llf(self) -> Any:
         """The Gaussian log-likelihood at its maximum. A row's variance is the noise's over its weight."""
         factor = self._factor

@@ -83,7 +83,7 @@ def run_short_pass(request: kernels.Pass, rows: Rows) -> Array:
     work = rows.count * request.row_cost
     if work > _MOST_SHARED_WORK or not rows.in_place:
         return run_pass(request, rows)
-    ((_, view),) = rows.views(0, rows.count, dense=True)
+    view = rows.view(slice(None))
     worthwhile = min(int(work / _SHARED_WORK), rows.count // (2 * _LEAST_TASK_ROWS))
     if worthwhile < 2 or (threads := min(worthwhile, thread_count())) < 2:
         result = request.empty_result()

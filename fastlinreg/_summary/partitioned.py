@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fastlinreg._data.labels import Groups
 from fastlinreg._data.layout import layout_of
 from fastlinreg._data.partitions import Partitions
 from fastlinreg._data.rows import Rows
 from fastlinreg._runtime.pool import single_threaded_blas
 from fastlinreg._summary.condensed import Condensed
-from fastlinreg._summary.sandwich import Sandwich, cluster_codes
+from fastlinreg._summary.sandwich import Sandwich
 from fastlinreg._summary.solution import Solution
 from fastlinreg._summary.tally import Tally, empty_tally, tally_of
 from fastlinreg._types import Array, Data
@@ -61,11 +62,10 @@ def _meat(solution: Solution, cov_type: str, rows: Rows) -> Array:
 
 
 def _labelled_sums(solution: Solution, rows: Rows, groups: Data) -> tuple[Array, Array]:
-    codes = cluster_codes(groups, rows.count)
+    numbered = Groups(groups, rows.count)
     with single_threaded_blas():
-        sums, seen = Sandwich(rows, solution).cluster_sums(codes)
-    labels = np.asarray(groups)[np.unique(codes, return_index=True)[1]]
-    return labels[seen], sums[:, seen]
+        sums, seen = Sandwich(rows, solution).cluster_sums(numbered.row_places)
+    return numbered.labels[seen], sums[:, seen]
 
 
 def _merge_labelled(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:

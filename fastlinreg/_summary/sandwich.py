@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from fastlinreg._data.lazy import refuse_lazy
+from fastlinreg._data.labels import Groups
 from fastlinreg._data.rows import Rows, slices
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.pool import single_threaded_blas
@@ -28,19 +28,6 @@ def inverse_root(root: Array, basis: Array) -> Array:
     return inverse
 
 
-def cluster_codes(groups: Data, count: int) -> Array:
-    refuse_lazy(groups, "groups")
-    labels = np.asarray(groups)
-    if labels.shape != (count,):
-        raise ValueError(f'cov_type="cluster" needs groups: one label for each of the {count} rows.')
-    try:
-        if (labels != labels).any() or (labels.dtype == object and any(label is None for label in labels)):
-            raise ValueError("groups has a missing label. Every row needs one.")
-        return np.unique(labels, return_inverse=True)[1]
-    except TypeError:
-        raise ValueError("groups has missing labels, or labels of several types.") from None
-
-
 class Sandwich:
     def __init__(self, rows: Rows, solution: Solution) -> None:
         self.rows, self.factor, self.rcond = rows, solution.factor, solution.rcond
@@ -54,7 +41,9 @@ class Sandwich:
     @staticmethod
     def clusters_of(rows: Any, groups: Data) -> Any:
         """Check the groups, and return what `covariance` takes for them."""
-        return cluster_codes(groups, rows.count)
+        if groups is None:
+            raise ValueError('cov_type="cluster" needs groups: one label for each row.')
+        return Groups(groups, rows.count).row_places
 
     @np.errstate(all="ignore")
     def covariance(self, cov_type: str, clusters: Any) -> tuple[Array, int]:

@@ -60,16 +60,7 @@ class Tally(NamedTuple):
 
     def replay(self, request: kernels.Pass) -> Array:
         """Return the result that the pass would have on the rows."""
-        if request.kind != kernels.PassKind.FACTOR:
-            return self.kernel.replay(self.values, request)
-        features, width = self.x.columns, self.x.columns + self.y.columns
-        wanted = 0 if request.scale is None else np.frexp(request.scale)[1] - 1
-        change = wanted - self.fields["exponents"].astype(int)
-        root = np.ldexp(self.kernel.root(self.values, request.centered), change[:-1] + change[-1] // 2)
-        triangular = kernels.Pass(kernels.PassKind.FACTOR, features, width, False, shift=np.zeros(width))
-        result = triangular.empty_result()
-        triangular.add(result, kernels.View([root], None, np.zeros(features)))
-        return result
+        return self.kernel.replay(self.values, request)
 
 
 def _from_bytes(x: Layout, y: Layout, values: bytes) -> Tally:

@@ -34,8 +34,10 @@ typedef long long bits __attribute__((vector_size(8 * LANES), aligned(8)));
 #define ITEM(i, p) (double)(p)[i]
 #define convert(p) ((vec){EACH_LANE(ITEM, p)})
 #define keep_where_nonzero(v, flag) ((vec)((bits)(v) & (bits)((flag) != 0)))
+#define keep_where_less(v, a, b) ((vec)((bits)(v) & (bits)((a) < (b))))
 #define zero_where_nan(v, probe) ((vec)((bits)(v) & (bits)((probe) == (probe))))
 #define prefetch(p) __builtin_prefetch(p, 0, 2)
+#define prefetch_near(p) __builtin_prefetch(p, 0, 3)
 
 #if defined(__clang__)
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)

@@ -3,9 +3,9 @@
 # Loops that step by LANES or TILE use `for ... from ... by`: Cython compiles `range` only with a literal step.
 
 from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON
-from libc.math cimport INFINITY, fabs, fma, frexp, hypot, ilogb, isfinite, ldexp, log, sqrt
+from libc.math cimport INFINITY, NAN, fabs, fma, frexp, hypot, ilogb, isfinite, ldexp, log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 ctypedef Py_ssize_t index
 
@@ -22,10 +22,12 @@ cdef extern from "arithmetic/vector.h" nogil:
     vec mul_add(vec a, vec b, vec c)  # a * b + c, fused where the processor can
     vec vector_fma(vec a, vec b, vec c)  # always fused, in software if need be
     vec keep_where_nonzero(vec v, vec flag)
+    vec keep_where_less(vec v, vec a, vec b)  # zero also where either is NaN
     vec zero_where_nan(vec v, vec probe)
     vec interleave_low(vec a, vec b, int distance)
     vec interleave_high(vec a, vec b, int distance)
-    void prefetch(const void* address)
+    void prefetch(const void* address)  # into the L2 cache
+    void prefetch_near(const void* address)  # into the L1 cache
 
 
 cdef inline vec load(const double* at) noexcept nogil:
@@ -38,6 +40,10 @@ cdef inline void store(double* at, vec value) noexcept nogil:
 
 cdef inline index round_up(index count, index multiple) noexcept nogil:
     return (count + multiple - 1) // multiple * multiple
+
+
+cdef inline double times_power(double value, int exponent) noexcept nogil:
+    return ldexp(value, exponent) if exponent else value
 
 
 cdef inline void clear(double* x, index count) noexcept nogil:

@@ -49,6 +49,27 @@ cdef struct Block:
     const char** streams
 
 
+cdef inline Rows dense_rows(index count, const Part* parts, index part_count, const double* precision) noexcept nogil:
+    """Return rows with no weights."""
+    cdef Rows rows
+    memset(&rows, 0, sizeof(Rows))
+    rows.count, rows.parts, rows.part_count, rows.precision = count, parts, part_count, precision
+    return rows
+
+
+cdef inline Rows rows_between(const Rows* rows, index start, index stop, Part* parts) noexcept nogil:
+    """Return some of the dense rows. `parts` is room for theirs."""
+    cdef Rows some = rows[0]
+    cdef index k
+    some.count, some.parts = stop - start, parts
+    for k in range(rows.part_count):
+        parts[k] = rows.parts[k]
+        parts[k].data += start * parts[k].row_stride
+    if some.weights.data:
+        some.weights.data += start * some.weights.row_stride
+    return some
+
+
 cdef index block_height(index width) noexcept nogil:
     """Narrow blocks stay in the L1 cache. Wide ones cannot, and are tall to spread each tile's lane sums."""
     if width <= 12:

@@ -150,3 +150,34 @@ cdef void merge_tallies(Tally* t, Tally* other, double* exponents) noexcept nogi
     t.log_weight[0] += other.log_weight[0]
     for j in range(t.features):
         t.precision[j] = max(t.precision[j], other.precision[j])
+
+
+cdef void add_tally(double* values, double* other, index features, index width, double* exponents) noexcept nogil:
+    """As `merge_tallies`, but either may be empty."""
+    cdef Tally t = tally_on(values, features, width), addend = tally_on(other, features, width)
+    if t.count[0] == 0:
+        copy(values, other, tally_size(features, width))
+    elif addend.count[0] != 0:
+        merge_tallies(&t, &addend, exponents)
+
+
+cdef inline int coarse_exponent(double value) noexcept nogil:
+    """Return a multiple of 128 that brings the value near 1; zero for any ordinary value."""
+    return 0 if value == 0 or 1e-38 < fabs(value) < 1e38 else -128 * (ilogb(value) // 128)
+
+
+cdef void tally_row(
+    double* values, index features, index width, double weight, const double* row, double* scratch,
+) noexcept nogil:
+    """Add one row, of any magnitude. Its weight's logarithm is not kept. `scratch` holds a tally and width + 1."""
+    cdef index size = tally_size(features, width), j
+    cdef Tally one = tally_on(scratch, features, width)
+    if weight == 0:
+        return
+    clear(scratch, size)
+    one.count[0], one.exponents[width] = 1, coarse_exponent(weight)
+    one.weight.high[0] = times_power(weight, <int>one.exponents[width])
+    for j in range(width):
+        one.exponents[j] = coarse_exponent(row[j])
+        one.means.high[j] = times_power(row[j], <int>one.exponents[j])
+    add_tally(values, scratch, features, width, scratch + size)

@@ -6,7 +6,7 @@ cdef enum:
     LEAST_NOGIL_WORK = 50000  # below this, releasing the GIL costs more than it gives to other threads
     MOST_SMALL_FEATURES = 64  # up to here wide data tries the primal form first, which is one call
 
-POOL_WORK, TRIALS_PER_PASS = LEAST_POOL_WORK, MOST_TRIALS
+POOL_WORK, TRIALS_PER_PASS, SMALL_FEATURES = LEAST_POOL_WORK, MOST_TRIALS, MOST_SMALL_FEATURES
 TOLERANCE, FACTOR_ACCURACY, SAFE_MAGNITUDE = COEF_TOLERANCE, FACTOR_TOLERANCE, SAFE_RANGE
 
 

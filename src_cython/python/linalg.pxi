@@ -16,7 +16,7 @@ cdef class Cholesky:
     cdef readonly double inverse_norm, rcond
 
     def __cinit__(self, const double[:, ::1] matrix, bint factored=False):
-        cdef index size = matrix.shape[0], i, j
+        cdef index size = matrix.shape[0]
         cdef Arena arena = arena_on(NULL)
         lay_out_lower(&self.L, &arena, size, size)
         self.workspace = new_vector(arena_size(&arena))
@@ -24,19 +24,14 @@ cdef class Cholesky:
         lay_out_lower(&self.L, &arena, size, size)
         self.unit = new_vector(size)
         cdef double* unit = doubles(self.unit)
-        cdef double* inverse_unit = self.L.inverse_diagonal
         with nogil:
-            for i in range(size):
-                unit[i] = norm(&matrix[i, 0], i + 1) if factored else sqrt(matrix[i, i])
-                inverse_unit[i] = 1 / unit[i]
-                for j in range(i + 1):
-                    row_of(&self.L, i)[j] = matrix[i, j] * inverse_unit[i] * (1 if factored else inverse_unit[j])
+            scale_into(&self.L, &matrix[0, 0], size, factored, unit)
             self.inverse_norm = INFINITY
             if factored:
                 invert_diagonal(&self.L)
             if factored or cholesky(&self.L, DBL_EPSILON):
                 self.inverse_norm = estimate_inverse_norm(&self.L)
-                self.rcond = 1 / sqrt(self.inverse_norm * estimate_norm(&self.L))
+                self.rcond = estimate_rcond(&self.L, self.inverse_norm)
 
     def solve(self, vectors):
         """Return the solution for each row of `vectors`."""
@@ -84,7 +79,7 @@ def find_dependencies(double[:, ::1] columns, noise, const double[::1] preferenc
     order = np.array([qr.pivots[c] - 1 for c in range(count)])
 
     cdef const double[::1] level = noise[order]
-    cdef Lower L = Lower(rank, length, &columns[0, 0], qr.tau, NULL)
+    cdef Lower L = Lower(rank, length, &columns[0, 0], qr.tau, NULL, True)
     with nogil:
         for c in range(count):
             for i in range(rank):

@@ -34,10 +34,6 @@ cdef class Pass:
         return PassKind(self.request.kind)
 
     @property
-    def centered(self):
-        return self.request.centered
-
-    @property
     def row_cost(self):
         return row_cost(&self.request)
 

@@ -18,12 +18,6 @@ cdef enum:
     MOST_PIECES = 64
 
 
-cdef inline Part part_from(Part part, index row) noexcept nogil:
-    if part.data:
-        part.data += row * part.row_stride
-    return part
-
-
 cdef class SharedPass:
     """Any thread may call `work`, at any time. One thread calls `finish`, once."""
 
@@ -48,7 +42,7 @@ cdef class SharedPass:
     def work(self):
         cdef const Request* request = &self.request.request
         cdef index size = result_size(request), part_doubles = self.part_count * sizeof(Part) // sizeof(double) + 1
-        cdef index piece, k
+        cdef index piece
         cdef Rows rows
         scratch = new_vector(part_doubles + scratch_size(request, self.starts[self.pieces], False))
         cdef double* memory = doubles(scratch)
@@ -57,11 +51,7 @@ cdef class SharedPass:
         with nogil:
             piece = atomic_fetch_add(&self.claimed, 1, ATOMIC_ORDER)
             while piece < self.pieces:  # only a claim keeps `finish` from dropping the view
-                rows = self.view.rows
-                for k in range(self.part_count):
-                    parts[k] = part_from(rows.parts[k], self.starts[piece])
-                rows.parts, rows.weights = parts, part_from(rows.weights, self.starts[piece])
-                rows.count = self.starts[piece + 1] - self.starts[piece]
+                rows = rows_between(&self.view.rows, self.starts[piece], self.starts[piece + 1], parts)
                 clear(results + piece * size, size)
                 run_pass(request, &rows, results + piece * size, memory + part_doubles)
                 atomic_fetch_add(&self.done, 1, ATOMIC_ORDER)

@@ -1,8 +1,5 @@
 # The decision, for Python: step by step for the threaded drivers, and in one call for small arrays.
 
-include "shared.pxi"
-include "tally.pxi"
-
 cdef tuple METHODS = ("cholesky", "cholesky+refinement", "qr", "qr+refinement")
 
 
@@ -133,8 +130,8 @@ def solve_small(X, y, weights, double alpha, centered, bint only_summary=False, 
         if only_summary:
             return correlations_of(&serial.solver)
         solution = solution_of(&serial.solver, cnp.PyArray_NDIM(y) == 1)
-        if features > count and (serial.solver.by_qr if alpha > 0 else serial.solver.shrinkage < 1e-2):
-            return None  # the dual form will be more accurate
+        if dual_is_more_accurate(&serial.solver, count):
+            return None
         if keep_moments and solution is not None and not serial.solver.request.scale:
             return (*solution, vector_copy(serial.summary, summary_size(features, features + targets)))
         return solution

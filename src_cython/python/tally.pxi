@@ -1,9 +1,5 @@
 # Tallies, for Python. Each is a flat array that is never changed once it is returned.
 
-include "../arithmetic/twofold.pxi"
-include "../passes/tally.pxi"
-include "../solve/replay.pxi"
-
 
 cdef inline cnp.ndarray zeroed_vector(index count):
     cdef cnp.npy_intp shape = count
@@ -127,49 +123,19 @@ cdef class Tallies:
             )
 
     def merged(self, first, second):
-        if self.on(first).count[0] == 0 or self.on(second).count[0] == 0:
-            return first if self.on(second).count[0] == 0 else second
         values, spare, exponents = self.copied(first), self.copied(second), new_vector(self.width + 1)
-        cdef Tally t = self.on(values), other = self.on(spare)
-        merge_tallies(&t, &other, doubles(exponents))
+        add_tally(doubles(values), doubles(spare), self.features, self.width, doubles(exponents))
         return values
 
-    def root(self, values, bint centered):
-        """Return a few rows with the same products, in the tally's own scale."""
-        cdef index size = (self.features + 1) * self.width, count
-        values, rows, vector = self.copied(values), zeroed_vector(2 * size), new_vector(2 * self.width)
-        cdef Tally t = self.on(values)
-        cdef Twofolds root = twofolds_on(doubles(rows), size), left = twofolds_on(doubles(vector), self.width)
-        with nogil:
-            if not centered:
-                move_to_origin(&t)
-            count = write_root(&t, root, left)
-        return rows[: count * self.width].reshape(count, self.width)
-
     def replay(self, values, Pass request not None):
-        """Return the result of a moments, extents or gradient pass. The tally must not be empty."""
+        """Return the result that the pass would have on the rows. The tally must not be empty."""
         cdef const Request* r = &request.request
-        cdef index j
-        if r.features != self.features or r.width != self.width or r.kind not in (MOMENTS, EXTENTS, GRADIENT):
+        if r.features != self.features or r.width != self.width or r.kind in (SPREADS, PRODUCT):
             raise ValueError("a tally cannot replay that pass")
-        values, result, vector = self.copied(values), request.empty_result(), zeroed_vector(2 * self.width)
         cdef Tally t = self.on(values)
-        cdef Summary summary
+        result, scratch = request.empty_result(), new_vector(replay_scratch_size(r.features, r.width, r.kind))
         cdef double* out = doubles(result)
-        cdef double* scratch = doubles(vector)
+        cdef double* memory = doubles(scratch)
         with nogil:
-            if r.kind == EXTENTS:
-                for j in range(self.width + 1):
-                    out[j] = typical_size(&t, j)
-            else:
-                if not r.centered:
-                    move_to_origin(&t)
-                for j in range(self.width + 1 if r.scale else 0):
-                    scratch[j] = ilogb(r.scale[j])
-                rescale_tally(&t, scratch)
-                if r.kind == MOMENTS:
-                    summary = summary_on(out, self.features, self.width)
-                    replay_moments(&t, &summary)
-                else:
-                    replay_gradients(&t, &r.trials, out, twofolds_on(scratch, self.width))
+            replay_pass(r, &t, out, memory)
         return result

@@ -39,10 +39,6 @@ cdef inline int exponent_of(const Solver* s, index column) noexcept nogil:
     return ilogb(s.scale[column]) if s.request.scale else 0
 
 
-cdef inline double times_power(double value, int exponent) noexcept nogil:
-    return ldexp(value, exponent) if exponent else value
-
-
 cdef void write_record(const Solver* s, double* memory) noexcept nogil:
     """Call this before `write_answer`, which changes the dependents' units."""
     cdef index features = s.problem.features, targets = s.problem.targets, rank = s.rank, c, i, j
@@ -149,8 +145,13 @@ cdef Status write_answer(Solver* s, Answer answer) noexcept nogil:
     return SOLVED if poison == 0 else OUT_OF_RANGE
 
 
+cdef inline bint dual_is_more_accurate(const Solver* s, index rows) noexcept nogil:
+    """Ask this after `write_answer`."""
+    return s.problem.features > rows and (s.by_qr if s.problem.alpha > 0 else s.shrinkage < 1e-2)
+
+
 cdef inline double reciprocal_condition(const Solver* s) noexcept nogil:
-    return 1 / sqrt(s.inverse_norm * estimate_norm(&s.L))
+    return estimate_rcond(&s.L, s.inverse_norm)
 
 
 cdef void write_correlations(const Solver* s, double* table, double* means, double* units) noexcept nogil:

@@ -14,11 +14,12 @@ cdef struct Lower:
     double* rows
     double* inverse_diagonal
     double* scratch  # TILE rows
+    bint may_use_blas  # whose threads and buffers an embedding program has not asked for
 
 
 cdef inline void lay_out_lower(Lower* L, Arena* arena, index size, index rows) noexcept nogil:
     """`rows` may exceed `size`, to keep right-hand sides beneath the triangle."""
-    L.size = size
+    L.size, L.may_use_blas = size, True
     L.stride = padded_stride(size + LANES)
     L.rows = take(arena, rows * L.stride)
     L.inverse_diagonal = take(arena, size)
@@ -39,7 +40,7 @@ cdef bint cholesky(Lower* L, double least_pivot) noexcept nogil:
     """Factor in place. Return False, with the rows spoilt, on a pivot of `least_pivot` or less."""
     cdef int size = L.size, stride = L.stride, info
     cdef index first, count, i
-    if size >= LAPACK_ORDER:
+    if size >= LAPACK_ORDER and L.may_use_blas:
         dpotrf("U", &size, L.rows, &stride, &info)
         invert_diagonal(L)
         return info == 0 and largest(L.inverse_diagonal, size) ** 2 * least_pivot < 1
@@ -57,6 +58,17 @@ cdef bint cholesky(Lower* L, double least_pivot) noexcept nogil:
             if not finish_cholesky_tile(L, first, count, i, least_pivot):
                 return False
     return True
+
+
+cdef void scale_into(Lower* L, const double* matrix, index stride, bint factored, double* unit) noexcept nogil:
+    """Take a symmetric matrix's lower triangle, or its factor, scaled so that the matrix has a unit diagonal."""
+    cdef double* inverse_unit = L.inverse_diagonal
+    cdef index i, j
+    for i in range(L.size):
+        unit[i] = norm(matrix + i * stride, i + 1) if factored else sqrt(matrix[i * stride + i])
+        inverse_unit[i] = 1 / unit[i]
+        for j in range(i + 1):
+            row_of(L, i)[j] = matrix[i * stride + j] * inverse_unit[i] * (1 if factored else inverse_unit[j])
 
 
 cdef inline void negate_into_scratch(Lower* L, index i, double* scratch) noexcept nogil:
@@ -109,7 +121,7 @@ cdef void solve_each(const Lower* L, bint forward, double* vectors, index count,
     cdef int size = L.size, stride = L.stride, columns = count, leading = vector_stride
     cdef double one = 1
     cdef index i
-    if count * L.size * L.size > 16 * LAPACK_ORDER * LAPACK_ORDER:
+    if count * L.size * L.size > 16 * LAPACK_ORDER * LAPACK_ORDER and L.may_use_blas:
         dtrsm("L", "U", "T" if forward else "N", "N", &size, &columns, &one, L.rows, &stride, vectors, &leading)
         return
     for i in range(count):
@@ -143,6 +155,10 @@ cdef double estimate_inverse_norm(const Lower* L) noexcept nogil:
     length = dot(x, x, L.size) / length
     partial = largest(L.inverse_diagonal, L.size) ** 2
     return partial if partial > length else length
+
+
+cdef inline double estimate_rcond(const Lower* L, double inverse_norm) noexcept nogil:
+    return 1 / sqrt(inverse_norm * estimate_norm(L))
 
 
 cdef double estimate_norm(const Lower* L) noexcept nogil:

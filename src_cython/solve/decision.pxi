@@ -140,14 +140,19 @@ cdef index lay_out_serial(SerialWork* work, double* memory, const Problem* probl
     return arena_size(&arena)
 
 
+cdef inline double* next_result(SerialWork* work) noexcept nogil:
+    cdef double* result = work.summary if work.solver.request.kind == MOMENTS else work.result
+    clear(result, result_size(&work.solver.request))
+    return result
+
+
 cdef Status solve_serially(SerialWork* work, const Rows* rows) noexcept nogil:
     """The rows must be dense."""
     cdef Solver* s = &work.solver
     cdef Status status = begin(s)
     cdef double* result
     while status == NEEDS_PASS:
-        result = work.summary if s.request.kind == MOMENTS else work.result
-        clear(result, result_size(&s.request))
+        result = next_result(work)
         run_pass(&s.request, rows, result, work.scratch)
         status = advance(s, result)
     return status

@@ -156,3 +156,66 @@ cdef index write_root(const Tally* t, Twofolds root, Twofolds left) noexcept nog
     for j in range(t.features, width):
         root.high[rank * width + j] = sqrt(max(left.high[j], 0.0))
     return rank + 1
+
+
+cdef inline Request triangulation(index features, index width, const double* zeros) noexcept nogil:
+    return Request(FACTOR, features, width, False, NULL, zeros, Trials(0, NULL, NULL, NULL))
+
+
+cdef index replay_scratch_size(index features, index width, PassKind kind) noexcept nogil:
+    cdef Request request = triangulation(features, width, NULL)
+    cdef index for_root = 2 * (features + 1) * width + scratch_size(&request, features + 1, False)
+    return tally_size(features, width) + 3 * width + 1 + (for_root if kind == FACTOR else 0)
+
+
+cdef void replay_factor(const Tally* t, const double* exponents, double* result, double* scratch) noexcept nogil:
+    """The root is taken in the tally's own scale, where nothing underflows."""
+    cdef index width = t.width, size = (t.features + 1) * width, i, j
+    cdef Twofolds root = twofolds_on(scratch + 2 * width, size)
+    cdef Request request = triangulation(t.features, width, scratch)
+    cdef Part part = Part(<const char*>root.high, width, 8 * width, 8, FLOAT64)
+    cdef int change
+    clear(root.high, 2 * size)
+    cdef Rows rows = dense_rows(write_root(t, root, twofolds_on(scratch, width)), &part, 1, t.precision)
+    for j in range(width):
+        change = <int>(exponents[j] - t.exponents[j] + (exponents[width] - t.exponents[width]) / 2)
+        for i in range(rows.count):
+            root.high[i * width + j] = times_power(root.high[i * width + j], change)
+    clear(scratch, width)
+    run_pass(&request, &rows, result, root.high + 2 * size)
+
+
+cdef void replay_pass(const Request* request, const Tally* tally, double* result, double* scratch) noexcept nogil:
+    """`result` starts as zeros. The tally must not be empty."""
+    cdef index width = tally.width, size = tally_size(tally.features, width), j
+    cdef Tally t = tally_on(scratch, tally.features, width)
+    cdef Summary summary = summary_on(result, tally.features, width)
+    cdef double* exponents = scratch + size
+    if request.kind == EXTENTS:
+        for j in range(width + 1):
+            result[j] = typical_size(tally, j)
+        return
+    copy(scratch, tally.count, size)
+    if not request.centered:
+        move_to_origin(&t)
+    for j in range(width + 1):
+        exponents[j] = ilogb(request.scale[j]) if request.scale else 0
+    if request.kind == FACTOR:
+        replay_factor(&t, exponents, result, exponents + width + 1)
+        return
+    rescale_tally(&t, exponents)
+    if request.kind == MOMENTS:
+        replay_moments(&t, &summary)
+    else:
+        replay_gradients(&t, &request.trials, result, twofolds_on(exponents, width))
+
+
+cdef Status solve_tally(SerialWork* work, const Tally* tally, double* scratch) noexcept nogil:
+    """As `solve_serially`. `scratch` is sized for a factor pass."""
+    cdef Status status = begin(&work.solver)
+    cdef double* result
+    while status == NEEDS_PASS:
+        result = next_result(work)
+        replay_pass(&work.solver.request, tally, result, scratch)
+        status = advance(&work.solver, result)
+    return status

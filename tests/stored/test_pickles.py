@@ -19,6 +19,7 @@ from fastlinreg._results.storage import FORMAT_VERSION
 X = pd.DataFrame(np.cos(np.arange(60.0) ** 2).reshape(20, 3), columns=list("abc"))
 y = np.sin(np.arange(20.0))
 WIDE = np.cos(np.arange(1400.0) ** 2).reshape(20, 70)
+LABELS = list("ab" * 10)
 
 # Each maker is given its X.
 MAKERS = {
@@ -43,6 +44,9 @@ MAKERS = {
     "LassoLars": (X, lambda X: fastlinreg.LassoLars(0.01).fit(X, y)),
     "Ridge": (X, lambda X: fastlinreg.Ridge(3.0, solver="lsqr").fit(X, y)),
     "NormalEquations": (X, lambda X: fastlinreg.NormalEquations().update(X[:7], y[:7], 2).update(X[7:], y[7:])),
+    "stacked-fit": (WIDE.reshape(10, 20, 7), lambda X: fastlinreg.ols(X, np.tile(y, (10, 1)), statistics=True)),
+    "grouped-fit": (X, lambda X: fastlinreg.grouped_ols(X, y, LABELS, statistics=True, residuals=True)),
+    "rolling-fit": (X, lambda X: fastlinreg.rolling_ols(X, y, 8, alpha=0.5, statistics=True)),
     "Ridge-streamed": (X, lambda X: fastlinreg.Ridge(3.0).partial_fit(X[:7], y[:7]).partial_fit(X[7:], y[7:])),
 }
 SAMPLES = sorted(Path(__file__).parent.glob("format-*/*.pickle"))
@@ -73,7 +77,8 @@ def test_stored_samples_open_whole(path):
     assert repr(stored)
     if isinstance(stored, fastlinreg.NormalEquations):
         stored, fresh = (equations.update(data, -y / 2).ols() for equations in (stored, fresh))
-    assert_allclose(stored.predict(data), fresh.predict(data), atol=1e-7)
+    rows = (data, LABELS) if isinstance(stored, fastlinreg.GroupedFit) else (data,)
+    assert_allclose(stored.predict(*rows), fresh.predict(*rows), atol=1e-7)
 
 
 def test_a_stored_fit_takes_more_rows():

@@ -1,0 +1,92 @@
+"""A label for each row, of any type, as numbered groups."""
+
+from typing import Any
+
+import numpy as np
+
+from fastlinreg._data.lazy import refuse_lazy
+from fastlinreg._kernels import kernels
+from fastlinreg._types import Array, Data
+
+
+def _objects(labels: Any) -> Array:
+    return np.fromiter(labels, object, len(labels))
+
+
+def _as_labels(groups: Data) -> Array:
+    """Return an array with one axis, in which equal labels have equal bytes unless they are objects."""
+    if isinstance(groups, list | tuple) and set(map(type, groups)) not in ({int}, {str}, {float}):
+        groups = _objects([tuple(label) if isinstance(label, list) else label for label in groups])
+    labels = np.asarray(groups)
+    if np.ma.is_masked(groups):
+        labels = np.where(np.ma.getmaskarray(groups), None, labels.astype(object))  # type: ignore[call-overload]
+    if labels.ndim == 2:
+        labels = labels[:, 0] if labels.shape[1] == 1 else _objects(list(zip(*labels.T.tolist(), strict=True)))
+    if labels.dtype.kind == "f" and labels.itemsize <= 8:
+        return np.asarray(labels + 0)  # -0.0 becomes 0.0
+    return labels if labels.dtype.kind in "biumMSUO" or labels.ndim != 1 else _objects(labels.tolist())
+
+
+def _is_missing(label: Any) -> bool:
+    if isinstance(label, tuple):
+        return any(map(_is_missing, label))
+    return label is None or type(label).__name__ == "NAType" or bool(label != label)
+
+
+class Groups:
+    """Groups are numbered in order of first appearance, and have places in the order of their labels."""
+
+    numbers: Array  # of each row's group
+    labels: Array  # sorted, without the missing ones
+    places: Array  # by number; those of missing labels come after all the others
+    first_rows: Array
+    sizes: Array
+    in_runs: bool  # each group's rows are adjacent
+
+    def __init__(self, groups: Data, count: int, *, allow_missing: bool = False) -> None:
+        refuse_lazy(groups, "groups")
+        given = _as_labels(groups)
+        if given.shape != (count,):
+            raise ValueError(f"groups must have one label for each of the {count} rows, but has shape {given.shape}.")
+        keys = kernels.number_objects(given) if given.dtype == object else given
+        self.numbers, self.first_rows, self.sizes, self.in_runs = kernels.number_by_bytes(keys)
+        labels = given[self.first_rows]
+        missing = np.fromiter(map(_is_missing, labels), bool) if labels.dtype == object else labels != labels
+        if missing.any() and not allow_missing:
+            raise ValueError(f"groups has a missing label at row {self.first_rows[missing][0]}. Every row needs one.")
+        known = np.flatnonzero(~missing)
+        try:
+            known = known[np.argsort(labels[known])]
+        except TypeError as error:
+            raise ValueError(f"groups has labels of several types, which cannot be sorted: {error}") from None
+        self.labels, self.places = labels[known], np.empty(len(labels), np.intp)
+        self.places[np.concatenate([known, np.flatnonzero(missing)])] = np.arange(len(labels))
+
+    @property
+    def labelled(self) -> Array:
+        """Whether each group, by number, has a label."""
+        return self.places < len(self.labels)
+
+    @property
+    def row_places(self) -> Array:
+        return self.places.take(self.numbers)
+
+    def gather(self, chosen: Array) -> tuple[Array | slice, Array]:
+        """Return the rows of the groups that a mask chooses, group after group, and the bounds between those."""
+        bounds = np.concatenate([[0], np.cumsum(self.sizes[chosen])])
+        if self.in_runs and chosen.all():
+            return slice(None), bounds
+        cursors, order = np.full(len(chosen), -1, np.intp), np.empty(bounds[-1], np.intp)
+        cursors[chosen] = bounds[:-1]
+        kernels.order_by_group(self.numbers, cursors, order)
+        return order, bounds
+
+    def places_among(self, fitted: Array) -> Array:
+        """Return where each row's label stands among those sorted labels."""
+        try:
+            places = np.searchsorted(fitted, self.labels).clip(max=len(fitted) - 1)
+        except TypeError:  # labels of another type
+            places = np.zeros(len(self.labels), np.intp)
+        if (unknown := fitted[places] != self.labels).any():
+            raise ValueError(f"groups has a label that was not in the fit: {self.labels[unknown][:1].tolist()[0]!r}.")
+        return np.asarray(places[self.places][self.numbers])

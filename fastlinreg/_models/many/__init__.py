@@ -1,0 +1,1 @@
+"""Many small fits in one call: stacks, groups and rolling windows."""

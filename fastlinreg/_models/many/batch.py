@@ -1,0 +1,102 @@
+"""What stacks, groups and windows share: the table of results, and the problems that kernels hand back."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlinreg._data.refusals import NAN_POLICIES, NoWeightError, check_alphas, check_choice, check_flag
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._results.fit import LeastSquaresFit
+from fastlinreg._results.many import Table
+from fastlinreg._runtime.memory import require_memory
+from fastlinreg._summary.direct import solve_direct
+from fastlinreg._summary.statistics import center, root_mean_squares
+from fastlinreg._types import Array
+
+
+class Options(NamedTuple):
+    alpha: Any
+    centered: bool
+    nan_policy: str
+    statistics: bool
+
+
+def check_options(alpha: Any, fit_intercept: bool, nan_policy: str, statistics: bool) -> Options:
+    check_choice(nan_policy, "nan_policy", NAN_POLICIES)
+    return Options(alpha, check_flag(fit_intercept, "fit_intercept"), nan_policy, check_flag(statistics, "statistics"))
+
+
+def cost_of(rows: Any, features: int, targets: int) -> Any:
+    """Return the work to fit one problem, in the units of `kernels.POOL_WORK`."""
+    return (rows + features + 8.0) * (features + 8) * (features + 2 * targets + 8)
+
+
+def is_large(rows: Any, features: int, targets: int) -> Any:
+    """Tell a problem that is better solved alone: on all the threads, or in the dual form."""
+    wide = features > np.maximum(rows, kernels.SMALL_FEATURES)
+    return wide | (cost_of(rows, features, targets) > 10 * kernels.POOL_WORK)
+
+
+def new_table(count: int, features: int, targets: int, options: Options) -> Table:
+    require_memory(8 * count * (targets * (features + 2) * (1 + options.statistics) + 2), (count, features))
+    with_errors = options.statistics and not check_alphas(options.alpha, targets).any()
+    return Table(
+        np.empty((count, targets, features)),
+        np.empty((count, targets)),
+        np.empty(count, np.int64),
+        np.empty(count, np.int32),
+        *(np.empty((count, targets)) if options.statistics else None for _ in ("rss", "rsquared")),
+        *((np.empty((count, targets, features)), np.empty((count, targets))) if with_errors else (None, None)),
+    )
+
+
+class Batch:
+    """The targets that share one penalty."""
+
+    def __init__(self, table: Table, options: Options, precision: Array, alpha: float, chosen: Array, least: int):
+        self.table, self.alpha, self.chosen, self.centered = table, alpha, chosen, options.centered
+        omit_nan = options.nan_policy == "omit"
+        self.kernel = kernels.Many(table, chosen, alpha, options.centered, precision, omit_nan, least)
+
+    def solve_deferred(self, rows_of: Callable[[int], Rows], refuse: Callable[[int, ValueError], None]) -> None:
+        """Solve each problem that kernels left, as `ols` would. `refuse` must raise, and say where the fault is."""
+        for place in np.flatnonzero(self.table.rank == kernels.Unfinished.DEFERRED).tolist():
+            try:
+                self._solve_alone(place, rows_of(place))
+            except NoWeightError:
+                self.table.blank(place)
+            except ValueError as error:
+                refuse(place, error)
+
+    @np.errstate(all="ignore")
+    def _solve_alone(self, place: int, rows: Rows) -> None:
+        fit = LeastSquaresFit(solve_direct(rows, self.alpha, centered=self.centered))
+        self.table.nobs[place], self.table.rank[place] = fit.nobs, fit.rank
+        found = {"coef": fit.coef, "intercept": fit.intercept}
+        if self.table.rss is not None:
+            _, y, weights = rows.counted()
+            spread = root_mean_squares(center(y, weights, centered=self.centered)[0], weights)
+            rsquared = 1 - fit.rss / weights.sum() / spread / spread if self.alpha else fit.rsquared
+            found |= {"rss": fit.rss, "rsquared": rsquared}
+        if self.table.stderr is not None:
+            found |= {"stderr": fit.stderr, "intercept_stderr": fit.intercept_stderr}
+        for name, values in found.items():
+            results = getattr(self.table, name)[place]
+            results[self.chosen] = np.reshape(values, results.shape)[self.chosen]
+
+
+def batches(table: Table, options: Options, precision: Array, least_count: int = 0) -> Iterator[Batch]:
+    """The smallest penalty comes last, so that the ranks are its own, as in `ridge`."""
+    alphas = check_alphas(options.alpha, table.coef.shape[1])
+    for alpha in sorted(set(alphas.tolist()), reverse=True):
+        yield Batch(table, options, precision, alpha, np.flatnonzero(alphas == alpha), least_count)
+
+
+def read_records(batch: Batch, rows: Rows, start: int, stop: int) -> tuple[Array, bool]:
+    """Return those rows as the kernels' records, and whether all their values are good."""
+    records, good = batch.kernel.new_records(stop - start), True
+    for part, view in rows.views(start, stop, dense=True):
+        good &= batch.kernel.read_records(view, records[part.start - start :])
+    return records, good

@@ -1,0 +1,180 @@
+"""A fit for each group of rows."""
+
+from typing import Literal, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlinreg._data.labels import Groups
+from fastlinreg._data.refusals import check_flag
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._models.many.batch import Batch, batches, check_options, cost_of, is_large, new_table, read_records
+from fastlinreg._results.many import GroupedFit
+from fastlinreg._runtime.pool import map_in_order, reduce_in_order, thread_count
+from fastlinreg._types import Array, Data
+
+# Set on benchmarks/suite/many.py.
+_TASK_VALUES = 1 << 18  # of X, or of sums
+_FREE_TABLE_VALUES = 1 << 21  # tables of sums may take this much, or half as much as X
+_MOST_SUMMED_ROWS = 400  # in the average group; longer runs are faster by the shared routine
+
+
+def grouped_ols(
+    X: Data,
+    y: Data,
+    groups: Data,
+    *,
+    alpha: ArrayLike = 0.0,
+    sample_weight: Data = None,
+    fit_intercept: bool = True,
+    nan_policy: Literal["raise", "omit"] = "raise",
+    statistics: bool = False,
+    residuals: bool = False,
+) -> GroupedFit:
+    """Fit `ols`, or `ridge` if `alpha` is more than zero, to each group of rows.
+
+    Parameters
+    ----------
+    X, y, sample_weight, fit_intercept
+        As for `ols`.
+    groups : array of shape (rows,), or (rows, keys)
+        Each row's label: any values that can be sorted, in any order. Several columns make tuples.
+    alpha : float or array of shape (targets,), default 0.0
+    nan_policy : {"raise", "omit"}, default "raise"
+        "omit" also leaves out the rows whose label is missing. A group with no row left gets NaN.
+    statistics : bool, default False
+        Also compute `rss`, `rsquared` and, without a penalty, the standard errors.
+    residuals : bool, default False
+        Also compute each row's residual from its group's fit.
+
+    Returns
+    -------
+    GroupedFit
+        With a row of results for each of its sorted `labels`.
+
+    Examples
+    --------
+    >>> from fastlinreg import grouped_ols
+    >>> fit = grouped_ols([0, 0, 1, 1, 2, 2], [5, 1, 4, 3, 3, 5], ["b", "a", "b", "a", "b", "a"])
+    >>> fit.labels.tolist(), fit.coef.ravel(), fit.intercept
+    (['a', 'b'], array([ 2., -1.]), array([1., 5.]))
+    >>> fit.predict([10, 10], groups=["a", "b"])
+    array([21., -5.])
+    """
+    options = check_options(alpha, fit_intercept, nan_policy, statistics)
+    check_flag(residuals, "residuals")
+    rows = Rows(X, y, sample_weight, nan_policy)
+    numbered = Groups(groups, rows.count, allow_missing=rows.omit_nan)
+    table = new_table(len(numbered.places), rows.features, rows.targets, options)
+    for batch in batches(table, options, rows.X.precision):
+        _GroupSolver(batch, rows, numbered).solve()
+    table.blank(slice(len(numbered.labels), None))
+    if not table.nobs.any():
+        rows.refuse_no_weight()
+    fit = GroupedFit(table, (len(numbered.labels),), rows.y.is_vector, alpha, options.centered)
+    fit.labels = numbered.labels
+    if residuals:
+        fit._residuals = table.residuals(rows, numbered.row_places)
+    return fit._matched_to(rows.X)
+
+
+def _tasks_of(sizes: Array) -> Array:
+    """Return the bounds of runs of groups that each add up to about `_TASK_VALUES`."""
+    ends = np.cumsum(sizes)
+    return np.unique(np.r_[0, np.searchsorted(ends, np.arange(0, ends[-1], _TASK_VALUES), "right"), len(sizes)])
+
+
+class _GroupSolver:
+    def __init__(self, batch: Batch, rows: Rows, groups: Groups) -> None:
+        self.batch, self.kernel, self.rank = batch, batch.kernel, batch.table.rank
+        self.rows, self.groups, self.count = rows, groups, len(groups.places)
+
+    def solve(self) -> None:
+        rows, groups = self.rows, self.groups
+        narrow, short = rows.width <= kernels.LANE_WIDTH, rows.count <= _MOST_SUMMED_ROWS * self.count
+        tables = max(_FREE_TABLE_VALUES, rows.count * rows.features // 2) // (self.count * self.kernel.sums_size)
+        if narrow and not groups.in_runs and tables:
+            self._sum_in_place(min(tables, thread_count()))
+        elif narrow and short:
+            self._sum_runs()
+        else:
+            self.rank.fill(kernels.Unfinished.DOUBTFUL)
+        self.rank[len(groups.labels) :] = 0
+        if (doubtful := self.rank[groups.places] == kernels.Unfinished.DOUBTFUL).any():
+            self._solve_runs(doubtful)
+
+    def _shifts(self, numbers: slice) -> Array:
+        """Each group is summed about its first row. If that is a poor choice, the lanes' bound shows it."""
+        first_rows = self.groups.first_rows[numbers]
+        shifts = read_records(self.batch, self.rows.pick(first_rows), 0, len(first_rows))[0]
+        if not self.batch.centered:
+            shifts.fill(0)
+        return shifts
+
+    def _sum(self, rows: Rows, numbers: Array, part: slice, groups: slice, shifts: Array) -> Array:
+        """Return the sums of that part of the rows, which all belong to those groups."""
+        sums = self.kernel.new_sums(groups.stop - groups.start)
+        for some, view in rows.views(part.start, part.stop, dense=True):
+            if not self.kernel.sum_groups(sums, shifts, groups.start, view, numbers[some]):
+                self.rows.refuse_bad_values()
+        return sums
+
+    def _sum_in_place(self, threads: int) -> None:
+        """Rows in any order: each task has a table of all the groups. More tasks make the sums shorter."""
+        rows, everyone = self.rows, slice(0, self.count)
+        shifts, values = self._shifts(everyone), rows.count * rows.width
+        threads = min(threads, 1 + values // _TASK_VALUES)
+        tasks = threads * max(1, min(values // _TASK_VALUES, rows.count // (200 * self.count)) // threads)
+
+        def run(task: int) -> Array:
+            part = slice(rows.count * task // tasks, rows.count * (task + 1) // tasks)
+            return self._sum(rows, self.groups.numbers, part, everyone, shifts)
+
+        sums = reduce_in_order(tasks, threads, run, lambda total, more: np.add(total, more, out=total))
+        self.kernel.solve_groups(sums, shifts, self.groups.places, rows.count // tasks + 1, tasks)
+
+    def _sum_runs(self) -> None:
+        """Short groups, one after another: each task has a small table of its own groups."""
+        order, bounds = self.groups.gather(np.ones(self.count, bool))
+        rows, numbers = self.rows.pick(order), self.groups.numbers[order]
+        tasks = _tasks_of(self.groups.sizes * rows.width + self.kernel.sums_size).tolist()
+
+        def run(task: int) -> None:
+            groups = slice(tasks[task], tasks[task + 1])
+            shifts = self._shifts(groups)
+            sums = self._sum(rows, numbers, slice(bounds[groups.start], bounds[groups.stop]), groups, shifts)
+            self.kernel.solve_groups(sums, shifts, self.groups.places[groups], rows.count, 1)
+
+        map_in_order(run, len(tasks) - 1)
+
+    def _solve_runs(self, chosen: Array) -> None:
+        """Give each of those groups, by number, the whole decision."""
+        groups, shape = self.groups, (self.rows.features, self.rows.targets)
+        large = chosen & is_large(groups.sizes, *shape)
+        self.rank[groups.places[large]] = kernels.Unfinished.DEFERRED
+        if (chosen := chosen & ~large).any():
+            order, bounds = groups.gather(chosen)
+            rows, places = self.rows.pick(order), groups.places[chosen]
+            tasks = _tasks_of(cost_of(groups.sizes[chosen], *shape) / 100).tolist()
+
+            def run(task: int) -> None:
+                runs = bounds[tasks[task] : tasks[task + 1] + 1]
+                view = rows.view(slice(runs[0], runs[-1]))
+                self.kernel.solve_runs(view, runs - runs[0], places[tasks[task] : tasks[task + 1]])
+
+            map_in_order(run, len(tasks) - 1)
+        if (deferred := self.rank[groups.places] == kernels.Unfinished.DEFERRED).any():
+            self._solve_alone(deferred)
+
+    def _solve_alone(self, chosen: Array) -> None:
+        order, bounds = self.groups.gather(chosen)
+        runs = dict(zip(self.groups.places[chosen].tolist(), map(slice, bounds[:-1], bounds[1:]), strict=True))
+
+        def refuse(place: int, error: ValueError) -> NoReturn:
+            self.rows.refuse_bad_values()
+            raise ValueError(f"In group {self.groups.labels[[place]].tolist()[0]!r}: {error}") from None
+
+        self.batch.solve_deferred(
+            lambda place: self.rows.pick(runs[place] if isinstance(order, slice) else order[runs[place]]), refuse
+        )

@@ -1,0 +1,289 @@
+"""The results of many fits made in one call."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.labels import Groups
+from fastlinreg._data.matrix import Matrix
+from fastlinreg._data.refusals import refuse_bad_value
+from fastlinreg._data.rows import Rows, slices
+from fastlinreg._data.stack import Stack, as_array, readable_stack
+from fastlinreg._results.fit import Fit, r_squared
+from fastlinreg._results.significance import Significance
+from fastlinreg._results.storage import public
+from fastlinreg._runtime.pool import map_in_order
+from fastlinreg._summary.solution import in_float32
+from fastlinreg._types import Array, Data
+
+
+class Table(NamedTuple):
+    """What kernels fill: float64, with an axis for the problems and, but for the counts, one for the targets."""
+
+    coef: Array
+    intercept: Array
+    nobs: Array  # int64
+    rank: Array  # int32
+    rss: Array | None
+    rsquared: Array | None
+    stderr: Array | None
+    intercept_stderr: Array | None
+
+    def blank(self, places: Any) -> None:
+        for column in self:
+            if column is not None:
+                column[places] = np.nan if column.dtype.kind == "f" else 0
+
+    def residuals(self, rows: Rows, places: Array | None) -> Array:
+        fitted = _row_by_row(rows.X, self.coef, self.intercept, places)
+        np.subtract(rows.y.dense(), fitted, out=fitted)
+        return fitted[:, 0] if rows.y.is_vector else fitted
+
+
+def _row_by_row(X: Matrix, coef: Array, intercept: Array, places: Array | None) -> Array:
+    """Predict each row of X by the fit at its place, or else at its own position."""
+    out = np.empty((X.shape[0], intercept.shape[1]))
+    parts = list(slices(0, X.shape[0], coef[0].size))
+
+    @np.errstate(all="ignore")
+    def run(task: int) -> None:
+        part = parts[task]
+        slopes, offsets = (v[part] if places is None else v.take(places[part], axis=0) for v in (coef, intercept))
+        np.add(np.einsum("ij,itj->it", X.dense(part), slopes, dtype=np.float64), offsets, out=out[part])
+
+    if parts:
+        map_in_order(run, len(parts))
+    return out
+
+
+class _ManyFits(Fit, Significance):
+    nobs: Array  # type: ignore[assignment]
+    rank: Array
+    alpha: Any
+    _residuals: Array | None = None
+
+    _evidence: Sequence[str] = ("alpha", "nobs", "rank")
+
+    def __init__(self, table: Table, leading: tuple[int, ...], one_target: bool, alpha: Any, centered: bool) -> None:
+        def shaped(column: Array) -> Array:
+            kept = column[: int(np.prod(leading))]
+            return kept.reshape(*leading, *kept.shape[1 + one_target :])
+
+        found = {name: shaped(column) for name, column in table._asdict().items() if column is not None}
+        self.coef, self.intercept, self.nobs, self.rank = (found.pop(name) for name in Table._fields[:4])
+        self.alpha = np.array(alpha, float) if np.ndim(alpha) else float(alpha)
+        self.method, self._statistics, self._centered = "direct", found, centered
+
+    def _statistic(self, name: str) -> Array:
+        if name not in self._statistics:
+            cure = "a fit with no penalty" if self._statistics else "statistics=True when you fit"
+            raise AttributeError(f"{name} needs {cure}.")
+        return self._statistics[name]
+
+    @property
+    def rss(self) -> Array:
+        """The weighted residual sum of squares, without any penalty."""
+        return self._statistic("rss")
+
+    @property
+    def rsquared(self) -> Array:
+        """R² about the mean, or about zero without an intercept."""
+        return self._statistic("rsquared")
+
+    @property
+    def stderr(self) -> Array:
+        """The standard error of each coefficient; NaN for one that its rows cannot identify."""
+        return self._statistic("stderr")
+
+    @property
+    def intercept_stderr(self) -> Array:
+        return self._statistic("intercept_stderr")
+
+    @property
+    def df_resid(self) -> Array:
+        """The residual degrees of freedom."""
+        return np.asarray(np.maximum(self.nobs - self.rank - self._centered, 0))
+
+    @property
+    def _one_target(self) -> bool:
+        return bool(self.intercept.ndim == self.nobs.ndim)
+
+    def _with_targets(self) -> tuple[Array, Array]:
+        """Return coef and intercept with an axis for the targets."""
+        return (self.coef[..., None, :], self.intercept[..., None]) if self._one_target else (self.coef, self.intercept)
+
+    def _as_predicted(self, values: Array, X_dtype: Any) -> Array:
+        values = values[..., 0] if self._one_target else values
+        return values.astype(np.float32) if self.coef.dtype == X_dtype == np.float32 else values
+
+    def _check_targets(self, targets: int) -> None:
+        if targets != (fitted := self._with_targets()[1].shape[-1]):
+            raise ValueError(f"y has {targets} column(s), but the fit has {fitted} target(s).")
+
+    def _in_float32(self) -> Self:
+        fitted = ~np.isnan(self.intercept)
+        if fitted.any():
+            in_float32(self.coef if fitted.all() else self.coef[fitted], self.intercept[fitted])  # refuses an overflow
+        self.coef, self.intercept = self.coef.astype(np.float32), self.intercept.astype(np.float32)
+        return self
+
+
+@public
+class StackedFit(_ManyFits):
+    """What `ols` and `ridge` return for a stack: a `Fit` whose results have the stack's leading axes.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (..., features) or (..., targets, features)
+    intercept : ndarray of shape (...) or (..., targets)
+        Both are NaN for a problem in which no row counts.
+    nobs, rank : ndarray of shape (...)
+    alpha : float or ndarray of shape (targets,)
+    rss, rsquared, stderr, tvalues, pvalues : ndarray
+        With ``statistics=True``, as are `conf_int` and the intercept's statistics.
+    """
+
+    def predict(self, X: Data) -> Array:
+        """Predict each problem's rows, of shape (..., rows, features), or one (rows, features) table for all."""
+        X = as_array(X, "X")
+        return self._as_predicted(self._fitted(X), X.dtype)
+
+    @np.errstate(all="ignore")
+    def _fitted(self, X: Array) -> Array:
+        coef, intercept = self._with_targets()
+        if X.ndim < 2 or X.shape[-1] != coef.shape[-1] or X.shape[:-2] not in ((), self.nobs.shape):
+            wanted = f"(rows, {coef.shape[-1]}), with or without the leading axes {self.nobs.shape}"
+            raise ValueError(f"X must have shape {wanted}, but has shape {X.shape}.")
+        if X.size:
+            X = readable_stack(X.reshape(-1, *X.shape[-2:]), "X").reshape(X.shape)
+        fitted = X @ coef.astype(np.float64).swapaxes(-1, -2) + intercept[..., None, :]
+        if not np.isfinite(fitted).all():
+            refuse_bad_value(as_matrix(X.reshape(-1, X.shape[-1]), "X"))
+        return np.asarray(fitted)
+
+    def _compared(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
+        """Return y, the residuals and the weights' shares, each (problems, rows, columns)."""
+        stack = Stack(X, y, sample_weight)
+        self._check_targets(stack.targets)
+        _, y, weights = stack.read(slice(None))
+        fitted = self._fitted(stack.X.reshape(*stack.leading, stack.rows, stack.features)).reshape(y.shape)
+        weights = np.ones((1, stack.rows, 1)) if weights is None else weights.astype(np.float64)
+        refuse_bad_value(as_matrix(y.reshape(-1, stack.targets), "y"))
+        refuse_bad_value(as_matrix(weights.ravel(), "sample_weight"), allow_negative=False)
+        weights = weights / weights.max(axis=1, keepdims=True)
+        return y.astype(np.float64), y - fitted, weights / weights.sum(axis=1, keepdims=True)
+
+    @np.errstate(all="ignore")
+    def mse(self, X: Data, y: Data, sample_weight: Data = None) -> Array:
+        """Return each problem's (weighted) mean squared error, in the shape of `intercept`."""
+        _, residuals, shares = self._compared(X, y, sample_weight)
+        return np.asarray(np.square(residuals * np.sqrt(shares)).sum(axis=1)).reshape(self.intercept.shape)
+
+    @np.errstate(all="ignore")
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> Array:
+        """Return each problem's R², in the shape of `intercept`."""
+        y, residuals, shares = self._compared(X, y, sample_weight)
+        y -= np.take_along_axis(y, np.broadcast_to(shares.argmax(axis=1)[:, None], y[:, :1].shape), axis=1)
+        y -= (y * shares).sum(axis=1, keepdims=True)
+        y, residuals = y * np.sqrt(shares), residuals * np.sqrt(shares)
+        unit = np.abs(y).max(axis=1, keepdims=True)
+        unit[unit == 0] = 1
+        error, spread = (np.linalg.norm(values / unit, axis=1) for values in (residuals, y))
+        return r_squared(error, spread).reshape(self.intercept.shape)
+
+
+class _RowFits(_ManyFits):
+    """Each row has its own fit. Errors are pooled over the rows whose fit exists."""
+
+    @property
+    def residuals(self) -> Array:
+        """Each row's y less its own fit's prediction; NaN if the row has a NaN, or no fit."""
+        if self._residuals is None:
+            raise AttributeError("residuals needs residuals=True when you fit.")
+        return self._residuals
+
+    def _fitted(self, X: Matrix, places: Array | None) -> Array:
+        fitted = _row_by_row(self._checked(X), *self._with_targets(), places)
+        if not np.isfinite(fitted).all():
+            refuse_bad_value(X)
+        return fitted
+
+    def _compared(self, rows: Rows, places: Array | None) -> tuple[Array, Array, Array]:
+        self._check_targets(rows.targets)
+        kept, y, weights = rows.counted()
+        residuals = y - self._fitted(rows.X, places)[kept]
+        if not (has_fit := ~np.isnan(residuals[:, 0])).any():
+            raise ValueError("None of these rows has a fit to be compared with.")
+        return y[has_fit], residuals[has_fit], weights[has_fit]
+
+    def _per_target(self, values: Array) -> Any:
+        return values.item() if self._one_target else values
+
+
+@public
+class GroupedFit(_RowFits):
+    """What `grouped_ols` returns: a `Fit` whose results have a row for each group.
+
+    Attributes
+    ----------
+    labels : ndarray of shape (groups,)
+        Sorted.
+    coef, intercept, nobs, rank, alpha, rss, rsquared, stderr, tvalues, pvalues
+        As for `StackedFit`.
+    residuals : ndarray of the shape of y
+        With ``residuals=True``.
+    """
+
+    labels: Array
+
+    _evidence = ("labels", *_ManyFits._evidence)
+
+    def _places(self, groups: Data, count: int) -> Array:
+        if groups is None:
+            raise TypeError("groups is needed: each row's label says which fit to use.")
+        return Groups(groups, count).places_among(self.labels)
+
+    def predict(self, X: Data, groups: Data = None) -> Array:
+        """Predict each row by the fit of its group."""
+        matrix = as_matrix(X, "X")
+        return self._as_predicted(self._fitted(matrix, self._places(groups, matrix.shape[0])), matrix.float_dtype)
+
+    def mse(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Any:
+        """Return the mean squared error of `predict`, over all the groups."""
+        rows = Rows(X, y, sample_weight)
+        return self._mse_of(*self._compared(rows, self._places(groups, rows.count)))
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Any:
+        """Return R² of `predict`, over all the groups."""
+        rows = Rows(X, y, sample_weight)
+        return self._score_of(*self._compared(rows, self._places(groups, rows.count)))
+
+
+@public
+class RollingFit(_RowFits):
+    """What `rolling_ols` returns: a `Fit` whose results have a row for the window that ends at each row.
+
+    `mse` and `score` take the rows that `predict` does, and pass over those with no fit.
+
+    Attributes
+    ----------
+    coef, intercept, nobs, rank, alpha, rss, rsquared, stderr, tvalues, pvalues
+        As for `StackedFit`. `nobs` is 0 until a window is long enough to be tried.
+    residuals : ndarray of the shape of y
+        With ``residuals=True``.
+    """
+
+    def predict(self, X: Data) -> Array:
+        """Predict row i of X by window i. To forecast, pass the features of a later time in that row."""
+        matrix = self._aligned(as_matrix(X, "X"))
+        return self._as_predicted(self._fitted(matrix, None), matrix.float_dtype)
+
+    def _aligned(self, X: Matrix) -> Matrix:
+        if X.shape[0] != len(self.coef):
+            raise ValueError(f"X has {X.shape[0]} rows, but there are {len(self.coef)} windows, one for each row.")
+        return X
+
+    def _compare(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
+        return self._compared(Rows(self._aligned(as_matrix(X, "X")), y, sample_weight), None)

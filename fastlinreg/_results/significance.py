@@ -1,0 +1,72 @@
+"""Tests and intervals for coefficients, given their standard errors."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastlinreg._data.refusals import check_number
+from fastlinreg._types import Array
+
+quietly = np.errstate(all="ignore")  # with no degree of freedom, or no residual, NaN and inf are the answers
+
+
+class Significance:
+    """For one least-squares fit, or many."""
+
+    coef: Array
+    intercept: Any
+    _robust: tuple[Array, int] | None = None  # see `Sandwich.covariance`
+
+    if TYPE_CHECKING:
+
+        @property
+        def stderr(self) -> Array: ...
+        @property
+        def intercept_stderr(self) -> Any: ...
+        @property
+        def df_resid(self) -> Any: ...
+
+    @property
+    @quietly
+    def tvalues(self) -> Array:
+        return np.asarray(self.coef / self.stderr)
+
+    @property
+    @quietly
+    def intercept_tvalue(self) -> Any:
+        return np.divide(self.intercept, self.intercept_stderr)
+
+    @property
+    def pvalues(self) -> Array:
+        """Two-sided, from Student's t; with a robust `cov_type`, from the normal distribution."""
+        return np.asarray(self._two_sided(self.tvalues))
+
+    @property
+    def intercept_pvalue(self) -> Any:
+        return self._two_sided(self.intercept_tvalue)
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """Return each coefficient's lower and upper bound, at confidence 1 - alpha, along a last axis of 2."""
+        return self._interval(self.coef, self.stderr, alpha)
+
+    def intercept_conf_int(self, alpha: float = 0.05) -> Array:
+        return self._interval(self.intercept, self.intercept_stderr, alpha)
+
+    def _freedom_for(self, values: Any) -> Array:
+        """Return the degrees of freedom, with NaN for none, on the leading axes of `values`."""
+        freedom = np.where(self.df_resid, self.df_resid, np.nan)
+        return freedom.reshape(freedom.shape + (1,) * (np.ndim(values) - freedom.ndim))
+
+    def _two_sided(self, statistic: Any) -> Any:
+        from scipy.special import ndtr, stdtr
+
+        below = -np.abs(statistic)
+        return 2 * (ndtr(below) if self._robust else stdtr(self._freedom_for(below), below))
+
+    def _interval(self, middle: Any, error: Any, alpha: float) -> Array:
+        from scipy.special import ndtri, stdtrit
+
+        tail, freedom = check_number(alpha, "alpha", most=1) / 2, self._freedom_for(middle)
+        distinct, places = np.unique(freedom, return_inverse=True)  # a quantile is slow, and most fits share one
+        quantile = ndtri(tail) if self._robust else stdtrit(distinct, tail)[places].reshape(freedom.shape)
+        return np.stack([middle + quantile * error, middle - quantile * error], axis=-1)

@@ -1,0 +1,79 @@
+# A fit for each group of rows.
+#
+# Rows in any order are added to a table with one set of sums for each group, so X is read once, in place.
+# The rows of a doubtful, long or wide group are put together instead, and go to the shared routine.
+
+cdef enum:
+    GROUP_LOOKAHEAD = 12  # rows
+
+cdef struct GroupTable:
+    index first, count  # the groups that it covers
+    double* sums
+    const double* shifts  # a record for each group
+
+
+cdef inline void add_to_groups(
+    const GroupTable* table, const double* records, const int32_t* groups, index count, index known, Shape shape,
+) noexcept nogil:
+    """`known` entries of `groups` may be read, to ask for their sums early."""
+    cdef index size = size_of(shape), i, j, group
+    cdef double* sums
+    for i in range(count):
+        group = groups[min(i + GROUP_LOOKAHEAD, known - 1)] - table.first
+        prefetch_near(table.shifts + group * shape.stride)
+        for j from 0 <= j < size by LINE:
+            prefetch_near(table.sums + group * size + j)
+        group = groups[i] - table.first
+        sums = table.sums + group * size
+        add_record(sums, sums, records + i * shape.stride, table.shifts + group * shape.stride, shape)
+
+
+cdef bint sum_groups(
+    const GroupTable* table, const Rows* rows, const int32_t* groups, Shape shape, Block* block, double* records,
+) noexcept nogil:
+    """Return False at a bad value. `records` is scratch for a block."""
+    cdef index start = 0, count
+    open_block(block)
+    while start < rows.count:
+        count = min(block.height, rows.count - start)
+        if not read_records(block, rows, start, records):
+            return False
+        if shape.stride == LANES:  # a copy of the loop for one vector
+            add_to_groups(table, records, groups + start, count, rows.count - start, Shape(shape.features, LANES))
+        else:
+            add_to_groups(table, records, groups + start, count, rows.count - start, shape)
+        start += count
+    return True
+
+
+cdef void solve_groups(
+    Batch* batch, Lanes* lanes, const GroupTable* table, const index* places, index part_rows, index parts,
+) noexcept nogil:
+    """The table is the sum of `parts` others, which each took up to `part_rows` rows."""
+    cdef Shape shape = shape_of(&batch.problem)
+    cdef index size = size_of(shape), start
+    cdef double count
+    cdef int lane, doubts
+    open_lanes(lanes, batch)
+    for start from 0 <= start < table.count by LANES:
+        lanes.filled = min(LANES, table.count - start)
+        spread_over_lanes(lanes.sums, table.sums + start * size, size, size, lanes.filled)
+        spread_over_lanes(lanes.shift, table.shifts + start * shape.stride, shape.stride, shape.stride, lanes.filled)
+        for lane in range(lanes.filled):
+            lanes.places[lane], count = places[start + lane], table.sums[(start + lane + 1) * size - shape.stride]
+            lanes.terms = max(lanes.terms, parts + min(count, part_rows) ** 2 / max(count, 1.0))
+        doubts = solve_lanes(batch, lanes)
+        for lane in range(LANES):
+            if doubts >> lane & 1:
+                leave_unfinished(batch, lanes.places[lane], DOUBTFUL)
+
+
+cdef void solve_runs(
+    Batch* batch, const Rows* rows, const index* bounds, const index* places, index count, Part* parts,
+) noexcept nogil:
+    """Solve each run of rows, from bounds[k] to bounds[k + 1]. `parts` is scratch."""
+    cdef Rows run
+    cdef index k
+    for k in range(count):
+        run = rows_between(rows, bounds[k], bounds[k + 1], parts)
+        solve_one(batch, &run, places[k])

@@ -1,0 +1,76 @@
+# Numbering labels of a fixed size by their bytes, in order of first appearance, and ordering rows by those numbers.
+
+cdef struct Numbering:
+    int bits  # there are 2 ** bits slots, and room for half as many labels
+    int32_t* slots  # a label's number plus one, or zero
+    uint64_t* hashes  # by number
+    index* first_rows  # likewise
+    index* sizes
+    index count
+    bint in_runs  # each label's rows are adjacent
+
+
+cdef inline uint64_t hash_label(const char* label, index size) noexcept nogil:
+    """Labels of up to eight bytes never share a hash. The factor, 2^64 over the golden ratio, spreads out counters."""
+    cdef uint64_t total = 0, word
+    cdef index i
+    for i in range(0, size, 8):
+        word = 0
+        memcpy(&word, label + i, min(8, size - i))
+        total = (total ^ total >> 29 ^ word) * 0x9E3779B97F4A7C15ULL
+    return total
+
+
+cdef inline bint number_sized_labels(
+    Numbering* table, const char* labels, index size, index rows, int32_t* numbers,
+) noexcept nogil:
+    cdef index mask = (<index>1 << table.bits) - 1, count = 0, row, slot
+    cdef int shift = 64 - table.bits
+    cdef int32_t* slots = table.slots
+    cdef uint64_t* hashes = table.hashes
+    cdef index* sizes = table.sizes
+    cdef int32_t number
+    cdef uint64_t key
+    cdef bint in_runs = True
+    for row in range(rows):
+        key = hash_label(labels + row * size, size)
+        slot = key >> shift
+        while True:
+            number = slots[slot] - 1
+            if number < 0:
+                if 2 * count > mask:
+                    return False
+                number, slots[slot], hashes[count], table.first_rows[count] = count, count + 1, key, row
+                sizes[count] = 0
+                count += 1
+                break
+            if hashes[number] == key and (
+                size <= 8 or memcmp(labels + row * size, labels + table.first_rows[number] * size, size) == 0
+            ):
+                break
+            slot = (slot + 1) & mask
+        numbers[row] = number
+        sizes[number] += 1
+        in_runs &= number == count - 1
+    table.count, table.in_runs = count, in_runs
+    return True
+
+
+cdef bint number_labels(Numbering* table, const char* labels, index size, index rows, int32_t* numbers) noexcept nogil:
+    """Return False if the table, whose slots must be zero, is too small."""
+    if size == 8:
+        return number_sized_labels(table, labels, 8, rows, numbers)
+    if size == 4:
+        return number_sized_labels(table, labels, 4, rows, numbers)
+    return number_sized_labels(table, labels, size, rows, numbers)
+
+
+cdef void order_rows(const int32_t* numbers, index rows, index* cursors, index* order) noexcept nogil:
+    """A counting sort. Each group's rows go from its cursor on; a group whose cursor is negative is left out."""
+    cdef index row
+    cdef index* cursor
+    for row in range(rows):
+        cursor = cursors + numbers[row]
+        if cursor[0] >= 0:
+            order[cursor[0]] = row
+            cursor[0] += 1

@@ -1,0 +1,226 @@
+# Solving LANES problems at once, one in each vector lane.
+#
+# This is the decision's first step only: Cholesky (as L D L', to spare the roots), and a bound on its error
+# against the same tolerances. A lane that the bound cannot vouch for is reported, and gets the whole decision.
+#
+# The input is each problem's weighted sums of products of z = [1, x - shift, y - shift]. Row i, up to
+# `features`, holds z[i] * z[j] for j > i, and row 0 starts with the weight sum. The last row holds the
+# squares, and starts with the count.
+
+cdef enum:
+    MOST_FIXED_FEATURES = 6  # up to here there is a copy of the solve for each size, which works in registers
+
+cdef struct Lanes:
+    index stride  # between rows of the sums
+    vec* sums
+    vec* shift  # by position in z
+    vec* scratch
+    double* noise  # of each feature, squared, relative to its uncentred norm
+    index places[LANES]  # in the results
+    int filled
+    double terms  # in the longest plain sum behind any lane
+
+
+cdef inline index sums_stride(index width) noexcept nogil:
+    return round_up(1 + width, LANES)
+
+
+cdef inline index sums_size(index features, index width) noexcept nogil:
+    return (features + 2) * sums_stride(width)
+
+
+cdef inline void lay_out_lanes(Lanes* lanes, Arena* arena, const Problem* problem) noexcept nogil:
+    cdef index features = problem.features
+    lanes.stride, lanes.filled, lanes.terms = sums_stride(problem.width), 0, 0
+    lanes.sums = <vec*>take(arena, LANES * sums_size(features, problem.width))
+    lanes.shift = <vec*>take(arena, LANES * lanes.stride)
+    lanes.scratch = <vec*>take(arena, LANES * (features + 8) * features)
+    lanes.noise = take(arena, features)
+
+
+cdef void open_lanes(Lanes* lanes, const Batch* batch) noexcept nogil:
+    cdef index j
+    clear(<double*>lanes.sums, LANES * sums_size(batch.problem.features, batch.problem.width))
+    for j in range(batch.problem.features):
+        lanes.noise[j] = column_noise(0 if batch.problem.alpha > 0 else batch.precision[j], 1, 1) ** 2
+
+
+cdef inline vec where_safe(vec sound, vec magnitude) noexcept nogil:
+    return keep_where_less(keep_where_less(sound, magnitude, splat(SAFE_RANGE)), splat(1 / SAFE_RANGE), magnitude)
+
+
+cdef inline void invert_in_lanes(vec* N, vec* inverse_pivot, vec* scaled, index p, vec* sound) noexcept nogil:
+    """Given a matrix's lower triangle in N, leave the inverse of its unit L there, and the inverse of D."""
+    cdef index i, j, k
+    cdef vec rest, pivot
+    for i in range(p):
+        pivot = N[i * p + i]
+        for j in range(i):
+            rest = N[i * p + j]
+            for k in range(j):
+                rest = mul_add(-scaled[k], N[j * p + k], rest)
+            scaled[j], N[i * p + j] = rest, rest * inverse_pivot[j]
+            pivot = mul_add(-rest, N[i * p + j], pivot)
+        sound[0] = keep_where_less(sound[0], splat(0), pivot)
+        inverse_pivot[i] = splat(1) / pivot
+    for i in range(p):
+        for j in range(i):
+            rest = -N[i * p + j]
+            for k in range(j + 1, i):
+                rest = mul_add(-N[i * p + k], N[k * p + j], rest)
+            N[i * p + j] = rest
+
+
+cdef inline vec weigh_in_lanes(const vec* N, const vec* inverse_pivot, const vec* b, vec* out, index p) noexcept nogil:
+    """out = inverse(L D) b. Return b' inverse(L D L') b."""
+    cdef vec total = splat(0), entry
+    cdef index i, j
+    for i in range(p):
+        entry = b[i]
+        for j in range(i):
+            entry = mul_add(N[i * p + j], b[j], entry)
+        out[i] = entry * inverse_pivot[i]
+        total = mul_add(entry, out[i], total)
+    return total
+
+
+cdef inline void scatter(const Batch* batch, const Lanes* lanes, index target, vec values, double* to) noexcept nogil:
+    cdef int lane
+    for lane in range(lanes.filled):
+        to[slot_of(batch, lanes.places[lane], target)] = lanes_of(values)[lane]
+
+
+cdef inline void scatter_rows(
+    const Batch* batch, const Lanes* lanes, index target, const vec* values, index p, double* to,
+) noexcept nogil:
+    cdef int lane
+    cdef index j
+    cdef double* row
+    for lane in range(lanes.filled):
+        row = to + slot_of(batch, lanes.places[lane], target) * p
+        for j in range(p):
+            row[j] = (<const double*>(values + j))[lane]
+
+
+cdef inline vec solve_sized_lanes(Batch* batch, const Lanes* lanes, index p, vec* N, vec* vectors) noexcept nogil:
+    """Write every lane's results. Return 1 in the lanes whose results hold, and 0 in the others."""
+    cdef const Problem* problem = &batch.problem
+    cdef index stride = lanes.stride, i, j, t, y
+    cdef const vec* totals = lanes.sums
+    cdef const vec* squares = lanes.sums + (p + 1) * stride
+    cdef vec* offset = vectors
+    cdef vec* mean = vectors + p
+    cdef vec* spread = vectors + 2 * p  # squared, with the penalty
+    cdef vec* inverse_pivot = vectors + 3 * p
+    cdef vec* variance = vectors + 4 * p  # the diagonal of the inverse
+    cdef vec* right = vectors + 5 * p
+    cdef vec* coef = vectors + 6 * p
+    cdef vec per_weight = splat(1) / totals[0]
+    cdef vec centering = per_weight if problem.centered else splat(0)
+    cdef vec sound = where_safe(splat(1), totals[0] * totals[0])
+    cdef vec amplification = splat(-(p - 1.0) * (p - 1.0) / p)
+    cdef vec standard = splat(0), plain = splat(0), noise = splat(0)
+    cdef vec level, lever, y_offset, y_spread, rss, size, top, top_plain, intercept, intercept_terms, error, sigma
+    cdef double rounding = DBL_EPSILON * sqrt(4 + lanes.terms / 8)
+
+    for i in range(p):
+        offset[i] = totals[1 + i] * centering
+        mean[i] = lanes.shift[1 + i] + offset[i]
+        spread[i] = N[i * p + i] = mul_add(-totals[1 + i], offset[i], squares[1 + i]) + problem.alpha
+        for j in range(i):
+            N[i * p + j] = mul_add(-totals[1 + i], offset[j], lanes.sums[(1 + j) * stride + 1 + i])
+    invert_in_lanes(N, inverse_pivot, right, p, &sound)
+
+    # Rounding is relative to the sums before centring. In those units the inverse's norm is at most its
+    # trace, less what its other eigenvalues must add up to.
+    for j in range(p):
+        variance[j] = inverse_pivot[j]
+        for i in range(j + 1, p):
+            variance[j] = mul_add(N[i * p + j] * N[i * p + j], inverse_pivot[i], variance[j])
+        amplification = mul_add(squares[1 + j] + problem.alpha, variance[j], amplification)
+        standard, plain = mul_add(spread[j], variance[j], standard), plain + variance[j]
+        level = mul_add(squares[1 + j], per_weight, mean[j] * mean[j])
+        sound, noise = where_safe(sound, level), mul_add(level * lanes.noise[j], variance[j], noise)
+    sound = keep_where_less(sound, 16 * noise * totals[0] * amplification, splat(1))
+    sound = keep_where_less(sound, amplification, splat(FACTOR_TOLERANCE / rounding))
+    lever = weigh_in_lanes(N, inverse_pivot, mean, right, p)
+
+    for t in range(problem.targets):
+        y = 1 + p + problem.chosen[t]
+        y_offset = totals[y] * centering
+        y_spread, intercept = mul_add(-totals[y], y_offset, squares[y]), lanes.shift[y] + y_offset
+        sound = where_safe(sound, mul_add(squares[y], per_weight, intercept * intercept))
+        for i in range(p):
+            right[i] = mul_add(-totals[y], offset[i], lanes.sums[(1 + i) * stride + y])
+        rss = y_spread - weigh_in_lanes(N, inverse_pivot, right, coef, p)
+        size, top, top_plain, intercept_terms = squares[y], splat(0), splat(0), intercept * intercept
+        for j in range(p):
+            for i in range(j + 1, p):
+                coef[j] = mul_add(N[i * p + j], coef[i], coef[j])
+            level = coef[j] * coef[j]
+            size = mul_add(level, squares[1 + j] + problem.alpha, size)
+            top, top_plain = mul_add(level, spread[j], top), top_plain + level
+            intercept = mul_add(-coef[j], mean[j], intercept)
+            intercept_terms = mul_add(level, mean[j] * mean[j], intercept_terms)
+
+        # The errors, squared and over the tolerance squared, as in `is_accurate`.
+        error = size * (rounding / COEF_TOLERANCE) ** 2
+        sound = keep_where_less(sound, error * amplification * standard, top)
+        sound = keep_where_less(sound, error * amplification * plain, top_plain)
+        if problem.centered:
+            intercept_terms *= (DBL_EPSILON / COEF_TOLERANCE) ** 2
+            error = mul_add(error, mul_add(amplification, lever, per_weight), intercept_terms)
+            sound = keep_where_less(sound, error, intercept * intercept)
+        scatter_rows(batch, lanes, t, coef, p, batch.results.coef)
+        scatter(batch, lanes, t, intercept if problem.centered else splat(0), batch.results.intercept)
+        if batch.results.rss:
+            rss -= top_plain * problem.alpha
+            error = size * (rounding / COEF_TOLERANCE) * (1 + amplification * (2.0 if problem.alpha > 0 else 0.0))
+            sound = keep_where_less(sound, error, rss)
+            scatter(batch, lanes, t, rss, batch.results.rss)
+            scatter(batch, lanes, t, 1 - rss / y_spread, batch.results.rsquared)
+        if batch.results.errors:
+            sigma = rss / (squares[0] - <double>(p + problem.centered))
+            for j in range(p):
+                right[j] = vector_sqrt(sigma * variance[j])
+            scatter_rows(batch, lanes, t, right, p, batch.results.errors)
+            sigma = vector_sqrt(sigma * (per_weight + lever)) if problem.centered else splat(NAN)
+            scatter(batch, lanes, t, sigma, batch.results.intercept_errors)
+    return sound
+
+
+cdef inline vec solve_fixed_lanes(Batch* batch, const Lanes* lanes, index features) noexcept nogil:
+    cdef vec square[MOST_FIXED_FEATURES * MOST_FIXED_FEATURES]
+    cdef vec vectors[7 * MOST_FIXED_FEATURES]
+    return solve_sized_lanes(batch, lanes, features, square, vectors)
+
+
+cdef int solve_lanes(Batch* batch, Lanes* lanes) noexcept nogil:
+    """Solve the filled lanes, and empty them. Return a bit for each one that is in doubt."""
+    cdef index p = batch.problem.features, count
+    cdef const double* counts = <const double*>(lanes.sums + (p + 1) * lanes.stride)
+    cdef int doubts = 0, lane
+    cdef vec sound
+    if p == 1:
+        sound = solve_fixed_lanes(batch, lanes, 1)
+    elif p == 2:
+        sound = solve_fixed_lanes(batch, lanes, 2)
+    elif p == 3:
+        sound = solve_fixed_lanes(batch, lanes, 3)
+    elif p == 4:
+        sound = solve_fixed_lanes(batch, lanes, 4)
+    elif p == 5:
+        sound = solve_fixed_lanes(batch, lanes, 5)
+    elif p == MOST_FIXED_FEATURES:
+        sound = solve_fixed_lanes(batch, lanes, MOST_FIXED_FEATURES)
+    else:
+        sound = solve_sized_lanes(batch, lanes, p, lanes.scratch, lanes.scratch + p * p)
+    for lane in range(lanes.filled):
+        count = <index>counts[lane]
+        batch.results.nobs[lanes.places[lane]], batch.results.rank[lanes.places[lane]] = count, p
+        if count < batch.least_count:
+            write_no_fit(batch, lanes.places[lane], count)
+        elif lanes_of(sound)[lane] == 0 or (count < p and batch.problem.alpha == 0):
+            doubts |= 1 << lane
+    lanes.filled, lanes.terms = 0, 0
+    return doubts

@@ -1,0 +1,141 @@
+# A batch of small problems of one width: their table of results, and solving one by the shared routine.
+
+cpdef enum Unfinished:
+    # Stands in a result's rank until it is written.
+    DOUBTFUL = -1  # lanes could not vouch for it
+    DEFERRED = -2  # left to Python, which can use threads or the dual form, or say what is wrong
+
+cdef struct Results:
+    index targets  # columns of y
+    double* coef  # (problems, targets, features)
+    double* intercept
+    int64_t* nobs
+    int32_t* rank
+    # NULL unless asked for. A penalised fit has no standard errors.
+    double* rss
+    double* rsquared
+    double* errors  # like `coef`
+    double* intercept_errors
+
+cdef struct Batch:
+    Problem problem
+    Results results
+    const double* precision
+    bint omit_nan
+    index least_count  # of rows that count; a problem with fewer gets NaN
+    index unfinished  # results left DOUBTFUL or DEFERRED
+    SerialWork serial
+    Answer answer
+
+
+cdef inline void lay_out_batch(Batch* batch, Arena* arena, index rows) noexcept nogil:
+    cdef index targets = batch.problem.targets
+    take(arena, lay_out_serial(&batch.serial, take(arena, 0), &batch.problem, rows))
+    batch.answer = Answer(take(arena, targets * batch.problem.features), take(arena, targets), take(arena, targets))
+
+
+cdef inline index slot_of(const Batch* batch, index place, index target) noexcept nogil:
+    """Return where the result for one of the targets being solved belongs."""
+    return place * batch.results.targets + batch.problem.chosen[target]
+
+
+cdef inline void leave_unfinished(Batch* batch, index place, int reason) noexcept nogil:
+    batch.results.rank[place] = reason
+    batch.unfinished += 1
+
+
+cdef void write_no_fit(Batch* batch, index place, index count) noexcept nogil:
+    cdef Results* out = &batch.results
+    cdef index features = batch.problem.features, slot, t, j
+    out.nobs[place], out.rank[place] = count, 0
+    for t in range(batch.problem.targets):
+        slot = slot_of(batch, place, t)
+        out.intercept[slot] = NAN
+        if out.rss:
+            out.rss[slot] = out.rsquared[slot] = NAN
+        if out.errors:
+            out.intercept_errors[slot] = NAN
+        for j in range(slot * features, (slot + 1) * features):
+            out.coef[j] = NAN
+            if out.errors:
+                out.errors[j] = NAN
+
+
+cdef bint intercept_is_identified(const Solver* s) noexcept nogil:
+    """It is not if some combination of the features is a non-zero constant."""
+    cdef index d, i, j
+    cdef double size
+    for d in range(s.rank, s.live):
+        j = s.order[d]
+        size = s.unit[j] / sqrt(s.summary.totals.weight) + fabs(s.summary.shift[j])
+        for i in range(s.rank):
+            size += fabs(row_of(&s.L, d)[i] * s.summary.shift[s.order[i]])
+        if fabs(s.responses[d].intercept) > 64 * size * max(DBL_EPSILON * sqrt(s.inverse_norm), s.summary.precision[j]):
+            return False
+    return s.problem.centered
+
+
+cdef double slope_leverage(const Solver* s, index position) noexcept nogil:
+    """Return a basis feature's standard error for noise of size 1; NaN if another feature depends on it."""
+    cdef index d
+    for d in range(s.rank, s.live):
+        if row_of(&s.L, d)[position] != 0:
+            return NAN
+    clear(s.vectors, s.rank)
+    s.vectors[position] = 1
+    forward_solve(&s.L, s.vectors)
+    return norm(s.vectors, s.rank) * s.inverse_unit[position]
+
+
+cdef void write_errors(Batch* batch, index place) noexcept nogil:
+    """Call this before `write_answer`, which changes the dependents' units."""
+    cdef const Solver* s = &batch.serial.solver
+    cdef index features = s.problem.features, slot, t, c, j
+    cdef double freedom = s.summary.totals.count - s.rank - s.problem.centered
+    cdef double* sigma = batch.answer.rss
+    cdef double leverage = NAN
+    if intercept_is_identified(s):
+        leverage = hypot(1 / sqrt(s.summary.totals.weight), s.lever_in_residual)
+    for t in range(s.problem.targets):
+        slot, sigma[t] = slot_of(batch, place, t), sqrt(final_rss(s, t) / freedom) if freedom > 0 else NAN
+        batch.results.intercept_errors[slot] = times_power(sigma[t] * leverage, -exponent_of(s, s.order[s.live + t]))
+        for j in range(features):
+            batch.results.errors[slot * features + j] = NAN
+    for c in range(s.rank):
+        j, leverage = s.order[c], slope_leverage(s, c)
+        for t in range(s.problem.targets):
+            batch.results.errors[slot_of(batch, place, t) * features + j] = times_power(
+                sigma[t] * leverage, exponent_of(s, j) - exponent_of(s, s.order[s.live + t]),
+            )
+
+
+cdef void write_solved(Batch* batch, index place) noexcept nogil:
+    cdef Solver* s = &batch.serial.solver
+    cdef Results* out = &batch.results
+    cdef index features = s.problem.features, count = <index>s.summary.totals.count, slot, t
+    if out.errors:
+        write_errors(batch, place)
+    if write_answer(s, batch.answer) != SOLVED or dual_is_more_accurate(s, count):
+        leave_unfinished(batch, place, DEFERRED)
+        return
+    out.nobs[place], out.rank[place] = count, s.rank
+    for t in range(s.problem.targets):
+        slot = slot_of(batch, place, t)
+        copy(out.coef + slot * features, batch.answer.coef + t * features, features)
+        out.intercept[slot] = batch.answer.intercept[t]
+        if out.rss:
+            out.rss[slot] = batch.answer.rss[t]
+            out.rsquared[slot] = 1 - final_rss(s, t) / s.summary.squares[s.order[s.live + t]]
+
+
+cdef void write_outcome(Batch* batch, Status status, index place) noexcept nogil:
+    if status == SOLVED:
+        write_solved(batch, place)
+    elif status == NO_WEIGHT:
+        write_no_fit(batch, place, 0)
+    else:
+        leave_unfinished(batch, place, DEFERRED)
+
+
+cdef inline void solve_one(Batch* batch, const Rows* rows, index place) noexcept nogil:
+    write_outcome(batch, solve_serially(&batch.serial, rows), place)

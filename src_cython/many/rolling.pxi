@@ -1,0 +1,138 @@
+# A fit for each window of a run of records.
+#
+# Every window is tried in lanes. A doubtful one gets the whole decision: on its rows if it is short or such windows
+# are rare, and otherwise on its tally. Each choice looks only backwards, so later rows never change a result.
+
+cdef enum:
+    ROWS_PER_EXACT_ROW = 32  # the shared routine reads about this many rows while the exact slider moves by one
+    LEAST_EXACT_ROWS = 128
+
+cdef struct Windows:
+    const double* records
+    const int64_t* starts  # of each window, counted in records
+    index first_end, count  # the first window's last record; the others follow
+    index least_span  # a window with fewer rows, of whatever weight, gets no fit
+    const index* places  # NULL if they run on from `first_place`
+    index first_place
+    bint weighted
+
+cdef struct Rolling:
+    Windows windows
+    Slider slider, exact_slider
+    Lanes lanes
+    double* pending  # sums and then shift, for each filled lane
+    index waiting[LANES]  # their windows
+    index last_doubtful
+    double* tally
+    double* replay_scratch
+
+
+cdef inline void lay_out_rolling(Rolling* work, Arena* arena, Batch* batch, index longest) noexcept nogil:
+    cdef Shape shape = shape_of(&batch.problem)
+    cdef const Windows* windows = &work.windows
+    cdef index travel = min(longest, windows.starts[windows.count - 1] - windows.starts[0])
+    lay_out_batch(batch, arena, longest)
+    lay_out_lanes(&work.lanes, arena, &batch.problem)
+    lay_out_slider(&work.slider, arena, &batch.problem, False, travel)
+    lay_out_slider(&work.exact_slider, arena, &batch.problem, True, travel)
+    work.pending = take(arena, LANES * (size_of(shape) + shape.stride))
+    work.tally = take(arena, work.exact_slider.size)
+    work.replay_scratch = take(arena, replay_scratch_size(shape.features, batch.problem.width, FACTOR))
+
+
+cdef void solve_from_records(Batch* batch, Rolling* work, index start, index last, index place) noexcept nogil:
+    cdef index stride = work.lanes.stride
+    cdef const double* first = work.windows.records + start * stride
+    cdef Part part = Part(<const char*>(first + 1), batch.problem.width, 8 * stride, 8, FLOAT64)
+    cdef Rows rows = dense_rows(last - start + 1, &part, 1, batch.precision)
+    if work.windows.weighted:
+        rows.weights = Part(<const char*>first, 1, 8 * stride, 0, FLOAT64)
+    solve_one(batch, &rows, place)
+
+
+cdef void solve_doubtful(Batch* batch, Rolling* work, index window, index place) noexcept nogil:
+    cdef index start = work.windows.starts[window], last = work.windows.first_end + window
+    cdef index gap = window - work.last_doubtful
+    cdef Tally tally = tally_on(work.tally, batch.problem.features, batch.problem.width)
+    work.last_doubtful = window
+    if last - start < max(LEAST_EXACT_ROWS, gap * ROWS_PER_EXACT_ROW):
+        solve_from_records(batch, work, start, last, place)
+        return
+    slide(&work.exact_slider, start, last, work.tally, shape_of(&batch.problem), True)
+    copy(tally.precision, batch.precision, tally.features)
+    write_outcome(batch, solve_tally(&batch.serial, &tally, work.replay_scratch), place)
+
+
+cdef void solve_pending(Batch* batch, Rolling* work) noexcept nogil:
+    cdef Lanes* lanes = &work.lanes
+    cdef index size = work.slider.size, step = size + lanes.stride
+    cdef int lane, doubts
+    spread_over_lanes(lanes.sums, work.pending, step, size, lanes.filled)
+    spread_over_lanes(lanes.shift, work.pending + size, step, lanes.stride, lanes.filled)
+    lanes.terms = SPAN
+    doubts = solve_lanes(batch, lanes)
+    for lane in range(LANES if doubts else 0):
+        if doubts >> lane & 1:
+            solve_doubtful(batch, work, work.waiting[lane], lanes.places[lane])
+
+
+cdef inline void roll_with_shape(Batch* batch, Rolling* work, Shape shape) noexcept nogil:
+    cdef const Windows* windows = &work.windows
+    cdef Lanes* lanes = &work.lanes
+    cdef index size = size_of(shape), window, place, j
+    cdef double* out
+    for window in range(windows.count):
+        place = windows.places[window] if windows.places else windows.first_place + window
+        if windows.first_end + window + 1 - windows.starts[window] < windows.least_span:
+            write_no_fit(batch, place, 0)
+            continue
+        out = work.pending + lanes.filled * (size + shape.stride)
+        slide(&work.slider, windows.starts[window], windows.first_end + window, out, shape, False)
+        for j from 0 <= j < shape.stride by LANES:
+            store(out + size + j, load(work.slider.shift + j))
+        work.waiting[lanes.filled], lanes.places[lanes.filled] = window, place
+        lanes.filled += 1
+        if lanes.filled == LANES:
+            solve_pending(batch, work)
+    if lanes.filled:
+        solve_pending(batch, work)
+
+
+cdef void roll(Batch* batch, Rolling* work) noexcept nogil:
+    cdef Shape shape = shape_of(&batch.problem)
+    work.slider.records = work.exact_slider.records = work.windows.records
+    work.slider.last_start = work.exact_slider.last_start = work.windows.starts[work.windows.count - 1]
+    work.last_doubtful = -work.windows.first_end - 1
+    open_lanes(&work.lanes, batch)
+    if shape.stride == LANES:  # a copy of the loop for one vector
+        roll_with_shape(batch, work, Shape(shape.features, LANES))
+    else:
+        roll_with_shape(batch, work, shape)
+
+
+ctypedef fused instant:
+    int64_t
+    double
+
+
+cdef inline bint has_elapsed(instant earlier, instant later, instant span) noexcept nogil:
+    if instant is double:
+        return later - earlier >= span
+    else:
+        return <uint64_t>later - <uint64_t>earlier >= <uint64_t>span
+
+
+cdef index find_starts(const instant* times, instant span, index count, int64_t* starts) noexcept nogil:
+    """`starts` holds where each row's group begins. Move each past the rows that are `span` or more older.
+
+    Return the first row that is earlier than the one before it, or -1.
+    """
+    cdef index start = 0, row
+    for row in range(count):
+        if row > starts[row] and times[row] < times[row - 1]:
+            return row
+        start = max(start, starts[row])
+        while has_elapsed(times[start], times[row], span):
+            start += 1
+        starts[row] = start
+    return -1

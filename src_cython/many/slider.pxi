@@ -1,0 +1,156 @@
+# The sums of a window that moves forward over records, made by addition alone.
+#
+# Nothing is ever subtracted, so a row that has left the window has left no trace. At a *pivot* row, the sums from
+# each earlier row of the window to the pivot are prepared. A later window is then one of those suffixes plus the
+# rows since the pivot, until its start comes near the pivot and a new one is taken. So a row costs the same for
+# any length of window. Only every SPAN-th suffix is kept; the ones between are made when the start reaches them.
+#
+# A plain slider keeps the sums of `row_sums.pxi`, shifted by the mean of the last rows up to the pivot, which lie in
+# each of its windows. An exact slider keeps tallies.
+
+cdef enum:
+    SPAN = 64  # also the longest plain sum: those of whole spans are added in double-double
+    SHIFT_SHARE = 16  # the shift is from one in this many of the window's rows
+    MOST_GROWTH = 4  # a window that gains this multiple of its weight has outgrown its shift
+
+cdef struct Slider:
+    const double* records
+    const Problem* problem
+    index last_start  # of any window to come
+    index size  # of a set of sums
+
+    index pivot, end  # the rows in `recent` and `older` are those after the pivot, and before `end`
+    index latest_start  # that this pivot can serve
+    double allowance  # of weight still to be added
+    double* shift
+    double* recent  # the last rows, fewer than SPAN
+    double* older  # the rest; plain sums are followed by their low parts
+    double* marks  # marks[k] is the suffix of k * SPAN rows
+    double* suffixes  # those of span * SPAN + 1 rows and more
+    index span, marked  # the span in `suffixes`, and the first mark that is kept
+    double* scratch
+
+
+cdef inline void lay_out_slider(
+    Slider* slider, Arena* arena, const Problem* problem, bint exact, index travel,
+) noexcept nogil:
+    """`travel` is the most that the window's start can move while it has one pivot."""
+    cdef index size = tally_size(problem.features, problem.width) if exact else size_of(shape_of(problem))
+    slider.problem, slider.size, slider.end, slider.latest_start, slider.allowance = problem, size, 0, -1, 0
+    slider.shift, slider.scratch = take(arena, sums_stride(problem.width)), take(arena, size + problem.width + 1)
+    slider.recent, slider.older = take(arena, size), take(arena, 2 * size)
+    slider.suffixes = take(arena, SPAN * size)
+    slider.marks = take(arena, (travel // SPAN + 2) * size)
+
+
+cdef inline double weight_of(const Slider* slider, index row, Shape shape) noexcept nogil:
+    return slider.records[row * shape.stride]
+
+
+cdef inline void add_row(
+    const Slider* slider, double* out, const double* sums, index row, Shape shape, bint exact,
+) noexcept nogil:
+    cdef const double* record = slider.records + row * shape.stride
+    if not exact:
+        add_record(out, sums, record, slider.shift, shape)
+        return
+    if out != sums:
+        copy(out, sums, slider.size)
+    tally_row(out, shape.features, slider.problem.width, record[0], record + 1, slider.scratch)
+
+
+cdef void add_sums(const Slider* slider, double* total, const double* sums, bint exact) noexcept nogil:
+    """Plain `total` is in double-double."""
+    cdef index size = slider.size, j
+    cdef vec high, low
+    if exact:
+        copy(slider.scratch, sums, size)
+        add_tally(total, slider.scratch, slider.problem.features, slider.problem.width, slider.scratch + size)
+        return
+    for j from 0 <= j < size by LANES:
+        high, low = load(total + j), load(total + size + j)
+        add_exactly(&high, &low, load(sums + j))
+        normalize(&high, &low)
+        store(total + j, high)
+        store(total + size + j, low)
+
+
+cdef inline void put_away_recent(Slider* slider, bint exact) noexcept nogil:
+    add_sums(slider, slider.older, slider.recent, exact)
+    clear(slider.recent, slider.size)
+
+
+cdef void choose_shift(Slider* slider, index start, Shape shape) noexcept nogil:
+    """Summing about one of the rows makes a constant column's mean exact."""
+    cdef index last = slider.pivot, first, row, j
+    cdef double weight = 0
+    cdef vec anchor, total
+    while last >= start and weight_of(slider, last, shape) == 0:
+        last -= 1
+    clear(slider.shift, shape.stride)
+    if last < start or not slider.problem.centered:
+        return
+    first = slider.latest_start = max(start, last - (slider.pivot - start) // SHIFT_SHARE)
+    for row in range(first, last + 1):
+        weight += weight_of(slider, row, shape)
+    for j from 0 <= j < shape.stride by LANES:
+        anchor, total = load(slider.records + last * shape.stride + j), splat(0)
+        for row in range(first, last):
+            total += (load(slider.records + row * shape.stride + j) - anchor) * weight_of(slider, row, shape)
+        store(slider.shift + j, anchor + total * (1 / weight))
+
+
+cdef inline void take_pivot(Slider* slider, index start, index pivot, Shape shape, bint exact) noexcept nogil:
+    cdef index size = slider.size, spans = (pivot - start) // SPAN, row, k
+    cdef double weight = 0
+    slider.pivot, slider.latest_start, slider.end, slider.span = pivot, pivot, pivot + 1, -1
+    if not exact:
+        choose_shift(slider, start, shape)
+    slider.marked = (pivot - min(slider.latest_start, slider.last_start)) // SPAN
+    clear(slider.recent, size)
+    clear(slider.older, 2 * size)
+    for k in range(spans + 1):
+        if k:
+            for row in range(pivot - k * SPAN + 1, pivot - (k - 1) * SPAN + 1):
+                add_row(slider, slider.recent, slider.recent, row, shape, exact)
+            put_away_recent(slider, exact)
+        if k >= slider.marked:
+            copy(slider.marks + (k - slider.marked) * size, slider.older, size)
+    for row in range(start, pivot - spans * SPAN + 1):
+        weight += weight_of(slider, row, shape)
+    slider.allowance = INFINITY if exact else MOST_GROWTH * (slider.older[0] + weight)
+    clear(slider.older, 2 * size)
+
+
+cdef inline const double* suffix_from(Slider* slider, index start, Shape shape, bint exact) noexcept nogil:
+    cdef index size = slider.size, k
+    cdef index span = <size_t>(slider.pivot - start) // SPAN, rest = <size_t>(slider.pivot - start) % SPAN
+    cdef const double* shorter = slider.marks + (span - slider.marked) * size
+    if span != slider.span:
+        slider.span = span
+        for k in range(rest + 1):
+            add_row(slider, slider.suffixes + k * size, shorter, slider.pivot - span * SPAN - k, shape, exact)
+            shorter = slider.suffixes + k * size
+    return slider.suffixes + rest * size
+
+
+cdef inline void slide(Slider* slider, index start, index last, double* out, Shape shape, bint exact) noexcept nogil:
+    """Write the sums of the rows from `start` to `last`. Neither may be less than in the call before."""
+    cdef const double* suffix
+    cdef index j
+    while slider.end <= last and start <= slider.latest_start:
+        add_row(slider, slider.recent, slider.recent, slider.end, shape, exact)
+        slider.allowance -= weight_of(slider, slider.end, shape)
+        slider.end += 1
+        if (slider.end - slider.pivot) % SPAN == 0:
+            put_away_recent(slider, exact)
+    if start > slider.latest_start or slider.allowance < 0:
+        take_pivot(slider, start, last, shape, exact)
+    suffix = suffix_from(slider, start, shape, exact)
+    if exact:
+        copy(out, suffix, slider.size)
+        add_sums(slider, out, slider.older, True)
+        add_sums(slider, out, slider.recent, True)
+    else:
+        for j from 0 <= j < size_of(shape) by LANES:
+            store(out + j, load(suffix + j) + (load(slider.older + j) + load(slider.recent + j)))

@@ -1,0 +1,203 @@
+# Stacks, groups and windows, for Python. The drivers in `fastlinreg._models.many` make every index that these trust.
+
+LANE_WIDTH = MOST_LANE_WIDTH
+
+
+cdef cnp.ndarray aligned_matrix(index rows, index columns):
+    cdef cnp.ndarray whole = new_vector(rows * columns + LINE)
+    return window(whole, arena_on(doubles(whole)).base, rows * columns).reshape(rows, columns)
+
+
+cdef Stacked as_stacked(cnp.ndarray array):
+    """Take a (problems, rows, columns) array, or None."""
+    cdef Stacked stacked
+    memset(&stacked, 0, sizeof(Stacked))
+    if array is not None:
+        if not (array.flags.aligned and describe(array[0], &stacked.first)):
+            raise ValueError("a stack must be readable in place")
+        stacked.step = cnp.PyArray_STRIDE(array, 0)
+    return stacked
+
+
+cdef class Many:
+    """Writes the fits of some targets to a table of results. Threads may share it.
+
+    `table` is a `fastlinreg._models.many.batch.Table`. Each solve returns how many results it left unfinished.
+    """
+
+    cdef Batch batch
+    cdef object keep_alive
+    cdef readonly index record_size, sums_size
+
+    def __cinit__(
+        self, table, const index[::1] chosen, double alpha, bint centered, precision, bint omit_nan, index least_count,
+    ):
+        cdef index targets = table.coef.shape[1], features = table.coef.shape[2]
+        self.keep_alive = (table, chosen, precision)
+        self.batch.problem = Problem(
+            features, features + targets, len(chosen), &chosen[0], alpha, centered, table.stderr is not None, False,
+        )
+        self.batch.results = Results(
+            targets, doubles(table.coef), doubles(table.intercept), <int64_t*>doubles(table.nobs),
+            <int32_t*>doubles(table.rank), doubles(table.rss), doubles(table.rsquared), doubles(table.stderr),
+            doubles(table.intercept_stderr),
+        )
+        self.batch.precision = doubles(checked(precision, features))
+        self.batch.omit_nan, self.batch.least_count, self.batch.unfinished = omit_nan, least_count, 0
+        self.record_size, self.sums_size = sums_stride(features + targets), sums_size(features, features + targets)
+
+    def solve_stack(self, X, y, weights, index first_place):
+        """Each array is (problems, rows, columns)."""
+        cdef Batch batch = self.batch
+        cdef Stack stack
+        cdef Arena arena = arena_on(NULL)
+        stack.count, stack.rows = X.shape[:2]
+        stack.X, stack.y, stack.weights = as_stacked(X), as_stacked(y), as_stacked(weights)
+        lay_out_stack(&stack, &arena, &batch)
+        memory = new_vector(arena_size(&arena))
+        arena = arena_on(doubles(memory))
+        with nogil:
+            lay_out_stack(&stack, &arena, &batch)
+            solve_stack(&batch, &stack, first_place)
+        return batch.unfinished
+
+    def new_records(self, index count):
+        return aligned_matrix(count + LANES, self.record_size)
+
+    def read_records(self, View view not None, records):
+        """Write the view's rows, and up to LANES more. Return False if one has a bad value."""
+        cdef Block block
+        cdef Arena arena = arena_on(NULL)
+        cdef double* out = doubles(records)
+        cdef index start = 0
+        cdef bint finite = True
+        lay_out_records(&block, &arena, view.width)
+        memory = new_vector(arena_size(&arena))
+        arena = arena_on(doubles(memory))
+        with nogil:
+            lay_out_records(&block, &arena, view.width)
+            open_block(&block)
+            while start < view.rows.count:
+                finite &= read_records(&block, &view.rows, start, out + start * self.record_size)
+                start += block.height
+        return finite
+
+    def new_sums(self, index groups):
+        sums = aligned_matrix(groups, self.sums_size)
+        sums.fill(0)
+        return sums
+
+    def sum_groups(self, sums, shifts, index first_group, View view not None, const int32_t[::1] groups):
+        """Add each row to its group's sums. Return False if one has a bad value."""
+        cdef GroupTable table = GroupTable(first_group, len(sums), doubles(sums), doubles(shifts))
+        cdef Block block
+        cdef Arena arena = arena_on(NULL)
+        cdef bint finite
+        lay_out_records(&block, &arena, view.width)
+        memory, records = new_vector(arena_size(&arena)), self.new_records(block.height)
+        arena = arena_on(doubles(memory))
+        cdef double* scratch = doubles(records)
+        with nogil:
+            lay_out_records(&block, &arena, view.width)
+            finite = sum_groups(&table, &view.rows, &groups[0], shape_of(&self.batch.problem), &block, scratch)
+        return finite
+
+    def solve_groups(self, sums, shifts, const index[::1] places, index part_rows, index parts):
+        cdef Batch batch = self.batch
+        cdef GroupTable table = GroupTable(0, len(sums), doubles(sums), doubles(shifts))
+        cdef Lanes lanes
+        cdef Arena arena = arena_on(NULL)
+        lay_out_lanes(&lanes, &arena, &batch.problem)
+        memory = new_vector(arena_size(&arena))
+        arena = arena_on(doubles(memory))
+        with nogil:
+            lay_out_lanes(&lanes, &arena, &batch.problem)
+            solve_groups(&batch, &lanes, &table, &places[0], part_rows, parts)
+        return batch.unfinished
+
+    def solve_runs(self, View view not None, const index[::1] bounds, const index[::1] places):
+        cdef Batch batch = self.batch
+        cdef Arena arena = arena_on(NULL)
+        lay_out_batch(&batch, &arena, view.rows.count)
+        memory, parts = new_vector(arena_size(&arena)), new_vector(view.rows.part_count * sizeof(Part) // 8)
+        arena = arena_on(doubles(memory))
+        cdef Part* scratch = <Part*>doubles(parts)
+        with nogil:
+            lay_out_batch(&batch, &arena, view.rows.count)
+            solve_runs(&batch, &view.rows, &bounds[0], &places[0], places.shape[0], scratch)
+        return batch.unfinished
+
+    def roll(self, records, const int64_t[::1] starts, index first_end, index least_span, places, bint weighted):
+        """`places` is an array, or the first of a run."""
+        cdef Batch batch = self.batch
+        cdef Rolling work
+        cdef Arena arena = arena_on(NULL)
+        cdef const index[::1] scattered
+        cdef index longest = 1, k
+        work.windows = Windows(doubles(records), &starts[0], first_end, len(starts), least_span, NULL, 0, weighted)
+        if isinstance(places, int):
+            work.windows.first_place = places
+        else:
+            scattered = places
+            work.windows.places = &scattered[0]
+        with nogil:
+            for k in range(starts.shape[0]):
+                longest = max(longest, first_end + k + 1 - starts[k])
+            lay_out_rolling(&work, &arena, &batch, longest)
+        memory = new_vector(arena_size(&arena))
+        arena = arena_on(doubles(memory))
+        with nogil:
+            lay_out_rolling(&work, &arena, &batch, longest)
+            roll(&batch, &work)
+        return batch.unfinished
+
+
+def number_by_bytes(cnp.ndarray labels not None):
+    """Return each label's number, each number's first row and size, and whether each one's rows are adjacent."""
+    cdef Numbering table
+    cdef index rows = len(labels), size = labels.itemsize
+    cdef bint done = False
+    labels, numbers = np.ascontiguousarray(labels), np.empty(rows, np.int32)
+    cdef const char* data = cnp.PyArray_BYTES(labels)
+    cdef int32_t* out = <int32_t*>doubles(numbers)
+    table.bits = 0
+    while not done:  # a table that is too small is full early, so starting again costs little
+        table.bits = min(max(table.bits + 3, 14), int(rows).bit_length() + 1, 31)
+        slots = np.zeros(1LL << table.bits, np.int32)
+        hashes, first_rows, sizes = np.empty((3, len(slots) // 2), np.intp)
+        table.slots, table.hashes = <int32_t*>doubles(slots), <uint64_t*>doubles(hashes)
+        table.first_rows, table.sizes = <index*>doubles(first_rows), <index*>doubles(sizes)
+        with nogil:
+            done = number_labels(&table, data, size, rows, out)
+        if table.bits == 31 and not done:
+            raise ValueError("groups has more than 2**30 different labels.")
+    return numbers, first_rows[: table.count], sizes[: table.count], table.in_runs
+
+
+def number_objects(object[:] labels):
+    """Return each label's number, in order of first appearance, by Python's equality."""
+    cdef dict seen = {}
+    cdef int32_t[::1] numbers = np.empty(len(labels), np.int32)
+    cdef index row
+    for row in range(len(labels)):
+        number = seen.get(labels[row])
+        if number is None:
+            number = seen[labels[row]] = len(seen)
+        numbers[row] = number
+    return numbers.base
+
+
+def order_by_group(const int32_t[::1] groups, index[::1] cursors, index[::1] order):
+    with nogil:
+        order_rows(&groups[0], groups.shape[0], &cursors[0], &order[0])
+
+
+def starts_by_time(times, span, int64_t[::1] starts):
+    """See `find_starts`. `times` is float64 or int64, and `span` is more than zero."""
+    cdef const double[::1] real_times
+    cdef const int64_t[::1] ticks
+    if times.dtype.kind == "f":
+        real_times = times
+        return find_starts[double](&real_times[0], span, len(starts), &starts[0])
+    ticks = times
+    return find_starts[int64_t](&ticks[0], span, len(starts), &starts[0])
