@@ -91,15 +91,20 @@ class Dual:
                 return None
 
         dual, offset = self._solve_system(factor, y)
-        coef, means = self.combine(dual, weighted=False)
+        # A vector with no pattern, taken through the same pass, gives the size of each column.
+        combined, means = self.combine(np.vstack([dual, np.cos(np.arange(1.0, self.size + 1) ** 2)]), weighted=False)
+        coef, sizes = combined[:-1], np.abs(combined[-1])
         trial = _Trial(dual, coef, offset - np.einsum("tj,j->t", coef, means))
         if alpha == 0 and not self._rank_is_clear(factor, means):
             return None
-        doubtful = np.flatnonzero(~self._is_accurate(factor, trial, means, y))
+        # Per standard deviation, the largest column's coefficient must be right to within this.
+        finest = np.nan_to_num(np.sqrt(np.square(coef * (sizes / sizes.max())).sum(axis=1)), nan=np.inf)
+        doubtful = np.flatnonzero(~self._is_accurate(factor, trial, means, y, finest))
         for start in range(0, len(doubtful), kernels.TRIALS_PER_PASS):
             batch = doubtful[start : start + kernels.TRIALS_PER_PASS]
-            for values, refined in zip(trial, self._refine(factor, penalty, y[batch], dual[batch], means), strict=True):
-                values[batch] = refined
+            refined = self._refine(factor, penalty, y[batch], dual[batch], means, finest[batch])
+            for values, better in zip(trial, refined, strict=True):
+                values[batch] = better
 
         residuals = penalty * trial.dual
         record = None
@@ -155,7 +160,7 @@ class Dual:
         noise = kernels.noise_levels(precision.max(keepdims=True), spread, level)[0]
         return bool(16 * noise**2 * factor.inverse_norm < factor.unit.min() ** 2)
 
-    def _is_accurate(self, factor: kernels.Cholesky, trial: _Trial, means: Array, y: Array) -> Array:
+    def _is_accurate(self, factor: kernels.Cholesky, trial: _Trial, means: Array, y: Array, finest: Array) -> Array:
         """Estimate each target's error, as the primal decision does."""
         length = np.linalg.norm(trial.coef, axis=1)
         size = np.linalg.norm(trial.dual * factor.unit, axis=1)
@@ -166,11 +171,14 @@ class Dual:
         offset_error = self.centered * self.rounding * size * factor.unit.min()
         return np.asarray(
             (error * math.sqrt(self.size) <= kernels.TOLERANCE * length)
+            & (error <= kernels.TOLERANCE * finest)
             & (error * lever <= kernels.TOLERANCE * np.abs(trial.intercept))
             & (offset_error <= kernels.TOLERANCE * np.maximum(np.abs(trial.intercept), 1e-2 * y.std(axis=1)))
         )
 
-    def _refine(self, factor: kernels.Cholesky, penalty: Array, y: Array, dual: Array, means: Array) -> _Trial:
+    def _refine(
+        self, factor: kernels.Cholesky, penalty: Array, y: Array, dual: Array, means: Array, finest: Array
+    ) -> _Trial:
         """Iterate with a in two parts, high and low, and X X'a in double-double from the stored values."""
         count, size = dual.shape
         coef, low, last_step = np.empty((count, self.rows.features)), np.zeros_like(dual), np.full(count, np.inf)
@@ -190,7 +198,7 @@ class Dual:
             correction, offset = self._solve_system(factor, shortfall)
             step = np.abs(((shortfall - offset[:, None]) * correction).sum(axis=1))  # >= |change in coef|^2
             # The factor rcond protects the small coefficient of a large column.
-            scale = np.fmin(np.square(coef).sum(axis=1), intercept**2 / np.square(means).sum())
+            scale = np.fmin(np.minimum(np.square(coef).sum(axis=1), finest**2), intercept**2 / np.square(means).sum())
             going = (step > (kernels.TOLERANCE * factor.rcond / 10) ** 2 * scale) & (step < last_step / 4)
             if not going.any():
                 return _Trial(dual, _without_rounding(coef, dual, means, DOUBLE_EPSILON**2), intercept + offset)

@@ -145,3 +145,11 @@ def test_a_tiny_column_whose_sum_is_zero_is_not_taken_for_zeros():
 def test_ridge_at_extreme_magnitudes(unit, shape):
     X, y = plain(*shape)
     assert_allclose(ridge(X * unit, y).coef, exact(X * unit, y, alpha=1.0).coef, rtol=1e-11)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_wide_data_with_one_huge_value(seed):
+    X, y = plain(2 + seed, 70, seed=seed)
+    X[0, 3] = 10.0 ** (5 + seed % 5)
+    centered = seed % 2 == 1
+    assert_exact(ols(X, y, fit_intercept=centered), exact(X, y, fit_intercept=centered))
