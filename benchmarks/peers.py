@@ -1,8 +1,7 @@
 """Time fastlinreg beside other libraries, print a table, and redraw the README's chart: `make chart`."""
 
 import importlib.util
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +12,9 @@ from sklearn import linear_model
 import fastlinreg
 from benchmarks.suite import problems
 from benchmarks.suite.problems import Array
+from benchmarks.timing import Entrants, fastest_peer, fitting, race
 
 CHART = Path(__file__).parents[1] / "docs" / "speed.png"
-AGREEMENT = 1e-6  # a peer whose coefficients are further than this from ours is left out
-Entrants = dict[str, Callable[[], Array]]
-
-
-def best_time(call: Callable[[], Any], seconds: float = 1.0) -> float:
-    time.sleep(0.2)  # the last entrant's idle threads spin for a while
-    times: list[float] = []
-    while len(times) < 2 or sum(times) < seconds:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def estimators(name: str, X: Array, y: Array) -> Entrants:
@@ -34,7 +22,7 @@ def estimators(name: str, X: Array, y: Array) -> Entrants:
     if importlib.util.find_spec("sklearnex") and len(X) > X.shape[1]:  # it takes a minute on wide data
         modules["scikit-learn-intelex"] = importlib.import_module("sklearnex.linear_model")
     models = {label: getattr(module, name)() for label, module in modules.items()}
-    return {label: lambda model=model: model.fit(X, y).coef_ for label, model in models.items()}
+    return {label: fitting(model, X, y) for label, model in models.items()}
 
 
 def least_squares(X: Array, y: Array) -> Entrants:
@@ -49,7 +37,7 @@ def least_squares(X: Array, y: Array) -> Entrants:
 
 def drop_in(name: str, X: Any, y: Array, **options: Any) -> Entrants:
     ours, theirs = (getattr(module, name)(**options) for module in (fastlinreg, linear_model))
-    return {"fastlinreg": lambda: ours.fit(X, y).coef_, "scikit-learn": lambda: theirs.fit(X, y).coef_}
+    return {"fastlinreg": fitting(ours, X, y), "scikit-learn": fitting(theirs, X, y)}
 
 
 def jobs() -> Iterator[tuple[str, Entrants]]:
@@ -66,18 +54,6 @@ def jobs() -> Iterator[tuple[str, Entrants]]:
     yield "LassoCV 100000x100", drop_in("LassoCV", X, y, tol=1e-8)
     yield "RidgeCV 100000x100", drop_in("RidgeCV", X, y, alphas=np.geomspace(0.1, 1e5, 25))
     yield "Ridge 200000x20000, sparse", drop_in("Ridge", *problems.sparse("200000x20000", 30), tol=1e-11)
-
-
-def race(entrants: Entrants) -> dict[str, float]:
-    """Return the time of each entrant that reaches our answer."""
-    want, times = entrants["fastlinreg"](), {}
-    for label, call in entrants.items():
-        try:
-            if np.abs(call() - want).max() <= AGREEMENT * np.abs(want).max():
-                times[label] = best_time(call)
-        except np.linalg.LinAlgError:
-            continue
-    return times
 
 
 def draw(results: dict[str, dict[str, float]]) -> None:
@@ -100,8 +76,8 @@ def main() -> None:
     print("\n| job | fastlinreg | fastest peer | ratio | scikit-learn |\n|---|---|---|---|---|")
     results = {}
     for job, entrants in jobs():
-        times = results[job] = race(entrants)
-        ours, best = times["fastlinreg"], min(times.keys() - {"fastlinreg"}, key=times.__getitem__, default=None)
+        times = results[job] = race(entrants, seconds=len(entrants))
+        ours, best = times["fastlinreg"], fastest_peer(times)
         peer = f"{best} | {times[best] / ours:.1f}x" if best else "none agrees |"
         usual = f"{times['scikit-learn'] / ours:.1f}x" if "scikit-learn" in times else "differs"
         print(f"| {job} | {ours * 1e3:.3g} ms | {peer} | {usual} |", flush=True)

@@ -9,35 +9,37 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
-def dense(shape: str, *, targets: int = 1, support: int | None = None, order: Any = "C") -> tuple[Array, Array]:
-    """Neighbouring columns correlate, means are not zero, and R² is about 0.8.
+def dense(
+    shape: str, *, targets: int = 1, support: int | None = None, order: Any = "C", link: float = 0.5, seed: int = 0
+) -> tuple[Array, Array]:
+    """Each column holds `link` times the last, means are not zero, and R² is about 0.8.
 
     X is made in place, so that a peak in memory belongs to the fit and not to this function.
     """
     rows, columns = map(int, shape.split("x"))
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     X = rng.standard_normal((columns, rows)).T if order == "F" else rng.standard_normal((rows, columns))
     for j in range(1, columns):
-        X[:, j] += 0.5 * X[:, j - 1]
+        X[:, j] += link * X[:, j - 1]
     X += rng.uniform(-2, 2, columns)
     return X, response(X, targets, support)
 
 
-def sparse(shape: str, per_row: int = 10, support: int | None = None) -> tuple[Any, Array]:
+def sparse(shape: str, per_row: int = 10, support: int | None = None, seed: int = 0) -> tuple[Any, Array]:
     """A few columns are common and most are rare, as with word counts."""
     rows, columns = map(int, shape.split("x"))
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     places = np.repeat(np.arange(rows), per_row), (columns * rng.random(rows * per_row) ** 2).astype(int)
     X = scipy.sparse.csr_matrix((rng.exponential(size=rows * per_row), places), shape=(rows, columns))
     return X, response(X, 1, support)
 
 
-def response(X: Any, targets: int = 1, support: int | None = None) -> Array:
+def response(X: Any, targets: int = 1, support: int | None = None, noise: float = 0.5) -> Array:
     rng = np.random.default_rng(1)
     coef = rng.standard_normal((X.shape[1], targets))
     coef[rng.permutation(X.shape[1])[support or X.shape[1] :]] = 0
     y = X @ coef
-    y += 3 + 0.5 * y.std() * rng.standard_normal(y.shape)
+    y += 3 + noise * y.std() * rng.standard_normal(y.shape)
     return np.asarray(y[:, 0] if targets == 1 else y)
 
 

@@ -1,0 +1,211 @@
+"""What the sweep races: a table of jobs, each with its peers and what they must reach to count."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+import statsmodels.api as sm
+from sklearn import linear_model
+from sklearn.metrics import r2_score
+
+import fastlinreg as flr
+from benchmarks.suite.problems import Array
+from benchmarks.sweep_cases import Case
+from benchmarks.timing import AGREEMENT, OURS, Entrants, agrees
+
+FLOAT32_AGREEMENT = 1e-4
+OBJECTIVE_AGREEMENT = 1e-6  # the share by which a peer's objective may exceed ours
+SGD_AGREEMENT = 1e-2
+_TOLS = (1e-4, 1e-7, 1e-10)  # an iterative peer gets the loosest that is enough
+_RIDGE_ALPHAS = np.geomspace(0.1, 1e4, 10)
+_PATH = {"alphas": 30, "eps": 1e-2}
+
+
+def same_numbers(case: Case, theirs: Any, ours: Any) -> bool:
+    """Compare the coefficients of fits or estimators, or else the results themselves."""
+    theirs, ours = (getattr(found, "coef_", getattr(found, "coef", found)) for found in (theirs, ours))
+    return agrees(theirs, ours, FLOAT32_AGREEMENT if case.y.dtype == np.float32 else AGREEMENT)
+
+
+def _residuals(case: Case, model: Any) -> Array:
+    coef, intercept = (model.coef, model.intercept) if isinstance(model, flr.Fit) else (model.coef_, model.intercept_)
+    return np.asarray(case.y - case.values @ coef.astype(float) - intercept)
+
+
+def same_error(case: Case, theirs: Any, ours: Any) -> bool:
+    errors = [np.average(_residuals(case, model) ** 2, weights=case.weights) for model in (theirs, ours)]
+    return bool(errors[0] <= errors[1] + SGD_AGREEMENT * max(errors[1], 1e-4 * case.y.var()))
+
+
+def same_huber_objective(case: Case, theirs: Any, ours: Any) -> bool:
+    def objective(model: Any) -> float:
+        errors = np.abs(_residuals(case, model))
+        clipped = np.minimum(errors, model.epsilon * model.scale_)
+        losses = model.scale_ + clipped * (2 * errors - clipped) / model.scale_
+        penalty = model.alpha * model.coef_ @ model.coef_
+        return float(np.sum(losses * (1 if case.weights is None else case.weights)) + penalty)
+
+    return objective(theirs) <= objective(ours) * (1 + OBJECTIVE_AGREEMENT)
+
+
+class Job(NamedTuple):
+    entrants: Callable[[Case], Entrants]
+    takes: str = "sparse weights targets wide"
+    effort: float = 1  # the slowest peer's, in least-squares fits; it limits the shapes
+    judge: Callable[[Case, Any, Any], bool] = same_numbers
+
+    def work(self, rows: int, columns: int, targets: int) -> float:
+        """Return a shape's share of the most that a case may cost."""
+        return self.effort * rows * (columns + 1) * (min(rows, columns) + targets + 150) / 4e9
+
+
+def _normal_equations(case: Case, alpha: float, dtype: Any) -> Array:
+    """What people write by hand: centre, form the smaller Gram matrix, and solve. It checks nothing."""
+    X: Any = case.X.astype(float) if case.sparse else np.asarray(case.X, dtype)
+    y, weights = case.y, case.weights
+    y = y - np.average(y, axis=0, weights=weights)
+    if case.sparse:
+        weights = np.ones(len(y)) if weights is None else weights
+        weighted, sums = X.T.multiply(weights), X.T @ weights
+        gram, right = (weighted @ X).toarray() - np.outer(sums, sums / weights.sum()), weighted @ y
+    else:
+        X = X - np.average(X, axis=0, weights=weights)
+        if weights is not None:
+            X, y = X * np.sqrt(weights)[:, None], (y.T * np.sqrt(weights)).T
+        if X.shape[1] >= len(X):  # the constant lifts the direction that centring removed
+            return np.asarray(np.linalg.solve(X @ X.T + (alpha * np.eye(len(X)) if alpha else 1), y).T @ X)
+        gram, right = X.T @ X, X.T @ y
+    gram.flat[:: len(gram) + 1] += alpha
+    return np.asarray(np.linalg.solve(gram, right).T)
+
+
+def by_hand(case: Case, alpha: float) -> Entrants:
+    dtypes = dict.fromkeys([case.y.dtype.name, "float64"])
+    return {f"NumPy by hand, {dtype}": functools.partial(_normal_equations, case, alpha, dtype) for dtype in dtypes}
+
+
+def scikit_learn(case: Case, name: str, *, iterates: bool = False, **options: Any) -> Entrants:
+    def fit(**more: Any) -> Any:
+        return getattr(linear_model, name)(**options, **more).fit(case.X, case.y, **case.weighted)
+
+    tighter = {f"scikit-learn, tol={tol:g}": functools.partial(fit, tol=tol) for tol in _TOLS[1:] if iterates}
+    return {"scikit-learn": fit, **tighter}
+
+
+def estimator(case: Case, name: str, *, iterates: bool = False, **options: Any) -> Entrants:
+    return {
+        OURS: lambda: getattr(flr, name)(**options).fit(case.X, case.y, **case.weighted),
+        **scikit_learn(case, name, iterates=iterates, **options),
+    }
+
+
+def function(case: Case, name: str, peers: Entrants, **options: Any) -> Entrants:
+    """Race one of our functions against an estimator's peers."""
+    return peers | {OURS: lambda: getattr(flr, name)(case.X, case.y, **options, **case.weighted)}
+
+
+def least_squares(case: Case) -> Entrants:
+    return estimator(case, "LinearRegression", iterates=case.sparse) | by_hand(case, 0.0)
+
+
+def ridge(case: Case) -> Entrants:
+    return estimator(case, "Ridge", iterates=case.sparse) | by_hand(case, 1.0)
+
+
+def descent(case: Case, name: str) -> Entrants:
+    return estimator(case, name, iterates=True, alpha=case.alpha())
+
+
+def lstsq(case: Case) -> Entrants:
+    return {
+        OURS: lambda: flr.lstsq(case.X, case.y)[0],
+        "NumPy": lambda: np.linalg.lstsq(case.X, case.y)[0],
+        "SciPy": lambda: scipy.linalg.lstsq(case.X, case.y, lapack_driver="gelsy")[0],
+    }
+
+
+def standard_errors(case: Case, cov_type: str) -> Entrants:
+    def theirs() -> Any:
+        X = sm.add_constant(np.asarray(case.X, float), has_constant="add")
+        model = sm.OLS(case.y, X) if case.weights is None else sm.WLS(case.y, X, case.weights)
+        return model.fit(cov_type=cov_type).bse[1:]
+
+    def ours() -> Any:
+        return flr.ols(case.X, case.y, sample_weight=case.weights, cov_type=cov_type).stderr  # type: ignore[union-attr]
+
+    return {OURS: ours, "statsmodels": theirs}
+
+
+def path(case: Case, name: str) -> Entrants:
+    def run(module: Any, **options: Any) -> Any:
+        return getattr(module, name)(case.X, case.y, **_PATH, **options)[1]
+
+    peers = {f"scikit-learn, tol={tol:g}": functools.partial(run, linear_model, tol=tol) for tol in _TOLS}
+    return {OURS: functools.partial(run, flr), **peers}
+
+
+def lars_path(case: Case) -> Entrants:
+    return {
+        OURS: lambda: flr.lars_path(case.X, case.y, max_iter=50)[2],
+        "scikit-learn": lambda: linear_model.lars_path(np.asarray(case.X, float), case.y, Gram="auto", max_iter=50)[2],
+    }
+
+
+def using(case: Case, method: str, *, as_estimator: bool) -> Entrants:
+    """Race `predict` or `score`. All the linear models share them, so one stands for all."""
+    X, y, ours, theirs = case.X, case.y, flr.Ridge().fit(case.X, case.y), linear_model.Ridge()
+    vars(theirs).update({name: value for name, value in vars(ours).items() if name.endswith("_")})
+    model: Any = ours if as_estimator else ours.fit_
+
+    def product() -> Any:
+        return (X if case.sparse else np.asarray(X)) @ ours.coef_.T + ours.intercept_
+
+    if method == "predict":
+        return {OURS: lambda: model.predict(X), "scikit-learn": lambda: theirs.predict(X), "NumPy by hand": product}
+    return {
+        OURS: lambda: np.mean(model.score(X, y, **case.weighted)),
+        "scikit-learn": lambda: r2_score(y, product(), **case.weighted),
+    }
+
+
+def stochastic(case: Case) -> Entrants:
+    return estimator(case, "SGDRegressor", random_state=0)
+
+
+JOBS = {
+    "ols": Job(lambda c: function(c, "ols", least_squares(c))),
+    "ridge": Job(lambda c: function(c, "ridge", ridge(c))),
+    "lstsq": Job(lstsq, "targets wide"),
+    "ols.stderr": Job(lambda c: standard_errors(c, "nonrobust"), "weights", 3),
+    "ols.stderr HC3": Job(lambda c: standard_errors(c, "HC3"), "weights", 5),
+    "lasso": Job(lambda c: function(c, "lasso", descent(c, "Lasso"), alpha=c.alpha()), effort=8),
+    "lasso_path": Job(lambda c: path(c, "lasso_path"), "sparse wide", 15),
+    "enet_path": Job(lambda c: path(c, "enet_path"), "sparse wide", 15),
+    "lars_path": Job(lars_path, "wide", 2),
+    "sgd": Job(lambda c: function(c, "sgd", stochastic(c), random_state=0), "sparse weights", 20, same_error),
+    "Fit.predict": Job(lambda c: using(c, "predict", as_estimator=False)),
+    "Fit.score": Job(lambda c: using(c, "score", as_estimator=False)),
+    "LinearRegression": Job(least_squares),
+    "LinearRegression positive": Job(lambda c: estimator(c, "LinearRegression", positive=True), "weights", 5),
+    "Ridge": Job(ridge),
+    "Ridge.predict": Job(lambda c: using(c, "predict", as_estimator=True)),
+    "Ridge.score": Job(lambda c: using(c, "score", as_estimator=True)),
+    "RidgeCV": Job(lambda c: estimator(c, "RidgeCV", alphas=_RIDGE_ALPHAS), "weights targets wide", 5),
+    "RidgeCV folds": Job(lambda c: estimator(c, "RidgeCV", alphas=_RIDGE_ALPHAS, cv=5), "targets wide", 30),
+    "Lasso": Job(lambda c: descent(c, "Lasso"), effort=8),
+    "ElasticNet": Job(lambda c: descent(c, "ElasticNet"), effort=8),
+    "LassoCV": Job(lambda c: estimator(c, "LassoCV", iterates=True, **_PATH), "sparse weights wide", 60),
+    "ElasticNetCV": Job(lambda c: estimator(c, "ElasticNetCV", iterates=True, **_PATH), "sparse weights wide", 60),
+    "Lars": Job(lambda c: estimator(c, "Lars", n_nonzero_coefs=30), "targets wide", 3),
+    "LassoLars": Job(lambda c: estimator(c, "LassoLars", alpha=c.alpha()), "targets wide", 3),
+    "SGDRegressor": Job(stochastic, "sparse weights", 20, same_error),
+    "BayesianRidge": Job(lambda c: estimator(c, "BayesianRidge", iterates=True), "weights wide", 4),
+    "HuberRegressor": Job(
+        lambda c: estimator(c, "HuberRegressor", iterates=True, max_iter=1000),
+        "sparse weights",
+        40,
+        same_huber_objective,
+    ),
+}
