@@ -1,6 +1,7 @@
 """SciPy's sparse matrices and arrays, in any format."""
 
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,43 @@ from fastlinreg._data.matrix import Matrix, check_dtype
 from fastlinreg._types import Array
 
 
+def _values(array: Any) -> Array:
+    return np.require(array, np.float64, "CAE")
+
+
+def _indices(array: Any) -> Array:
+    array = np.asarray(array)
+    if array.dtype.kind not in "iu" and array.size:
+        raise ValueError(f"its indices must be integers, but are {array.dtype}")
+    return np.require(array, np.int32 if array.dtype.itemsize == 4 and array.dtype.kind == "i" else np.int64, "CA")
+
+
+def _entries_of_lists(matrix: Any) -> tuple[Array, tuple[Array, Array]]:
+    lengths = list(map(len, matrix.rows))
+    if len(lengths) != matrix.shape[0] or lengths != list(map(len, matrix.data)):
+        raise ValueError("each row must have a list of columns, and as many values")
+    values, columns = (list(itertools.chain.from_iterable(lists)) for lists in (matrix.data, matrix.rows))
+    return _values(values), (np.repeat(np.arange(len(lengths)), lengths), _indices(columns))
+
+
 def _checked_copy_of_structure(matrix: Any) -> Any:
-    """Return a float64 matrix that shares what it can. SciPy's conversions trust the indices, and
+    """Return a float64 matrix that shares what it can. SciPy's conversions trust the structure, and
     its checks and clean-ups work in place, so neither may run on the user's own object.
     """
     if matrix.format in ("csr", "csc", "bsr"):
-        arrays = (matrix.data.astype(np.float64, copy=False), matrix.indices, matrix.indptr)
+        arrays = (_values(matrix.data), _indices(matrix.indices), _indices(matrix.indptr))
+        # SciPy skips this when the last pointer is zero, and reads a negative one as a count from the end.
+        if (np.diff(arrays[2]) < 0).any():
+            raise ValueError("indptr must be a non-decreasing sequence")
         checked = type(matrix)(arrays, shape=matrix.shape)
         checked.check_format(full_check=True)
-        if (np.diff(checked.indptr) < 0).any():  # SciPy skips this when the last pointer is zero
-            raise ValueError("indptr must be a non-decreasing sequence")
         return checked
+    if matrix.format == "lil":
+        return scipy.sparse.coo_array(_entries_of_lists(matrix), shape=matrix.shape)
+    if matrix.format == "dia":
+        matrix = scipy.sparse.dia_array((_values(matrix.data), _indices(matrix.offsets)), shape=matrix.shape)
     matrix = matrix.tocoo()
-    return scipy.sparse.coo_array((matrix.data.astype(np.float64, copy=False), matrix.coords), shape=matrix.shape)
+    return scipy.sparse.coo_array((_values(matrix.data), tuple(map(_indices, matrix.coords))), shape=matrix.shape)
 
 
 class SparseMatrix(Matrix):
@@ -35,7 +60,7 @@ class SparseMatrix(Matrix):
         self.name, self.is_vector = name, matrix.ndim == 1
         try:
             checked = _checked_copy_of_structure(matrix)
-        except ValueError as error:
+        except (ValueError, OverflowError) as error:
             raise ValueError(f"{name} is not a valid sparse matrix: {error}") from None
         kind = scipy.sparse.csc_array if checked.format == "csc" else scipy.sparse.csr_array
         self.canonical = kind(checked.reshape(-1, 1) if self.is_vector else checked)

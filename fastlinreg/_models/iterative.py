@@ -7,8 +7,10 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._results.convergence import warn_not_converged
 from fastlinreg._results.fit import IterativeFit
 from fastlinreg._runtime.memory import PHYSICAL_BYTES, require_memory
+from fastlinreg._solvers.bounded import BoundedIteration
 from fastlinreg._solvers.krylov import Iteration, Method
 from fastlinreg._solvers.operator import normal_operator
+from fastlinreg._solvers.products import times
 from fastlinreg._summary.primal import SQUARES_HELD
 from fastlinreg._summary.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array
@@ -35,21 +37,27 @@ def needs_iteration(rows: Rows, *, penalised: bool) -> bool:
 
 @np.errstate(all="ignore")
 def fit_iteratively(
-    rows: Rows, alphas: Array, method: Method, *, centered: bool, tol: float | None, max_iter: int | None
+    rows: Rows,
+    alphas: Array,
+    method: Method,
+    *,
+    centered: bool,
+    tol: float | None,
+    max_iter: int | None,
+    positive: bool = False,
 ) -> IterativeFit:
     require_memory(8 * rows.features * (_VECTORS_HELD + rows.targets), rows.X.shape)
     operator, features = normal_operator(rows, centered=centered), rows.features
-    iteration = Iteration(operator, features, method, tol, max_iter)
+    iteration = (BoundedIteration if positive else Iteration)(operator, features, method, tol, max_iter)
     coef, rss, n_iter = np.zeros((rows.targets, features)), np.empty(rows.targets), np.empty(rows.targets, int)
-    for target, (alpha, y_unit) in enumerate(zip(alphas, operator.units[features:], strict=True)):
-        standard, mean_square = iteration.solve(target, alpha)
-        np.divide(standard * y_unit, iteration.units, out=coef[target], where=iteration.live)
-        rss[target], n_iter[target] = mean_square * operator.weight_sum * y_unit * y_unit, iteration.n_iter
+    for target, alpha in enumerate(alphas):
+        coef[target], rss[target] = iteration.solve(target, alpha)
+        n_iter[target] = iteration.n_iter
         if not iteration.converged:
             warn_not_converged(
                 f"solver={method!r} did not converge in {iteration.max_iter} iterations. Raise max_iter."
             )
-    intercept = operator.means[features:] - np.einsum("tj,j->t", coef, operator.means[:features])
+    intercept = operator.means[features:] - times(coef, operator.means[:features])
     if not np.isfinite(intercept).all():
         raise ValueError(OVERFLOW_MESSAGE)
     answer = (

@@ -9,8 +9,8 @@ from fastlinreg._data.refusals import check_choice, check_flag, check_integer, c
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.elastic_net import is_given, moments_of, suits_gram
 from fastlinreg._solvers.columns import Columns
-from fastlinreg._solvers.gram_path import in_own_units
 from fastlinreg._solvers.lars import least_angle
+from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, MOST_ALPHA, in_own_units
 from fastlinreg._summary.direct import solve_direct
 from fastlinreg._summary.solution import OVERFLOW_MESSAGE, in_float32
 from fastlinreg._types import Array, Data
@@ -56,27 +56,31 @@ def lars_paths(
         # Those products are with the uncentred X, and carry the rounding of its means.
         eps = max(eps, 16 * EPS * np.abs(means / units).max(initial=0, where=units > 0))
 
-    paths, least_squares = [], None
+    paths, least_squares, top = [], None, units.max() or 1
+    l1 = top / units
+    unreachable = units[l1 > MOST_ALPHA].max(initial=0) if l1[l1.argmax()] > MOST_ALPHA else 0.0
     for target, y_unit in enumerate(np.where(y_units > 0, y_units, 1)):
         # In standard units alpha is in units of y, and of the largest column, so that l1 is 1 or more.
-        alpha_unit = y_unit * (units.max() or 1)
+        last_alpha = least_alpha / unit if 0 < (unit := top * y_unit) < np.inf else least_alpha / top / y_unit
         knots = least_angle(
             gram,
             cross[target],
-            (units.max() or 1) / units,
+            l1,
             most_active=min(rows.features, nobs - centered),
-            least_alpha=least_alpha / alpha_unit,
+            least_alpha=last_alpha,
             max_steps=max_steps,
             lasso=lasso,
             positive=positive,
             least_pivot=eps,
             keep_path=keep_path,
         )
-        coef, alphas, active = in_own_units(knots.coef, units, y_unit), knots.alphas * alpha_unit, knots.active
-        intercept = y_means[target] - coef[-1] @ means
-        if knots.alphas[-1] == least_alpha / alpha_unit:
+        coef, active = in_own_units(knots.coef, units, y_unit), knots.active
+        alphas, intercept = knots.alphas * min(top, y_unit) * max(top, y_unit), y_means[target] - coef[-1] @ means
+        if ended := knots.alphas[-1] == last_alpha:
             alphas[-1] = least_alpha
-        if alphas[-1] == 0 and active and not positive and nobs > rows.features:
+        # A column whose units are too far below the largest cannot enter, even where it should.
+        incomplete = ended and unreachable > 0 and unreachable * y_units[target] >= least_alpha
+        if ended and least_alpha == 0 and active and not positive and nobs > rows.features:
             # The Gram matrix has squared the condition number, so the end is taken from the careful solve.
             least_squares = least_squares or solve_direct(rows, np.zeros(rows.targets), centered=centered)
             end = np.reshape(least_squares.coef, (rows.targets, -1))[target]
@@ -86,6 +90,9 @@ def lars_paths(
             ):
                 coef[-1], intercept = end, np.ravel(least_squares.intercept)[target]
                 active = active + [feature for feature in missed if feature not in active]
+                incomplete = False
+        if incomplete:
+            raise ValueError(ALPHA_RANGE_MESSAGE)
         if not np.isfinite(intercept):
             raise ValueError(OVERFLOW_MESSAGE)
         if rows.X.float_dtype is np.float32:

@@ -5,23 +5,30 @@ import scipy.linalg
 import scipy.optimize
 
 from fastlinreg._data.rows import Rows
+from fastlinreg._models.iterative import fit_iteratively, needs_iteration
 from fastlinreg._models.reduced import reduced_by_copy, reduced_by_factor
 from fastlinreg._results.fit import Fit, plain_fit
+from fastlinreg._solvers.units import in_own_units, quotient
 from fastlinreg._summary.direct import is_wide
 from fastlinreg._summary.primal import Primal
+from fastlinreg._summary.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array
 
 _MOST_AUGMENTED_FEATURES = 500
+_LEAST_PENALTY, _STIFF = 1e-200, 1e40  # relative to X; past the latter, the fit leaves the residual as it is
 _STATIONARY = 1e-12  # a gradient this small, relative to its terms, is zero
 
 
+@np.errstate(all="ignore")  # what overflows is refused
 def nonnegative(rows: Rows, alphas: Array, *, centered: bool) -> Fit:
     """Fit each target with its own penalty."""
+    if rows.sparse is not None and needs_iteration(rows, penalised=False):
+        return fit_iteratively(rows, alphas, "cg", centered=centered, tol=None, max_iter=None, positive=True)
     coef, intercept = np.empty((rows.targets, rows.features)), np.empty(rows.targets)
     if is_wide(rows):
         reduced, per_weight = reduced_by_copy(rows, centered=centered)
-        coef[:] = [_wide_ridge(reduced.A, b, alpha * per_weight) for b, alpha in zip(reduced.b, alphas, strict=True)]
-        return plain_fit(coef, reduced.intercept(coef), "nnls", len(reduced.A), rows)
+        coef[:] = [_wide(reduced.A, b, alpha, per_weight) for b, alpha in zip(reduced.b, alphas, strict=True)]
+        return _fit(coef, reduced.intercept(coef), len(reduced.A), rows)
 
     primal = Primal(rows, centered=centered, needs_factor=True)
     for alpha in set(alphas.tolist()):
@@ -32,7 +39,13 @@ def nonnegative(rows: Rows, alphas: Array, *, centered: bool) -> Fit:
         for position in np.flatnonzero((free.coef < 0).any(axis=1)):
             bounded = coef[targets[position]] = _nnls(reduced.A, reduced.b[position])
             intercept[targets[position]] = reduced.intercept(bounded)[position]
-    return plain_fit(coef, intercept, "nnls", free.nobs, rows)
+    return _fit(coef, intercept, free.nobs, rows)
+
+
+def _fit(coef: Array, intercept: Array, nobs: int, rows: Rows) -> Fit:
+    if not np.isfinite(intercept).all():
+        raise ValueError(OVERFLOW_MESSAGE)
+    return plain_fit(coef, intercept, "nnls", nobs, rows)
 
 
 def _nnls(A: Array, b: Array) -> Array:
@@ -41,14 +54,25 @@ def _nnls(A: Array, b: Array) -> Array:
     coef, live = np.zeros(len(units)), units > 0
     if size > 0 and live.any():
         scaled = scipy.optimize.nnls(A[:, live] / units[live], b / size, maxiter=100 * len(units))[0]
-        coef[live] = scaled * (size / units[live])
+        coef[live] = in_own_units(scaled, units[live], size)
     return coef
+
+
+def _wide(A: Array, b: Array, alpha: float, per_weight: float) -> Array:
+    """Leave out the constant columns, and bring the rest to a size whose squares are in range."""
+    extents, size = np.abs(A).max(axis=0), np.abs(b).max()
+    if alpha == 0 or size == 0 or not extents.any():
+        return _nnls(A, b)
+    top, live, coef = extents.max(), extents > 0, np.zeros(len(extents))
+    penalty = float(quotient([alpha, per_weight], [top, top]))
+    if penalty > _STIFF:
+        return quotient([np.maximum(b / size @ (A / top), 0), size, top], [alpha, per_weight])
+    coef[live] = _wide_ridge(A[:, live] / top, b / size, max(penalty, _LEAST_PENALTY))
+    return in_own_units(coef, np.full(len(coef), top), size)
 
 
 def _wide_ridge(A: Array, b: Array, alpha: float) -> Array:
     count, features = A.shape
-    if alpha == 0:
-        return _nnls(A, b)
     # NNLS costs features^3, so many features start from the dual. That cancels where a small alpha leaves a
     # large residual, but there few features are active, and NNLS on a growing set of them is cheap.
     many = features > _MOST_AUGMENTED_FEATURES

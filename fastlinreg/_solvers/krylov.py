@@ -11,19 +11,17 @@ import numpy as np
 import scipy.linalg
 
 from fastlinreg._solvers.operator import NormalOperator
+from fastlinreg._solvers.products import dot
+from fastlinreg._solvers.units import in_own_units, quotient
 from fastlinreg._types import Array
 
 Method = Literal["cg", "gd", "lbfgs"]
 
 _COEF_ERROR = 1e-8  # aimed at, by the estimated condition number
-_RESIDUAL = 1e-11  # at the most: an eigenvalue that has not yet shown itself can hide only below this
+RESIDUAL = 1e-11  # at the most: an eigenvalue that has not yet shown itself can hide only below this
 _IN_NULL_SPACE = 1e-5  # an entry of a null vector that is more than error, where the probe's are about 1
 _MOST_NULL_VECTORS = 8
-
-
-def _dot(a: Array, b: Array) -> float:
-    """Not BLAS, whose threads would then spin on the cores that the passes need."""
-    return float(np.einsum("i,i", a, b))
+_STIFF = 1e30  # a column with this penalty has no say in the residual, and its coefficient follows from that
 
 
 class Iteration:
@@ -40,12 +38,21 @@ class Iteration:
         self.null_is_whole = True
 
     def solve(self, target: int, alpha: float) -> tuple[Array, float]:
-        """Return the coefficients and the mean squared residual, in standard units."""
+        """Return the coefficients and the residual sum of squares, in the caller's units."""
         self.n_iter, self.converged = 0, True
-        penalty = np.zeros(self.features)
-        penalty[self.live] = np.minimum(
-            np.square(math.sqrt(alpha / self.operator.weight_sum) / self.units[self.live]), 1e300
-        )
+        units, weight_sum = self.units, self.operator.weight_sum
+        y_unit, penalty = self.operator.units[self.features + target], np.zeros(self.features)
+        if alpha:
+            penalty[self.live] = np.minimum(quotient([alpha], [weight_sum, *[units[self.live]] * 2]), _STIFF)
+        standard = self._minimize(target, penalty, penalised=alpha > 0)
+        gradient, mean_square = self._gradient(standard, target)
+        coef = in_own_units(standard, units, y_unit or 1.0) * (self.live & (y_unit > 0))
+        if (stiff := penalty == _STIFF).any():
+            coef[stiff] = quotient([gradient[stiff], units[stiff], y_unit, weight_sum], [alpha])
+        return coef, float(quotient([mean_square, weight_sum, y_unit, y_unit]))
+
+    def _minimize(self, target: int, penalty: Array, *, penalised: bool) -> Array:
+        """Return the coefficients in standard units."""
         diagonal, least_eigenvalue = 1 + penalty, penalty.min(where=self.live, initial=1.0)
         # A penalty that is large enough settles the null space by itself.
         null = self._null_space() if least_eigenvalue * _COEF_ERROR < self.operator.rounding / 64 else []
@@ -54,13 +61,13 @@ class Iteration:
             involved = null[0] != 0
             squares = np.square(self.units[involved] / self.units[involved].max())
             diagonal[involved], null = np.exp(np.log(squares * diagonal[involved]).mean()) / squares, []
-        wanted = _RESIDUAL if alpha == 0 else min(_RESIDUAL, max(10 * _COEF_ERROR * least_eigenvalue, 1e-14))
+        wanted = min(RESIDUAL, max(10 * _COEF_ERROR * least_eigenvalue, 1e-14)) if penalised else RESIDUAL
         coef = self._solve(self._gradient(np.zeros(self.features), target)[0], penalty, diagonal, wanted)
         if null:
             plain = np.array(null) / np.where(self.live, self.units, 1)
             shares = scipy.linalg.lstsq(plain.T, coef / np.where(self.live, self.units, 1))[0]
             coef -= shares @ np.array(null)
-        return coef, self._gradient(coef, target)[1]
+        return coef
 
     def _gradient(self, coef: Array, target: int | None = None) -> tuple[Array, float]:
         direction = np.zeros(len(self.operator.units))
@@ -76,12 +83,12 @@ class Iteration:
             surely_many = np.count_nonzero(self.live) >= self.operator.nobs + _MOST_NULL_VECTORS
             while self.null_is_whole:
                 probe = rng.standard_normal(self.features) * self.live
-                vector = probe - self._solve(-self._gradient(probe)[0], 0 * ones, ones, _RESIDUAL, exact=True)
+                vector = probe - self._solve(-self._gradient(probe)[0], 0 * ones, ones, RESIDUAL, exact=True)
                 for earlier in self.null_vectors:
-                    vector -= earlier * (_dot(earlier, vector) / _dot(earlier, earlier))
+                    vector -= earlier * (dot(earlier, vector) / dot(earlier, earlier))
                 if np.abs(vector).max() <= _IN_NULL_SPACE or not self.converged:
                     break
-                if self._gradient(vector)[1] > self.operator.rounding * _dot(vector, vector):
+                if self._gradient(vector)[1] > self.operator.rounding * dot(vector, vector):
                     break  # X does not send it to zero, so it is the solve's own error
                 self.null_vectors.append(np.where(np.abs(vector) > _IN_NULL_SPACE**2 * 10, vector, 0))
                 self.null_is_whole = not surely_many and len(self.null_vectors) <= _MOST_NULL_VECTORS
@@ -93,7 +100,7 @@ class Iteration:
         wanted = max(self.tol or 0 if by_tol else wanted, self.operator.rounding)
         norm_weights = 1 / (1 + penalty)
         coef, residual, budget = np.zeros(self.features), right, self.max_iter
-        size = first = math.sqrt(_dot(right * norm_weights, right))
+        size = first = math.sqrt(dot(right * norm_weights, right))
         while size > wanted * first:
             if budget <= 0:
                 self.converged = False
@@ -103,7 +110,7 @@ class Iteration:
             budget, self.n_iter = budget - used, max(self.n_iter, self.max_iter - budget + used)
             coef += step
             residual = right + self._gradient(coef)[0] - penalty * coef
-            size, before = math.sqrt(_dot(residual * norm_weights, residual)), size
+            size, before = math.sqrt(dot(residual * norm_weights, residual)), size
             if size > before / 2 and budget > 0:
                 break  # rounding is all that is left
             if not by_tol:
@@ -116,19 +123,19 @@ class Iteration:
     ) -> tuple[Array, int, float]:
         """Return the step, the iterations used, and the least eigenvalue that they met."""
         step, residual, direction = np.zeros(self.features), residual.copy(), residual / diagonal
-        norm_weights, product = 1 / (1 + penalty), _dot(residual, direction)
+        norm_weights, product = 1 / (1 + penalty), dot(residual, direction)
         lengths: list[float] = []
         turns: list[float] = []
-        while len(lengths) < budget and _dot(residual * norm_weights, residual) > enough**2:
+        while len(lengths) < budget and dot(residual * norm_weights, residual) > enough**2:
             image = penalty * direction - self._gradient(direction)[0]
-            curvature = _dot(direction, image)
-            if not curvature > self.operator.rounding * _dot(direction, direction) / 16:
+            curvature = dot(direction, image)
+            if not curvature > self.operator.rounding * dot(direction, direction) / 16:
                 break  # the direction is in the null space
             lengths.append(product / curvature)
             step += lengths[-1] * direction
             residual -= lengths[-1] * image
             preconditioned = residual / diagonal
-            product, before = _dot(residual, preconditioned), product
+            product, before = dot(residual, preconditioned), product
             turns.append(product / before if self.method == "cg" else 0.0)
             direction *= turns[-1]
             direction += preconditioned
@@ -145,12 +152,12 @@ class Iteration:
         """Line searches compare values, which resolve only half the digits; the restarts find the rest."""
         from scipy.optimize import minimize
 
-        roots, size = np.sqrt(diagonal), math.sqrt(_dot(residual / diagonal, residual))
+        roots, size = np.sqrt(diagonal), math.sqrt(dot(residual / diagonal, residual))
 
         def objective(point: Array) -> tuple[float, Array]:
             step = point / roots
             image = penalty * step - self._gradient(step)[0]
-            return _dot(step, image / 2 - residual / size), (image - residual / size) / roots
+            return dot(step, image / 2 - residual / size), (image - residual / size) / roots
 
         gtol = max(enough / size / math.sqrt(self.features), 1e-9)
         options = {"maxiter": budget, "maxfun": 10 * budget + 20, "ftol": 1e-15, "gtol": gtol}

@@ -27,20 +27,21 @@ _STEP_WORK = 2e8  # multiply-adds in one call, between which Ctrl-C is seen
 @inner
 def _next_entry(
     gradient: Array, remaining: Array, l1: Array, signs: Array, alpha: float, positive: bool, noise: float
-) -> tuple[float, int]:
-    """Return the share of the step at which the first inactive column catches up, and that column.
+) -> tuple[float, float, int]:
+    """Return the share of the step at which the first inactive column catches up, the share left, and that column.
 
+    A column in small units enters so near the end that 1 - share would lose what is left.
     `remaining` is the gradient after the whole step. Ties go to the lowest index, which cannot cycle.
     """
-    share, column = 1.0, -1
+    least_room, its_overshoot, column = 1.0, 0.0, -1
     for j in range(len(gradient)):
         overshoot = remaining[j] if positive else abs(remaining[j])
         if signs[j] == 0 and overshoot > noise:
             room = alpha * l1[j] - math.copysign(1.0, remaining[j]) * gradient[j]
             room = room if room > noise else 0.0
-            if room < share * (room + overshoot):
-                share, column = room / (room + overshoot), j
-    return share, column
+            if room * its_overshoot < least_room * overshoot:
+                least_room, its_overshoot, column = room, overshoot, j
+    return least_room / (least_room + its_overshoot), its_overshoot / (least_room + its_overshoot), column
 
 
 @compiled
@@ -96,18 +97,18 @@ def _take_steps(
             signs[entering] = math.copysign(1.0, step[count - 1] if lasso else 1.0)
 
         noise = 2 * (rounding_in_gradient(coef) + rounding_in_gradient(step[:count]))
-        share, entering = _next_entry(gradient, remaining, l1, signs, alpha, positive, noise)
+        share, left, entering = _next_entry(gradient, remaining, l1, signs, alpha, positive, noise)
         leaving = -1
         for i in range(count if lasso else 0):
             j = members[i]
             if signs[j] * (coef[j] + step[i]) < -noise:
                 crossing = max(0.0, -coef[j] / step[i])
                 if crossing < share or (crossing == share and j < (entering if leaving < 0 else members[leaving])):
-                    share, leaving = crossing, i
-        finished = alpha * (1 - share) <= least_alpha
+                    share, left, leaving = crossing, 1 - crossing, i
+        finished = alpha * left <= least_alpha
         if finished:
             share = 1 - least_alpha / alpha
-        alpha = least_alpha if finished else alpha * (1 - share)
+        alpha = least_alpha if finished else alpha * left
         for i in range(count):
             j = members[i]
             coef[j] += share * step[i]

@@ -16,8 +16,10 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._runtime.pool import read_ahead
 from fastlinreg._runtime.progress import progress
 from fastlinreg._solvers import sgd_steps as steps
+from fastlinreg._solvers.products import norm, times
 from fastlinreg._solvers.sgd_memory import Memory, with_rows
 from fastlinreg._solvers.sgd_windows import Standard, Window, Windows
+from fastlinreg._solvers.units import in_own_units, quotient
 from fastlinreg._summary.spreads import spreads
 from fastlinreg._types import Array
 
@@ -32,6 +34,7 @@ _LEAST_SAMPLE, _TRUSTED_SAMPLE = 256, 50
 _PATIENT_ROWS, _PATIENT_EPOCHS = 2e4, 25  # patience never asks for more than either, nor less than an epoch
 _NEWTON_ITERATIONS = 50
 _CHANCE_GAIN = 16  # over the rows: the share of a sample's objective that luck can save, at four deviations
+_STIFF = 1e150  # penalties are held to this in standard units, where it leaves a column no say in the fit
 _MOST_DENSITY = 0.2  # beyond it, the dense loop is faster
 
 
@@ -111,20 +114,23 @@ class Descent:
             self.state[steps.MEAN], self.state[steps.INVERSE] = means, inverse
         self.clock = np.zeros(8)
         self.clock[[steps.SEEN, steps.SUM_WEIGHT, steps.DECAY]] = memory.seen, memory.average_weight, 1
-        self.to_own = inverse * y_unit
         for row, entry, values, weight in (
             (steps.COEF, steps.INTERCEPT, memory.iterate, 1.0),
             (steps.COEF_SUM, steps.INTERCEPT_SUM, memory.average, memory.average_weight),
         ):
-            np.divide(values[:-1] * weight, self.to_own, out=self.state[row], where=inverse > 0)
+            np.divide(values[:-1] / y_unit * weight, inverse, out=self.state[row], where=inverse > 0)
             self.clock[entry] = weight * (values[-1] + np.sum(values[:-1] * means) - y_mean) / y_unit
         if self.auto and not (memory.seen or memory.iterate.any()):
             self.clock[steps.INTERCEPT] = 0  # a cold start is at y's mean
         self.loss_unit = (y_unit if options.loss == "epsilon_insensitive" else y_unit * y_unit) / per_weight
-        self.per_loss = self.to_own / y_unit * per_weight / (1 if options.loss == "epsilon_insensitive" else y_unit)
-        self.state[steps.PULL_SUM] = memory.pull[:-1] * self.per_loss * memory.average_weight
-        self.l1 = np.minimum(options.l1 * self.per_loss, 1e150) if options.l1 else np.zeros(len(means))
-        self.l2 = np.minimum(options.l2 * self.per_loss * self.to_own, 1e150) if options.l2 else np.zeros(len(means))
+        slope_unit = 1.0 if options.loss == "epsilon_insensitive" else y_unit
+        self.per_loss = inverse * per_weight / slope_unit
+        self.state[steps.PULL_SUM] = (
+            np.where(memory.pull[:-1], memory.pull[:-1] * self.per_loss, 0) * memory.average_weight
+        )
+        self.l1 = np.minimum(options.l1 * self.per_loss, _STIFF) if options.l1 else np.zeros(len(means))
+        self.l2_factors: list[Array | float] = [options.l2, per_weight, y_unit / slope_unit, inverse, inverse]
+        self.l2 = np.minimum(quotient(self.l2_factors), _STIFF)
         if self.auto:
             rarity = np.where(means != 0, 1, memory.nobs / np.maximum(memory.stored[:-1], 1)) if self.sparse else 1
             self.state[steps.L1], self.state[steps.L2] = self.l1 * rarity, self.l2 * rarity
@@ -162,8 +168,8 @@ class Descent:
         if batch > 1 or not (self.sparse or self.options.batch_size):
             vector = rng.standard_normal(X.shape[1])
             for _ in range(5):
-                vector = _times(X.T, weights * _times(X, vector / (_norm(vector) or 1)))
-            greatest = min(max(1.0, 1.2 * _norm(vector)), self.trace)
+                vector = times(X.T, weights * times(X, vector / (norm(vector) or 1)))
+            greatest = min(max(1.0, 1.2 * norm(vector)), self.trace)
             batch = self.options.batch_size or int(np.clip(2 * self.trace / greatest, 1, _MOST_AUTO_BATCH))
         horizon = self.trace * (_SQUARED_HORIZON if self.options.loss == "squared_error" else _OTHER_HORIZON)
         rate = _RATE_SHARE * batch / (self.trace + (batch - 1) * greatest)
@@ -199,7 +205,7 @@ class Descent:
     def _misses(self, sample: tuple[Any, Array, Array], point: Array) -> tuple[Array, Array, Array]:
         """Return each row's error, loss and slope."""
         X, y, weights = sample
-        errors = np.where(weights > 0, _times(X, point[:-1]) + point[-1] - y, 0)
+        errors = np.where(weights > 0, times(X, point[:-1]) + point[-1] - y, 0)
         losses, slopes = np.empty((2, len(y)))
         steps.losses_and_slopes(self.recipe.loss, self.recipe.epsilon, errors, losses, slopes)
         return errors, losses, slopes
@@ -301,7 +307,7 @@ class Descent:
             return False
         point = self.point()
         move, (objective, curvature) = point - earlier[-1], self._on_sample(point)
-        shift = float((weights * np.square(_times(X, move[:-1]) + move[-1])).sum())
+        shift = float((weights * np.square(times(X, move[:-1]) + move[-1])).sum())
         return curvature * shift / 2 <= tol * max(objective, tol * tol * self.first_objective)
 
     def _leap(self, tol: float) -> bool:
@@ -313,16 +319,17 @@ class Descent:
         (X, _, weights), (objective, curvature) = sample, self._on_sample(point)
 
         def pulled(slopes: Array, penalty: Array) -> Array:
-            return np.append(_times(X.T, weights * slopes) + penalty, self.options.centered * (weights * slopes).sum())
+            return np.append(times(X.T, weights * slopes) + penalty, self.options.centered * (weights * slopes).sum())
 
         def bent(step: Array) -> Array:
-            return pulled(curvature * (_times(X, step[:-1]) + step[-1]), self.l2 * step[:-1])
+            return pulled(curvature * (times(X, step[:-1]) + step[-1]), self.l2 * step[:-1])
 
         gradient = pulled(self._misses(sample, point)[2], self.l2 * point[:-1] + self.l1 * np.sign(point[:-1]))
         hessian = scipy.sparse.linalg.LinearOperator((len(point), len(point)), bent, dtype=float)
         # With more columns than rows, a sample can only be overfitted.
-        iterations = _NEWTON_ITERATIONS if len(point) < len(weights) else 2
-        point = point - scipy.sparse.linalg.cg(hessian, gradient, rtol=1e-7, maxiter=iterations)[0]
+        iterations = _NEWTON_ITERATIONS if len(point) < len(weights) or len(weights) >= self.nobs else 2
+        scaling = scipy.sparse.diags_array(1 / np.append(curvature + self.l2, curvature))
+        point = point - scipy.sparse.linalg.cg(hessian, gradient, rtol=1e-7, maxiter=iterations, M=scaling)[0]
         chance = _CHANCE_GAIN / len(self.sample[1]) if len(self.sample[1]) < self.nobs else 0.0
         if not objective - self._on_sample(point)[0] > (tol + chance) * max(
             objective, tol * tol * self.first_objective
@@ -341,13 +348,14 @@ class Descent:
         point, parts = self.point(), []
         for chosen in np.array_split(self.validation, math.ceil(len(self.validation) / self.windows.size)):
             window = self.windows.read(chosen)
-            parts.append((window.y, window.weights, _times(self._as_matrix(window), point[:-1]) + point[-1]))
+            parts.append((window.y, window.weights, times(self._as_matrix(window), point[:-1]) + point[-1]))
         y, weights, fitted = map(np.concatenate, zip(*parts, strict=True))
         spread = np.average(np.square(y - np.average(y, weights=weights)), weights=weights)
         return float(1 - np.average(np.square(y - fitted), weights=weights) / (spread or 1))
 
     def _in_own_units(self, point: Array) -> Array:
-        coef = point[:-1] * self.to_own
+        inverse = self.standard.inverse
+        coef = in_own_units(point[:-1] * (inverse > 0), 1 / np.where(inverse > 0, inverse, 1), self.standard.y_unit)
         return np.append(
             coef, self.standard.y_mean + point[-1] * self.standard.y_unit - np.sum(coef * self.standard.means)
         )
@@ -367,7 +375,11 @@ class Descent:
         if self.auto and total and self.options.l1:
             # An average is never exactly zero. The soft threshold, at the average gradient, says where it should be.
             point[:-1][np.abs(point[:-1] * self.curvature + pull) <= self.l1] = 0
-        return self._in_own_units(point), memory
+        answer = self._in_own_units(point)
+        if self.auto and (stiff := self.l2 == _STIFF).any():  # these shrink in proportion to their true penalty
+            true = quotient([point[:-1], _STIFF, self.standard.inverse, self.standard.y_unit], self.l2_factors)
+            answer[:-1][stiff] = true[stiff]
+        return answer, memory
 
 
 def _aligned_zeros(rows: int, columns: int) -> Array:
@@ -375,12 +387,3 @@ def _aligned_zeros(rows: int, columns: int) -> Array:
     memory = np.zeros(rows * columns + 8)
     start = -memory.ctypes.data % 64 // 8
     return memory[start : start + rows * columns].reshape(rows, columns)
-
-
-def _times(matrix: Any, vector: Array) -> Array:
-    """Not BLAS, whose threads would then spin on the core that reads ahead."""
-    return np.asarray(np.einsum("ij,j->i", matrix, vector) if isinstance(matrix, np.ndarray) else matrix @ vector)
-
-
-def _norm(vector: Array) -> float:
-    return math.sqrt(np.square(vector).sum())

@@ -11,8 +11,8 @@ from fastlinreg._solvers.columns import Columns
 from fastlinreg._solvers.compiled import compiled
 from fastlinreg._solvers.descent import SWEEPS
 from fastlinreg._solvers.engine import Path, Settings
-from fastlinreg._solvers.gram_path import in_own_units
 from fastlinreg._solvers.optimality import LOOSE
+from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, LEAST_ALPHA, MOST_ALPHA, in_own_units
 from fastlinreg._solvers.working_set import WorkingSet
 from fastlinreg._types import Array
 
@@ -78,7 +78,14 @@ class WidePath:
         self.alpha = np.inf  # the last one solved
 
     def greatest_alpha(self) -> float:
-        """Return the least alpha at which every penalised coefficient is zero."""
+        """Return the least alpha at which every penalised coefficient is zero, to start a grid of alphas."""
+        if not LEAST_ALPHA < self._first_entry() < MOST_ALPHA:
+            products = self.columns.correlate(self.set.residuals(self.set.coef[None]))[self.outside & (self.gain > 0)]
+            if (products > 0 if self.settings.positive else products).any():
+                raise ValueError(ALPHA_RANGE_MESSAGE)
+        return self.alpha
+
+    def _first_entry(self) -> float:
         if self.alpha == np.inf:
             self._enter(
                 np.flatnonzero((self.gain == np.inf) & self.outside & (self.settings.l1_ratio > 0)),
@@ -92,7 +99,7 @@ class WidePath:
 
     def count_entering(self, alpha: float) -> int:
         """Return how many columns would enter at that alpha, if none had yet."""
-        self.greatest_alpha()
+        self._first_entry()
         return int(np.count_nonzero(self.scores > alpha))
 
     def solve(self, alphas: Array, start: Array | None) -> Path:
@@ -102,7 +109,7 @@ class WidePath:
         evidence = np.zeros((len(alphas), 3))
         self._enter(np.flatnonzero((self.gain == np.inf) & self.outside), np.empty(0, np.int64))  # no l1 penalty
         if start is None:
-            self.greatest_alpha()
+            self._first_entry()
         else:
             self._enter(np.flatnonzero((start != 0) & self.outside), np.empty(0, np.int64))
             active.coef[:] = start[active.features] * (active.gathered.units / active.y_unit)

@@ -1,8 +1,11 @@
 """SGDRegressor."""
 
+import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse
+from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.sgd import PENALTIES, SCHEDULES, check_options, fit_sgd, start_at
@@ -13,6 +16,8 @@ from fastlinreg._solvers.sgd_memory import Memory
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._base import OneTarget, check_one_target
 from fastlinreg.estimators._parameters import FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
+
+_ONE_TARGET = "SGD fits one target."
 
 
 @public
@@ -116,7 +121,7 @@ class SGDRegressor(OneTarget):
     ) -> Self:
         """Fit the model, as `LinearRegression.fit` does, from `coef_init` and `intercept_init` if they are given."""
         if np.any(self.warm_start) and hasattr(self, "coef_"):
-            coef_init = self.coef_ if coef_init is None else coef_init
+            coef_init = self._dense_coef() if coef_init is None else coef_init
             intercept_init = self.intercept_ if intercept_init is None else intercept_init
         return self._fit_with(lambda rows: self._solve(rows, coef_init, intercept_init), X, y, sample_weight)
 
@@ -131,19 +136,55 @@ class SGDRegressor(OneTarget):
             if hasattr(self, "_memory"):
                 self._check_columns(rows.X)
                 memory, earlier = Memory(**self._memory), self.loss_curve_
+            check_one_target(rows, _ONE_TARGET)
+            if rows.weights is not None and not rows.weights.dense().any():
+                return self._unmoved(rows, memory)
             return self._descend(rows, options._replace(max_iter=1, tol=None), memory, earlier)
 
         return self._fit_with(solve, X, y, sample_weight, keep_names=hasattr(self, "_memory"))
 
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix of one row. The next fit makes it dense again."""
+        self.coef_ = scipy.sparse.csr_matrix(self._dense_coef()[None])  # type: ignore[assignment]
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array of shape (n_features,) again."""
+        self.coef_ = self._dense_coef()
+        return self
+
+    def _dense_coef(self) -> Array:
+        check_is_fitted(self, "coef_")
+        coef: Any = self.coef_
+        return np.ravel(coef.toarray() if hasattr(coef, "toarray") else coef)
+
+    def predict(self, X: Data) -> Array:
+        """Predict from X, as `LinearRegression.predict` does."""
+        is_sparse = hasattr(self.__dict__.get("coef_"), "toarray")
+        return OneTarget.predict(copy.copy(self).densify() if is_sparse else self, X)
+
     def _solve(self, rows: Rows, coef: Data = None, intercept: Data = None) -> dict[str, Any]:
+        check_one_target(rows, _ONE_TARGET)
         return self._descend(rows, check_options(self.__dict__), start_at(coef, intercept, rows), np.empty(0))
 
     def _descend(self, rows: Rows, options: Options, memory: Memory, earlier_losses: Array) -> dict[str, Any]:
-        check_one_target(rows, "SGD fits one target.")
         seed: Any = self.random_state
         if isinstance(seed, int | np.integer):
             seed = [seed, int(memory.seen)]  # so that each call of partial_fit has its own order
         fit, memory = fit_sgd(rows, options, memory, seed if memory.seen else self.random_state)
+        return self._attributes(fit, memory, earlier_losses)
+
+    def _unmoved(self, rows: Rows, memory: Memory) -> dict[str, Any]:
+        """A chunk without weight teaches nothing. If it is the first, the model is all zeros."""
+        rows.refuse_bad_values()
+        if hasattr(self, "_memory"):
+            return {name: value for name, value in vars(self).items() if name.endswith("_")}
+        return self._attributes(
+            SGDFit(np.zeros(rows.features), 0.0, np.empty(0), 0)._matched_to(rows.X), memory, np.empty(0)
+        )
+
+    @staticmethod
+    def _attributes(fit: SGDFit, memory: Memory, earlier_losses: Array) -> dict[str, Any]:
         return {
             "fit_": fit,
             "coef_": fit.coef,
