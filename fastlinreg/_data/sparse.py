@@ -12,14 +12,16 @@ from fastlinreg._types import Array
 
 
 def _values(array: Any) -> Array:
-    return np.require(array, np.float64, "CAE")
+    return np.require(array, np.float64, ["C", "A", "E"])
 
 
 def _indices(array: Any) -> Array:
     array = np.asarray(array)
     if array.dtype.kind not in "iu" and array.size:
         raise ValueError(f"its indices must be integers, but are {array.dtype}")
-    return np.require(array, np.int32 if array.dtype.itemsize == 4 and array.dtype.kind == "i" else np.int64, "CA")
+    return np.require(
+        array, np.int32 if array.dtype.itemsize == 4 and array.dtype.kind == "i" else np.int64, ["C", "A"]
+    )
 
 
 def _entries_of_lists(matrix: Any) -> tuple[Array, tuple[Array, Array]]:

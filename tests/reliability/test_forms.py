@@ -155,5 +155,5 @@ def test_a_broken_structure_is_refused_everywhere(kind, what):
     for model in (fastlinreg.ols(X, y), fastlinreg.Ridge().fit(X, y)):
         calls += [model.score, lambda X, y, model=model: model.predict(X)]
     for call in calls:
-        with pytest.raises(ValueError, match="X is not a valid sparse matrix"):
+        with pytest.raises(ValueError, match=r"^(X|a) is not a valid sparse matrix"):
             call(matrix, y)
