@@ -9,6 +9,7 @@ import scipy.linalg
 import statsmodels.api as sm
 from sklearn import linear_model
 from sklearn.metrics import r2_score
+from sklearn.preprocessing import StandardScaler
 
 import fastlinreg as flr
 from benchmarks.suite.problems import Array
@@ -171,7 +172,16 @@ def using(case: Case, method: str, *, as_estimator: bool) -> Entrants:
 
 
 def stochastic(case: Case) -> Entrants:
-    return estimator(case, "SGDRegressor", random_state=0)
+    def standardized() -> Any:
+        """scikit-learn's schedule needs scaled data, so it is also run on that, and the answer is scaled back."""
+        scaler, y_mean, y_unit = StandardScaler(with_mean=not case.sparse), case.y.mean(), case.y.std()
+        X, y = scaler.fit_transform(case.X), (case.y - y_mean) / y_unit
+        model = linear_model.SGDRegressor(random_state=0, tol=1e-4).fit(X, y, **case.weighted)
+        model.coef_ = model.coef_ * y_unit / scaler.scale_
+        model.intercept_ = model.intercept_ * y_unit + y_mean - (0 if case.sparse else scaler.mean_ @ model.coef_)
+        return model
+
+    return estimator(case, "SGDRegressor", random_state=0) | {"scikit-learn, standardized": standardized}
 
 
 JOBS = {
