@@ -36,8 +36,11 @@ def nonnegative(rows: Rows, alphas: Array, *, centered: bool) -> Fit:
         free = primal.solve(alpha, targets)
         coef[targets], intercept[targets] = free.coef, free.intercept
         reduced = reduced_by_factor(free.factor)  # its root includes the penalty
+        # A constant column has only its penalty's row. Without that it gets zero, rather than rounding.
+        stored = reduced.A != 0
+        varying = (stored & ((stored.sum(axis=1) > 1) | reduced.b.any(axis=0))[:, None]).any(axis=0)
         for position in np.flatnonzero((free.coef < 0).any(axis=1)):
-            bounded = coef[targets[position]] = _nnls(reduced.A, reduced.b[position])
+            bounded = coef[targets[position]] = _nnls(reduced.A * varying, reduced.b[position])
             intercept[targets[position]] = reduced.intercept(bounded)[position]
     return _fit(coef, intercept, free.nobs, rows)
 

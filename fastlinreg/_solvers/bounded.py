@@ -6,11 +6,12 @@ bent at the bounds. So many coefficients can join or leave the support at once.
 
 import numpy as np
 
+from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._solvers.krylov import RESIDUAL, Iteration
 from fastlinreg._solvers.products import dot, norm
 from fastlinreg._types import Array
 
-_ROUGH = 0.1  # of the gradient: what a round leaves while the support still changes
+_ROUGH = 0.1  # of the gradient: what the first rounds leave. Each step that ends clear of the bounds leaves less
 _FIRST_BUDGET = 20
 _SUFFICIENT = 0.1  # of the fall that the slope promises
 _MOST_HALVINGS = 10
@@ -31,37 +32,43 @@ class BoundedIteration(Iteration):
         coef, diagonal, roots = np.zeros(self.features), 1 + penalty, np.sqrt(1 + penalty)
         downhill = self._gradient(coef, target)[0]
         enough = max(RESIDUAL / 10, self.operator.rounding) * norm(downhill / roots)
-        before, budget = coef < 0, _FIRST_BUDGET
-        while (size := norm(downhill / roots * (free := (coef > 0) | (downhill > 0)))) > enough:
+        support, blocked, roughness, budget = coef > 0, False, _ROUGH, _FIRST_BUDGET
+        while norm(downhill / roots * (movable := support | (downhill > 0))) > enough:
             if self.n_iter >= self.max_iter:
                 self.converged = False
                 break
-            aim = max(enough / 2, size * (_ROUGH**4 if np.array_equal(free, before) else _ROUGH))
-            self.free = before = free
+            # None joins until a step ends clear of the bounds, or the same ones would join and leave for ever.
+            free = support if blocked and norm(downhill / roots * support) > enough else movable
+            self.free, aim = free, max(enough / 2, roughness * norm(downhill / roots * free))
             step, used, _ = self._descend(downhill * free, penalty, diagonal, aim, budget)
             self.free, self.n_iter = None, self.n_iter + used
-            moved, whole = self._search(coef, step, downhill, penalty)
-            if moved is None:  # the bounds have bent the step uphill, which they cannot do to the gradient's
-                direction = downhill * free / diagonal
+            move = self._search(coef, step, downhill, penalty)
+            if move is None:  # the bounds have bent the step uphill, which they cannot do to the gradient's
+                direction = downhill * movable / diagonal
                 length = dot(downhill, direction) / self._curvature(direction, penalty)
-                moved, _ = self._search(coef, length * direction, downhill, penalty, 6 * _MOST_HALVINGS)
-            if moved is None:
+                move = self._search(coef, length * direction, downhill, penalty)
+            if move is None:
                 break  # rounding is all that is left
+            coef, blocked = coef + move, not np.array_equal(move, step)
+            support = coef > 0
             # Long runs pay only while their steps are taken whole.
-            coef, budget = moved, max(budget, 2 * used) if whole else max(_FIRST_BUDGET // 4, used // 2)
+            roughness, budget = (
+                (_ROUGH, max(_FIRST_BUDGET, used // 2)) if blocked else (roughness * _ROUGH, max(budget, 2 * used))
+            )
             downhill = self._gradient(coef, target)[0] - penalty * coef
         return coef
 
     def _curvature(self, move: Array, penalty: Array) -> float:
         return self._gradient(move)[1] + dot(penalty * move, move)
 
-    def _search(
-        self, coef: Array, step: Array, downhill: Array, penalty: Array, halvings: int = _MOST_HALVINGS
-    ) -> tuple[Array | None, bool]:
-        """Return a point that is enough lower, if there is one, and whether that took the whole step."""
-        for halved in range(halvings):
-            move = np.maximum(step * 0.5**halved, -coef)
+    def _search(self, coef: Array, step: Array, downhill: Array, penalty: Array) -> Array | None:
+        """Return a move that lowers the objective enough, if there is one. The shortest tried just meets a bound."""
+        falling = (step < 0) & (coef > 0)
+        first_bound = (coef[falling] / -step[falling]).min(initial=1.0) * (1 + 4 * DOUBLE_EPSILON)
+        lengths = 0.5 ** np.arange(_MOST_HALVINGS)
+        for length in [*lengths[lengths > first_bound], min(first_bound, 1.0)]:
+            move = np.maximum(step * length, -coef)
             slope = dot(downhill, move)
             if slope > 0 and self._curvature(move, penalty) / 2 <= (1 - _SUFFICIENT) * slope:
-                return coef + move, not halved
-        return None, False
+                return np.asarray(move)
+        return None

@@ -33,6 +33,7 @@ _STALE_AVERAGE = 0.7
 _LEAST_SAMPLE, _TRUSTED_SAMPLE = 256, 50
 _PATIENT_ROWS, _PATIENT_EPOCHS = 2e4, 25  # patience never asks for more than either, nor less than an epoch
 _NEWTON_ITERATIONS = 50
+_RESTLESS_EPOCHS = 256  # on a few rows the steps' noise may never settle, so from here an exact leap ends the run
 _CHANCE_GAIN = 16  # over the rows: the share of a sample's objective that luck can save, at four deviations
 _STIFF = 1e150  # penalties are held to this in standard units, where it leaves a column no say in the fit
 _MOST_DENSITY = 0.2  # beyond it, the dense loop is faster
@@ -290,8 +291,9 @@ class Descent:
             return False
         if self.auto and not len(self.validation):
             settled, epoch = self._has_settled(options.tol), len(self.losses)
-            leapt = (settled or (epoch >= 8 and epoch.bit_count() == 1)) and self._leap(options.tol)
-            return settled and not leapt
+            due = settled or (epoch >= 8 and epoch.bit_count() == 1)
+            leapt, exact = self._leap(options.tol) if due else (False, False)
+            return (settled and not leapt) or (exact and epoch >= _RESTLESS_EPOCHS)
         score = -self._validation_score() if len(self.validation) else objective
         self.stalls, self.best = self.stalls + 1 if score > self.best - options.tol else 0, min(self.best, score)
         if self.stalls >= options.n_iter_no_change and options.learning_rate == "adaptive" and self.recipe.rate > 1e-6:
@@ -310,8 +312,8 @@ class Descent:
         shift = float((weights * np.square(times(X, move[:-1]) + move[-1])).sum())
         return curvature * shift / 2 <= tol * max(objective, tol * tol * self.first_objective)
 
-    def _leap(self, tol: float) -> bool:
-        """Take a Newton step found on one sample, if another confirms it, and tell whether it did.
+    def _leap(self, tol: float) -> tuple[bool, bool]:
+        """Take a Newton step found on one sample, if another confirms it. Return whether it did, and was exact.
 
         Along a narrow valley, which correlated columns make, gradient steps are so slow as to look settled.
         """
@@ -326,19 +328,20 @@ class Descent:
 
         gradient = pulled(self._misses(sample, point)[2], self.l2 * point[:-1] + self.l1 * np.sign(point[:-1]))
         hessian = scipy.sparse.linalg.LinearOperator((len(point), len(point)), bent, dtype=float)
-        # With more columns than rows, a sample can only be overfitted.
-        iterations = _NEWTON_ITERATIONS if len(point) < len(weights) or len(weights) >= self.nobs else 2
+        # With more columns than rows, a sample can only be overfitted, unless it is all the data.
+        whole = np.count_nonzero(weights) == self.nobs
+        iterations = _NEWTON_ITERATIONS if whole or len(point) < len(weights) else 2
         scaling = scipy.sparse.diags_array(1 / np.append(curvature + self.l2, curvature))
-        point = point - scipy.sparse.linalg.cg(hessian, gradient, rtol=1e-7, maxiter=iterations, M=scaling)[0]
+        step, unfinished = scipy.sparse.linalg.cg(hessian, gradient, rtol=1e-7, maxiter=iterations, M=scaling)
+        point, exact = point - step, whole and not (unfinished or self.options.l1) and self.recipe.loss == steps.SQUARED
         chance = _CHANCE_GAIN / len(self.sample[1]) if len(self.sample[1]) < self.nobs else 0.0
-        if not objective - self._on_sample(point)[0] > (tol + chance) * max(
-            objective, tol * tol * self.first_objective
-        ):
-            return False
+        worthwhile = (tol + chance) * max(objective, tol * tol * self.first_objective)
+        if not objective - self._on_sample(point)[0] > worthwhile:
+            return False, exact
         self.state[steps.COEF], self.clock[steps.INTERCEPT] = point[:-1], point[-1]
         self._forget_average()
         self.checkpoints = [(self.clock[steps.SEEN], point)]
-        return True
+        return True, exact
 
     def _forget_average(self) -> None:
         self.state[[steps.COEF_SUM, steps.PULL_SUM]] = self.clock[[steps.INTERCEPT_SUM, steps.SUM_WEIGHT]] = 0

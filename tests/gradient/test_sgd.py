@@ -216,3 +216,28 @@ def test_a_stable_stream_of_single_rows_is_not_called_divergent():
     for row in range(600):
         model.partial_fit(X[row : row + 1], y[row : row + 1])
     assert model.score(X, y) > 0.5
+
+
+def test_a_chunk_without_weight_changes_nothing():
+    X, y = plain(200, 3)
+    want, model = SGDRegressor(random_state=0), SGDRegressor(random_state=0)
+    assert not model.partial_fit(X, y, 0).predict(X).any()
+    for chunk in (slice(100), slice(100, None)):
+        want.partial_fit(X[chunk], y[chunk])
+        model.partial_fit(X[chunk], y[chunk]).partial_fit(X * 1e9, -y, np.zeros(200))
+        assert np.array_equal(model.predict(X), want.predict(X)) and model.t_ == want.t_
+    with pytest.raises(ValueError, match="NaN"):
+        model.partial_fit(X, y * np.nan, 0)
+
+
+def test_sparsify_and_densify():
+    X, y = plain(200, 3)
+    X = np.c_[X, np.zeros(200)]
+    want, model = (SGDRegressor(random_state=0, warm_start=True).fit(X, y) for _ in range(2))
+    assert model.sparsify().sparsify().coef_.nnz == 3
+    assert np.array_equal(model.predict(X), want.predict(X)) and model.score(X, y) == want.score(X, y)
+    assert np.array_equal(model.densify().coef_, want.coef_)
+    for method in ("partial_fit", "fit"):
+        assert np.array_equal(getattr(model.sparsify(), method)(X, y).coef_, getattr(want, method)(X, y).coef_)
+    with pytest.raises(ValueError, match="not fitted"):
+        SGDRegressor().sparsify()

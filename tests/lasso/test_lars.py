@@ -87,3 +87,10 @@ def test_limits_on_the_steps():
 def test_a_refit_without_the_path_forgets_the_old_one():
     X, y = plain()
     assert not hasattr(Lars().fit(X, y).set_params(fit_path=False).fit(X, y), "coef_path_")
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e-20, 1e-200])
+def test_a_column_in_far_smaller_units_enters_at_its_own_alpha(unit):
+    X, y = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]]) * [1, unit], [-3.5, -2.5, 2.5, 3.5]
+    assert_allclose(lars_path(X, y)[0], [3, unit / 2, 0], rtol=1e-12)
+    assert_allclose(LassoLars(unit / 10).fit(X, y).coef_, [3, 0.4 / unit], rtol=1e-10)

@@ -5,6 +5,8 @@ import pytest
 import sklearn.linear_model
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from support.entry_points import assert_optimal
 from support.problems import plain
 
 from fastlinreg import BayesianRidge, HuberRegressor, ols, reference
@@ -121,3 +123,30 @@ def test_a_vanishing_scale_gives_least_absolute_deviations():
     X, y = rng.normal(size=(10, 4)), rng.normal(size=10)
     median = sklearn.linear_model.QuantileRegressor(alpha=0).fit(X, y)
     assert_allclose(HuberRegressor().fit(X, y).coef_, median.coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(60, 25), (60, 40), (60, 58), (20, 50)])
+@pytest.mark.parametrize("unit", [1, 1e-2])
+def test_huber_with_few_rows_for_each_column(shape, unit):
+    for seed in range(4):
+        X, y = plain(*shape, seed=seed)
+        weights = np.arange(1.0, len(y) + 1) % 9 if seed % 2 else None
+        assert_optimal("HuberRegressor", HuberRegressor().fit(X * unit, y, weights), X * unit, y, weights)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_huber_with_few_rows_and_a_wild_value_is_least_absolute_deviations(fit_intercept):
+    X, y = plain(60, 48)
+    y[0] = 1e4
+    median = sklearn.linear_model.QuantileRegressor(alpha=0, fit_intercept=fit_intercept).fit(X, y)
+    y[0] = 1e30
+    assert_allclose(HuberRegressor(alpha=0, fit_intercept=fit_intercept).fit(X, y).coef_, median.coef_, atol=1e-5)
+
+
+def test_huber_marks_outliers_among_rows_of_no_weight_and_says_if_it_runs_out():
+    X, y = plain(100, 2, noise=0.01)
+    model = HuberRegressor().fit(X, y, np.arange(100) > 1)
+    y[:2] = 1e300, model.predict(X)[1]
+    assert list(HuberRegressor().fit(X, y, np.arange(100) > 1).outliers_[:2]) == [True, False]
+    with pytest.warns(ConvergenceWarning, match="in 17 steps"):
+        assert HuberRegressor(max_iter=17).fit(*plain(60, 40)).n_iter_ == 17
