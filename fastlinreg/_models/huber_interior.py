@@ -28,7 +28,8 @@ def interior_points(problem: Problem, start: Point, tol: float) -> Iterator[Arra
     residuals, pulls = -problem.residuals(parameters)[present], np.zeros(count)
     # The rows are above, below and the scale, which is repeated for each row of data; then what each multiplies.
     multipliers = np.stack([np.maximum(residuals, 0), np.maximum(-residuals, 0), pulls]) + objective
-    slacks = np.array([[problem.epsilon], [problem.epsilon], [0.5]]) + pulls
+    bound = min(problem.epsilon, 2 / np.sqrt(shares.min()))  # no pull can be larger, as their mean square is 1 or less
+    slacks = np.array([[bound], [bound], [0.5]]) + pulls
     weights, targets, centering = np.zeros(len(present)), np.zeros((len(present), 2)), 0.2
     y = problem.y[present]
     spread = np.median(np.abs(y - np.median(y))) / problem.unit  # far outliers swell the objective, but not this

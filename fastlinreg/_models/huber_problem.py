@@ -33,7 +33,8 @@ class Problem:
     def __init__(
         self, X: Matrix, y: Array, weights: Array | None, epsilon: float, alpha: float, centered: bool
     ) -> None:
-        self.X, self.y, self.epsilon, self.centered, self.weighted = X, y, epsilon, centered, weights is not None
+        self.X, self.y, self.centered, self.weighted = X, y, centered, weights is not None
+        self.epsilon = min(epsilon, 1e100)  # so that its square is in range
         heaviest = 1.0 if weights is None else float(weights.max())
         self.weights = np.ones(len(y)) if weights is None else weights / heaviest
         self.absent = None if weights is None or self.weights.all() else self.weights == 0

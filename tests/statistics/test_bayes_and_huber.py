@@ -150,3 +150,8 @@ def test_huber_marks_outliers_among_rows_of_no_weight_and_says_if_it_runs_out():
     assert list(HuberRegressor().fit(X, y, np.arange(100) > 1).outliers_[:2]) == [True, False]
     with pytest.warns(ConvergenceWarning, match="in 17 steps"):
         assert HuberRegressor(max_iter=17).fit(*plain(60, 40)).n_iter_ == 17
+
+
+def test_huber_with_a_huge_epsilon_is_least_squares():
+    X, y = with_outliers()
+    assert_allclose(HuberRegressor(epsilon=1e300, alpha=0).fit(X, y).coef_, ols(X, y).coef, rtol=1e-10)
