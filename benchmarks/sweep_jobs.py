@@ -1,6 +1,7 @@
 """What the sweep races: a table of jobs, each with its peers and what they must reach to count."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import statsmodels.api as sm
 from sklearn import linear_model
 from sklearn.metrics import r2_score
 from sklearn.preprocessing import StandardScaler
+from statsmodels.regression.rolling import RollingOLS
 
 import fastlinreg as flr
 from benchmarks.suite.problems import Array
@@ -184,12 +186,98 @@ def stochastic(case: Case) -> Entrants:
     return estimator(case, "SGDRegressor", random_state=0) | {"scikit-learn, standardized": standardized}
 
 
+def _with_ones(X: Any) -> Array:
+    X = np.asarray(X, float)
+    return np.concatenate([X, np.ones((*X.shape[:-1], 1))], axis=-1)
+
+
+def _rows_in_each(case: Case) -> int:
+    """Of a stack's problems, of groups and of windows: it follows from the case, and leaves rows to spare."""
+    rows, columns = case.X.shape
+    return int(min(rows, (columns + 2) * (3 + rows % 29)))
+
+
+def _solve_each(A: Array, y: Array) -> Array:
+    return np.asarray(np.linalg.solve(A.mT @ A, A.mT @ y[..., None])[:, :-1, 0])
+
+
+def stacked(case: Case) -> Entrants:
+    size = _rows_in_each(case)
+    count = len(case.y) // size
+    X, y = case.values[: count * size].reshape(count, size, -1), case.y[: count * size].reshape(count, size)
+    return {
+        OURS: lambda: flr.ols(X, y).coef,
+        "NumPy by hand": lambda: _solve_each(_with_ones(X), y),
+        "NumPy pinv": lambda: np.linalg.pinv(X - X.mean(axis=1, keepdims=True, dtype=float)) @ y[..., None],
+    }
+
+
+def grouped(case: Case) -> Entrants:
+    labels = np.random.default_rng(0).permutation(len(case.y)) % (len(case.y) // _rows_in_each(case))
+
+    def loop(solve: Callable[[Array, Array], Array]) -> Array:
+        order, bounds = np.argsort(labels), np.cumsum(np.bincount(labels))[:-1]
+        parts = np.split(_with_ones(case.X)[order], bounds), np.split(case.y[order].astype(float), bounds)
+        return np.array(list(map(solve, *parts)))[:, :-1]
+
+    return {
+        OURS: lambda: flr.grouped_ols(case.X, case.y, labels).coef,
+        "NumPy by hand": lambda: loop(lambda A, y: np.linalg.solve(A.T @ A, A.T @ y)),
+        "NumPy lstsq": lambda: loop(lambda A, y: np.linalg.lstsq(A, y)[0]),
+    }
+
+
+def rolling(case: Case) -> Entrants:
+    window = _rows_in_each(case)
+
+    def running_sums() -> Array:
+        Z = np.column_stack([_with_ones(case.X), case.y])
+        sums = np.cumsum(Z[:, :-1, None] * Z[:, None, :], axis=0)
+        sums[window:] -= sums[:-window].copy()
+        return np.asarray(np.linalg.solve(sums[window - 1 :, :, :-1], sums[window - 1 :, :, -1:])[:, :-1, 0])
+
+    def statsmodels() -> Any:
+        model = RollingOLS(case.y.astype(float), _with_ones(case.X), window)
+        return model.fit(params_only=True).params[window - 1 :, :-1]
+
+    return {
+        OURS: lambda: flr.rolling_ols(case.X, case.y, window).coef[window - 1 :],
+        "NumPy by hand": running_sums,
+        "statsmodels": statsmodels,
+    }
+
+
+def streamed(case: Case) -> Entrants:
+    cuts = np.linspace(0, len(case.y), 2 + min(len(case.y) // 2000, 50)).astype(int)
+    chunks = [(case.values[start:stop], case.y[start:stop]) for start, stop in itertools.pairwise(cuts)]
+
+    def ours() -> Any:
+        equations = flr.NormalEquations()
+        for X, y in chunks:
+            equations.update(X, y)
+        return equations.ols()
+
+    def by_sums() -> Array:
+        gram: Any = 0
+        right: Any = 0
+        for X, y in chunks:
+            A = _with_ones(X)
+            gram, right = gram + A.T @ A, right + A.T @ y
+        return np.asarray(np.linalg.solve(gram, right)[:-1].T)
+
+    return {OURS: ours, "NumPy by hand": by_sums}
+
+
 JOBS = {
     "ols": Job(lambda c: function(c, "ols", least_squares(c))),
     "ridge": Job(lambda c: function(c, "ridge", ridge(c))),
     "lstsq": Job(lstsq, "targets wide"),
     "ols.stderr": Job(lambda c: standard_errors(c, "nonrobust"), "weights", 3),
     "ols.stderr HC3": Job(lambda c: standard_errors(c, "HC3"), "weights", 5),
+    "ols stack": Job(stacked, "", 2),
+    "grouped_ols": Job(grouped, "", 4),
+    "rolling_ols": Job(rolling, "", 100),
+    "NormalEquations": Job(streamed, "targets"),
     "lasso": Job(lambda c: function(c, "lasso", descent(c, "Lasso"), alpha=c.alpha()), effort=8),
     "lasso_path": Job(lambda c: path(c, "lasso_path"), "sparse wide", 15),
     "enet_path": Job(lambda c: path(c, "enet_path"), "sparse wide", 15),

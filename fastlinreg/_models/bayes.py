@@ -64,11 +64,11 @@ def posterior(
         reduced, weight, leftover = reduced_by_factor(factor), factor.weight_sum, factor.residual_rms[0]
     y_unit = math.hypot(*reduced.b[0], leftover) or 1.0
     x_unit = float(np.abs(reduced.A).max(initial=0)) or 1.0
-    A, b, coef_unit = reduced.A / x_unit, reduced.b[0] / y_unit, y_unit / x_unit
+    A, b, coef_unit = reduced.A / x_unit, reduced.b[0] / y_unit, np.float64(y_unit) / x_unit
     with single_threaded_blas():
         singular, directions = _principal(A)
         left = A @ directions.T
-        kept = (singular > 1e-15 * max(A.shape) * singular.max(initial=0)) | (not is_wide(rows))
+        kept = (singular > 1e-15 * max(A.shape) * singular.max(initial=0)) | ((singular > 1e-150) & (not is_wide(rows)))
         singular, directions = singular[kept], directions[kept]
         rotated = b @ left[:, kept] / singular
     unexplained = (leftover / y_unit) ** 2 + (
@@ -89,7 +89,7 @@ def posterior(
     alpha, lambda_ = 1.0, 1.0
     if unexplained > 0 and len(values) and not is_wide(rows):
         # With columns in mixed units the evidence has several peaks. Start on the highest.
-        ratios = np.geomspace(values.min() / weight * 1e-3, values.max() * 1e3, 40)[:, None]
+        ratios = np.geomspace(max(values.min() / weight * 1e-3, 1e-300), values.max() * 1e3, 40)[:, None]
         coefs, sse, _ = state(ratios)
         misfit = sse + ratios[:, 0] * np.square(coefs).sum(axis=1)
         best = (weight * np.log(misfit) + np.log1p(values / ratios).sum(axis=1)).argmin()
@@ -121,9 +121,15 @@ def posterior(
         previous = coef
     coef, sse, _ = state(lambda_ / alpha)
     scores.append(log_evidence(coef, sse))
-    coef, variances = coef @ directions * coef_unit, coef_unit * coef_unit / (alpha * values + lambda_)
-    precisions = alpha / y_unit / y_unit, lambda_ / coef_unit / coef_unit
-    if not (np.isfinite(coef).all() and all(0 < precision < np.inf for precision in precisions)):
+    coef = coef @ directions * A.any(axis=0)  # a constant column gets zero, not rounding
+    # The SVD is only as good as its greatest value allows, which is too little for columns in small units.
+    graded = len(values) and (not kept.all() or singular.min() < 1e-8 * singular.max())
+    if graded and not is_wide(rows) and np.isfinite(penalty := lambda_ / alpha / weight):
+        coef = solve_direct(Rows(A, b), penalty, centered=False).coef
+    coef = coef * coef_unit
+    variances = coef_unit * coef_unit / (alpha * values + lambda_)
+    precisions = alpha / y_unit / y_unit, float(lambda_ / coef_unit / coef_unit)
+    if not (np.isfinite(coef).all() and all(np.finfo(float).tiny < precision < np.inf for precision in precisions)):
         raise ValueError(
             "The precisions are out of float64's range. Rescale X or y, or give the priors a rate above zero."
         )

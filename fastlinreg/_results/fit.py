@@ -99,8 +99,7 @@ class Fit:
         return self._per_target(np.average(np.square(residuals), axis=0, weights=shares_of(weights)))
 
     def _score_of(self, y: Array, residuals: Array, weights: Array) -> Any:
-        error, spread = root_mean_squares(residuals, weights), root_mean_squares(center(y, weights)[0], weights)
-        return self._per_target(r_squared(error, spread))
+        return self._per_target(r_squared(*error_and_spread(y, residuals, weights)))
 
     def _compare(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
         """Return y, the residuals and the weights of the rows that count."""
@@ -167,6 +166,10 @@ class Fit:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(opened(state))
+
+
+def error_and_spread(y: Array, residuals: Array, weights: Array) -> tuple[Array, Array]:
+    return root_mean_squares(residuals, weights), root_mean_squares(center(y, weights)[0], weights)
 
 
 def r_squared(error: Array, spread: Array) -> Array:

@@ -63,6 +63,21 @@ class _BlasLimit:
     lifted: ClassVar[list[int]] = []
 
 
+def _restore_blas_limits() -> None:
+    for library, threads in zip(_blas_libraries() if _BlasLimit.lifted else [], _BlasLimit.lifted, strict=True):
+        library.set_num_threads(threads)
+    _BlasLimit.lifted = []
+
+
+def _forget_blas_holders() -> None:
+    """A forked child has none of the threads that held the limit, or its lock."""
+    _BlasLimit.lock, _BlasLimit.holders = threading.Lock(), 0
+    _restore_blas_limits()
+
+
+os.register_at_fork(after_in_child=_forget_blas_holders)
+
+
 @contextlib.contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """For work on the pool that calls BLAS, whose own threads would compete with it, and then spin."""
@@ -76,11 +91,9 @@ def single_threaded_blas() -> Iterator[None]:
         yield
     finally:
         with _BlasLimit.lock:
-            _BlasLimit.holders -= 1
+            _BlasLimit.holders = max(_BlasLimit.holders - 1, 0)  # a fork may have cleared the count
             if not _BlasLimit.holders:
-                for library, threads in zip(_blas_libraries(), _BlasLimit.lifted, strict=True):
-                    library.set_num_threads(threads)
-                _BlasLimit.lifted = []
+                _restore_blas_limits()
 
 
 _alone = contextvars.ContextVar("alone", default=False)

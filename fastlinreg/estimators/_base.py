@@ -11,11 +11,11 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._data.convert import as_matrix
-from fastlinreg._data.lazy import is_lazy, refuse_lazy
+from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
-from fastlinreg._results.fit import Fit, bare_fit
+from fastlinreg._results.fit import Fit, bare_fit, error_and_spread, r_squared
 from fastlinreg._results.predict import predict
 from fastlinreg._results.storage import opened, stamped
 from fastlinreg._summary.condensed import read_rows
@@ -132,10 +132,11 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         if is_lazy(X):
             check_is_fitted(self, "coef_")
             return float(np.mean(self._fit_for(X).score(X, y, sample_weight)))
-        refuse_lazy(y, "y")
-        refuse_lazy(sample_weight, "sample_weight")
-        score: float = super().score(X, y, sample_weight)
-        return score
+        rows = Rows(self.predict(X), y, sample_weight)
+        if rows.count < 2 or rows.targets != rows.features:  # scikit-learn has its own warning, or error
+            return float(super().score(X, y, sample_weight))
+        kept, y, weights = rows.counted()
+        return float(r_squared(*error_and_spread(y, y - rows.X.dense()[kept], weights)).mean())
 
     def _fit_for(self, X: Data) -> Fit:
         """Check a Dask collection's columns, and return what its tasks need of the model."""

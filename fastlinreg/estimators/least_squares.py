@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastlinreg._data.layout import Layout
 from fastlinreg._data.refusals import check_alphas
 from fastlinreg._data.rows import Rows
+from fastlinreg._models.iterative import needs_iteration
 from fastlinreg._models.least_squares import Solver, fit_least_squares, fit_ridge
 from fastlinreg._models.nonnegative import nonnegative
 from fastlinreg._models.reduced import singular_values, truncate
@@ -91,6 +92,9 @@ class LinearRegression(Streaming):
 
     def _solve(self, rows: Rows) -> dict[str, Any]:
         centered = bool(self.fit_intercept)
+        if self.positive and rows.sparse is not None and needs_iteration(rows, penalised=False):
+            bounded = nonnegative(rows, np.zeros(rows.targets), centered=centered)
+            return self._attributes_of(bounded) | {"_unconstrained": None}
         cutoff = None if self.positive or rows.sparse is not None else self.tol
         if cutoff is not None:
             rows.X.take_as_exact()

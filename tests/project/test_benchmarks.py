@@ -45,4 +45,4 @@ def test_benchmarks_run_and_cover_the_public_names(monkeypatch):
                 run_smallest(kind())
     public = {name: getattr(fastlinreg, name) for name in fastlinreg.__all__}
     needed = {name for name, value in public.items() if inspect.isfunction(value) or hasattr(value, "fit")}
-    assert needed - recorder.used == {"show_config"}
+    assert needed - recorder.used == {"show_config", "get_include"}

@@ -11,7 +11,7 @@ from benchmarks.timing import OURS, race
 def test_each_public_name_has_a_job():
     public = {name: getattr(fastlinreg, name) for name in fastlinreg.__all__}
     needed = {name for name, value in public.items() if inspect.isfunction(value) or hasattr(value, "fit")}
-    assert needed - JOBS.keys() == {"show_config"}
+    assert needed - JOBS.keys() == {"show_config", "get_include"}
 
 
 def test_each_job_runs_and_a_case_can_be_run_again(capsys):

@@ -101,6 +101,25 @@ def _lstsq(X, y):
     return SimpleNamespace(coef=flr.lstsq(X, y)[0], intercept=0.0)
 
 
+def _last(fit):
+    return SimpleNamespace(coef=fit.coef[-1], intercept=fit.intercept[-1])
+
+
+def _grouped(X, y, **weights):
+    return _last(flr.grouped_ols(X, y, np.zeros(np.shape(X)[0]), **weights))
+
+
+def _rolling(X, y, **weights):
+    fit = flr.rolling_ols(X, y, None, min_periods=1, **weights)
+    if not fit.nobs[-1]:
+        raise ValueError("sample_weight is all zero")
+    return _last(fit)
+
+
+def _streamed(X, y, **weights):
+    return flr.NormalEquations().update(X, y, **weights).ols()
+
+
 def _ridge(model, weight):
     return 0, getattr(model, "alpha_", 1) / weight
 
@@ -123,6 +142,9 @@ ENTRIES = {
     "ridge": Entry(function("ridge"), stationary(_ridge)),
     "ridge-cg": Entry(function("ridge", solver="cg"), stationary(_ridge, 1e-7), noise=1e-5),
     "lstsq": Entry(_lstsq, stationary(fit_intercept=False), "", scales=True),
+    "grouped_ols": Entry(_grouped, stationary(), scales=True),
+    "rolling_ols": Entry(_rolling, stationary(), "weights narrow", scales=True),
+    "NormalEquations": Entry(_streamed, stationary(), scales=True),
     "lasso": Entry(function("lasso", alpha=0.1), elastic(1), noise=1e-4),
     "lasso_path": Entry(
         end_of_path("lasso_path", 1, alphas=5), elastic(1, fit_intercept=False), noise=1e-4, scales=True, path=True
@@ -181,5 +203,5 @@ def _shared_data():
 
 def fit_on_shared_data(name):
     """Fit tall data that is large enough for the thread pool, and wide data. A child process can import this."""
-    models = [(ENTRIES[name].fit(X, y), X) for X, y in _shared_data()]
+    models = [(ENTRIES[name].fit(X, y), X) for X, y in _shared_data()[: 1 if "narrow" in ENTRIES[name].takes else 2]]
     return np.hstack([model.predict(X)[:50] if hasattr(model, "predict") else model.coef for model, X in models])
