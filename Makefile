@@ -4,19 +4,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 CYTHON_SOURCES := $(shell find src_cython -name '*.pyx' -o -name '*.pxi')
+HEADERS := $(shell find src_cython fastlinreg -name '*.h' -o -name '*.pxd')
 # These variables can pin OpenBLAS to an old kernel, which would flatter us beside the peers.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: build demo test test-oldest lint bench bench-compare chart clean
+.PHONY: build demo test test-oldest lint docs sanitize release-check bench bench-compare chart clean
 
 build: $(VENV)/.built
 
-$(VENV)/.built: pyproject.toml setup.py $(CYTHON_SOURCES) $(wildcard src_cython/*/*.h)
+$(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.built: pyproject.toml setup.py $(CYTHON_SOURCES) $(HEADERS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.extra-%: pyproject.toml | build
+$(VENV)/.extra-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -c "import tomllib; \
 		print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')" > $@.txt
 	$(BIN)/python -m pip install --quiet --requirement $@.txt
@@ -32,7 +35,7 @@ test: build $(VENV)/.extra-test
 test-oldest: build
 	$(PYTHON) -m venv $(VENV)-oldest
 	$(BIN)/python -c "import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
-		print(*(pin.replace('>=', '==') for pin in project['dependencies']), \
+		print(*(pin.replace('>=', '==', 1) for pin in project['dependencies']), \
 		*project['optional-dependencies']['test'], sep='\n')" > $(VENV)-oldest/pins.txt
 	$(VENV)-oldest/bin/python -m pip install --quiet --requirement $(VENV)-oldest/pins.txt
 	$(VENV)-oldest/bin/python -m pytest -q -k "not other_instruction_set"
@@ -43,6 +46,29 @@ lint: build $(VENV)/.extra-lint
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CYTHON_SOURCES)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: build $(VENV)/.extra-docs
+	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet docs build/site
+
+# Works on a copy of the checkout. Python is not instrumented, so the runtime is preloaded and leaks go unreported.
+# The C++ library must be there when that runtime starts, or an exception thrown in SciPy or numba aborts.
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZED := LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" PYTHONMALLOC=malloc \
+	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 .venv/bin/python
+sanitize:
+	rm -rf build/sanitize && mkdir -p build/sanitize
+	git ls-files --cached --others --exclude-standard | xargs cp --parents --target-directory=build/sanitize
+	CC=gcc FASTLINREG_CFLAGS="$(SANITIZERS) -O1 -g1" LDFLAGS="$(SANITIZERS)" \
+		$(MAKE) -C build/sanitize VENV=.venv build .venv/.extra-test
+	set -e; cd build/sanitize; \
+	sets=$$($(SANITIZED) -c "from fastlinreg._kernels import AVAILABLE; print(*AVAILABLE)"); \
+	for set in $$sets; do \
+		FASTLINREG_ISA=$$set $(SANITIZED) -m pytest -q --capture=sys $(wildcard tests/core tests/many tests/embedding); \
+	done
+
+PYTHONS ?= $(PYTHON)
+release-check: $(VENV)/.extra-release
+	$(BIN)/python tools/release_check.py $(PYTHONS)
 
 bench: build $(VENV)/.extra-bench
 	$(BIN)/asv machine --yes

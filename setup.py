@@ -13,12 +13,17 @@ SOURCES = Path("src_cython")
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv", "-fno-strict-aliasing"]
 # Register tiles are written as short loops, which GCC must unroll whole. Clang does so unasked.
 FLAGS += ["--param=max-completely-peeled-insns=2000", "--param=max-peel-branches=128"]
+# CFLAGS go before these on the command line, so they cannot change -O3 or -g0.
+FLAGS += os.environ.get("FASTLINREG_CFLAGS", "").split()
 DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True, "cpow": True}
 
+X86 = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]}
 INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
 if sysconfig.get_platform().endswith("x86_64"):
-    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
-    INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]
+    INSTRUCTION_SETS |= X86
+elif sysconfig.get_platform().endswith("universal2"):
+    # One command compiles for both kinds of Mac, and only its Intel half takes these flags.
+    INSTRUCTION_SETS |= {name: [word for flag in X86[name] for word in ("-Xarch_x86_64", flag)] for name in X86}
 
 
 def extension(name: str, source: str, flags: list[str]) -> Extension:
