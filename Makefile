@@ -8,7 +8,7 @@ HEADERS := $(shell find src_cython fastlinreg -name '*.h' -o -name '*.pxd')
 # These variables can pin OpenBLAS to an old kernel, which would flatter us beside the peers.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: build demo test test-oldest lint docs sanitize release-check bench bench-compare chart clean
+.PHONY: build demo test test-oldest lint docs sanitize release-check bench bench-compare chart accuracy clean
 
 build: $(VENV)/.built
 
@@ -35,8 +35,8 @@ test: build $(VENV)/.extra-test
 test-oldest: build
 	$(PYTHON) -m venv $(VENV)-oldest
 	$(BIN)/python -c "import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
-		print(*(pin.replace('>=', '==', 1) for pin in project['dependencies']), \
-		*project['optional-dependencies']['test'], sep='\n')" > $(VENV)-oldest/pins.txt
+		extras = project['optional-dependencies']; bounds = project['dependencies'] + extras['dask'] + extras['plot']; \
+		print(*(bound.replace('>=', '==', 1) for bound in bounds), *extras['test'], sep='\n')" > $(VENV)-oldest/pins.txt
 	$(VENV)-oldest/bin/python -m pip install --quiet --requirement $(VENV)-oldest/pins.txt
 	$(VENV)-oldest/bin/python -m pytest -q -k "not other_instruction_set"
 
@@ -78,6 +78,9 @@ BASE ?= HEAD~1
 bench-compare: build $(VENV)/.extra-bench
 	$(BIN)/asv machine --yes
 	$(FAIR) $(BIN)/asv continuous --factor=1.2 --interleave-rounds $(ASV) $(BASE) HEAD
+
+accuracy: build $(VENV)/.extra-bench
+	$(FAIR) $(BIN)/python -m benchmarks.accuracy
 
 chart: build $(VENV)/.extra-bench
 	$(FAIR) $(BIN)/python -m benchmarks.peers
