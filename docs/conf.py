@@ -14,7 +14,9 @@ myst_enable_extensions = ["dollarmath", "substitution"]
 myst_heading_anchors = 3
 
 default_role = "py:obj"
-napoleon_use_ivar = True
+# Both keep a line that describes several names whole.
+napoleon_use_param = False
+napoleon_custom_sections = [("Attributes", "params_style")]
 autodoc_typehints = "none"  # the docstrings give the types, without private names
 autodoc_default_options = {
     "members": True,
