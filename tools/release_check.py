@@ -26,11 +26,12 @@ def pip(python: str | Path, *arguments: str | Path) -> None:
 
 
 def routes(python: Path, sdist: Path, commit: str) -> Iterator[tuple[str, str | Path]]:
-    yield "sdist", sdist
+    source = f"fastlinreg @ {sdist.as_uri()}"  # pip reuses a build only if the requirement has a name
+    yield "sdist", source
     with tempfile.TemporaryDirectory(dir=".") as wheels:
-        pip(python, "wheel", "--no-deps", "--wheel-dir", wheels, sdist)
+        pip(python, "wheel", "--no-deps", "--wheel-dir", wheels, source)
         yield "wheel", next(Path(wheels).glob("*.whl"))
-    yield "git", f"git+{CHECKOUT.as_uri()}@{commit}"
+    yield "git", f"fastlinreg @ git+{CHECKOUT.as_uri()}@{commit}"
 
 
 def use(python: Path) -> None:
