@@ -31,7 +31,7 @@ def routes(python: Path, sdist: Path, commit: str) -> Iterator[tuple[str, str | 
     with tempfile.TemporaryDirectory(dir=".") as wheels:
         pip(python, "wheel", "--no-deps", "--wheel-dir", wheels, source)
         yield "wheel", next(Path(wheels).glob("*.whl"))
-    yield "git", f"fastlinreg @ git+{CHECKOUT.as_uri()}@{commit}"
+    yield "git", f"git+{CHECKOUT.as_uri()}@{commit}#egg=fastlinreg"  # pip 23 refuses "name @ git+file:///"
 
 
 def use(python: Path) -> None:
