@@ -26,6 +26,7 @@ cdef bint read_records(Block* block, const Rows* rows, index start, double* reco
     cdef int k
     read_block(block, rows, start, NULL)
     for i from 0 <= i < block.length by LANES:
+        prefetch_step(block.ahead, i)
         checks = load(block.roots + i) * 0.0
         store(block.roots + i, load(block.weights + i))
         for j from 0 <= j < stride by LANES:

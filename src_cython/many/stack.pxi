@@ -5,7 +5,7 @@
 
 cdef enum:
     # Longer or wider problems gain nothing from lanes. Set on benchmarks/suite/many.py.
-    MOST_LANE_ENTRIES = 6144
+    MOST_LANE_ENTRIES = 3072
     MOST_LANE_WIDTH = 24
 
 cdef struct Stacked:
@@ -80,13 +80,29 @@ cdef void omit_missing(Stack* stack) noexcept nogil:
         stack.weights.packed[i] = weight
 
 
-cdef inline vec dot_in_lanes(const vec* a, const vec* b, index b_step, index count) noexcept nogil:
+cdef struct Pacer:
+    # Asks for the next problems at an even pace, since memory is fastest when asked steadily.
+    size_t next
+    index pace
+
+
+cdef inline Pacer pacer_of(const Stacked* array, index problem, index steps) noexcept nogil:
+    return Pacer(<size_t>array.first.data + problem * array.step, min(max(0, LANES * array.step // steps + 1), 64))
+
+
+cdef inline void keep_pace(Pacer* pacer) noexcept nogil:
+    prefetch(<const void*>pacer.next)
+    pacer.next += pacer.pace
+
+
+cdef inline vec dot_in_lanes(const vec* a, const vec* b, index b_step, index count, Pacer* pacer) noexcept nogil:
     cdef vec sums[4]
     cdef index i
     cdef int u
     for u in range(4):
         sums[u] = splat(0)
     for i in range(0, count - 3, 4):
+        keep_pace(pacer)
         for u in range(4):
             sums[u] = mul_add(a[i + u], b[(i + u) * b_step], sums[u])
     for i in range(count - count % 4, count):
@@ -94,21 +110,21 @@ cdef inline vec dot_in_lanes(const vec* a, const vec* b, index b_step, index cou
     return (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
-cdef void shift_stacked(Stack* stack, const Stacked* array, index position, vec centering, index start) noexcept nogil:
-    """Centre and weigh the array's columns, which are z[position] on, and ask for the next problems meanwhile."""
+cdef inline void shift_stacked(
+    Stack* stack, const Stacked* array, index position, vec centering, Pacer* pacer,
+) noexcept nogil:
+    """Centre and weigh the array's columns, which are z[position] on."""
     cdef index rows = stack.rows, row_step = array.row_step, i, j
-    cdef index pace = min(max(0, LANES * array.step // (rows * array.first.width)), 64)
-    cdef size_t ahead = <size_t>array.first.data + (start + 2 * LANES) * array.step
     cdef const vec* roots = stack.columns
     cdef const vec* values
     cdef vec* column
     cdef vec mean
     for j in range(array.first.width):
         values, column = array.packed + j * array.column_step, stack.columns + (position + j) * rows
-        mean = stack.lanes.shift[position + j] = dot_in_lanes(stack.weights.packed, values, row_step, rows) * centering
+        mean = dot_in_lanes(stack.weights.packed, values, row_step, rows, pacer) * centering
+        stack.lanes.shift[position + j] = mean
         for i in range(rows):
-            prefetch(<const void*>ahead)
-            ahead += pace
+            keep_pace(pacer)
             column[i] = (values[i * row_step] - mean) * roots[i]
 
 
@@ -117,6 +133,10 @@ cdef void sum_in_lanes(Stack* stack, const Batch* batch, index start) noexcept n
     cdef vec* sums = stack.lanes.sums
     cdef vec* squares = sums + (features + 1) * stride
     cdef vec* z = stack.columns
+    cdef index width = batch.problem.width, dots = (features + 2) * width - features * (features + 1) // 2
+    cdef Pacer for_X = pacer_of(&stack.X, start + 2 * LANES, rows * features + rows // 4 * (features + dots))
+    cdef Pacer for_y = pacer_of(&stack.y, start + 2 * LANES, (rows + rows // 4) * (width - features))
+    cdef Pacer for_weights = pacer_of(&stack.weights, start + 2 * LANES, rows)
     cdef vec centering
     pack_stacked(&stack.X, stack, start)
     pack_stacked(&stack.y, stack, start)
@@ -127,16 +147,17 @@ cdef void sum_in_lanes(Stack* stack, const Batch* batch, index start) noexcept n
     if stack.weights.first.data or batch.omit_nan or start == 0:
         squares[0] = splat(0)
         for i in range(rows):
+            keep_pace(&for_weights)
             z[i] = vector_sqrt(stack.weights.packed[i])
             squares[0] += keep_where_nonzero(splat(1), z[i])
-        sums[0] = dot_in_lanes(z, z, 1, rows)
+        sums[0] = dot_in_lanes(z, z, 1, rows, &for_weights)
     centering = splat(1) / sums[0] if batch.problem.centered else splat(0)
-    shift_stacked(stack, &stack.X, 1, centering, start)
-    shift_stacked(stack, &stack.y, 1 + features, centering, start)
-    for j in range(1, 1 + batch.problem.width):
+    shift_stacked(stack, &stack.X, 1, centering, &for_X)
+    shift_stacked(stack, &stack.y, 1 + features, centering, &for_y)
+    for j in range(1, 1 + width):
         for i in range(min(j, 1 + features)):
-            sums[i * stride + j] = dot_in_lanes(z + j * rows, z + i * rows, 1, rows)
-        squares[j] = dot_in_lanes(z + j * rows, z + j * rows, 1, rows)
+            sums[i * stride + j] = dot_in_lanes(z + j * rows, z + i * rows, 1, rows, &for_X)
+        squares[j] = dot_in_lanes(z + j * rows, z + j * rows, 1, rows, &for_X)
 
 
 cdef inline Part part_of_problem(const Stacked* array, index problem) noexcept nogil:

@@ -29,7 +29,7 @@ def test_attributes_match_scikit_learn(name, shape, targets, dtype, fit_intercep
     assert_allclose(ours.predict(X), theirs.predict(X), atol=tolerance, strict=True)
     for attribute in (attribute for attribute in vars(theirs) if attribute.endswith("_") and attribute != "n_iter_"):
         got, want = getattr(ours, attribute), getattr(theirs, attribute)
-        if isinstance(want, str | int):
+        if isinstance(want, str | int | np.integer):
             assert got == want
         else:
             assert type(got) is type(want)

@@ -16,7 +16,7 @@ from fastlinreg._types import Array, Data
 
 # Set on benchmarks/suite/many.py.
 _TASK_VALUES = 1 << 18  # of X, or of sums
-_FREE_TABLE_VALUES = 1 << 21  # tables of sums may take this much, or half as much as X
+_FREE_TABLE_VALUES = 1 << 21  # tables of sums may take this much, or twice as much as the data, as sorting it would
 _MOST_SUMMED_ROWS = 400  # in the average group; longer runs are faster by the shared routine
 
 
@@ -93,7 +93,7 @@ class _GroupSolver:
     def solve(self) -> None:
         rows, groups = self.rows, self.groups
         narrow, short = rows.width <= kernels.LANE_WIDTH, rows.count <= _MOST_SUMMED_ROWS * self.count
-        tables = max(_FREE_TABLE_VALUES, rows.count * rows.features // 2) // (self.count * self.kernel.sums_size)
+        tables = max(_FREE_TABLE_VALUES, 2 * rows.count * rows.width) // (self.count * self.kernel.sums_size)
         if narrow and not groups.in_runs and tables:
             self._sum_in_place(min(tables, thread_count()))
         elif narrow and short:
