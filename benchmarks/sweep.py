@@ -1,7 +1,8 @@
 """Race every public function and estimator beside its peers, on random problems: `python -m benchmarks.sweep`.
 
-A ratio is the fastest peer's time over ours. A peer counts only if it reaches our accuracy: coefficients within 1e-6
-of the largest (1e-4 for float32), Huber's objective within 1e-6, or SGD's mean squared error within 1%.
+A ratio is the fastest peer's time over ours. A peer counts only if it reaches our accuracy: least-squares and ridge
+coefficients within 1e-10 of the largest (1e-6 for float32), other results within 1e-6 (1e-4), Huber's objective within
+1e-6, or SGD's mean squared error within 1%.
 For one thread set OMP_NUM_THREADS=1, and for AVX2 set FASTLINREG_ISA=avx2 OPENBLAS_CORETYPE=Haswell.
 """
 

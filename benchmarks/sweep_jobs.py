@@ -19,6 +19,7 @@ from benchmarks.sweep_cases import Case
 from benchmarks.timing import AGREEMENT, OURS, Entrants, agrees
 
 FLOAT32_AGREEMENT = 1e-4
+DIRECT_AGREEMENT, DIRECT_FLOAT32_AGREEMENT = 1e-10, 1e-6  # a hundred, and about ten, times our own error
 OBJECTIVE_AGREEMENT = 1e-6  # the share by which a peer's objective may exceed ours
 SGD_AGREEMENT = 1e-2
 _TOLS = (1e-4, 1e-7, 1e-10)  # an iterative peer gets the loosest that is enough
@@ -26,10 +27,15 @@ _RIDGE_ALPHAS = np.geomspace(0.1, 1e4, 10)
 _PATH = {"alphas": 30, "eps": 1e-2}
 
 
-def same_numbers(case: Case, theirs: Any, ours: Any) -> bool:
+def same_numbers(
+    case: Case, theirs: Any, ours: Any, tolerances: tuple[float, float] = (AGREEMENT, FLOAT32_AGREEMENT)
+) -> bool:
     """Compare the coefficients of fits or estimators, or else the results themselves."""
     theirs, ours = (getattr(found, "coef_", getattr(found, "coef", found)) for found in (theirs, ours))
-    return agrees(theirs, ours, FLOAT32_AGREEMENT if case.y.dtype == np.float32 else AGREEMENT)
+    return agrees(theirs, ours, tolerances[case.y.dtype == np.float32])
+
+
+same_digits = functools.partial(same_numbers, tolerances=(DIRECT_AGREEMENT, DIRECT_FLOAT32_AGREEMENT))
 
 
 def _residuals(case: Case, model: Any) -> Array:
@@ -125,7 +131,7 @@ def lstsq(case: Case) -> Entrants:
     return {
         OURS: lambda: flr.lstsq(case.X, case.y)[0],
         "NumPy": lambda: np.linalg.lstsq(case.X, case.y)[0],
-        "SciPy": lambda: scipy.linalg.lstsq(case.X, case.y, lapack_driver="gelsy")[0],
+        "SciPy": lambda: scipy.linalg.lstsq(case.X, case.y)[0],
     }
 
 
@@ -269,15 +275,15 @@ def streamed(case: Case) -> Entrants:
 
 
 JOBS = {
-    "ols": Job(lambda c: function(c, "ols", least_squares(c))),
-    "ridge": Job(lambda c: function(c, "ridge", ridge(c))),
-    "lstsq": Job(lstsq, "targets wide"),
+    "ols": Job(lambda c: function(c, "ols", least_squares(c)), judge=same_digits),
+    "ridge": Job(lambda c: function(c, "ridge", ridge(c)), judge=same_digits),
+    "lstsq": Job(lstsq, "targets wide", judge=same_digits),
     "ols.stderr": Job(lambda c: standard_errors(c, "nonrobust"), "weights", 3),
     "ols.stderr HC3": Job(lambda c: standard_errors(c, "HC3"), "weights", 5),
-    "ols stack": Job(stacked, "", 2),
-    "grouped_ols": Job(grouped, "", 4),
-    "rolling_ols": Job(rolling, "", 100),
-    "NormalEquations": Job(streamed, "targets"),
+    "ols stack": Job(stacked, "", 2, same_digits),
+    "grouped_ols": Job(grouped, "", 4, same_digits),
+    "rolling_ols": Job(rolling, "", 100, same_digits),
+    "NormalEquations": Job(streamed, "targets", judge=same_digits),
     "lasso": Job(lambda c: function(c, "lasso", descent(c, "Lasso"), alpha=c.alpha()), effort=8),
     "lasso_path": Job(lambda c: path(c, "lasso_path"), "sparse wide", 15),
     "enet_path": Job(lambda c: path(c, "enet_path"), "sparse wide", 15),
@@ -285,9 +291,9 @@ JOBS = {
     "sgd": Job(lambda c: function(c, "sgd", stochastic(c), random_state=0), "sparse weights", 20, same_error),
     "Fit.predict": Job(lambda c: using(c, "predict", as_estimator=False)),
     "Fit.score": Job(lambda c: using(c, "score", as_estimator=False)),
-    "LinearRegression": Job(least_squares),
+    "LinearRegression": Job(least_squares, judge=same_digits),
     "LinearRegression positive": Job(lambda c: estimator(c, "LinearRegression", positive=True), "weights", 5),
-    "Ridge": Job(ridge),
+    "Ridge": Job(ridge, judge=same_digits),
     "Ridge.predict": Job(lambda c: using(c, "predict", as_estimator=True)),
     "Ridge.score": Job(lambda c: using(c, "score", as_estimator=True)),
     "RidgeCV": Job(lambda c: estimator(c, "RidgeCV", alphas=_RIDGE_ALPHAS), "weights targets wide", 5),

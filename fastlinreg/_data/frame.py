@@ -4,8 +4,10 @@ A column that already lies in one plain buffer is read there. Any other (with mi
 chunks, of bits or decimals) is converted one slice at a time.
 """
 
+import math
 import sys
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +21,9 @@ from fastlinreg._data.matrix import (
 )
 from fastlinreg._kernels import kernels
 from fastlinreg._types import Array
+
+_SMALL_FRAME = 1 << 12  # values; converting this many costs less than slicing a frame
+_SHORT_COLUMN, _MOST_COPIED = 4096, 1 << 22  # rows, and values
 
 
 class _Column(NamedTuple):
@@ -92,31 +97,47 @@ class FrameMatrix(Matrix):
 
 
 def _is_one_buffer(frame: Any) -> bool:
-    """Tell whether a pandas frame is a view of one numeric array, by trying a row of it."""
-    row = frame.iloc[:1].to_numpy()
-    return row.size > 0 and row.dtype.kind in "biuf" and np.may_share_memory(row, frame.iloc[:1].to_numpy())
+    """Tell whether a pandas frame is a view of one numeric array, by converting it, or a row of it, twice."""
+    sample = frame if math.prod(frame.shape) <= _SMALL_FRAME else frame.iloc[:1]
+    values = sample.to_numpy()
+    return values.size > 0 and values.dtype.kind in "biuf" and np.may_share_memory(values, sample.to_numpy())
+
+
+def _has_short_plain_columns(frame: Any) -> bool:
+    """Tell whether a polars frame is faster copied than read a column at a time. Nulls then become NaN."""
+    polars, (rows, columns) = sys.modules["polars"], frame.shape
+    if not (0 < rows <= _SHORT_COLUMN and 0 < rows * columns <= _MOST_COPIED):
+        return False
+    first, *others = set(map(type, frame.dtypes))
+    return not others and first in (polars.Float64, polars.Float32, polars.Int64)
 
 
 def _is_instance(value: object, module: str, *classes: str) -> bool:
-    return module in sys.modules and isinstance(value, tuple(getattr(sys.modules[module], name) for name in classes))
+    return module in sys.modules and isinstance(value, attrgetter(*classes)(sys.modules[module]))
+
+
+def _named(values: Array, name: str, labels: Sequence[Any]) -> Matrix:
+    matrix = ArrayMatrix(values, name)
+    matrix.column_names = labels
+    return matrix
 
 
 def frame_matrix(data: Any, name: str) -> Matrix | None:
     """Return None if `data` is not a frame or a column of one."""
-    if _is_instance(data, "pandas", "Index") or _is_instance(data, "pandas.api.extensions", "ExtensionArray"):
-        data = sys.modules["pandas"].Series(data, copy=False)
     if _is_instance(data, "pandas", "DataFrame"):
         labels = data.columns.tolist()
         if _is_one_buffer(data):
-            matrix = ArrayMatrix(data.to_numpy(), name)
-            matrix.column_names = labels
-            return matrix
+            return _named(data.to_numpy(), name, labels)
         adapt, columns = _pandas_column, [column for _, column in data.items()]
     elif _is_instance(data, "polars", "DataFrame"):
+        if _has_short_plain_columns(data):
+            return _named(data.to_numpy(), name, data.columns)
         adapt, columns, labels = _polars_column, data.get_columns(), data.columns
     elif _is_instance(data, "pyarrow", "Table", "RecordBatch"):
         adapt, columns, labels = _arrow_column, data.columns, data.column_names
     else:
+        if _is_instance(data, "pandas", "Index") or _is_instance(data, "pandas.api.extensions", "ExtensionArray"):
+            data = sys.modules["pandas"].Series(data, copy=False)
         for module, classes, adapt in (
             ("pandas", ("Series",), _pandas_column),
             ("polars", ("Series",), _polars_column),

@@ -42,6 +42,10 @@ def layout_of(matrix: Matrix) -> Layout:
     return Layout(matrix.shape[1], text_names(matrix), matrix.is_vector, matrix.float_dtype is np.float32)
 
 
+def layout_of_array(array: Array) -> Layout:
+    return Layout(array.size // len(array), None, array.ndim == 1, array.dtype.char == "f")
+
+
 class Outline(Matrix):
     """A matrix that can be described but not read."""
 

@@ -130,6 +130,11 @@ class Rows:
             return None
         return X, y, weights
 
+    def solve_at_once(self, alpha: float, centered: bool, keep_moments: bool, needs_factor: bool) -> Any:
+        """Return the fields of a `Solution` if one call to the kernels can find them, and otherwise None."""
+        arrays = self.plain_arrays()
+        return arrays and kernels.solve_small(*arrays, alpha, centered, False, keep_moments, needs_factor)
+
     def refuse_bad_values(self) -> None:
         """Raise ValueError for a NaN, an infinity or a negative weight, if there is one."""
         advice = ', or pass nan_policy="omit"' if self.nan_policy else ""

@@ -42,7 +42,7 @@ def lars_paths(
     keep_path: bool,
 ) -> list[LarsPath]:
     """Return a path for each target."""
-    gram: Array | Callable[[int], Array]
+    gram: Array | Callable[[Array], Array]
     if is_given(precompute) or suits_gram(rows):
         gram, cross, means, units, y_means, y_units, nobs, _ = moments_of(rows, precompute, centered=centered)
     else:
@@ -52,7 +52,7 @@ def lars_paths(
         def correlate(vectors: Array) -> Array:
             return np.ascontiguousarray(np.where(units > 0, columns.correlate(vectors).T / units, 0))
 
-        gram, cross = lambda feature: correlate(columns.dense(np.array([feature])))[0], correlate(columns.y)
+        gram, cross = lambda features: correlate(columns.dense(features)), correlate(columns.y)
         # Those products are with the uncentred X, and carry the rounding of its means.
         eps = max(eps, 16 * EPS * np.abs(means / units).max(initial=0, where=units > 0))
 

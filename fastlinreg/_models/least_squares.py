@@ -39,7 +39,7 @@ def ols(
     cov_type: str = "nonrobust",
     groups: Data = None,
     statistics: bool = False,
-) -> LeastSquaresFit | IterativeFit | StackedFit:
+) -> LeastSquaresFit | Any:  # so that a type checker knows the usual result, and allows the others
     """Fit ordinary least squares: minimise ``sum(weight * (y - X @ coef - intercept) ** 2)``.
 
     If the columns are collinear, or outnumber the rows, the answer is the one with the least ``|coef|``.
@@ -135,7 +135,7 @@ def ridge(
     basis: Any = None,
     nan_policy: Literal["raise", "omit"] = "raise",
     statistics: bool = False,
-) -> RidgeFit | IterativeFit | StackedFit:
+) -> RidgeFit | Any:
     """Fit ridge regression: minimise the weighted sum of squared errors plus ``alpha * |coef| ** 2``.
 
     The intercept is not penalised.
@@ -208,7 +208,8 @@ def fit_least_squares(
 ) -> LeastSquaresFit | IterativeFit:
     if iterated := solver.iterate(rows, np.zeros(rows.targets), centered=centered):
         return iterated
-    return LeastSquaresFit(solve_direct(rows, 0.0, centered=centered, needs_factor=needs_factor))._matched_to(rows.X)
+    solution = solve_direct(rows, 0.0, centered=centered, needs_factor=needs_factor, keep_moments=needs_factor)
+    return LeastSquaresFit(solution)._matched_to(rows.X)
 
 
 def fit_ridge(

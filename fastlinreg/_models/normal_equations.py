@@ -2,7 +2,7 @@
 
 import os
 import threading
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, Self
 
 from numpy.typing import ArrayLike
 
@@ -12,7 +12,7 @@ from fastlinreg._models.least_squares import ols, ridge
 from fastlinreg._results.fit import LassoFit, LeastSquaresFit, RidgeFit
 from fastlinreg._results.storage import opened, public, stamped
 from fastlinreg._summary.condensed import Condensed, condense, read_rows
-from fastlinreg._summary.tally import Tally, empty_tally
+from fastlinreg._summary.tally import Tally, empty_tally, small_tally
 from fastlinreg._types import Array, Data
 
 # Held while a tally is replaced by its merge, so that threads that feed one stream lose no chunk.
@@ -63,7 +63,7 @@ class NormalEquations:
         self
         """
         check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-        tally = condense(read_rows(X, y, sample_weight, nan_policy, chunk=True))
+        tally = small_tally(X, y, sample_weight) or condense(read_rows(X, y, sample_weight, nan_policy, chunk=True))
         with JOINING:
             self._tally = self._joined(tally)._tally
         return self
@@ -101,11 +101,11 @@ class NormalEquations:
 
     def ols(self, *, fit_intercept: bool = True) -> LeastSquaresFit:
         """Return what `fastlinreg.ols` would for all the rows so far, with the standard errors."""
-        return cast(LeastSquaresFit, ols(Condensed(self._filled()), None, fit_intercept=fit_intercept))
+        return ols(Condensed(self._filled()), None, fit_intercept=fit_intercept)
 
     def ridge(self, alpha: ArrayLike = 1.0, *, fit_intercept: bool = True) -> RidgeFit:
         """Return what `fastlinreg.ridge` would for all the rows so far."""
-        return cast(RidgeFit, ridge(Condensed(self._filled()), None, alpha, fit_intercept=fit_intercept))
+        return ridge(Condensed(self._filled()), None, alpha, fit_intercept=fit_intercept)
 
     def lasso(self, alpha: float = 1.0, **options: Any) -> LassoFit:
         """Return what `fastlinreg.lasso` would for all the rows so far, with its options, such as `l1_ratio`."""

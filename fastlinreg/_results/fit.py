@@ -14,9 +14,9 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._results.inference import Inference
 from fastlinreg._results.predict import predict
+from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import opened, public, stamped
 from fastlinreg._summary.solution import Factor, Solution, as_factor, in_float32
-from fastlinreg._summary.statistics import center, root_mean_squares, shares_of
 from fastlinreg._types import Array, Data
 
 
@@ -81,37 +81,23 @@ class Fit:
     @np.errstate(over="ignore")
     def mse(self, X: Data, y: Data, sample_weight: Data = None) -> Any:
         """Return the (weighted) mean squared error on these rows: a float, or one for each target."""
-        if is_lazy(X):
-            return self._per_target(np.square(self._compare_lazily(X, y, sample_weight)[0]))
-        return self._mse_of(*self._compare(X, y, sample_weight))
+        return self._per_target(np.square(self._compare(X, y, sample_weight)[0]))
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> Any:
         """Return R² on these rows: a float, or one for each target.
 
         As in scikit-learn, a constant target scores 1 if it is predicted exactly, and otherwise 0.
         """
+        return self._per_target(r_squared(*self._compare(X, y, sample_weight)))
+
+    def _compare(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array]:
+        """Return the root mean squares of the residuals and of the centred y."""
         if is_lazy(X):
-            return self._per_target(r_squared(*self._compare_lazily(X, y, sample_weight)))
-        return self._score_of(*self._compare(X, y, sample_weight))
+            from fastlinreg._results.lazy import errors_and_spreads  # imports Dask
 
-    @np.errstate(over="ignore")
-    def _mse_of(self, y: Array, residuals: Array, weights: Array) -> Any:
-        return self._per_target(np.average(np.square(residuals), axis=0, weights=shares_of(weights)))
-
-    def _score_of(self, y: Array, residuals: Array, weights: Array) -> Any:
-        return self._per_target(r_squared(*error_and_spread(y, residuals, weights)))
-
-    def _compare(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
-        """Return y, the residuals and the weights of the rows that count."""
+            return errors_and_spreads(self._portable()._predict_in_float64, X, y, sample_weight)
         rows = Rows(X, y, sample_weight)
-        predictions = self._predict_in_float64(rows)
-        kept, y, weights = rows.counted()
-        return y, y - predictions[kept], weights
-
-    def _compare_lazily(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array]:
-        from fastlinreg._results.lazy import errors_and_spreads  # imports Dask
-
-        return errors_and_spreads(self._portable()._predict_in_float64, X, y, sample_weight)
+        return error_and_spread(self._predict_in_float64(rows), rows.y, rows.weights)
 
     def _predict_in_float64(self, rows: Rows) -> Array:
         coef = np.atleast_2d(self.coef)
@@ -162,19 +148,10 @@ class Fit:
         return f"{type(self).__name__}(\n" + "".join(f"    {line},\n" for line in lines) + ")"
 
     def __getstate__(self) -> dict[str, Any]:
-        return stamped(vars(self))
+        return stamped({"feature_names": None, **vars(self)})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(opened(state))
-
-
-def error_and_spread(y: Array, residuals: Array, weights: Array) -> tuple[Array, Array]:
-    return root_mean_squares(residuals, weights), root_mean_squares(center(y, weights)[0], weights)
-
-
-def r_squared(error: Array, spread: Array) -> Array:
-    """From the root mean squares of the residuals and of the centred y."""
-    return np.asarray(1 - np.divide(error, spread, out=np.sign(error), where=spread > 0) ** 2)
 
 
 def plain_fit(coef: Array, intercept: Array, method: str, nobs: int, rows: Rows) -> Fit:

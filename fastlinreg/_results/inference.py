@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastlinreg._data.convert import as_matrix
-from fastlinreg._data.matrix import DOUBLE_EPSILON, Matrix
+from fastlinreg._data.matrix import DOUBLE_EPSILON, Matrix, precision_of
 from fastlinreg._data.refusals import refuse_bad_value
 from fastlinreg._data.rows import as_weights, slices
 from fastlinreg._results.predict import predict
@@ -49,10 +49,12 @@ class Inference(Significance):
     def _geometry(self) -> _Geometry:
         root, basis = self._factor[:2]
         rotation, spreads = inverse_root(root, basis), np.abs(root).max(axis=0, initial=0)
+        tolerance = 64 * max(DOUBLE_EPSILON / self.rcond, precision_of(self.coef.dtype))
+        if len(basis) == len(spreads):
+            return _Geometry(rotation, rotation[:, :0], spreads, spreads > 0, tolerance)
         dependents = np.setdiff1d(np.flatnonzero(spreads), basis)
         null = -rotation @ (root[:, dependents] / spreads[dependents])
         null[dependents, np.arange(len(dependents))] = 1 / spreads[dependents]
-        tolerance = 64 * max(DOUBLE_EPSILON / self.rcond, float(np.finfo(self.coef.dtype).eps))
         null[np.abs(null) * spreads[:, None] <= min(tolerance, 1e-3)] = 0
         return _Geometry(rotation, null, spreads, (spreads > 0) & ~null.any(axis=1), tolerance)
 
@@ -87,7 +89,8 @@ class Inference(Significance):
         return np.where(identified, np.sqrt(variances) * sizes[:, 0] * self._factor.residual_rms[:, None], np.nan)
 
     def _slope_rows(self) -> Array:
-        return np.pad(self._geometry.rotation, ((0, 0), (1, 0)))
+        rotation = self._geometry.rotation
+        return np.concatenate([np.zeros((len(rotation), 1)), rotation], axis=1)
 
     @property
     def stderr(self) -> Array:

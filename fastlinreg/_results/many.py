@@ -1,5 +1,6 @@
 """The results of many fits made in one call."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -11,7 +12,8 @@ from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.refusals import refuse_bad_value
 from fastlinreg._data.rows import Rows, slices
 from fastlinreg._data.stack import Stack, as_array, readable_stack
-from fastlinreg._results.fit import Fit, r_squared
+from fastlinreg._results.fit import Fit
+from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.significance import Significance
 from fastlinreg._results.storage import public
 from fastlinreg._runtime.pool import map_in_order
@@ -68,12 +70,12 @@ class _ManyFits(Fit, Significance):
 
     def __init__(self, table: Table, leading: tuple[int, ...], one_target: bool, alpha: Any, centered: bool) -> None:
         def shaped(column: Array) -> Array:
-            kept = column[: int(np.prod(leading))]
+            kept = column[: math.prod(leading)]
             return kept.reshape(*leading, *kept.shape[1 + one_target :])
 
         found = {name: shaped(column) for name, column in table._asdict().items() if column is not None}
         self.coef, self.intercept, self.nobs, self.rank = (found.pop(name) for name in Table._fields[:4])
-        self.alpha = np.array(alpha, float) if np.ndim(alpha) else float(alpha)
+        self.alpha = alpha if type(alpha) is float else np.array(alpha, float)[()]
         self.method, self._statistics, self._centered = "direct", found, centered
 
     def _statistic(self, name: str) -> Array:
@@ -210,13 +212,13 @@ class _RowFits(_ManyFits):
             refuse_bad_value(X)
         return fitted
 
-    def _compared(self, rows: Rows, places: Array | None) -> tuple[Array, Array, Array]:
+    def _compared(self, rows: Rows, places: Array | None) -> tuple[Array, Array]:
         self._check_targets(rows.targets)
-        kept, y, weights = rows.counted()
-        residuals = y - self._fitted(rows.X, places)[kept]
-        if not (has_fit := ~np.isnan(residuals[:, 0])).any():
+        rows.refuse_bad_values()
+        fitted = self._fitted(rows.X, places)
+        if not len(kept := np.flatnonzero(~np.isnan(fitted[:, 0]))):
             raise ValueError("None of these rows has a fit to be compared with.")
-        return y[has_fit], residuals[has_fit], weights[has_fit]
+        return error_and_spread(fitted[kept], rows.y.pick(kept), rows.weights and rows.weights.pick(kept))
 
     def _per_target(self, values: Array) -> Any:
         return values.item() if self._one_target else values
@@ -253,12 +255,12 @@ class GroupedFit(_RowFits):
     def mse(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Any:
         """Return the mean squared error of `predict`, over all the groups."""
         rows = Rows(X, y, sample_weight)
-        return self._mse_of(*self._compared(rows, self._places(groups, rows.count)))
+        return self._per_target(np.square(self._compared(rows, self._places(groups, rows.count))[0]))
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Any:
         """Return R² of `predict`, over all the groups."""
         rows = Rows(X, y, sample_weight)
-        return self._score_of(*self._compared(rows, self._places(groups, rows.count)))
+        return self._per_target(r_squared(*self._compared(rows, self._places(groups, rows.count))))
 
 
 @public
@@ -285,5 +287,5 @@ class RollingFit(_RowFits):
             raise ValueError(f"X has {X.shape[0]} rows, but there are {len(self.coef)} windows, one for each row.")
         return X
 
-    def _compare(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
+    def _compare(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array]:
         return self._compared(Rows(self._aligned(as_matrix(X, "X")), y, sample_weight), None)

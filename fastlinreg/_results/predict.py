@@ -8,12 +8,18 @@ from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.refusals import refuse_bad_value
 from fastlinreg._data.rows import Table, as_sparse
+from fastlinreg._kernels import kernels
 from fastlinreg._summary.driver import multiply
 from fastlinreg._types import Array
 
 
 def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None) -> Array:
-    """Return ``X @ coef.T + intercept``, summed in float64. X must have the right number of columns."""
+    """Return ``X @ coef.T + intercept``, summed in float64. X must have the right number of columns.
+
+    `dtype` is None for that of X and coef, or float64.
+    """
+    if (small := kernels.predict_small(X.plain, coef, intercept, dtype is not None)) is not None:
+        return small
     slopes = np.array(coef, np.float64, order="C").reshape(-1, X.shape[1])  # a copy is aligned
     offsets = np.full(len(slopes), intercept, np.float64)
     dtype = dtype or (X.float_dtype if coef.dtype == np.float32 else np.float64)

@@ -156,6 +156,8 @@ def reduce_in_order(tasks: int, threads: int, run: Callable[[int], T], merge: Ca
     The calling thread works too, and finishes alone if the pool is busy, so calls cannot deadlock.
     An error or Ctrl-C stops the others after their current task.
     """
+    if tasks == 1:
+        return run(0)
     reduction = _OrderedReduction(tasks, run, merge)
     helpers: list[Future[None]] = []
     cpus = _usable_cpus()
@@ -181,6 +183,8 @@ def map_in_order(
     run: Callable[[int], T], tasks: int, unit: str = "", *, verbose: object = False, in_parallel: bool = True
 ) -> list[T]:
     """Return ``[run(0), run(1), ...]``, computed on the pool."""
+    if tasks == 1 and not verbose:
+        return [run(0)]
     ticks = iter(progress(range(tasks), unit, shown=verbose))
 
     def extend(results: list[T], more: list[T]) -> None:

@@ -21,17 +21,18 @@ class RowSpectrum:
     def __init__(self, dual: Dual) -> None:
         self.dual, self.roots = dual, np.sqrt(dual.weights)
         self.values: Array | None = None
-        gram = np.tril(dual.gram, -1) - dual.filler * np.tri(dual.size, k=-1)
+        gram = np.tril(dual.system.gram, -1) - dual.system.filler * np.tri(dual.size, k=-1)
         gram += gram.T
-        np.fill_diagonal(gram, dual.squares)
+        np.fill_diagonal(gram, dual.system.squares)
+        shares = dual.system.shares
         if dual.centered:
-            means = gram @ dual.shares
-            gram -= means + (means - means @ dual.shares)[:, None]
+            means = gram @ shares
+            gram -= means + (means - means @ shares)[:, None]
         gram *= self.roots * self.roots[:, None]
         self.size = size = np.trace(gram)
         if 1e-200 < size < 1e200:
             # Lifting the intercept's direction above every other eigenvalue tells it from a true zero.
-            gram += dual.centered * 1.01 * np.abs(gram).sum(axis=0).max() * np.sqrt(np.outer(dual.shares, dual.shares))
+            gram += dual.centered * 1.01 * np.abs(gram).sum(axis=0).max() * np.sqrt(np.outer(shares, shares))
             values, vectors = np.linalg.eigh(gram)
             self.size, kept = values[-1], dual.size - dual.centered
             self.values, self.vectors = values[:kept], vectors[:, :kept]
@@ -47,7 +48,7 @@ class RowSpectrum:
         """Return (targets, features) and (targets,), for one alpha or one for each target."""
         assert self.values is not None
         dual = (self.vectors @ (self.rotated / (self.values[:, None] + alphas))).T * self.roots
-        coef, means = self.dual.combine(dual, weighted=True)
+        coef, means = self.dual.weighted_combination(dual)
         return coef, self.y_means - coef @ means
 
 

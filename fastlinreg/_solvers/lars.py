@@ -21,6 +21,7 @@ _COUNT, _ENTERING, _KNOTS, _STEPS = range(4)  # the entries of `status`
 _FINISHED, _BUFFER_FULL, _NEEDS_ROW = range(3)
 _DEPENDENT = 2.0  # in `signs`: a column that the active ones already span
 _REFRESH_PERIOD = 8
+_FETCHED_TOGETHER = 6
 _STEP_WORK = 2e8  # multiply-adds in one call, between which Ctrl-C is seen
 
 
@@ -142,7 +143,7 @@ class Knots(NamedTuple):
 
 
 def least_angle(
-    gram: Array | Callable[[int], Array],
+    gram: Array | Callable[[Array], Array],
     correlation: Array,
     l1: Array,
     *,
@@ -154,7 +155,7 @@ def least_angle(
     least_pivot: float,
     keep_path: bool,
 ) -> Knots:
-    """`gram` is the matrix, or a function that returns one row of it."""
+    """`gram` is the matrix, or a function that returns some rows of it."""
     size = len(l1)
     entry_alphas = (correlation if positive else np.abs(correlation)) / l1
     first = int(entry_alphas.argmax())
@@ -162,6 +163,7 @@ def least_angle(
     most_active = min(most_active, max_steps)
     R, members = np.empty((most_active, most_active | 8)), np.empty(most_active, np.int64)
     status, work = np.array([0, first, 0, 0]), np.zeros((5, size))
+    work[2] = correlation  # the gradient
     rows, row_of = (np.empty((0, size)), np.full(size, -1)) if callable(gram) else (gram, np.arange(size))
     settings = (least_alpha, lasso, positive, max(least_pivot, (64 + most_active) * EPSILON))
 
@@ -176,8 +178,12 @@ def least_angle(
         if keep_path:
             paths.append(path[: status[_KNOTS]].copy())
         if outcome == _NEEDS_ROW and callable(gram):
-            fetched = row_of.max() + 1
-            if fetched == len(rows):
-                rows = np.concatenate([rows, np.empty((fetched + 16, size))])
-            rows[fetched], row_of[status[_ENTERING]] = gram(int(status[_ENTERING])), fetched
+            # A pass over X costs little more for several rows, so the columns nearest to entering come too.
+            fetched, nearness = row_of.max() + 1, np.where(row_of < 0, np.abs(work[2]) / l1, -1)
+            nearness[status[_ENTERING]] = np.inf
+            count = min(_FETCHED_TOGETHER * (1 + fetched // 32), 8 * _FETCHED_TOGETHER, size - fetched)
+            wanted = np.argpartition(nearness, -count)[-count:]
+            if fetched + count > len(rows):
+                rows = np.concatenate([rows[:fetched], np.empty((min(fetched + 4 * count, size - fetched), size))])
+            rows[fetched : fetched + count], row_of[wanted] = gram(wanted), np.arange(fetched, fetched + count)
     return Knots(np.array(alphas), np.concatenate(paths) if keep_path else work[:1], members[: status[_COUNT]].tolist())

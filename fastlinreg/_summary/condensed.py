@@ -10,6 +10,8 @@ from fastlinreg._kernels import kernels
 from fastlinreg._summary.tally import Tally, tally_of
 from fastlinreg._types import Array, Data
 
+_MOST_FEATURES_AT_ONCE = 1000  # with more, Ctrl-C must be seen between passes
+
 
 class Condensed(Rows):
     in_memory = False
@@ -33,6 +35,11 @@ class Condensed(Rows):
             raise ValueError("There are no rows to fit: none were given, or each was omitted or has a weight of zero.")
         tally = self.tally.with_fields(precision=DOUBLE_EPSILON) if self.X.taken_as_exact else self.tally
         return tally.replay(request)
+
+    def solve_at_once(self, alpha: float, centered: bool, keep_moments: bool, needs_factor: bool) -> Any:
+        if self.features > _MOST_FEATURES_AT_ONCE or self.X.taken_as_exact or not self.count:
+            return None
+        return self.tally.kernel.solve(self.tally.values, alpha, centered, self.y.is_vector)
 
     def refuse_bad_values(self) -> None:
         """They were refused as they were tallied."""

@@ -3,7 +3,6 @@
 import numpy as np
 
 from fastlinreg._data.rows import Rows
-from fastlinreg._kernels import kernels
 from fastlinreg._summary.dual import Dual
 from fastlinreg._summary.primal import Primal
 from fastlinreg._summary.solution import Solution
@@ -26,8 +25,7 @@ def solve_direct(
     `needs_factor` asks a least-squares solve for its singular values even if it is wide.
     """
     distinct = _distinct(alphas)
-    arrays = rows.plain_arrays() if len(distinct) == 1 else None
-    if arrays and (small := kernels.solve_small(*arrays, distinct[0], centered, False, keep_moments)):
+    if len(distinct) == 1 and (small := rows.solve_at_once(distinct[0], centered, keep_moments, needs_factor)):
         return Solution(*small)
     solver = (Dual if is_wide(rows) else Primal)(rows, centered=centered, needs_factor=needs_factor)
     solution = solve_each(solver, alphas)

@@ -19,24 +19,6 @@ from fastlinreg._types import Array
 _COPIES_HELD = 7
 
 
-@np.errstate(over="ignore")
-def describe_wide(x_means: Array, y: Array, weights: Array, *, centered: bool) -> Factor:
-    """Return the record of a wide fit that passes through every row."""
-    y, y_means = center(y, weights, centered=centered)
-    return Factor(
-        np.empty((0, len(x_means))),
-        np.empty(0, np.intp),
-        np.empty((len(y_means), 0)),
-        x_means,
-        y_means,
-        root_mean_squares(y, weights),
-        np.zeros(len(y_means)),
-        float(weights.sum()),
-        float(np.log(weights).sum()),
-        centered,
-    )
-
-
 class RowSpace:
     """Wide data of any rank and units."""
 
@@ -67,7 +49,8 @@ class RowSpace:
         record = None
         if inner.record is not None:
             factor = inner.factor
-            record = describe_wide(self.means, y, self.weights, centered=self.centered)._replace(
+            fields = kernels.wide_record(self.means, np.ascontiguousarray(y.T), self.weights, self.centered)
+            record = Factor(*fields)._replace(
                 residual_rms=factor.residual_rms, dual_root=factor.root if needs_factor else None
             )
         rank = inner.rank if alpha == 0 else len(self.means)

@@ -7,7 +7,7 @@ value at the means, and root @ coef. Each is in units of its target's residual m
 from typing import Any
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg.lapack import dtrtri
 
 from fastlinreg._data.labels import Groups
 from fastlinreg._data.rows import Rows, slices
@@ -24,7 +24,7 @@ def inverse_root(root: Array, basis: Array) -> Array:
     """Return the (features, rank) matrix that rotates centred rows to uncorrelated ones of variance 1."""
     inverse = np.zeros(root.shape[::-1])
     if len(basis):
-        inverse[basis] = scipy.linalg.solve_triangular(root[:, basis], np.eye(len(basis)))
+        inverse[basis] = dtrtri(root[:, basis], overwrite_c=True)[0]
     return inverse
 
 
@@ -111,9 +111,11 @@ class Sandwich:
         """Return the rotated rows, their shares of the weight, and their scores. Rows that do not count are zeros."""
         X = self.rows.X.dense(part) - self.factor.x_means
         residuals = (self.rows.y.dense(part) - self.factor.y_means - X @ self.coef.T) / self.unit
-        shares = np.broadcast_to(self._shares(part), (len(X), 1))
+        shares, U = self._shares(part) * np.ones((len(X), 1)), np.empty((len(X), self.size))
+        U[:, 0], U[:, 1:] = self.factor.centered, X @ self.rotation
+        if self.rows.weights is None and not self.rows.omit_nan:
+            return U, shares, shares * residuals
         counted = (shares > 0) & np.isfinite(residuals).all(axis=1, keepdims=True)
-        U = np.column_stack([np.full(len(X), float(self.factor.centered)), X @ self.rotation])
         return np.where(counted, U, 0), np.where(counted, shares, 0), np.where(counted, shares * residuals, 0)
 
     def _by_rotation(self, cov_type: str) -> Array:

@@ -50,9 +50,11 @@ class Solution(NamedTuple):
 
 
 def as_factor(record: Factor | Array | None) -> Factor:
-    """The kernels return a factor as one flat array, which is unpacked only if someone asks."""
+    """The kernels return a factor as one flat array or a plain tuple, which is unpacked only if someone asks."""
     assert record is not None, "this solve was not asked to keep its factor"
-    return record if isinstance(record, Factor) else Factor(*kernels.unpack_record(record))
+    if isinstance(record, Factor):
+        return record
+    return Factor(*record if isinstance(record, tuple) else kernels.unpack_record(record))
 
 
 def in_float32(coef: Array, intercept: Any) -> tuple[Array, Any]:

@@ -27,11 +27,11 @@ class Spreads(NamedTuple):
 def spreads(rows: Rows, *, centered: bool) -> Spreads:
     """This is the pass that refuses bad values."""
     found = _spreads(rows, centered, None)
-    magnitudes = np.r_[np.hypot(found.means, found.units), found.weight**0.5] ** 2
+    magnitudes = np.append(np.hypot(found.means, found.units) ** 2, found.weight)
     unsafe = ~((magnitudes > 1 / kernels.SAFE_MAGNITUDE) & (magnitudes < kernels.SAFE_MAGNITUDE))
-    if unsafe.any() and rows.sparse is not None and not rows.sparse.has_tiny_values:
+    if rows.sparse is not None and unsafe.any() and not rows.sparse.has_tiny_values:
         unsafe[: rows.features] &= magnitudes[: rows.features] != 0  # empty columns are common there
-    if not unsafe.any():
+    if not np.count_nonzero(unsafe):
         return found
     extents = run_pass(kernels.Pass(kernels.PassKind.EXTENTS, rows.features, rows.width, centered), rows)
     if not np.isfinite(extents).all():
@@ -50,14 +50,15 @@ def _spreads(rows: Rows, centered: bool, scale: Array | None) -> Spreads:
         offsets, squares = result[2:].reshape(2, -1) / result[1]
         return int(result[0]), float(result[1]), offsets * centered, squares
 
-    shift = np.zeros(rows.width)
+    shift, precision = np.zeros((2, rows.width))
+    precision[: rows.features] = rows.X.precision
     if centered and rows.sparse is None:
-        shift = np.nan_to_num(sums_about(shift, min(rows.count, _PILOT_ROWS))[2], posinf=0, neginf=0)
+        shift = sums_about(shift, min(rows.count, _PILOT_ROWS))[2]
+        shift[~np.isfinite(shift)] = 0
     for _ in range(3):
         nobs, weight, offsets, squares = sums_about(shift, rows.count)
         shift, units = shift + offsets, np.sqrt(np.maximum(squares - offsets**2, 0))
-        precision = np.r_[rows.X.precision, np.zeros(rows.targets)]
         noise = kernels.noise_levels(precision, units, np.hypot(units, shift))
-        if not (np.abs(offsets) > _MOST_CANCELLATION * (units + noise)).any():
+        if not np.count_nonzero(np.abs(offsets) > _MOST_CANCELLATION * (units + noise)):
             break
     return Spreads(nobs, weight, shift, np.where(units <= noise, 0, units), scale)

@@ -4,16 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlinreg._data.layout import Layout, layout_of
+from fastlinreg._data.layout import Layout, layout_of, layout_of_array
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._summary.driver import run_short_pass
 from fastlinreg._summary.primal import Primal
-from fastlinreg._types import Array
+from fastlinreg._types import Array, Data
 
-# Up to this many values, exact products cost no more than the Python around them.
-_MOST_EXACT_VALUES = 1024
 _SQUARES_HELD = 8  # of features x width doubles: a pass's work, and the tallies being merged
 
 
@@ -38,7 +36,7 @@ class Tally(NamedTuple):
 
     @property
     def nobs(self) -> int:
-        return int(self.fields["count"][0])
+        return self.kernel.count(self.values)
 
     @property
     def means(self) -> Array:
@@ -71,6 +69,13 @@ def empty_tally(x: Layout, y: Layout) -> Tally:
     return Tally(x, y, kernels.Tallies(x.columns, x.columns + y.columns).empty())
 
 
+def small_tally(X: Data, y: Data, sample_weight: Data) -> Tally | None:
+    """As `tally_of`, in one call. Return None unless the chunk is a few plain, finite rows that need no QR."""
+    if (values := kernels.tally_small(X, y, sample_weight)) is None:
+        return None
+    return Tally(layout_of_array(X), layout_of_array(y), values)
+
+
 def tally_of(rows: Rows) -> Tally:
     """Take the cheapest way that loses nothing: exact products, the moments, or QR. No rows need count."""
     x, y = layout_of(rows.X), layout_of(rows.y)
@@ -84,7 +89,7 @@ def tally_of(rows: Rows) -> Tally:
         if not primal.find_moments():
             return empty_tally(x, y)
         moments, scale = primal.moments, primal.scale
-    if rows.count <= max(_MOST_EXACT_VALUES // rows.width, rows.features // 2):
+    if kernel.takes_exactly(rows.count):
         views = (view for _, view in rows.views(0, rows.count, dense=True))
         return Tally(x, y, kernel.of_rows(moments, scale, views))
     if kernel.moments_suffice(moments):

@@ -15,8 +15,9 @@ from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
-from fastlinreg._results.fit import Fit, bare_fit, error_and_spread, r_squared
+from fastlinreg._results.fit import Fit, bare_fit
 from fastlinreg._results.predict import predict
+from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import opened, stamped
 from fastlinreg._summary.condensed import read_rows
 from fastlinreg._types import Array, Data
@@ -132,11 +133,12 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         if is_lazy(X):
             check_is_fitted(self, "coef_")
             return float(np.mean(self._fit_for(X).score(X, y, sample_weight)))
-        rows = Rows(self.predict(X), y, sample_weight)
+        predictions = self.predict(X)
+        rows = Rows(predictions, y, sample_weight)
         if rows.count < 2 or rows.targets != rows.features:  # scikit-learn has its own warning, or error
             return float(super().score(X, y, sample_weight))
-        kept, y, weights = rows.counted()
-        return float(r_squared(*error_and_spread(y, y - rows.X.dense()[kept], weights)).mean())
+        scores = r_squared(*error_and_spread(np.ascontiguousarray(predictions, np.float64), rows.y, rows.weights))
+        return float(scores.sum() / len(scores))
 
     def _fit_for(self, X: Data) -> Fit:
         """Check a Dask collection's columns, and return what its tasks need of the model."""

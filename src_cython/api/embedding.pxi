@@ -79,7 +79,6 @@ cdef int run_embedded(
     cdef Part parts[2]
     cdef Rows rows
     cdef Status status
-    cdef index j
     memset(&rows, 0, sizeof(Rows))
     if not (data and data.rows >= 0 and is_a_size(data.features) and 0 <= alpha < INFINITY):
         return FLR_BAD_ARGUMENT
@@ -91,8 +90,7 @@ cdef int run_embedded(
         return FLR_BAD_ARGUMENT
     if not memory or size < lay_out_embedded(work, memory, data.rows, data.features, targets, alpha, centered):
         return FLR_SMALL_WORKSPACE
-    for j in range(data.features):
-        work.precision[j] = FLT_EPSILON if parts[0].storage == FLOAT32 else DBL_EPSILON
+    fill_precision(work.precision, parts)
     rows.count, rows.parts, rows.part_count, rows.precision = data.rows, parts, 2, work.precision
     status = solve_serially(&work.serial, &rows)
     return FLR_OK if status == SOLVED else FLR_NO_WEIGHT if status == NO_WEIGHT else FLR_BAD_VALUE

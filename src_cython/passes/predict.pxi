@@ -112,6 +112,28 @@ cdef inline void add_rows(
                 )
 
 
+cdef inline vec column_products(const item* first, index column_stride, index width, const double* coef) noexcept nogil:
+    """Return the products of one vector of rows."""
+    cdef vec even = splat(0), odd = splat(0)
+    cdef index j
+    for j in range(width):
+        even, odd = odd, mul_add(load_items(item_at(first, j * column_stride)), splat(coef[j]), even)
+    return even + odd
+
+
+cdef inline double row_product(const item* row, index column_stride, index width, const double* coef) noexcept nogil:
+    cdef vec total = splat(0)
+    cdef double even = 0, odd = 0
+    cdef index whole = width - width % LANES if column_stride == sizeof(item) else 0, j
+    if whole:
+        for j from 0 <= j < whole by LANES:
+            total = mul_add(load_items(row + j), load(coef + j), total)
+        even = lane_sum(total)
+    for j in range(whole, width):
+        even, odd = odd, even + item_at(row, j * column_stride)[0] * coef[j]
+    return even + odd
+
+
 cdef void add_products(
     const item* first, const Part* part, index count, index rows_left, const double* coef, const Product* product,
 ) noexcept nogil:
@@ -149,9 +171,13 @@ cdef void add_products(
             t, ahead = t + (min(j & ~1, MOST_TILE_TARGETS) or 1), 0  # the rows are now in cache
     for t in range(product.targets):
         slopes, sums = coef + t * product.coef_stride, product.sums + t * product.stride
-        for i in range(done, count):
-            for j in range(width):
-                sums[i] += item_at(first, i * row_stride + j * column_stride)[0] * slopes[j]
+        if row_stride == sizeof(item) and 0 < done < count:
+            last_lanes = column_products(first + count - LANES, column_stride, width, slopes)
+            for i in range(done, count):
+                sums[i] += lanes_of(last_lanes)[i - count + LANES]
+        else:
+            for i in range(done, count):
+                sums[i] += row_product(item_at(first, i * row_stride), column_stride, width, slopes)
 
 
 cdef void add_part_products(
@@ -203,3 +229,69 @@ cdef bint multiply_rows(const Rows* rows, const Product* product, const Part* ou
             else:
                 write_predictions(<float*>at, product.targets, sums, product.intercept[t], count)
     return lane_sum(poison) == 0
+
+
+# CSR or CSC arrays as a user gave them. Checking each index as it is used costs far less than a pass of its own.
+
+ctypedef fused position:
+    int32_t
+    int64_t
+
+ctypedef fused stored:
+    double
+    float
+
+cdef struct Unchecked:
+    const char* starts
+    const char* places
+    const char* values
+    index rows, features, entries
+    bint by_rows
+
+
+cdef inline bint multiply_lines(
+    const Unchecked* X, const position* starts, const stored* values, const double* coef, double* out,
+) noexcept nogil:
+    """Add to `out`. Return False at a bad index."""
+    cdef const position* places = <const position*>X.places
+    cdef size_t limit = X.features if X.by_rows else X.rows
+    cdef index line, at = 0, stop
+    cdef double total
+    for line in range(X.rows if X.by_rows else X.features):
+        stop = starts[line + 1]
+        if not at <= stop <= X.entries:
+            return False
+        if X.by_rows:
+            total = out[line]
+            while at < stop and <size_t>places[at] < limit:
+                total += values[at] * coef[places[at]]
+                at += 1
+            out[line] = total
+        else:
+            total = coef[line]
+            while at < stop and <size_t>places[at] < limit:
+                out[places[at]] += values[at] * total
+                at += 1
+        if at < stop:
+            return False
+    return starts[0] == 0
+
+
+cdef bint multiply_unchecked(
+    const Unchecked* X, Storage indices, Storage values, const double* coef, double intercept, double* out,
+) noexcept nogil:
+    """Return False if the structure is broken, or a prediction is not finite."""
+    cdef index i
+    cdef bint sound
+    clear(out, X.rows)
+    if indices == INT32 and values == FLOAT64:
+        sound = multiply_lines(X, <const int32_t*>X.starts, <const double*>X.values, coef, out)
+    elif indices == INT32:
+        sound = multiply_lines(X, <const int32_t*>X.starts, <const float*>X.values, coef, out)
+    elif values == FLOAT64:
+        sound = multiply_lines(X, <const int64_t*>X.starts, <const double*>X.values, coef, out)
+    else:
+        sound = multiply_lines(X, <const int64_t*>X.starts, <const float*>X.values, coef, out)
+    for i in range(X.rows):
+        out[i] += intercept
+    return sound and isfinite(dot(out, out, X.rows))  # a huge prediction merely takes the general route

@@ -57,6 +57,12 @@ cdef inline Rows dense_rows(index count, const Part* parts, index part_count, co
     return rows
 
 
+cdef inline void fill_precision(double* precision, const Part* X) noexcept nogil:
+    cdef index j
+    for j in range(X.width):
+        precision[j] = FLT_EPSILON if X.storage == FLOAT32 else DBL_EPSILON
+
+
 cdef inline Rows rows_between(const Rows* rows, index start, index stop, Part* parts) noexcept nogil:
     """Return some of the dense rows. `parts` is room for theirs."""
     cdef Rows some = rows[0]

@@ -4,7 +4,8 @@
 cdef enum:
     LEAST_POOL_WORK = 30000000  # from here a second thread repays waking it
     LEAST_NOGIL_WORK = 50000  # below this, releasing the GIL costs more than it gives to other threads
-    MOST_SMALL_FEATURES = 64  # up to here wide data tries the primal form first, which is one call
+    MOST_SMALL_FEATURES = 64  # up to here the primal form is cheap enough for wide data
+    FEW_FEATURES = 12  # up to here it is also the faster
 
 POOL_WORK, TRIALS_PER_PASS, SMALL_FEATURES = LEAST_POOL_WORK, MOST_TRIALS, MOST_SMALL_FEATURES
 TOLERANCE, FACTOR_ACCURACY, SAFE_MAGNITUDE = COEF_TOLERANCE, FACTOR_TOLERANCE, SAFE_RANGE
@@ -26,7 +27,3 @@ cdef double row_cost(const Request* request) noexcept:
     if request.kind == FACTOR:
         return 4 * moments
     return (request.width + 4) * (40 + 40 * request.trials.count)
-
-
-def rounding_of_sum(double terms):
-    return summation_rounding(terms)

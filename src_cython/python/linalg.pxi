@@ -33,18 +33,39 @@ cdef class Cholesky:
                 self.inverse_norm = estimate_inverse_norm(&self.L)
                 self.rcond = estimate_rcond(&self.L, self.inverse_norm)
 
+    cdef void solve_in_place(self, double* vectors, index count) noexcept:
+        cdef const double* unit = doubles(self.unit)
+        cdef index size = self.L.size, k, i
+        cdef int half
+        with nogil:
+            for half in range(2):
+                if half:
+                    solve_each(&self.L, True, vectors, count, size)
+                    solve_each(&self.L, False, vectors, count, size)
+                for k in range(count):
+                    for i in range(size):
+                        vectors[k * size + i] /= unit[i]
+
     def solve(self, vectors):
         """Return the solution for each row of `vectors`."""
-        cdef double[:, ::1] x = np.ascontiguousarray(vectors / self.unit)
-        with nogil:
-            solve_each(&self.L, True, &x[0, 0], x.shape[0], self.L.size)
-            solve_each(&self.L, False, &x[0, 0], x.shape[0], self.L.size)
-        return x.base / self.unit
+        solved = checked(np.array(vectors, np.float64, order="C"), len(vectors) * self.L.size)
+        self.solve_in_place(doubles(solved), len(vectors))
+        return solved
 
-    def lower(self):
+    cdef double least_unit(self) noexcept:
+        cdef double least = INFINITY
+        cdef index i
+        for i in range(self.L.size):
+            least = min(least, doubles(self.unit)[i])
+        return least
+
+    cpdef cnp.ndarray lower(self):
         """Return L, where L L' is the matrix as it was given."""
-        rows = window(self.workspace, self.L.rows, self.L.size * self.L.stride).reshape(self.L.size, self.L.stride)
-        return np.tril(rows[:, : self.L.size]) * self.unit[:, None]
+        cdef index size = self.L.size, i
+        cdef cnp.ndarray lower = zeroed_vector(size * size)
+        for i in range(size):
+            add_multiple(doubles(lower) + i * size, doubles(self.unit)[i], row_of(&self.L, i), i + 1)
+        return lower.reshape(size, size)
 
 
 def noise_levels(const double[::1] precision, const double[::1] centered_norms, const double[::1] uncentered_norms):

@@ -84,25 +84,29 @@ cdef class Decision:
         return solution_of(&self.solver, False)
 
 
-def solve_small(X, y, weights, double alpha, centered, bint only_summary=False, bint keep_moments=False):
+def solve_small(
+    X, y, weights, double alpha, centered, bint only_summary=False, bint keep_moments=False, bint needs_factor=False,
+):
     """Solve at once if the inputs are small, plain arrays, with a solution. Otherwise return None,
     and leave it to the general route to solve the problem or say what is wrong with it.
     With `only_summary`, return the correlations instead. `keep_moments` appends them, unless they were rescaled.
+    `needs_factor` asks for the singular values' root even of wide data.
     """
     cdef Part parts[2]
     cdef Rows rows
-    memset(&rows, 0, sizeof(Rows))
-    if not (describe(X, parts) and describe(y, parts + 1)):
+    if not (plain_rows(X, y, weights, &rows, parts) and 0 <= alpha < INFINITY and isinstance(centered, bool)):
         return None
-    cdef index count = cnp.PyArray_DIM(X, 0), features = parts[0].width, targets = parts[1].width, j
+    cdef index count = rows.count, features = parts[0].width, targets = parts[1].width
     cdef double work = count * moments_cost(features, targets)
-    if not (0 < work < LEAST_POOL_WORK and features and targets and features <= max(count, MOST_SMALL_FEATURES)):
+
+    # A stream can go on from the primal form's summary, and not from the dual's.
+    if features > max(count, MOST_SMALL_FEATURES if keep_moments else FEW_FEATURES) and not only_summary:
+        if features * moments_cost(count, targets) < LEAST_POOL_WORK:
+            solution = solve_small_wide(parts, count, y, weights, alpha, centered, needs_factor)
+            if solution is not None:
+                return solution
+    if work >= LEAST_POOL_WORK or features > max(count, MOST_SMALL_FEATURES):
         return None
-    if cnp.PyArray_DIM(y, 0) != count or not 0 <= alpha < INFINITY or not (centered is True or centered is False):
-        return None
-    if weights is not None:
-        if not (describe(weights, &rows.weights) and cnp.PyArray_NDIM(weights) == 1 and len(weights) == count):
-            return None
 
     cdef Problem problem = Problem(
         features, features + targets, targets, NULL, alpha, centered is True, alpha == 0, False,
@@ -116,9 +120,8 @@ def solve_small(X, y, weights, double alpha, centered, bint only_summary=False, 
     if memory == NULL:
         raise MemoryError
     try:
-        for j in range(features):
-            memory[j] = FLT_EPSILON if parts[0].storage == FLOAT32 else DBL_EPSILON
-        rows.count, rows.parts, rows.part_count, rows.precision = count, parts, 2, memory
+        fill_precision(memory, parts)
+        rows.precision = memory
         lay_out_serial(&serial, memory + features, &problem, count)
         if work < LEAST_NOGIL_WORK:
             status = solve_serially(&serial, &rows)

@@ -1,9 +1,8 @@
 # Tallies, for Python. Each is a flat array that is never changed once it is returned.
 
 
-cdef inline cnp.ndarray zeroed_vector(index count):
-    cdef cnp.npy_intp shape = count
-    return cnp.PyArray_ZEROS(1, &shape, cnp.NPY_FLOAT64, 0)
+cdef enum:
+    MOST_EXACT_VALUES = 1024
 
 
 cdef class Tallies:
@@ -27,6 +26,13 @@ cdef class Tallies:
     def empty(self):
         return zeroed_vector(self.size)
 
+    def count(self, values):
+        return <index>self.on(values).count[0]
+
+    cpdef bint takes_exactly(self, index rows):
+        """Tell whether exact products would cost no more than the Python around them."""
+        return rows <= max(MOST_EXACT_VALUES // self.width, self.features // 2)
+
     def fields(self, values):
         """Return windows on the parts, by name. Those in double-double have a row for the high and for the low."""
         cdef Tally t = self.on(values)
@@ -40,7 +46,7 @@ cdef class Tallies:
             "products": window(values, t.products.high, 2 * (t.products.low - t.products.high)).reshape(2, -1),
         }
 
-    def begin(self, moments, scale):
+    cpdef begin(self, moments, scale):
         """Return the tally of a moments pass's result, without its products."""
         cdef Summary summary = self.summary(moments)
         values = self.empty()
@@ -48,27 +54,27 @@ cdef class Tallies:
         begin_tally(&t, &summary, doubles(checked(scale, self.width + 1)))
         return values
 
-    def of_moments(self, moments, scale):
+    cpdef of_moments(self, moments, scale):
         cdef Summary summary = self.summary(moments)
         values = self.begin(moments, scale)
         cdef Tally t = self.on(values)
         tally_moments(&t, &summary)
         return values
 
-    def in_range(self, moments):
+    cpdef bint in_range(self, moments):
         """If not, the decision must look into them: they may be rescaled, or refused."""
         cdef Summary summary = self.summary(moments)
         return in_safe_range(&summary)
 
-    def moments_suffice(self, moments):
+    cpdef bint moments_suffice(self, moments):
         cdef Summary summary = self.summary(moments)
         cdef Lower L
         cdef Arena arena = arena_on(NULL)
         cdef bint enough
-        lay_out_lower(&L, &arena, self.features, self.features + 1)
+        lay_out_lower(&L, &arena, self.features, self.width)
         workspace, vectors = new_vector(arena_size(&arena)), new_vector(2 * self.features)
         arena = arena_on(doubles(workspace))
-        lay_out_lower(&L, &arena, self.features, self.features + 1)
+        lay_out_lower(&L, &arena, self.features, self.width)
         cdef double* scratch = doubles(vectors)
         if self.features ** 3 < LEAST_NOGIL_WORK:
             return moments_suffice(&summary, &L, <index*>scratch, scratch + self.features)
@@ -127,6 +133,22 @@ cdef class Tallies:
         add_tally(doubles(values), doubles(spare), self.features, self.width, doubles(exponents))
         return values
 
+    def solve(self, values, double alpha, bint centered, bint one_target):
+        """As `solve_small`, for a tally that is not empty."""
+        cdef Tally t = self.on(values)
+        cdef Problem problem = Problem(
+            self.features, self.width, self.width - self.features, NULL, alpha, centered, alpha == 0, False,
+        )
+        cdef SerialWork serial
+        cdef Status status
+        cdef index size = lay_out_serial(&serial, NULL, &problem, 1)
+        workspace = new_vector(size + replay_scratch_size(self.features, self.width, FACTOR))
+        cdef double* memory = doubles(workspace)
+        with nogil:
+            lay_out_serial(&serial, memory, &problem, 1)
+            status = solve_tally(&serial, &t, memory + size)
+        return solution_of(&serial.solver, one_target) if status == SOLVED else None
+
     def replay(self, values, Pass request not None):
         """Return the result that the pass would have on the rows. The tally must not be empty."""
         cdef const Request* r = &request.request
@@ -139,3 +161,26 @@ cdef class Tallies:
         with nogil:
             replay_pass(r, &t, out, memory)
         return result
+
+
+def tally_small(X, y, weights):
+    """Return the tally of small, plain arrays, or None if they need the general route."""
+    cdef Part parts[2]
+    cdef Rows rows
+    if not plain_rows(X, y, weights, &rows, parts):
+        return None
+    cdef index features = parts[0].width, width = features + parts[1].width
+    if rows.count * moments_cost(features, parts[1].width) > LEAST_POOL_WORK // 8 or features > 1000:
+        return None
+    cdef Request request = Request(MOMENTS, features, width, True, NULL, NULL, Trials(0, NULL, NULL, NULL))
+    cdef Tallies tallies = Tallies(features, width)
+    moments, precision = zeroed_vector(summary_size(features, width)), new_vector(features)
+    scratch = new_vector(scratch_size(&request, rows.count, False))
+    fill_precision(doubles(precision), parts)
+    rows.precision = doubles(precision)
+    run_pass(&request, &rows, doubles(moments), doubles(scratch))
+    if not tallies.in_range(moments):
+        return None
+    if tallies.takes_exactly(rows.count):
+        return tallies.of_rows(moments, None, [View([X, y], weights, precision)])
+    return tallies.of_moments(moments, None) if tallies.moments_suffice(moments) else None

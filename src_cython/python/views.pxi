@@ -15,6 +15,16 @@ cdef inline cnp.ndarray new_vector(index count):
     return cnp.PyArray_EMPTY(1, &shape, cnp.NPY_FLOAT64, 0)
 
 
+cdef inline cnp.ndarray zeroed_vector(index count):
+    cdef cnp.npy_intp shape = count
+    return cnp.PyArray_ZEROS(1, &shape, cnp.NPY_FLOAT64, 0)
+
+
+cdef inline cnp.ndarray as_doubles(values):
+    """Return a C-ordered float64 array, which may be the one given."""
+    return cnp.PyArray_FROM_OTF(values, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST)
+
+
 cdef inline cnp.ndarray new_matrix(index rows, index columns):
     cdef cnp.npy_intp shape[2]
     shape[0], shape[1] = rows, columns
@@ -63,6 +73,19 @@ cdef bint describe(object values, Part* part) noexcept:
     part.width = cnp.PyArray_DIM(values, 1) if axes == 2 else 1
     part.column_stride = cnp.PyArray_STRIDE(values, 1) if axes == 2 else 0
     return True
+
+
+cdef bint plain_rows(X, y, weights, Rows* rows, Part* parts) noexcept:
+    """Return False unless these are readable arrays of matching shapes, and not empty. The precision is left unset."""
+    if not (describe(X, parts) and describe(y, parts + 1)):
+        return False
+    rows[0] = dense_rows(cnp.PyArray_DIM(X, 0), parts, 2, NULL)
+    if weights is not None and not (
+        describe(weights, &rows.weights) and cnp.PyArray_NDIM(weights) == 1
+        and cnp.PyArray_DIM(weights, 0) == rows.count
+    ):
+        return False
+    return rows.count > 0 and parts[0].width > 0 and parts[1].width > 0 and cnp.PyArray_DIM(y, 0) == rows.count
 
 
 def reads_in_place(values):

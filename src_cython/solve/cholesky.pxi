@@ -8,6 +8,7 @@ cdef enum:
     # LAPACK wakes BLAS's threads, which then spin for 100 ms on the cores that the next pass needs.
     # That pays only for work of at least this order, cubed.
     LAPACK_ORDER = 1536
+    SOLVED_TOGETHER = 4
 
 cdef struct Lower:
     index size, stride
@@ -117,6 +118,38 @@ cdef void back_solve(const Lower* L, double* x) noexcept nogil:
         add_multiple(x, -x[i], row_of(L, i), i)
 
 
+cdef void solve_together(const Lower* L, bint forward, double* x, index step) noexcept nogil:
+    """Several right-hand sides share each load of L, and their chains of dependent steps overlap."""
+    cdef vec sums[SOLVED_TOGETHER]
+    cdef double rest[SOLVED_TOGETHER]
+    cdef const double* row
+    cdef index k, i, j, whole
+    cdef int u
+    for k in range(L.size):
+        i = k if forward else L.size - 1 - k
+        row, whole = row_of(L, i), i - i % LANES
+        for u in range(SOLVED_TOGETHER):
+            sums[u], rest[u] = splat(0), x[u * step + i] * (1 if forward else L.inverse_diagonal[i])
+        if forward:
+            for j from 0 <= j < whole by LANES:
+                for u in range(SOLVED_TOGETHER):
+                    sums[u] = mul_add(load(row + j), load(x + u * step + j), sums[u])
+            for u in range(SOLVED_TOGETHER):
+                rest[u] -= lane_sum(sums[u])
+            for j in range(whole, i):
+                for u in range(SOLVED_TOGETHER):
+                    rest[u] -= row[j] * x[u * step + j]
+        else:
+            for j from 0 <= j < whole by LANES:
+                for u in range(SOLVED_TOGETHER):
+                    store(x + u * step + j, mul_add(splat(-rest[u]), load(row + j), load(x + u * step + j)))
+            for j in range(whole, i):
+                for u in range(SOLVED_TOGETHER):
+                    x[u * step + j] -= rest[u] * row[j]
+        for u in range(SOLVED_TOGETHER):
+            x[u * step + i] = rest[u] * (L.inverse_diagonal[i] if forward else 1)
+
+
 cdef void solve_each(const Lower* L, bint forward, double* vectors, index count, index vector_stride) noexcept nogil:
     cdef int size = L.size, stride = L.stride, columns = count, leading = vector_stride
     cdef double one = 1
@@ -124,7 +157,9 @@ cdef void solve_each(const Lower* L, bint forward, double* vectors, index count,
     if count * L.size * L.size > 16 * LAPACK_ORDER * LAPACK_ORDER and L.may_use_blas:
         dtrsm("L", "U", "T" if forward else "N", "N", &size, &columns, &one, L.rows, &stride, vectors, &leading)
         return
-    for i in range(count):
+    for i from 0 <= i < count - count % SOLVED_TOGETHER by SOLVED_TOGETHER:
+        solve_together(L, forward, vectors + i * vector_stride, vector_stride)
+    for i in range(count - count % SOLVED_TOGETHER, count):
         if forward:
             forward_solve(L, vectors + i * vector_stride)
         else:

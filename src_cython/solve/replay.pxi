@@ -9,10 +9,10 @@ cdef bint moments_suffice(const Summary* summary, Lower* L, index* live, double*
     """Tell whether rounding changed no combination of a chunk's columns, residuals included, by more than the
     tolerance. That then holds for any sum of such chunks too, however badly conditioned the sum is.
 
-    L needs room for the features and one more row.
+    L needs a row for each column.
     """
-    cdef double limit = COEF_TOLERANCE / summation_rounding(summary.totals.count), rss
-    cdef index size = 0, c, i, j
+    cdef double limit = COEF_TOLERANCE / summation_rounding(summary.totals.count)
+    cdef index targets = summary.width - summary.features, size = 0, c, i, j
     cdef double* row
     for j in range(summary.features):
         if summary.squares[j] != 0:  # a constant's products are exact zeros
@@ -25,14 +25,17 @@ cdef bint moments_suffice(const Summary* summary, Lower* L, index* live, double*
             row[i] = cross_product(summary, live[i], live[c]) * inverse_unit[i] * inverse_unit[c]
     if not (cholesky(L, 1 / limit) and estimate_inverse_norm(L) <= limit):
         return False
-    row = row_of(L, size)
-    for j in range(summary.features, summary.width):
+    for c in range(targets):
         for i in range(size):
-            row[i] = cross_product(summary, live[i], j) * inverse_unit[i]
-        forward_solve(L, row)
-        rss = summary.squares[j] - dot(row, row, size)
-        back_solve(L, row)
-        if not summary.squares[j] + dot(row, row, size) <= limit * rss:
+            row_of(L, size + c)[i] = cross_product(summary, live[i], summary.features + c) * inverse_unit[i]
+    solve_each(L, True, row_of(L, size), targets, L.stride)
+    for c in range(targets):
+        row = row_of(L, size + c)
+        row[size] = summary.squares[summary.features + c] - dot(row, row, size)  # rss, in the row's slack
+    solve_each(L, False, row_of(L, size), targets, L.stride)
+    for c in range(targets):
+        row = row_of(L, size + c)
+        if not summary.squares[summary.features + c] + dot(row, row, size) <= limit * row[size]:
             return False
     return True
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlinreg._data.refusals import NAN_POLICIES, NoWeightError, check_alphas, check_choice, check_flag
+from fastlinreg._data.refusals import NAN_POLICIES, NoWeightError, check_alphas, check_choice, check_flag, check_number
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._results.fit import LeastSquaresFit
@@ -25,6 +25,7 @@ class Options(NamedTuple):
 
 def check_options(alpha: Any, fit_intercept: bool, nan_policy: str, statistics: bool) -> Options:
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
+    alpha = check_number(alpha, "alpha") if isinstance(alpha, float) else alpha
     return Options(alpha, check_flag(fit_intercept, "fit_intercept"), nan_policy, check_flag(statistics, "statistics"))
 
 
@@ -35,7 +36,7 @@ def cost_of(rows: Any, features: int, targets: int) -> Any:
 
 def is_large(rows: Any, features: int, targets: int) -> Any:
     """Tell a problem that is better solved alone: on all the threads, or in the dual form."""
-    wide = features > np.maximum(rows, kernels.SMALL_FEATURES)
+    wide = (features > rows) & (features > kernels.SMALL_FEATURES)
     return wide | (cost_of(rows, features, targets) > 10 * kernels.POOL_WORK)
 
 
@@ -89,6 +90,9 @@ class Batch:
 
 def batches(table: Table, options: Options, precision: Array, least_count: int = 0) -> Iterator[Batch]:
     """The smallest penalty comes last, so that the ranks are its own, as in `ridge`."""
+    if isinstance(options.alpha, float):
+        yield Batch(table, options, precision, options.alpha, np.arange(table.coef.shape[1]), least_count)
+        return
     alphas = check_alphas(options.alpha, table.coef.shape[1])
     for alpha in sorted(set(alphas.tolist()), reverse=True):
         yield Batch(table, options, precision, alpha, np.flatnonzero(alphas == alpha), least_count)

@@ -69,8 +69,9 @@ def grouped_ols(
     table = new_table(len(numbered.places), rows.features, rows.targets, options)
     for batch in batches(table, options, rows.X.precision):
         _GroupSolver(batch, rows, numbered).solve()
-    table.blank(slice(len(numbered.labels), None))
-    if not table.nobs.any():
+    if len(numbered.labels) < len(numbered.places):
+        table.blank(slice(len(numbered.labels), None))
+    if not np.count_nonzero(table.nobs):
         rows.refuse_no_weight()
     fit = GroupedFit(table, (len(numbered.labels),), rows.y.is_vector, alpha, options.centered)
     fit.labels = numbered.labels
@@ -82,6 +83,8 @@ def grouped_ols(
 def _tasks_of(sizes: Array) -> Array:
     """Return the bounds of runs of groups that each add up to about `_TASK_VALUES`."""
     ends = np.cumsum(sizes)
+    if ends[-1] <= _TASK_VALUES:
+        return np.array([0, len(sizes)])
     return np.unique(np.r_[0, np.searchsorted(ends, np.arange(0, ends[-1], _TASK_VALUES), "right"), len(sizes)])
 
 
@@ -94,14 +97,14 @@ class _GroupSolver:
         rows, groups = self.rows, self.groups
         narrow, short = rows.width <= kernels.LANE_WIDTH, rows.count <= _MOST_SUMMED_ROWS * self.count
         tables = max(_FREE_TABLE_VALUES, 2 * rows.count * rows.width) // (self.count * self.kernel.sums_size)
-        if narrow and not groups.in_runs and tables:
-            self._sum_in_place(min(tables, thread_count()))
+        if narrow and tables and (not groups.in_runs or rows.count * rows.width < _TASK_VALUES):
+            self._sum_in_place(tables)
         elif narrow and short:
             self._sum_runs()
         else:
             self.rank.fill(kernels.Unfinished.DOUBTFUL)
         self.rank[len(groups.labels) :] = 0
-        if (doubtful := self.rank[groups.places] == kernels.Unfinished.DOUBTFUL).any():
+        if np.count_nonzero(doubtful := self.rank[groups.places] == kernels.Unfinished.DOUBTFUL):
             self._solve_runs(doubtful)
 
     def _shifts(self, numbers: slice) -> Array:
@@ -120,11 +123,11 @@ class _GroupSolver:
                 self.rows.refuse_bad_values()
         return sums
 
-    def _sum_in_place(self, threads: int) -> None:
+    def _sum_in_place(self, most_tables: int) -> None:
         """Rows in any order: each task has a table of all the groups. More tasks make the sums shorter."""
         rows, everyone = self.rows, slice(0, self.count)
         shifts, values = self._shifts(everyone), rows.count * rows.width
-        threads = min(threads, 1 + values // _TASK_VALUES)
+        threads = min(most_tables, 1 + values // _TASK_VALUES, thread_count()) if values > _TASK_VALUES else 1
         tasks = threads * max(1, min(values // _TASK_VALUES, rows.count // (200 * self.count)) // threads)
 
         def run(task: int) -> Array:

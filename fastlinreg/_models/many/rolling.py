@@ -13,11 +13,11 @@ from fastlinreg._kernels import kernels
 from fastlinreg._models.many.batch import Batch, batches, check_options, new_table, read_records
 from fastlinreg._results.many import RollingFit
 from fastlinreg._runtime.memory import require_memory
-from fastlinreg._runtime.pool import map_in_order, thread_count
+from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._types import Array, Data
 
 _TASK_VALUES = 1 << 17  # of records, which then stay in the cache
-_SUMS_HELD = 250  # by each thread's two sliders and its lanes
+_SUMS_HELD = 250  # by a task's two sliders and its lanes
 
 
 def rolling_ols(
@@ -85,10 +85,11 @@ def rolling_ols(
         least_span = least_count = check_integer(min_periods, "min_periods", least=1)
         if least_count > (windows.length or np.inf):
             raise ValueError(f"min_periods is {min_periods}, which a window of {window} rows can never reach.")
-    require_memory(8 * _SUMS_HELD * thread_count() * (rows.features + 2) * rows.width, rows.X.shape)
+    require_memory(8 * _SUMS_HELD * (rows.features + 2) * rows.width, rows.X.shape)
 
     table = new_table(rows.count, rows.features, rows.targets, options)
-    table.blank(windows.unlabelled)
+    if windows.unlabelled is not None:
+        table.blank(windows.unlabelled)
     for batch in batches(table, options, rows.X.precision, int(least_count)):
         _roll(batch, rows, windows, least_span)
     fit = RollingFit(table, (rows.count,), rows.y.is_vector, alpha, options.centered)
@@ -101,7 +102,7 @@ class _Windows:
     """Where each window starts, among the rows taken group after group."""
 
     order: Array | slice = slice(None)
-    unlabelled: Array | slice = slice(0)
+    unlabelled: Array | None = None
     length: int | None = None  # in rows
     earliest: Array | None = None  # for each row, the start of its group, or of its span of time
 
@@ -142,7 +143,7 @@ def _roll(batch: Batch, rows: Rows, windows: _Windows, least_span: int) -> None:
     # A task reads its first window again, so it is longer than that. Its bounds never depend on later rows.
     bounds = [0]
     while (first := bounds[-1]) < windows.count:
-        behind = first - int(windows.starts(first, first + 1)[0])
+        behind = first and first - int(windows.starts(first, first + 1)[0])
         bounds.append(min(first + max(_TASK_VALUES // batch.kernel.record_size, 2 * behind, 1), windows.count))
 
     def run(task: int) -> int:

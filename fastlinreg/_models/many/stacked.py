@@ -45,7 +45,8 @@ def _run_kernel(batch: Batch, stack: Stack) -> bool:
         return [batch.kernel.solve_stack(*stack.read(part), part.start) for part in parts]
 
     cost = cost_of(stack.rows, stack.features, stack.targets)
-    return bool(np.any(reduce_rows(stack.count, cost, run, list.extend, least_rows=1)))
+    deferred: list[int] = reduce_rows(stack.count, cost, run, list.extend, least_rows=1)
+    return any(deferred)
 
 
 def singular_values_of(stack: Stack) -> Array:

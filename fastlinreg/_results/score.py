@@ -1,0 +1,26 @@
+"""How far predictions are from y, whatever the units of y and the weights."""
+
+from typing import Any
+
+import numpy as np
+
+from fastlinreg._data.matrix import ArrayMatrix, Matrix
+from fastlinreg._data.rows import Rows
+from fastlinreg._summary.spreads import spreads
+from fastlinreg._types import Array, Data
+
+
+@np.errstate(all="ignore")
+def error_and_spread(predictions: Any, y: Matrix, weights: Data) -> tuple[Array, Array]:
+    """Return the root mean squares of the residuals and of the centred y. The float64 predictions are overwritten."""
+    residuals = predictions.reshape(y.shape)
+    np.subtract(residuals, y.dense(), out=residuals)
+    y.take_as_exact()
+    found = spreads(Rows(y, ArrayMatrix(residuals, "y - predictions"), weights), centered=True)
+    scale, targets = 1 if found.scale is None else found.scale[:-1], y.shape[1]
+    return (np.hypot(found.means, found.units) / scale)[targets:], (found.units / scale)[:targets]
+
+
+def r_squared(error: Array, spread: Array) -> Array:
+    """From the root mean squares of the residuals and of the centred y."""
+    return np.asarray(1 - np.divide(error, spread, out=np.sign(error), where=spread > 0) ** 2)

@@ -1,0 +1,97 @@
+# Predictions, for Python.
+
+cdef bint multiply_into(
+    const Rows* rows, index features, index targets, const double* coef, const double* intercept, cnp.ndarray out,
+) except -1:
+    cdef Part target
+    cdef Product product
+    cdef Arena arena = arena_on(NULL)
+    cdef bint finite
+    describe(out, &target)
+    product.features, product.targets, product.intercept = features, targets, intercept
+    lay_out_product(&product, &arena, rows)
+    scratch = new_vector(arena_size(&arena))
+    arena = arena_on(doubles(scratch))
+    lay_out_product(&product, &arena, rows)
+    set_coefficients(&product, coef)
+    if rows.count * features * targets < LEAST_NOGIL_WORK // 16:
+        return multiply_rows(rows, &product, &target)
+    with nogil:
+        finite = multiply_rows(rows, &product, &target)
+    return finite
+
+
+def multiply(View view not None, coef, intercept, out):
+    """Write X @ coef.T + intercept to `out`, a C-ordered (rows, targets) array of floats.
+
+    Return False if any of it is not finite.
+    """
+    cdef index targets = len(intercept), features = view.width
+    if not (reads_in_place(out) and out.dtype.kind == "f" and out.flags.carray and out.shape == (len(view), targets)):
+        raise ValueError("out must be a C-ordered array of floats, with a row for each row")
+    cdef const double* slopes = doubles(checked(coef, targets * features))
+    return multiply_into(&view.rows, features, targets, slopes, doubles(checked(intercept, targets)), out)
+
+
+cdef inline bint is_packed(values, Part* part, Storage wide, Storage narrow) noexcept:
+    """Tell whether this is a contiguous vector of one of two dtypes."""
+    if not (describe(values, part) and cnp.PyArray_NDIM(values) == 1 and cnp.PyArray_ISCARRAY_RO(values)):
+        return False
+    return part.storage == wide or part.storage == narrow
+
+
+cdef predict_compressed(X, bint by_rows, cnp.ndarray coef, double intercept, bint single):
+    """Predict one target from CSR or CSC arrays, which are checked as they are read."""
+    cdef Unchecked matrix
+    cdef Part starts, places, values
+    cdef bint sound
+    shape, indptr, indices, data = X.shape, X.indptr, X.indices, X.data
+    if not (is_packed(indptr, &starts, INT64, INT32) and is_packed(indices, &places, starts.storage, starts.storage)):
+        return None
+    if not (is_packed(data, &values, FLOAT64, FLOAT32) and len(shape) == 2 and len(data) == len(indices)):
+        return None
+    matrix = Unchecked(starts.data, places.data, values.data, shape[0], shape[1], len(data), by_rows)
+    if matrix.features != coef.shape[0] or len(indptr) != (matrix.rows if by_rows else matrix.features) + 1:
+        return None
+    out = new_vector(matrix.rows)
+    cdef double* sums = doubles(out)
+    cdef const double* slopes = doubles(coef)
+    with nogil:
+        sound = multiply_unchecked(&matrix, starts.storage, values.storage, slopes, intercept, sums)
+    return (out.astype(np.float32) if single and values.storage == FLOAT32 else out) if sound else None
+
+
+def predict_small(X, coef, intercept, bint in_float64=False):
+    """Predict at once if X is a small, plain, finite table, or CSR or CSC.
+    Otherwise return None, and leave it to the general route.
+    """
+    cdef Part table, slopes
+    cdef bint dense = describe(X, &table)
+    if not (describe(coef, &slopes) and isinstance(intercept, (float, np.float32, np.ndarray))):
+        return None
+    cdef int axes = cnp.PyArray_NDIM(coef)
+    cdef bint single = slopes.storage == FLOAT32 and not in_float64
+    cdef cnp.npy_intp shape[2]
+    if not dense:
+        form = X.format if type(X).__module__.startswith("scipy.sparse") and hasattr(X, "indptr") else None
+        if axes == 2 or form not in ("csr", "csc") or isinstance(intercept, np.ndarray):
+            return None
+        return predict_compressed(X, form == "csr", as_doubles(coef), intercept, single)
+    shape[0], shape[1] = cnp.PyArray_DIM(X, 0), cnp.PyArray_DIM(coef, 0) if axes == 2 else 1
+    if cnp.PyArray_NDIM(X) != 2 or cnp.PyArray_DIM(coef, axes - 1) != table.width:
+        return None
+    if not (table.width and shape[1] and 0 < shape[0] * product_cost(table.width, shape[1]) < LEAST_POOL_WORK):
+        return None
+    cdef cnp.ndarray offsets = new_vector(shape[1])
+    cdef index t
+    if isinstance(intercept, np.ndarray):
+        if intercept.shape != (shape[1],):
+            return None
+        offsets = as_doubles(intercept)
+    else:
+        for t in range(shape[1]):
+            doubles(offsets)[t] = intercept
+    cdef Rows rows = dense_rows(shape[0], &table, 1, NULL)
+    out = cnp.PyArray_EMPTY(axes, shape, cnp.NPY_FLOAT32 if single and table.storage == FLOAT32 else cnp.NPY_FLOAT64, 0)
+    coef = as_doubles(coef)
+    return out if multiply_into(&rows, table.width, shape[1], doubles(coef), doubles(offsets), out) else None
