@@ -4,6 +4,7 @@ In X's principal directions the posterior is diagonal, so once those are found e
 The work is done with y and X each divided by a typical size.
 """
 
+import contextlib
 import math
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from fastlinreg._types import Array
 
 _WEAK = 1e-6  # a default hyperprior's rate, for data of size 1
 _SETTLED = 1e-9
+_THREADED_ORDER = 300  # from here BLAS's threads gain more than their spinning costs
 
 
 class Precision(NamedTuple):
@@ -40,9 +42,9 @@ class Posterior(NamedTuple):
     scores: list[float]  # the log evidence before each iteration, and at the end
 
 
-def _principal(A: Array) -> tuple[Array, Array]:
+def _principal(A: Array, rcond: float) -> tuple[Array, Array]:
     """Return A's singular values and right vectors: by the faster eigendecomposition, if that is accurate."""
-    if len(A) == A.shape[1]:
+    if len(A) == A.shape[1] and rcond > 4e-3:
         values, vectors = np.linalg.eigh(A.T @ A)
         if values[0] > 1e-5 * values[-1]:
             return np.sqrt(values), vectors.T
@@ -58,15 +60,16 @@ def posterior(
     rows.X.take_as_exact()
     if is_wide(rows):
         reduced, per_weight = reduced_by_copy(rows, centered=centered)
-        weight, leftover = 1 / per_weight, 0.0
+        weight, leftover, rcond = 1 / per_weight, 0.0, 1.0
     else:
-        factor = solve_direct(rows, 0.0, centered=centered).factor
+        free = solve_direct(rows, 0.0, centered=centered)
+        factor, rcond = free.factor, free.rcond
         reduced, weight, leftover = reduced_by_factor(factor), factor.weight_sum, factor.residual_rms[0]
     y_unit = math.hypot(*reduced.b[0], leftover) or 1.0
     x_unit = float(np.abs(reduced.A).max(initial=0)) or 1.0
     A, b, coef_unit = reduced.A / x_unit, reduced.b[0] / y_unit, np.float64(y_unit) / x_unit
-    with single_threaded_blas():
-        singular, directions = _principal(A)
+    with single_threaded_blas() if len(A) < _THREADED_ORDER else contextlib.nullcontext():
+        singular, directions = _principal(A, rcond)
         left = A @ directions.T
         kept = (singular > 1e-15 * max(A.shape) * singular.max(initial=0)) | ((singular > 1e-150) & (not is_wide(rows)))
         singular, directions = singular[kept], directions[kept]

@@ -11,11 +11,14 @@ from fastlinreg._models.elastic_net import is_given, moments_of, suits_gram
 from fastlinreg._solvers.columns import Columns
 from fastlinreg._solvers.lars import least_angle
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, MOST_ALPHA, in_own_units
-from fastlinreg._summary.direct import solve_direct
+from fastlinreg._summary.correlations import Correlations
+from fastlinreg._summary.direct import is_wide, solve_direct, solve_each
+from fastlinreg._summary.primal import Primal
 from fastlinreg._summary.solution import OVERFLOW_MESSAGE, in_float32
 from fastlinreg._types import Array, Data
 
 EPS = float(np.finfo(float).eps)
+_WORTH_KEEPING = 1e5  # values; fewer are read again sooner than a `Primal` is set up
 
 
 class LarsPath(NamedTuple):
@@ -43,7 +46,11 @@ def lars_paths(
 ) -> list[LarsPath]:
     """Return a path for each target."""
     gram: Array | Callable[[Array], Array]
+    primal = None
     if is_given(precompute) or suits_gram(rows):
+        if not is_given(precompute) and rows.count * rows.width > _WORTH_KEEPING and not is_wide(rows):
+            primal = Primal(rows, centered=centered, needs_factor=False)  # keeps the moments for the path's end
+            precompute = Correlations(*primal.summarize())
         gram, cross, means, units, y_means, y_units, nobs, _ = moments_of(rows, precompute, centered=centered)
     else:
         columns = Columns(rows, centered=centered)
@@ -82,7 +89,8 @@ def lars_paths(
         incomplete = ended and unreachable > 0 and unreachable * y_units[target] >= least_alpha
         if ended and least_alpha == 0 and active and not positive and nobs > rows.features:
             # The Gram matrix has squared the condition number, so the end is taken from the careful solve.
-            least_squares = least_squares or solve_direct(rows, np.zeros(rows.targets), centered=centered)
+            if least_squares is None:
+                least_squares = solve_each(primal, 0.0) if primal else solve_direct(rows, 0.0, centered=centered)
             end = np.reshape(least_squares.coef, (rows.targets, -1))[target]
             missed = np.flatnonzero(np.abs(end - coef[-1]) * units > 1e-9 * y_unit).tolist()
             if len(active) == least_squares.rank == np.count_nonzero(units) or (

@@ -13,6 +13,7 @@ from fastlinreg._summary.driver import multiply
 from fastlinreg._types import Array
 
 _MOST_GRAM_COLUMNS = 5000
+_SMALL_GRAM = 200**2
 _SWEEP_WORK = 3e8  # stored values to visit in one call, between which Ctrl-C is seen
 
 
@@ -59,7 +60,7 @@ class WorkingSet:
         size = len(self.features)
         penalties = self.settings.penalties(self.features, self.gathered.units, self.y_unit)
         may_use_gram = size <= _MOST_GRAM_COLUMNS
-        pays_at_once = self.on_path and size * size <= 3 * len(self.gathered.values)
+        pays_at_once = self.on_path and size * size <= max(3 * len(self.gathered.values), _SMALL_GRAM)
         if may_use_gram and (self.needs_gram or pays_at_once):
             return self.descent.run(*self._gram_and_correlation(), penalties, alphas, tols, self.coef)
 

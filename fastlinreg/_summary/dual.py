@@ -58,33 +58,23 @@ class Dual:
         return solution or self.row_space.solve(alpha, targets, needs_factor=self.needs_factor)
 
     def _by_dual_system(self, alpha: float, targets: Array) -> Solution | None:
-        y, system, penalty = np.ascontiguousarray(self.y[:, targets].T), self.system, alpha / self.weights
+        y, system = np.ascontiguousarray(self.y[:, targets].T), self.system
         if (factor := system.factor(alpha, y)) is None:
             return None
         if by_qr := not system.can_refine(factor):
-            factor = kernels.Cholesky(self._lower_by_qr(penalty), factored=True)
+            factor = kernels.Cholesky(self._lower_by_qr(alpha / self.weights), factored=True)
             if not DOUBLE_EPSILON**2 * factor.inverse_norm <= kernels.TOLERANCE:
                 return None
 
-        dual, offsets = system.solve(factor, y)
-        products = self._products(factors := system.factors(dual))
-        coef, intercept, means, finest, doubtful = system.judge(factor, products, factors, offsets, y)
-        if alpha == 0 and not system.rank_is_clear(factor, means, self.rows.X.precision):
+        if (found := system.answer(factor, alpha, y, self.rows.X.precision, self._products, self._run)) is None:
             return None
-        for start in range(0, len(doubtful), kernels.TRIALS_PER_PASS):
-            batch = doubtful[start : start + kernels.TRIALS_PER_PASS]
-            refined = self._refine(factor, penalty, y[batch], dual[batch], means, finest[batch])
-            dual[batch], coef[batch], intercept[batch] = refined
-
-        record = None
-        if alpha == 0:
-            fields = kernels.wide_record(system.x_means(products), y, self.weights, self.centered)
-            record = Factor(*fields)._replace(dual_root=self._dual_root(factor) if self.needs_factor else None)
+        coef, intercept, rss, refined, fields = found
+        record = fields and Factor(*fields)._replace(dual_root=self._dual_root(factor) if self.needs_factor else None)
         return Solution(
             coef,
             intercept,
-            system.rss(alpha, dual),
-            ("dual-qr" if by_qr else "dual-cholesky") + ("+refinement" if len(doubtful) else ""),
+            rss,
+            ("dual-qr" if by_qr else "dual-cholesky") + "+refinement" * refined,
             self.size - self.centered if alpha == 0 else self.rows.features,
             factor.rcond,
             self.size,
@@ -109,45 +99,9 @@ class Dual:
         multiply(self.raw_columns, np.ascontiguousarray(factors), np.zeros(len(factors)), products)
         return products
 
-    def _refine(
-        self, factor: kernels.Cholesky, penalty: Array, y: Array, dual: Array, means: Array, finest: Array
-    ) -> tuple[Array, Array, Array]:
-        """Iterate with a in two parts, high and low, and X X'a in double-double from the stored values.
-
-        Return a, coef and intercept.
-        """
-        count, size = dual.shape
-        coef, low, last_step = np.empty((count, self.rows.features)), np.zeros_like(dual), np.full(count, np.inf)
-        while True:
-            if self.centered:
-                low -= _exact_sum(np.hstack([dual, low]))[:, None] / size
-            fits = np.zeros((count, 2, size + 1))
-            fits[:, 0, :size], fits[:, 1, :size] = -dual, -low
-            no_response = np.full(count, -1, np.intp)
-            request = kernels.Pass(kernels.PassKind.GRADIENT, size, size, False, responses=no_response, fits=fits)
-            fitted = run_pass(request, self.raw_columns, coef).reshape(count, 2, size + 2)[..., :size]
-
-            terms = np.stack([y, -fitted[:, 0], -fitted[:, 1], -penalty * dual, np.zeros_like(y)], axis=-1)
-            intercept = _exact_sum(terms[:, self.weights.argmax()]) if self.centered else np.zeros(count)
-            terms[..., -1] = -intercept[:, None]
-            shortfall = _exact_sum(terms)
-            correction, offset = self.system.solve(factor, shortfall)
-            step = np.abs(((shortfall - offset[:, None]) * correction).sum(axis=1))  # >= |change in coef|^2
-            # The factor rcond protects the small coefficient of a large column.
-            scale = np.fmin(np.minimum(np.square(coef).sum(axis=1), finest**2), intercept**2 / np.square(means).sum())
-            going = (step > (kernels.TOLERANCE * factor.rcond / 10) ** 2 * scale) & (step < last_step / 4)
-            if not going.any():
-                kernels.drop_mean_rounding(coef, dual, means, DOUBLE_EPSILON**2)
-                return dual, coef, intercept + offset
-            last_step = np.where(going, step, 0)
-            low += correction
-            dual, low = dual + low, _exact_sum(np.stack([dual, low, -(dual + low)], axis=-1))
+    def _run(self, request: kernels.Pass, residuals: Array) -> Array:
+        return run_pass(request, self.raw_columns, residuals)
 
     def _dual_root(self, factor: kernels.Cholesky) -> Array:
         accurate = self.system.has_accurate_root(factor)
         return self.system.root(factor.lower() if accurate else self._lower_by_qr(np.zeros(self.size)))
-
-
-def _exact_sum(terms: Array) -> Array:
-    """Sum over the last axis, with one rounding."""
-    return np.reshape([math.fsum(row) for row in terms.reshape(-1, terms.shape[-1]).tolist()], terms.shape[:-1])

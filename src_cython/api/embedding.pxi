@@ -167,14 +167,6 @@ cdef inline bint is_a_square(const double* matrix, index order, index row_stride
     return matrix != NULL and is_a_size(order) and row_stride >= 8 * order and row_stride % 8 == 0
 
 
-cdef inline bint all_finite(const double* values, index count) noexcept nogil:
-    cdef index i
-    for i in range(count):
-        if not isfinite(values[i]):
-            return False
-    return True
-
-
 cdef api int flr_cholesky(
     double* matrix, Py_ssize_t order, Py_ssize_t row_stride, double* rcond, double* work, Py_ssize_t work_size,
 ) noexcept nogil:

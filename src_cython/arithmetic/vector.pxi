@@ -147,6 +147,14 @@ cdef inline double norm(const double* x, index count) noexcept nogil:
     return sqrt(dot(x, x, count))
 
 
+cdef inline bint all_finite(const double* values, index count) noexcept nogil:
+    cdef index i
+    for i in range(count):
+        if not isfinite(values[i]):
+            return False
+    return True
+
+
 cdef inline double largest(const double* x, index count) noexcept nogil:
     """Return the largest magnitude, passing over any NaN."""
     cdef double top = 0

@@ -1,5 +1,5 @@
-# The dual system that `fastlinreg._summary.dual` describes: solving it, and judging the answer.
-# That module drives these steps, and refines what is in doubt. `solve_small_wide` runs them alone, in one call.
+# The dual system that `fastlinreg._summary.dual` describes: solving it, judging the answer, and refining it.
+# That module runs the passes on the pool. `solve_small_wide` runs them itself, in one call.
 
 cdef double SLOWEST_DUAL_CONTRACTION = 1e-2  # the share of the error that a step of refinement may leave
 
@@ -56,7 +56,7 @@ cpdef tuple wide_record(x_means, y, weights, bint centered):
     )
 
 
-cpdef void drop_mean_rounding(cnp.ndarray coef, cnp.ndarray dual, cnp.ndarray means, double epsilon):
+cdef void drop_mean_rounding(cnp.ndarray coef, cnp.ndarray dual, cnp.ndarray means, double epsilon):
     """Zero what is only the rounding of mean * sum(a), so that a constant feature gets exactly zero."""
     cdef index targets = dual.shape[0], size = dual.shape[1], features = means.shape[0], t, j
     cdef double* slopes = doubles(checked(coef, targets * features))
@@ -133,7 +133,7 @@ cdef class DualSystem:
             safe &= is_safe(gram[i * size + i])
         for i in range(len(y)):
             extent = largest(values + i * size, size)
-            safe &= extent == 0 or is_safe(extent * extent)
+            safe &= (extent == 0 or is_safe(extent * extent)) and all_finite(values + i * size, size)
         return Cholesky(self.gram) if safe else None
 
     cpdef bint can_refine(self, Cholesky factor):
@@ -142,7 +142,7 @@ cdef class DualSystem:
     cpdef bint has_accurate_root(self, Cholesky factor):
         return self.rounding * factor.inverse_norm <= FACTOR_TOLERANCE
 
-    cpdef tuple solve(self, Cholesky factor, y):
+    cdef tuple solve(self, Cholesky factor, y):
         """Return a, and the intercept for centred features."""
         cdef index size = self.size, targets = len(y), t, i
         cdef const double* values = doubles(checked(y, targets * size))
@@ -167,7 +167,7 @@ cdef class DualSystem:
             offset[t] += total / total_for_ones
         return solved[:targets], offsets
 
-    cpdef cnp.ndarray factors(self, dual):
+    cdef cnp.ndarray factors(self, dual):
         """Return the vectors whose products with the features `judge` needs.
 
         They are a; a vector with no pattern, which shows each column's size; and those for the plain and the
@@ -183,10 +183,7 @@ cdef class DualSystem:
             copy(more + 2 * size, doubles(self.shares), size)
         return factors
 
-    cpdef x_means(self, cnp.ndarray products):
-        return products[:, products.shape[1] - 1].copy()
-
-    cpdef bint rank_is_clear(self, Cholesky factor, means, precisions):
+    cdef bint rank_is_clear(self, Cholesky factor, means, precisions):
         """Tell whether the least singular value stands well above the rounding in a row of X."""
         cdef const double* mean = doubles(checked(means, self.features))
         cdef const double* precision = doubles(checked(precisions, self.features))
@@ -200,7 +197,7 @@ cdef class DualSystem:
         level = column_noise(coarsest, spread, spread + sqrt(level) / coarsest)
         return 16 * level * level * factor.inverse_norm < factor.least_unit() ** 2
 
-    cpdef tuple judge(self, Cholesky factor, products, factors, offsets, y):
+    cdef tuple judge(self, Cholesky factor, products, factors, offsets, y):
         """Estimate each target's error, as the primal decision does.
 
         Return coef, intercept, the plain means, the size to which the largest column's coefficient must be
@@ -241,7 +238,91 @@ cdef class DualSystem:
                 doubtful.append(t)
         return combined[:targets], intercepts, means, finest, doubtful
 
-    cpdef cnp.ndarray rss(self, double alpha, dual):
+    cdef Pass gradient_request(self, dual, low):
+        """Return the pass that gives X X'a in double-double, for a in two parts. It makes their sum exactly zero."""
+        cdef index size = self.size, count = len(dual), t, i
+        cdef cnp.ndarray fits = zeroed_vector(count * trial_size(size))
+        cdef Twofolds a = Twofolds(doubles(dual), doubles(low)), fit
+        cdef Twofold total
+        for t in range(count):
+            total, fit = Twofold(0, 0), twofolds_on(doubles(fits) + t * trial_size(size), size + 1)
+            for i in range(t * size, (t + 1) * size if self.centered else 0):
+                total = twofold_sum(total, twofold_at(a, i))
+            for i in range(size):
+                a.low[t * size + i] -= total.high / size
+                put_twofold(fit, i, twofold_negative(twofold_at(a, t * size + i)))
+        return Pass(GRADIENT, size, size, False, None, None, np.full(count, -1, np.intp), fits)
+
+    cdef tuple shortfall(self, double alpha, y, dual, fitted):
+        """Return y - X X'a - D a - intercept, and the intercept, which is what the heaviest row lacks."""
+        cdef index size = self.size, count = len(dual), t, i
+        cdef cnp.ndarray shortfall = new_matrix(count, size), intercepts = zeroed_vector(count)
+        cdef double* rest = doubles(shortfall)
+        cdef double* intercept = doubles(intercepts)
+        cdef Twofolds values
+        cdef Twofold lack
+        for t in range(count):
+            values = twofolds_on(doubles(fitted) + t * gradient_size(size), size + 2)
+            for i in range(size):
+                lack = twofold_sum(Twofold(doubles(y)[t * size + i], 0), twofold_negative(twofold_at(values, i)))
+                lack = twofold_sum(lack, Twofold(-alpha / doubles(self.weights)[i] * doubles(dual)[t * size + i], 0))
+                put_twofold(values, i, lack)
+            intercept[t] = values.high[self.heaviest] if self.centered else 0
+            for i in range(size):
+                rest[t * size + i] = twofold_sum(twofold_at(values, i), Twofold(-intercept[t], 0)).high
+        return shortfall, intercepts
+
+    cdef tuple refine(self, Cholesky factor, double alpha, y, dual, means, finest, run):
+        """Iterate on the stored values until no target gains. Return a, which is changed, coef and intercept."""
+        cdef index size = self.size, features = self.features, count = len(dual), t, i
+        cdef cnp.ndarray coef = new_matrix(count, features), low = zeroed_vector(count * size)
+        cdef cnp.ndarray last_steps = np.full(count, np.inf)
+        cdef double* last_step = doubles(last_steps)
+        cdef double lever = norm(doubles(means), features), step, scale
+        cdef bint going = True
+        while going:
+            shortfall, intercept = self.shortfall(alpha, y, dual, run(self.gradient_request(dual, low), coef))
+            correction, offset = self.solve(factor, shortfall)
+            going = False
+            for t in range(count):
+                step = 0  # at least the squared change in coef
+                for i in range(t * size, (t + 1) * size):
+                    step += (doubles(shortfall)[i] - doubles(offset)[t]) * doubles(correction)[i]
+                scale = min(norm(doubles(coef) + t * features, features), doubles(finest)[t])
+                if fabs(doubles(intercept)[t]) < scale * lever:
+                    scale = fabs(doubles(intercept)[t]) / lever
+                # The factor rcond protects the small coefficient of a large column.
+                scale *= COEF_TOLERANCE * factor.rcond / 10
+                last_step[t] = fabs(step) if scale * scale < fabs(step) < last_step[t] / 4 else 0
+                going |= last_step[t] > 0
+            for i in range(count * size if going else 0):
+                doubles(low)[i] += doubles(correction)[i]
+                normalize(doubles(dual) + i, doubles(low) + i)
+        drop_mean_rounding(coef, dual, means, DBL_EPSILON * DBL_EPSILON)
+        return dual, coef, intercept + offset
+
+    cpdef tuple answer(self, Cholesky factor, double alpha, y, precision, products_with, run):
+        """Return coef, intercept, rss, whether any was refined, and the fields of a least-squares fit's `Factor`.
+        Return None if the rank is in doubt.
+
+        `products_with(factors)` must give ``X.T @ factors.T``, and `run(request, residuals)` a pass over X's columns.
+        """
+        dual, offsets = self.solve(factor, y)
+        factors = self.factors(dual)
+        products = products_with(factors)
+        coef, intercept, means, finest, doubtful = self.judge(factor, products, factors, offsets, y)
+        if alpha == 0 and not self.rank_is_clear(factor, means, precision):
+            return None
+        for start in range(0, len(doubtful), MOST_TRIALS):
+            some = np.array(doubtful[start : start + MOST_TRIALS])
+            dual[some], coef[some], intercept[some] = self.refine(
+                factor, alpha, y.take(some, 0), dual.take(some, 0), means, finest[some], run,
+            )
+        means = products[:, len(factors) - 1].copy()
+        record = wide_record(means, y, self.weights, self.centered) if alpha == 0 else None
+        return coef, intercept, self.rss(alpha, dual), bool(doubtful), record
+
+    cdef cnp.ndarray rss(self, double alpha, dual):
         """Each residual is alpha / weight * a."""
         cdef cnp.ndarray sums = zeroed_vector(len(dual))
         cdef const double* a = doubles(checked(dual, len(dual) * self.size))
@@ -267,45 +348,3 @@ cdef class DualSystem:
             for j in range(size):
                 out[i * size + j] = (L[i * size + j] - mean[j]) * factor
         return root
-
-
-cdef solve_small_wide(const Part* X, index count, y, weights, double alpha, bint centered, bint needs_root):
-    """As `solve_small`, by the dual form. Return None unless its first answer is sound."""
-    cdef Part columns = Part(X.data, count, X.column_stride, X.row_stride, X.storage)
-    cdef Request request = Request(MOMENTS, count, count, False, NULL, NULL, Trials(0, NULL, NULL, NULL))
-    cdef index features = X.width, i
-    cdef bint one_target = y.ndim == 1
-    y = as_doubles(y[None] if one_target else y.T)
-    weights = np.ones(count) if weights is None else as_doubles(weights)
-    for i in range(count):
-        if not 0 < doubles(weights)[i] < INFINITY:
-            return None
-    moments, precision = zeroed_vector(summary_size(count, count)), new_vector(features)
-    scratch = new_vector(scratch_size(&request, features, False))
-    cdef double* result = doubles(moments)
-    cdef double* memory = doubles(scratch)
-    cdef double* epsilons = doubles(precision)
-    cdef Rows rows = dense_rows(features, &columns, 1, epsilons)
-    rows.center_each_row = centered
-    with nogil:
-        fill_precision(epsilons, X)
-        run_pass(&request, &rows, result, memory)
-
-    cdef DualSystem system = DualSystem(moments, weights, features, centered)
-    cdef Cholesky factor = system.factor(alpha, y)
-    if factor is None or not system.can_refine(factor) or (needs_root and not system.has_accurate_root(factor)):
-        return None
-    dual, offsets = system.solve(factor, y)
-    factors = system.factors(dual)
-    products, zeros = new_matrix(features, len(factors)), zeroed_vector(len(factors))
-    if not multiply_into(&rows, count, len(factors), doubles(factors), doubles(zeros), products):
-        return None
-    coef, intercept, means, _, doubtful = system.judge(factor, products, factors, offsets, y)
-    if doubtful or (alpha == 0 and not system.rank_is_clear(factor, means, precision)):
-        return None
-    rss, record = system.rss(alpha, dual), None
-    if alpha == 0:
-        record = wide_record(system.x_means(products), y, weights, centered)
-        record += (system.root(factor.lower()) if needs_root else None,)
-    answer = (coef[0], intercept.item(), rss.item()) if one_target else (coef, intercept, rss)
-    return (*answer, "dual-cholesky", count - centered if alpha == 0 else features, factor.rcond, count, record)

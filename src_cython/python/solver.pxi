@@ -102,7 +102,7 @@ def solve_small(
     # A stream can go on from the primal form's summary, and not from the dual's.
     if features > max(count, MOST_SMALL_FEATURES if keep_moments else FEW_FEATURES) and not only_summary:
         if features * moments_cost(count, targets) < LEAST_POOL_WORK:
-            solution = solve_small_wide(parts, count, y, weights, alpha, centered, needs_factor)
+            solution = solve_small_wide(X, parts, y, weights, alpha, centered, needs_factor)
             if solution is not None:
                 return solution
     if work >= LEAST_POOL_WORK or features > max(count, MOST_SMALL_FEATURES):
