@@ -15,7 +15,7 @@ from benchmarks.suite import problems
 from benchmarks.suite.problems import Array
 
 MOST_ROWS, MOST_COLUMNS, MOST_TARGETS = 10**7, 5000, 200
-MOST_VALUES = 2e7  # in X and y together
+MOST_VALUES = 5e7  # in X and y together
 _REAL = ("diabetes", "digits", "breast_cancer")
 _CONTAINERS: dict[str, Callable[[Array], Any]] = {
     "C": np.ascontiguousarray,

@@ -7,11 +7,11 @@ import scipy.optimize
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.iterative import fit_iteratively, needs_iteration
 from fastlinreg._models.reduced import reduced_by_copy, reduced_by_factor
-from fastlinreg._results.fit import Fit, plain_fit
+from fastlinreg._results.fit import Fit, LeastSquaresFit, plain_fit
 from fastlinreg._solvers.units import in_own_units, quotient
 from fastlinreg._summary.direct import is_wide
 from fastlinreg._summary.primal import Primal
-from fastlinreg._summary.solution import OVERFLOW_MESSAGE
+from fastlinreg._summary.solution import OVERFLOW_MESSAGE, Factor
 from fastlinreg._types import Array
 
 _MOST_AUGMENTED_FEATURES = 500
@@ -34,15 +34,29 @@ def nonnegative(rows: Rows, alphas: Array, *, centered: bool) -> Fit:
     for alpha in set(alphas.tolist()):
         targets = np.flatnonzero(alphas == alpha)
         free = primal.solve(alpha, targets)
-        coef[targets], intercept[targets] = free.coef, free.intercept
-        reduced = reduced_by_factor(free.factor)  # its root includes the penalty
-        # A constant column has only its penalty's row. Without that it gets zero, rather than rounding.
-        stored = reduced.A != 0
-        varying = (stored & ((stored.sum(axis=1) > 1) | reduced.b.any(axis=0))[:, None]).any(axis=0)
-        for position in np.flatnonzero((free.coef < 0).any(axis=1)):
-            bounded = coef[targets[position]] = _nnls(reduced.A * varying, reduced.b[position])
-            intercept[targets[position]] = reduced.intercept(bounded)[position]
+        coef[targets], intercept[targets] = _bounded(free.coef, free.intercept, free.factor)
     return _fit(coef, intercept, free.nobs, rows)
+
+
+@np.errstate(all="ignore")
+def nonnegative_from(free: LeastSquaresFit, rows: Rows) -> Fit:
+    """As `nonnegative` with no penalty, given the unconstrained fit."""
+    if len(free._factor.basis) < free.rank:  # the dual form keeps no factor
+        return nonnegative(rows, np.zeros(rows.targets), centered=free._factor.centered)
+    return _fit(*_bounded(free.coef, free.intercept, free._factor), free.nobs, rows)
+
+
+def _bounded(free_coef: Array, free_intercept: Array | float, factor: Factor) -> tuple[Array, Array]:
+    coef, intercept = np.array(free_coef, float, ndmin=2), np.array(free_intercept, float, ndmin=1)
+    reduced = reduced_by_factor(factor)  # its root includes any penalty
+    # A constant column has only its penalty's row. Without that it gets zero, rather than rounding.
+    stored = reduced.A != 0
+    varying = (stored & ((stored.sum(axis=1) > 1) | reduced.b.any(axis=0))[:, None]).any(axis=0)
+    A = reduced.A if varying.all() else reduced.A * varying
+    for target in np.flatnonzero((coef < 0).any(axis=1)):
+        coef[target] = _nnls(A, reduced.b[target])
+        intercept[target] = reduced.intercept(coef[target])[target]
+    return coef, intercept
 
 
 def _fit(coef: Array, intercept: Array, nobs: int, rows: Rows) -> Fit:
@@ -56,7 +70,7 @@ def _nnls(A: Array, b: Array) -> Array:
     units, size = np.abs(A).max(axis=0), np.abs(b).max()
     coef, live = np.zeros(len(units)), units > 0
     if size > 0 and live.any():
-        scaled = scipy.optimize.nnls(A[:, live] / units[live], b / size, maxiter=100 * len(units))[0]
+        scaled = scipy.optimize.nnls(A.compress(live, axis=1) / units[live], b / size, maxiter=100 * len(units))[0]
         coef[live] = in_own_units(scaled, units[live], size)
     return coef
 

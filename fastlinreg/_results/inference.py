@@ -157,6 +157,7 @@ class Inference(Significance):
 
     @property
     def rsquared_adj(self) -> Any:
+        """R², adjusted for the degrees of freedom."""
         return 1 - (1 - self.rsquared) * (self.nobs - self._factor.centered) / (self.df_resid or np.nan)
 
     @property
@@ -172,6 +173,7 @@ class Inference(Significance):
 
     @property
     def f_pvalue(self) -> Any:
+        """The p-value of `fvalue`."""
         from scipy.special import fdtrc
 
         return fdtrc(self.rank, self._robust[1] if self._robust else self.df_resid, self.fvalue)
@@ -191,6 +193,7 @@ class Inference(Significance):
 
     @property
     def bic(self) -> Any:
+        """It counts parameters as `aic` does."""
         return float(np.log(self.nobs)) * (self.nobs - self.df_resid) - 2 * self.llf
 
     def summary(self, alpha: float = 0.05) -> "Summary":

@@ -101,6 +101,7 @@ class _ManyFits(Fit, Significance):
 
     @property
     def intercept_stderr(self) -> Array:
+        """NaN if there is no intercept, or its rows cannot identify it."""
         return self._statistic("intercept_stderr")
 
     @property

@@ -29,11 +29,13 @@ class Significance:
     @property
     @quietly
     def tvalues(self) -> Array:
+        """Each coefficient over its standard error."""
         return np.asarray(self.coef / self.stderr)
 
     @property
     @quietly
     def intercept_tvalue(self) -> Any:
+        """As `tvalues`."""
         return np.divide(self.intercept, self.intercept_stderr)
 
     @property
@@ -43,6 +45,7 @@ class Significance:
 
     @property
     def intercept_pvalue(self) -> Any:
+        """As `pvalues`."""
         return self._two_sided(self.intercept_tvalue)
 
     def conf_int(self, alpha: float = 0.05) -> Array:
@@ -50,6 +53,7 @@ class Significance:
         return self._interval(self.coef, self.stderr, alpha)
 
     def intercept_conf_int(self, alpha: float = 0.05) -> Array:
+        """As `conf_int`."""
         return self._interval(self.intercept, self.intercept_stderr, alpha)
 
     def _freedom_for(self, values: Any) -> Array:

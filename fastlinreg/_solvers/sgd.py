@@ -32,6 +32,7 @@ _SQUARED_HORIZON, _OTHER_HORIZON, _PATIENCE = 1000, 100, 400
 _WARM_UP = 20  # times the rows in which an error shrinks by a factor of e, if the columns do not correlate
 _STALE_AVERAGE = 0.7
 _LEAST_SAMPLE, _TRUSTED_SAMPLE = 256, 50
+_FEW_ROWS_PER_COLUMN = 300  # with fewer, steps are slow to settle; so data that fits one window is its own sample
 _PATIENT_ROWS, _PATIENT_EPOCHS = 2e4, 25  # patience never asks for more than either, nor less than an epoch
 _NEWTON_ITERATIONS = 50
 _MOST_FACTORED, _MOST_FILLED = 256, 1 << 18  # columns, and values; past these a Newton step is found by CG
@@ -143,7 +144,9 @@ class Descent:
     def _take_sample(self, rng: np.random.Generator) -> tuple[Any, Array, Array]:
         """Return some training rows in standard units, and weights that make their sums means."""
         spread = Windows(self.rows, self.standard, sparse=self.sparse, batch=1, rng=rng.spawn(1)[0])
-        spread.left_out, spread.size = self.windows.left_out, max(spread.size // 8, _LEAST_SAMPLE)
+        spread.left_out = self.windows.left_out
+        if self.rows.count > min(spread.size, _FEW_ROWS_PER_COLUMN * self.rows.features):
+            spread.size = max(spread.size // 8, _LEAST_SAMPLE)
         window = next(w for w in map(spread.read, spread.indices()) if w.weights.any())
         return self._as_matrix(window), window.y, window.weights / len(window.y)
 

@@ -11,7 +11,7 @@ from fastlinreg._data.refusals import check_alphas
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.iterative import needs_iteration
 from fastlinreg._models.least_squares import Solver, fit_least_squares, fit_ridge
-from fastlinreg._models.nonnegative import nonnegative
+from fastlinreg._models.nonnegative import nonnegative, nonnegative_from
 from fastlinreg._models.reduced import singular_values, truncate
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit, plain_fit
 from fastlinreg._results.storage import public
@@ -106,7 +106,7 @@ class LinearRegression(Streaming):
         fit: Fit = free
         rank = free.rank
         if self.positive and (free.coef < 0).any():
-            fit = nonnegative(rows, np.zeros(rows.targets), centered=centered)
+            fit = nonnegative_from(free, rows)
         elif cutoff is not None and (truncated := truncate(rows, free._factor, rank, cutoff, centered=centered)):
             coef, intercept, rank = truncated
             fit = plain_fit(coef, intercept, "truncated-svd", free.nobs, rows)

@@ -48,6 +48,8 @@ cdef predict_compressed(X, bint by_rows, cnp.ndarray coef, double intercept, bin
     shape, indptr, indices, data = X.shape, X.indptr, X.indices, X.data
     if not (is_packed(indptr, &starts, INT64, INT32) and is_packed(indices, &places, starts.storage, starts.storage)):
         return None
+    if is_packed(data, &values, INT64, INT32):
+        data = as_doubles(data)
     if not (is_packed(data, &values, FLOAT64, FLOAT32) and len(shape) == 2 and len(data) == len(indices)):
         return None
     matrix = Unchecked(starts.data, places.data, values.data, shape[0], shape[1], len(data), by_rows)

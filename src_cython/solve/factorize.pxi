@@ -87,10 +87,14 @@ cdef bint factor_from_moments(Solver* s) noexcept nogil:
     """Return False if only QR will do."""
     cdef index c, i
     cdef double* row
+    cdef bint factored
     s.by_qr = False
     list_columns(s)
     fill_gram(s)
-    if not (cholesky(&s.L, SUSPECT_PIVOT if s.problem.needs_factor else s.rounding) and cholesky_is_enough(s)):
+    factored = cholesky(&s.L, SUSPECT_PIVOT if s.problem.needs_factor else s.rounding)
+    if not (factored and cholesky_is_enough(s)):
+        if factored and contraction(s) <= 1e-3 and rank_is_clear(s):  # ill-conditioned, with nothing to set aside
+            return False
         if s.problem.alpha > 0 or not factor_with_pivoting(s):
             return False
     for c in range(s.rank, s.count):
