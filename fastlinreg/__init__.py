@@ -11,7 +11,7 @@ if PathFinder.find_spec("cpu", [f"{__path__[0]}/_kernels"]) is None:
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The names are listed in __init__.pyi. Each loads on first use, so `ols` never imports scikit-learn.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

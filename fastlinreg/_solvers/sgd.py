@@ -10,15 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
-import scipy.sparse.linalg
 
 from fastlinreg._data.rows import Rows
-from fastlinreg._kernels import kernels
 from fastlinreg._runtime.pool import read_ahead
 from fastlinreg._runtime.progress import progress
 from fastlinreg._solvers import sgd_steps as steps
 from fastlinreg._solvers.products import norm, times
 from fastlinreg._solvers.sgd_memory import Memory, with_rows
+from fastlinreg._solvers.sgd_newton import Quadratic
 from fastlinreg._solvers.sgd_windows import Standard, Window, Windows
 from fastlinreg._solvers.units import in_own_units, quotient
 from fastlinreg._summary.spreads import spreads
@@ -34,8 +33,6 @@ _STALE_AVERAGE = 0.7
 _LEAST_SAMPLE, _TRUSTED_SAMPLE = 256, 50
 _FEW_ROWS_PER_COLUMN = 300  # with fewer, steps are slow to settle; so data that fits one window is its own sample
 _PATIENT_ROWS, _PATIENT_EPOCHS = 2e4, 25  # patience never asks for more than either, nor less than an epoch
-_NEWTON_ITERATIONS = 50
-_MOST_FACTORED, _MOST_FILLED = 256, 1 << 18  # columns, and values; past these a Newton step is found by CG
 _CHANCE_GAIN = 16  # over the rows: the share of a sample's objective that luck can save, at four deviations
 _STIFF = 1e150  # penalties are held to this in standard units, where it leaves a column no say in the fit
 _MOST_DENSITY = 0.2  # beyond it, the dense loop is faster
@@ -79,7 +76,7 @@ class Descent:
         self._load(self.memory)
         self.sample = self._take_sample(rng)
         # Where the sample is all the data, a Newton step on squares lands on the optimum, and ends the run.
-        self.whole = np.count_nonzero(self.sample[2]) == self.nobs
+        self.whole = int(np.count_nonzero(self.sample[2])) == self.nobs
         self.solvable = self.whole and options.loss == "squared_error" and not options.l1
         self.recipe = self._automatic_recipe(rng) if self.auto else self._explicit_recipe()
         self.base_rate, self.curvature = self.recipe.rate, memory.curvature
@@ -327,23 +324,10 @@ class Descent:
         """
         point, sample = self.point(), self.sample if self.whole else self._take_sample(self.rng)
         (X, _, weights), (objective, curvature) = sample, self._on_sample(point)
-
-        def pulled(slopes: Array, penalty: Array) -> Array:
-            return np.append(times(X.T, weights * slopes) + penalty, self.options.centered * (weights * slopes).sum())
-
-        def bent(step: Array) -> Array:
-            return pulled(curvature * (times(X, step[:-1]) + step[-1]), self.l2 * step[:-1])
-
-        gradient = pulled(self._misses(sample, point)[2], self.l2 * point[:-1] + self.l1 * np.sign(point[:-1]))
-        # With more columns than rows, a sample can only be overfitted, unless it is all the data.
-        overfits = not self.whole and len(point) >= len(weights)
-        step, unfinished = None if overfits else self._direct_step(X, curvature * weights, gradient), 0
-        if step is None:
-            hessian = scipy.sparse.linalg.LinearOperator((len(point), len(point)), bent, dtype=float)
-            scaling = scipy.sparse.diags_array(1 / np.append(curvature + self.l2, curvature))
-            iterations = 2 if overfits else _NEWTON_ITERATIONS
-            step, unfinished = scipy.sparse.linalg.cg(hessian, gradient, rtol=1e-7, maxiter=iterations, M=scaling)
-        point, exact = point - step, self.solvable and not unfinished
+        nearby = Quadratic(X, weights, curvature, self.l2, self.options.centered)
+        gradient = nearby.pulled(self._misses(sample, point)[2], self.l2 * point[:-1] + self.l1 * np.sign(point[:-1]))
+        step, finished = nearby.step(gradient, whole=self.whole)
+        point, exact = point - step, self.solvable and finished
         chance = _CHANCE_GAIN / len(self.sample[1]) if len(self.sample[1]) < self.nobs else 0.0
         worthwhile = (tol + chance) * max(objective, tol * tol * self.first_objective)
         if not objective - self._on_sample(point)[0] > (0 if exact else worthwhile):
@@ -352,19 +336,6 @@ class Descent:
         self._forget_average()
         self.checkpoints = [(self.clock[steps.SEEN], point)]
         return True, exact
-
-    def _direct_step(self, X: Any, weights: Array, gradient: Array) -> Array | None:
-        """Return None unless the Hessian is small, and safe to factor."""
-        if (size := len(gradient)) > _MOST_FACTORED or (self.sparse and X.shape[0] * size > _MOST_FILLED):
-            return None
-        request = kernels.Pass(kernels.PassKind.MOMENTS, size, size, False)
-        moments, ones = request.empty_result(), np.full(X.shape[0], float(self.options.centered))
-        request.add(moments, kernels.View([X.toarray() if self.sparse else X, ones], weights, np.zeros(size)))
-        *_, squares, hessian = kernels.unpack_summary(moments, size, size)
-        squares[:-1] += self.l2
-        np.fill_diagonal(hessian, np.where(squares > 0, squares, 1))
-        factor = kernels.Cholesky(hessian)
-        return factor.solve(gradient[None])[0] if factor.inverse_norm < 1e10 else None
 
     def _forget_average(self) -> None:
         self.state[[steps.COEF_SUM, steps.PULL_SUM]] = self.clock[[steps.INTERCEPT_SUM, steps.SUM_WEIGHT]] = 0
