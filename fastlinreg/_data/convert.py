@@ -15,7 +15,10 @@ def as_matrix(data: Data, name: str) -> Matrix:
     """Wrap an argument without copying or scanning it. NaN and inf are found by the pass that reads it."""
     if isinstance(data, Matrix):
         return data
-    if isinstance(data, np.ndarray | list):
+    if isinstance(data, np.ndarray):
+        return ArrayMatrix(data, name)
+    refuse_lazy(data, name)
+    if isinstance(data, list):
         return ArrayMatrix(data, name)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
         from fastlinreg._data.sparse import SparseMatrix  # slow to import, and needless until now
@@ -23,5 +26,4 @@ def as_matrix(data: Data, name: str) -> Matrix:
         return SparseMatrix(data, name)
     if "scipy.sparse.linalg" in sys.modules and isinstance(data, sys.modules["scipy.sparse.linalg"].LinearOperator):
         return OperatorMatrix(data, name)
-    refuse_lazy(data, name)
     return frame_matrix(data, name) or ArrayMatrix(data, name)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastlinreg._data.lazy import refuse_lazy
+from fastlinreg._data.times import as_instants
 from fastlinreg._kernels import kernels
 from fastlinreg._types import Array, Data
 
@@ -13,18 +14,35 @@ def _objects(labels: Any) -> Array:
     return np.fromiter(labels, object, len(labels))
 
 
-def _as_labels(groups: Data) -> Array:
+def _scalars(labels: Array) -> list[Any]:
+    """Python's own values, but for times, which might become mere integers."""
+    return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
+
+
+def _columns_of(table: Any) -> list[Any]:
+    """A frame is taken apart before NumPy can give its columns one dtype."""
+    if hasattr(table, "items"):
+        return [column for _, column in table.items()]
+    return list(table.get_columns() if hasattr(table, "get_columns") else getattr(table, "columns", None) or table.T)
+
+
+def as_labels(groups: Data) -> Array:
     """Return an array with one axis, in which equal labels have equal bytes unless they are objects."""
+    if len(getattr(groups, "shape", ())) == 2 and groups.shape[1]:
+        columns = [as_labels(column) for column in _columns_of(groups)]
+        return columns[0] if len(columns) == 1 else _objects(list(zip(*map(_scalars, columns), strict=True)))
     if isinstance(groups, list | tuple) and set(map(type, groups)) not in ({int}, {str}, {float}):
-        groups = _objects([tuple(label) if isinstance(label, list) else label for label in groups])
+        return _objects([tuple(label) if isinstance(label, list) else label for label in groups])
     labels = np.asarray(groups)
     if np.ma.is_masked(groups):
-        labels = np.where(np.ma.getmaskarray(groups), None, labels.astype(object))  # type: ignore[call-overload]
-    if labels.ndim == 2:
-        labels = labels[:, 0] if labels.shape[1] == 1 else _objects(list(zip(*labels.T.tolist(), strict=True)))
-    if labels.dtype.kind == "f" and labels.itemsize <= 8:
-        return np.asarray(labels + 0)  # -0.0 becomes 0.0
-    return labels if labels.dtype.kind in "biumMSUO" or labels.ndim != 1 else _objects(labels.tolist())
+        return np.where(np.ma.getmaskarray(groups), None, _objects(_scalars(labels)))  # type: ignore[call-overload, no-any-return]
+    if labels.ndim != 1 or labels.dtype.kind in "biumMSUO":
+        return labels
+    if labels.dtype.kind != "f" or labels.itemsize > 8:
+        return _objects(labels.tolist())
+    if not isinstance(groups, np.ndarray) and (np.abs(labels) >= 2**53).any():  # these may be rounded integers
+        return _objects(groups.to_pylist() if hasattr(groups, "to_pylist") else list(groups))
+    return np.asarray(labels + 0)  # -0.0 becomes 0.0
 
 
 def _is_missing(label: Any) -> bool:
@@ -43,12 +61,13 @@ class Groups:
     sizes: Array
     in_runs: bool  # each group's rows are adjacent
 
-    def __init__(self, groups: Data, count: int, *, allow_missing: bool = False) -> None:
+    def __init__(self, groups: Data, count: int, *, allow_missing: bool = False, sort: bool = True) -> None:
+        """Unless they `sort`, the labels stay in order of appearance."""
         refuse_lazy(groups, "groups")
-        given = _as_labels(groups)
+        given = as_labels(groups)
         if given.shape != (count,):
             raise ValueError(f"groups must have one label for each of the {count} rows, but has shape {given.shape}.")
-        keys = kernels.number_objects(given) if given.dtype == object else given
+        keys = kernels.number_objects(given.tolist()) if given.dtype == object else given
         self.numbers, self.first_rows, self.sizes, self.in_runs = kernels.number_by_bytes(keys)
         labels = given[self.first_rows]
         missing = np.fromiter(map(_is_missing, labels), bool) if labels.dtype == object else labels != labels
@@ -56,7 +75,7 @@ class Groups:
             raise ValueError(f"groups has a missing label at row {self.first_rows[missing][0]}. Every row needs one.")
         known = np.flatnonzero(~missing)
         try:
-            known = known[np.argsort(labels[known])]
+            known = known[np.argsort(labels[known])] if sort else known
         except TypeError as error:
             raise ValueError(f"groups has labels of several types, which cannot be sorted: {error}") from None
         self.labels, self.places = labels[known], np.empty(len(labels), np.intp)
@@ -83,10 +102,13 @@ class Groups:
 
     def places_among(self, fitted: Array) -> Array:
         """Return where each row's label stands among those sorted labels."""
-        try:
-            places = np.searchsorted(fitted, self.labels).clip(max=len(fitted) - 1)
-        except TypeError:  # labels of another type
-            places = np.zeros(len(self.labels), np.intp)
-        if (unknown := fitted[places] != self.labels).any():
-            raise ValueError(f"groups has a label that was not in the fit: {self.labels[unknown][:1].tolist()[0]!r}.")
+        labels = as_instants(self.labels) if fitted.dtype.kind == "M" else self.labels
+        if fitted.dtype.kind == labels.dtype.kind != "O":
+            places = np.searchsorted(fitted, labels).clip(max=len(fitted) - 1)
+            places[fitted[places] != labels] = -1
+        else:
+            known = {label: place for place, label in enumerate(_scalars(fitted))}
+            places = np.array([known.get(label, -1) for label in _scalars(labels)], np.intp)
+        if (places < 0).any():
+            raise ValueError(f"groups has a label that was not in the fit: {_scalars(labels[places < 0])[0]!r}.")
         return np.asarray(places[self.places][self.numbers])

@@ -11,7 +11,7 @@ def is_lazy(data: object) -> bool:
 
 
 def refuse_lazy(data: object, name: str) -> None:
-    if is_lazy(data):
+    if is_lazy(data[0] if isinstance(data, list | tuple) and data else data):
         raise TypeError(
             f"{name} is a Dask collection, and this call would have to collect it in memory. If it fits there, pass "
             f"{name}.compute(). Least squares, ridge, the lasso, the elastic net, BayesianRidge, predict and score "

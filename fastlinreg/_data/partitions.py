@@ -7,6 +7,7 @@ already runs one on each core.
 import functools
 import math
 import sys
+import threading
 import uuid
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
+from fastlinreg._data.labels import as_labels
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.refusals import NoWeightError
 from fastlinreg._runtime.pool import one_thread
@@ -26,6 +28,8 @@ from fastlinreg._types import Array, Data
 T = TypeVar("T")
 
 _FAN_IN = 8  # results that one task merges
+_ADVICE = "Pass columns of one Dask DataFrame as they are, or convert that frame to one array and slice it."
+_CONFIGURING = threading.Lock()  # Dask's configuration is global, and overlapping changes would outlive us
 
 
 def _is_frame(data: Data) -> bool:
@@ -65,18 +69,14 @@ def _lengths(data: Data) -> tuple[int, ...] | None:
 def _aligned(data: Data, name: str, X: Data) -> Data:
     """Return `data` cut as X is: a collection, or a list of slices of what is in memory."""
     lengths = _lengths(X)
-    advice = (
-        f"Take X and {name} from one Dask DataFrame, or give both known lengths, with to_dask_array(lengths=True) "
-        "or compute_chunk_sizes()."
-    )
     if is_lazy(data):
         data = _by_rows(data, name)
         if lengths is None or _lengths(data) is None:
             if data.npartitions != X.npartitions:
-                raise ValueError(f"X has {X.npartitions} partitions, and {name} has {data.npartitions}. {advice}")
+                raise ValueError(f"X has {X.npartitions} partitions, and {name} has {data.npartitions}. {_ADVICE}")
             return data
     elif lengths is None:
-        raise ValueError(f"{name} is in memory, and cannot be matched to partitions of unknown length. {advice}")
+        raise ValueError(f"{name} is in memory, and cannot be matched to partitions of unknown length. {_ADVICE}")
     if (count := data.shape[0] if hasattr(data, "shape") else len(data)) != sum(lengths):
         raise ValueError(
             f"Found inputs with inconsistent numbers of samples: X has {sum(lengths)} rows, and {name} has {count}."
@@ -90,6 +90,17 @@ def _aligned(data: Data, name: str, X: Data) -> Data:
 def _cut(data: Data, start: int, stop: int) -> Data:
     rows: Data = getattr(data, "iloc", data)
     return rows[start:stop]
+
+
+def _refuse_separate_shuffles(sources: list[Data]) -> None:
+    """Dask's local shuffle leaves a partition's rows in no fixed order, and each conversion of a frame has its own."""
+    names = ({key[0] for key in source.__dask_graph__() if isinstance(key, tuple)} for source in sources)
+    shuffles = {frozenset(name for name in each if str(name).startswith("diskshuffle")) for each in names}
+    if len(shuffles - {frozenset()}) > 1:
+        raise ValueError(
+            f"The arguments were converted separately from a shuffled, sorted or merged frame, so their rows would not "
+            f"match. {_ADVICE}"
+        )
 
 
 def _run(run: Callable[..., T], names: list[str], known: dict[str, Any], *blocks: Any, partition_info: Any) -> T:
@@ -117,7 +128,9 @@ class Partitions:
         self.known: list[dict[str, Any]] = [{} for _ in range(self.count)]
         self.stand_ins = {"X": stand_in(self.lazy["X"], "X")}
         for name, data in others.items():
-            if isinstance(data, list | tuple):
+            if isinstance(data, list | tuple) and name == "groups":
+                data = as_labels(data)
+            elif isinstance(data, list | tuple):
                 data = np.ma.array(data)  # whose slices keep their shape even if empty, and any masks
             if data is None or (not is_lazy(data) and (np.isscalar(data) or getattr(data, "shape", None) == ())):
                 pieces, self.stand_ins[name] = [data] * self.count, data
@@ -137,10 +150,11 @@ class Partitions:
             parts = self._on_frames(run)
             keys, sources = [part.key for part in parts], parts[:1]
         else:
-            # Collections that are optimised one by one would each compute the tasks that they share.
+            # Optimising these one by one would rename the tasks that they share, and so compute those twice.
             sources = [
                 data.to_delayed(optimize_graph=False)[0] if _is_frame(data) else data for data in self.lazy.values()
             ]
+            _refuse_separate_shuffles(sources)
             blocks = zip(*(flatten(data.__dask_keys__()) for data in self.lazy.values()), strict=True)
             for number, (known, inputs) in enumerate(zip(self.known, blocks, strict=True)):
                 task = functools.partial(_run, run, list(self.lazy), known, partition_info={"number": number})
@@ -163,7 +177,7 @@ class Partitions:
         task = functools.partial(_run, run, list(self.lazy), self.known[0])
         results = first.map_partitions(task, *rest, meta=(None, object), enforce_metadata=False, clear_divisions=True)
         # Tuning joins the partitions of each source by its own factor, after which they would no longer match.
-        with dask.config.set({"optimization.tune.active": False}):
+        with _CONFIGURING, dask.config.set({"optimization.tune.active": False}):
             return list(results.to_delayed())
 
 

@@ -1,7 +1,9 @@
 """Times and spans of time, for windows."""
 
 import datetime
+import math
 import numbers
+import operator
 import re
 from typing import Any
 
@@ -10,36 +12,61 @@ import numpy as np
 from fastlinreg._data.lazy import refuse_lazy
 from fastlinreg._types import Array, Data
 
-_UNITS = {"ns": "ns", "us": "us", "ms": "ms", "s": "s", "min": "m", "h": "h", "d": "D", "D": "D", "w": "W", "W": "W"}
-_LONGEST = np.iinfo(np.int64).max
+_SECOND = 10**18  # attoseconds, NumPy's finest unit. Python's integers hold any span in them
+_LENGTHS: dict[str, int] = {
+    unit: _SECOND // 1000**k for k, unit in enumerate(("s", "ms", "us", "ns", "ps", "fs", "as"))
+}
+_LENGTHS |= {"m": 60 * _SECOND, "h": 3600 * _SECOND, "D": 86_400 * _SECOND, "W": 604_800 * _SECOND}
+_SPELLINGS = {
+    "ns": "ns",
+    "us": "us",
+    "ms": "ms",
+    "s": "s",
+    "min": "m",
+    "h": "h",
+    "d": "D",
+    "D": "D",
+    "w": "W",
+    "W": "W",
+}
+_LONGEST = 2**63 - 1
 
 
-def _as_timedelta(window: Any) -> Any:
-    if isinstance(window, str) and (match := re.fullmatch(r"(\d+) ?([a-zA-Z]+)", window)) and match[2] in _UNITS:
-        return np.timedelta64(int(match[1]), _UNITS[match[2]])  # type: ignore[call-overload]
-    if isinstance(window, datetime.timedelta):  # pandas' has nanoseconds too
-        return window.to_timedelta64() if hasattr(window, "to_timedelta64") else np.timedelta64(window)
-    if isinstance(window, np.timedelta64) and np.datetime_data(window.dtype)[0] != "generic":
-        return window
+def _attoseconds(window: Any) -> int:
+    if isinstance(window, str) and (match := re.fullmatch(r"(\d+) ?([a-zA-Z]+)", window)) and match[2] in _SPELLINGS:
+        return int(match[1]) * _LENGTHS[_SPELLINGS[match[2]]]
+    if hasattr(window, "to_timedelta64"):  # pandas' has nanoseconds too
+        window = window.to_timedelta64()
+    if isinstance(window, datetime.timedelta):
+        return window // datetime.timedelta(microseconds=1) * _LENGTHS["us"]
+    if isinstance(window, np.timedelta64) and (tick := np.datetime_data(window.dtype))[0] in _LENGTHS:
+        return int(window.astype(np.int64)) * tick[1] * _LENGTHS[tick[0]]
     raise TypeError(
-        f'times holds dates, so window must be a timedelta, or a string such as "30D" or "5min", not {window!r}.'
+        "times holds dates, so window must be a timedelta of a fixed length, or a string such as "
+        f'"30D" or "5min", not {window!r}.'
     )
 
 
-def _as_instants(times: Data) -> Array:
+def _instant(time: Any) -> Any:
+    if hasattr(time, "to_datetime64"):  # pandas' has nanoseconds, and may be NaT
+        return time.to_datetime64()
+    return np.datetime64(time.replace(tzinfo=None) - time.utcoffset() if getattr(time, "tzinfo", None) else time)
+
+
+def as_instants(times: Data) -> Array:
+    """Return dates of any kind as datetime64, in UTC if they have a zone. Anything else just becomes an array."""
     if getattr(getattr(times, "dtype", None), "tz", None) is not None:  # pandas would give objects
         return np.asarray(times, f"datetime64[{times.dtype.unit}]")
     instants = np.asarray(times)
-    if instants.dtype == object and instants.size and isinstance(instants.flat[0], datetime.date):
-        naive = (t.replace(tzinfo=None) - t.utcoffset() if getattr(t, "tzinfo", None) else t for t in instants.flat)
-        return np.array(list(naive), "datetime64[us]").reshape(instants.shape)
+    if instants.dtype == object and instants.size and isinstance(instants.flat[0], datetime.date | np.datetime64):
+        return np.array([_instant(time) for time in instants.flat]).reshape(instants.shape)
     return instants
 
 
 def on_one_clock(times: Data, window: Any, count: int) -> tuple[Array, int | float]:
     """Return the times, as int64 or float64, and the window's length in the same units."""
     refuse_lazy(times, "times")
-    instants = _as_instants(times)
+    instants = as_instants(times)
     if instants.shape != (count,):
         raise ValueError(f"times must have one entry for each of the {count} rows, but has shape {instants.shape}.")
     if instants.dtype.kind not in "iufmM":
@@ -48,17 +75,17 @@ def on_one_clock(times: Data, window: Any, count: int) -> tuple[Array, int | flo
         raise ValueError(f"times has a missing or infinite value at row {missing.argmax()}.")
     length: Any
     if instants.dtype.kind in "mM":
-        span = _as_timedelta(window)
+        if np.datetime_data(instants.dtype)[0] in "YM":  # months have no one length
+            instants = instants.astype("datetime64[D]")
         unit, step = np.datetime_data(instants.dtype)
-        if unit in "YM" and np.datetime_data(span.dtype)[0] not in "YM":  # months have no one length
-            instants, unit, step = instants.astype("datetime64[D]"), "D", 1
-        length = -int(-span // np.timedelta64(step, unit)) if span > np.timedelta64(0) else 0  # type: ignore[call-overload]
+        length = -(-_attoseconds(window) // (step * _LENGTHS[unit]))
     elif isinstance(window, numbers.Real) and not isinstance(window, np.timedelta64):
-        length = window
+        whole = instants.dtype.kind != "f" and isinstance(window, numbers.Integral)
+        length = operator.index(window) if whole else float(window)  # type: ignore[arg-type]
     else:
         raise TypeError(f"times holds numbers, so window must be a number in the same units, not {window!r}.")
     if not length > 0:
         raise ValueError(f"window must be more than zero, but it is {window}.")
     if instants.dtype.kind == "f":
         return np.ascontiguousarray(instants, np.float64), float(length)
-    return instants.astype(np.int64), int(-(-min(length, _LONGEST) // 1))
+    return instants.astype(np.int64), math.ceil(min(length, _LONGEST))

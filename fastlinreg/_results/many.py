@@ -11,7 +11,7 @@ from fastlinreg._data.labels import Groups
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.refusals import refuse_bad_value
 from fastlinreg._data.rows import Rows, slices
-from fastlinreg._data.stack import Stack, as_array, readable_stack
+from fastlinreg._data.stack import Stack, as_array, is_stack, readable_stack
 from fastlinreg._results.fit import Fit
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.significance import Significance
@@ -125,11 +125,17 @@ class _ManyFits(Fit, Significance):
         if targets != (fitted := self._with_targets()[1].shape[-1]):
             raise ValueError(f"y has {targets} column(s), but the fit has {fitted} target(s).")
 
+    @np.errstate(over="ignore")
     def _in_float32(self) -> Self:
-        fitted = ~np.isnan(self.intercept)
-        if fitted.any():
-            in_float32(self.coef if fitted.all() else self.coef[fitted], self.intercept[fitted])  # refuses an overflow
-        self.coef, self.intercept = self.coef.astype(np.float32), self.intercept.astype(np.float32)
+        coef, intercept = self.coef.astype(np.float32), self.intercept.astype(np.float32)
+        strays = np.isinf(coef) | ((np.abs(coef) < np.finfo(np.float32).tiny) & (self.coef != 0))
+        if strays.any() or np.isinf(intercept).any():
+            for place in np.argwhere(strays.any(axis=-1) | np.isinf(intercept)).tolist():
+                try:
+                    in_float32(self.coef[*place], self.intercept[*place])
+                except ValueError as error:
+                    raise ValueError(f"In fit {place}: {error}") from None
+        self.coef, self.intercept = coef, intercept
         return self
 
 
@@ -150,7 +156,7 @@ class StackedFit(_ManyFits):
 
     def predict(self, X: Data) -> Array:
         """Predict each problem's rows, of shape (..., rows, features), or one (rows, features) table for all."""
-        X = as_array(X, "X")
+        X = as_array(X, "X") if is_stack(X) else as_matrix(X, "X").dense()
         return self._as_predicted(self._fitted(X), X.dtype)
 
     @np.errstate(all="ignore")
@@ -168,6 +174,9 @@ class StackedFit(_ManyFits):
 
     def _compared(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
         """Return y, the residuals and the weights' shares, each (problems, rows, columns)."""
+        if not is_stack(X):
+            X = as_matrix(X, "X").dense()
+            X = np.broadcast_to(X, (*self.nobs.shape, *X.shape))
         stack = Stack(X, y, sample_weight)
         self._check_targets(stack.targets)
         _, y, weights = stack.read(slice(None))
@@ -175,6 +184,8 @@ class StackedFit(_ManyFits):
         weights = np.ones((1, stack.rows, 1)) if weights is None else weights.astype(np.float64)
         refuse_bad_value(as_matrix(y.reshape(-1, stack.targets), "y"))
         refuse_bad_value(as_matrix(weights.ravel(), "sample_weight"), allow_negative=False)
+        if not weights.any():
+            stack.problem(0).refuse_no_weight()
         weights = weights / weights.max(axis=1, keepdims=True)
         return y.astype(np.float64), y - fitted, weights / weights.sum(axis=1, keepdims=True)
 

@@ -21,6 +21,7 @@ def error_and_spread(predictions: Any, y: Matrix, weights: Data) -> tuple[Array,
     return (np.hypot(found.means, found.units) / scale)[targets:], (found.units / scale)[:targets]
 
 
+@np.errstate(over="ignore")
 def r_squared(error: Array, spread: Array) -> Array:
     """From the root mean squares of the residuals and of the centred y."""
     return np.asarray(1 - np.divide(error, spread, out=np.sign(error), where=spread > 0) ** 2)

@@ -13,7 +13,7 @@ from fastlinreg._data.partitions import Partitions
 from fastlinreg._data.rows import Rows
 from fastlinreg._runtime.pool import single_threaded_blas
 from fastlinreg._summary.condensed import Condensed
-from fastlinreg._summary.sandwich import Sandwich
+from fastlinreg._summary.sandwich import Sandwich, check_clusters
 from fastlinreg._summary.solution import Solution
 from fastlinreg._summary.tally import Tally, empty_tally, tally_of
 from fastlinreg._types import Array, Data
@@ -39,7 +39,8 @@ class Partitioned(Condensed):
         self.arguments = {"X": X, "y": y, "sample_weight": sample_weight}
         self.partitions = Partitions(**self.arguments)
         self.stand_in = Rows(**self.partitions.stand_ins, may_be_empty=True)
-        self._describe(layout_of(self.stand_in.X), layout_of(self.stand_in.y), nan_policy)
+        self.layouts = layout_of(self.stand_in.X), layout_of(self.stand_in.y)
+        self._describe(*self.layouts, nan_policy)
         self.X.column_names = self.stand_in.X.column_names
 
     def reduce(
@@ -51,7 +52,7 @@ class Partitioned(Condensed):
     @property
     def tally(self) -> Tally:  # type: ignore[override]
         if self.found is None:
-            declared = empty_tally(layout_of(self.stand_in.X), layout_of(self.stand_in.y))
+            declared = empty_tally(*self.layouts)
             self.found = declared.merged(self.reduce(tally_of, Tally.merged) or declared)
         return self.found
 
@@ -85,8 +86,7 @@ class PartitionedSandwich(Sandwich):
 
     @staticmethod
     def clusters_of(rows: Partitioned, groups: Data) -> Partitions:
-        if np.ndim(groups) != 1:
-            raise ValueError('cov_type="cluster" needs groups: one label for each row.')
+        check_clusters(groups)
         return Partitions(**rows.arguments, groups=groups)
 
     def meat(self, cov_type: str) -> Array:

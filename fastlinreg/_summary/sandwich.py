@@ -28,6 +28,12 @@ def inverse_root(root: Array, basis: Array) -> Array:
     return inverse
 
 
+def check_clusters(groups: Data) -> None:
+    """Several columns would be read as one label here, and as two-way clustering in statsmodels."""
+    if np.ndim(groups) != 1:
+        raise ValueError('cov_type="cluster" needs groups: one label for each row.')
+
+
 class Sandwich:
     def __init__(self, rows: Rows, solution: Solution) -> None:
         self.rows, self.factor, self.rcond = rows, solution.factor, solution.rcond
@@ -41,9 +47,8 @@ class Sandwich:
     @staticmethod
     def clusters_of(rows: Any, groups: Data) -> Any:
         """Check the groups, and return what `covariance` takes for them."""
-        if groups is None:
-            raise ValueError('cov_type="cluster" needs groups: one label for each row.')
-        return Groups(groups, rows.count).row_places
+        check_clusters(groups)
+        return Groups(groups, rows.count, sort=False).row_places
 
     @np.errstate(all="ignore")
     def covariance(self, cov_type: str, clusters: Any) -> tuple[Array, int]:

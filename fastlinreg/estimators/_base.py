@@ -24,6 +24,8 @@ from fastlinreg._types import Array, Data
 from fastlinreg.estimators._names import check_names, feature_names
 from fastlinreg.estimators._parameters import Rule, check_parameters
 
+_FOR_PARTIAL_FIT = ("_stream", "_target_names")
+
 
 def _as_table(X: Data) -> Matrix:
     matrix = as_matrix(X, "X")
@@ -88,7 +90,7 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         attributes = solve(rows)
         if (names := getattr(self, "feature_names_in_", None) if keep_names else feature_names(rows.X)) is not None:
             attributes["feature_names_in_"] = names
-        for name in [name for name in vars(self) if (name[-1] == "_" and name[0] != "_") or name == "_stream"]:
+        for name in [name for name in vars(self) if (name[-1] == "_" and name[0] != "_") or name in _FOR_PARTIAL_FIT]:
             delattr(self, name)  # the last fit's
         self.__dict__.update(attributes, n_features_in_=rows.features)
         return self

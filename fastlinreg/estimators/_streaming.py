@@ -1,11 +1,13 @@
 """`partial_fit` for the estimators that follow exactly from a summary."""
 
+import copy
 from abc import abstractmethod
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
 
-from fastlinreg._data.layout import Layout
+from fastlinreg._data.layout import Layout, text_names
 from fastlinreg._models.normal_equations import JOINING, NormalEquations
 from fastlinreg._summary.condensed import Condensed, condense
 from fastlinreg._summary.resume import CannotResume
@@ -13,6 +15,8 @@ from fastlinreg._summary.tally import Tally
 from fastlinreg._types import Data
 from fastlinreg.estimators._base import LinearModel
 from fastlinreg.estimators._names import feature_names
+
+START_AGAIN = "Start a new estimator, and give it the first rows through partial_fit too."
 
 
 class Deferred:
@@ -29,6 +33,8 @@ class Deferred:
             return self
         if "_stream" not in vars(model):
             raise AttributeError(f"{owner.__name__!r} object has no attribute {self.name!r}")
+        if not vars(model)["_stream"]["equations"].nobs:
+            raise NotFittedError("There are no rows to fit: give partial_fit some that have a weight above zero.")
         return model._solve_stream()[self.name]
 
 
@@ -81,12 +87,14 @@ class Streaming(LinearModel):
         return self
 
     def _stream_of(self, equations: NormalEquations, limits: dict[str, Any]) -> dict[str, Any]:
-        parameters = {name: getattr(self, name) for name in self._rules}
+        parameters = {name: copy.copy(getattr(self, name)) for name in self._rules}
         return {"equations": equations, "parameters": parameters, "limits": limits}
 
     def _kept_of(self, rows: Any) -> dict[str, Any]:
-        """Return what `fit` adds to its attributes: a fit on Dask collections has a tally already."""
-        return {} if rows.in_memory else {"_stream": self._stream_of(NormalEquations()._joined(rows.tally), {})}
+        """Return what `fit` adds to its attributes for `partial_fit`. A fit on Dask collections has a tally already."""
+        if not rows.in_memory:
+            return {"_stream": self._stream_of(NormalEquations()._joined(rows.tally), {})}
+        return {} if rows.y.column_names is None else {"_target_names": text_names(rows.y)}
 
     def _solve_stream(self) -> dict[str, Any]:
         """Return the attributes, with the deferred ones filled in. Any that were set by hand stay."""
@@ -104,11 +112,11 @@ class Streaming(LinearModel):
                 raise CannotResume("its coefficients were set by hand")
             coef = self.fit_.coef
             x = Layout(coef.shape[-1], self.fit_.feature_names, False, coef.dtype == np.float32)
-            tally, limits = self._resume(x, Layout(len(np.atleast_2d(coef)), None, coef.ndim == 1, False))
+            y = Layout(len(np.atleast_2d(coef)), vars(self).get("_target_names"), coef.ndim == 1, False)
+            tally, limits = self._resume(x, y)
         except CannotResume as reason:
             raise ValueError(
-                f"partial_fit cannot go on from this {type(self).__name__}'s fit: {reason}. "
-                "Start a new estimator, and give it the first rows through partial_fit too."
+                f"partial_fit cannot go on from this {type(self).__name__}'s fit: {reason}. " + START_AGAIN
             ) from None
         return NormalEquations()._joined(tally), limits
 
@@ -121,5 +129,5 @@ class Streaming(LinearModel):
         if self.fit_intercept and limits.get("through_origin"):
             raise ValueError(
                 "The first rows went through fit with fit_intercept=False, which kept no means, so partial_fit "
-                "cannot add an intercept. Start a new estimator."
+                f"cannot add an intercept. {START_AGAIN}"
             )

@@ -19,7 +19,7 @@ from fastlinreg._summary.resume import CannotResume, tally_of_factor, tally_of_m
 from fastlinreg._summary.tally import Tally
 from fastlinreg._types import Array
 from fastlinreg.estimators._parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
-from fastlinreg.estimators._streaming import Streaming, deferred
+from fastlinreg.estimators._streaming import START_AGAIN, Streaming, deferred
 
 
 @public
@@ -238,5 +238,5 @@ class Ridge(Streaming):
         if least < limits.get("least_alpha", 0):
             raise ValueError(
                 f"What fit kept of the first rows is exact only for an alpha of {limits['least_alpha']} or more. "
-                "Start a new estimator, and give it the first rows through partial_fit too."
+                + START_AGAIN
             )

@@ -61,7 +61,13 @@ cdef inline index lay_out_embedded(
 
 cdef api Py_ssize_t flr_workspace_size(Py_ssize_t rows, Py_ssize_t features) noexcept nogil:
     cdef Embedded work
-    return lay_out_embedded(&work, NULL, rows, features, 1, 1, True) if rows >= 0 and is_a_size(features) else 0
+    cdef index size = 0, fewer
+    if rows < 0 or not is_a_size(features):
+        return 0
+    for fewer in range(1, min(features, 64)):  # a narrower problem may have taller blocks
+        if min(rows, block_height(fewer + 1)) > min(rows, block_height(fewer + 2)):
+            size = max(size, lay_out_embedded(&work, NULL, rows, fewer, 1, 1, True))
+    return max(size, lay_out_embedded(&work, NULL, rows, features, 1, 1, True))
 
 
 cdef inline bint as_part(const flr_array* array, index width, Part* part) noexcept nogil:
@@ -197,11 +203,15 @@ cdef api int flr_cholesky(
 cdef api int flr_cholesky_solve(
     const double* factor, Py_ssize_t order, Py_ssize_t row_stride, double* b, double* work, Py_ssize_t work_size,
 ) noexcept nogil:
+    cdef index i
     if not (b and is_a_square(factor, order, row_stride)):
         return FLR_BAD_ARGUMENT
     if not work or work_size < 2 * order:
         return FLR_SMALL_WORKSPACE
     cdef Lower L = Lower(order, row_stride // 8, <double*>factor, work + order, NULL, False)
+    for i in range(order):
+        if not all_finite(row_of(&L, i), i + 1):
+            return FLR_BAD_VALUE
     copy(work, b, order)
     invert_diagonal(&L)
     forward_solve(&L, work)

@@ -132,7 +132,7 @@ cdef index find_starts(const instant* times, instant span, index count, int64_t*
         if row > starts[row] and times[row] < times[row - 1]:
             return row
         start = max(start, starts[row])
-        while has_elapsed(times[start], times[row], span):
+        while start < row and has_elapsed(times[start], times[row], span):
             start += 1
         starts[row] = start
     return -1

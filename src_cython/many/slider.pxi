@@ -90,7 +90,7 @@ cdef void choose_shift(Slider* slider, index start, Shape shape) noexcept nogil:
     clear(slider.shift, shape.stride)
     if last < start or not slider.problem.centered:
         return
-    first = slider.latest_start = max(start, last - (slider.pivot - start) // SHIFT_SHARE)
+    first = slider.latest_start = last - (last - start) // SHIFT_SHARE
     for row in range(first, last + 1):
         weight += weight_of(slider, row, shape)
     for j from 0 <= j < shape.stride by LANES:

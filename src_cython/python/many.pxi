@@ -22,7 +22,7 @@ cdef Stacked as_stacked(cnp.ndarray array):
 cdef class Many:
     """Writes the fits of some targets to a table of results. Threads may share it.
 
-    `table` is a `fastlinreg._models.many.batch.Table`. Each solve returns how many results it left unfinished.
+    `table` is a `fastlinreg._results.many.Table`. Stacks and windows return how many they deferred.
     """
 
     cdef Batch batch
@@ -113,7 +113,6 @@ cdef class Many:
         with nogil:
             lay_out_lanes(&lanes, &arena, &batch.problem)
             solve_groups(&batch, &lanes, &table, &places[0], part_rows, parts)
-        return batch.unfinished
 
     def solve_runs(self, View view not None, const index[::1] bounds, const index[::1] places):
         cdef Batch batch = self.batch
@@ -125,7 +124,6 @@ cdef class Many:
         with nogil:
             lay_out_batch(&batch, &arena, view.rows.count)
             solve_runs(&batch, &view.rows, &bounds[0], &places[0], places.shape[0], scratch)
-        return batch.unfinished
 
     def roll(self, records, const int64_t[::1] starts, index first_end, index least_span, places, bint weighted):
         """`places` is an array, or the first of a run."""
@@ -174,7 +172,7 @@ def number_by_bytes(cnp.ndarray labels not None):
     return numbers, first_rows[: table.count], sizes[: table.count], table.in_runs
 
 
-def number_objects(object[:] labels):
+def number_objects(list labels not None):
     """Return each label's number, in order of first appearance, by Python's equality."""
     cdef dict seen = {}
     cdef int32_t[::1] numbers = np.empty(len(labels), np.int32)

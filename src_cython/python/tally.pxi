@@ -170,7 +170,7 @@ def tally_small(X, y, weights):
     if not plain_rows(X, y, weights, &rows, parts):
         return None
     cdef index features = parts[0].width, width = features + parts[1].width
-    if rows.count * moments_cost(features, parts[1].width) > LEAST_POOL_WORK // 8 or features > 1000:
+    if (rows.count + features) * moments_cost(features, parts[1].width) > LEAST_POOL_WORK // 8:
         return None
     cdef Request request = Request(MOMENTS, features, width, True, NULL, NULL, Trials(0, NULL, NULL, NULL))
     cdef Tallies tallies = Tallies(features, width)

@@ -147,7 +147,14 @@ cdef Status write_answer(Solver* s, Answer answer) noexcept nogil:
 
 cdef inline bint dual_is_more_accurate(const Solver* s, index rows) noexcept nogil:
     """Ask this after `write_answer`."""
-    return s.problem.features > rows and (s.by_qr if s.problem.alpha > 0 else s.shrinkage < 1e-2)
+    cdef const Totals* totals = s.summary.totals
+    if s.problem.features <= rows or s.problem.alpha > 0:
+        return s.problem.features > rows and s.by_qr
+    # The primal form takes a very light row for rounding, though the answer must pass through it.
+    return s.shrinkage < 1e-2 or (
+        s.rank < totals.count - s.problem.centered
+        and totals.count * log(totals.weight / totals.count) - totals.log_weight > log(1e8)
+    )
 
 
 cdef inline double reciprocal_condition(const Solver* s) noexcept nogil:

@@ -92,6 +92,11 @@ def test_a_workspace_serves_every_smaller_problem_and_is_never_overrun(rows, fea
         assert np.isnan(memory[:3]).all() and np.isnan(memory[3 + size :]).all()
 
 
+def test_a_workspace_never_shrinks_as_problems_grow():
+    sizes = np.array([[len(jit.workspace(n, p)) for p in range(1, 200)] for n in (1, 100, 129, 200, 300, 10**6)])
+    assert (np.diff(sizes, axis=0) >= 0).all() and (np.diff(sizes, axis=1) >= 0).all()
+
+
 def test_moments_merge_in_any_chunking_and_solve():
     rng = np.random.default_rng(2)
     X, y, weights = rng.normal(size=(900, 4)) + 1e8, rng.normal(size=900), rng.random(900)

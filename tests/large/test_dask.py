@@ -324,3 +324,18 @@ fastlinreg.NormalEquations().update([1, 2, 3], [1, 2, 4]).ols()
 assert not {"dask", "numba", "sklearn"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_columns_converted_separately_from_a_shuffle_are_refused():
+    shuffled = dd.from_pandas(FRAME, npartitions=4).shuffle("town")
+    for arguments in [(shuffled[NAMES].values, shuffled.y.values), (shuffled[NAMES], shuffled.y.values)]:
+        with pytest.raises(ValueError, match="converted separately"):
+            fastlinreg.ols(*arguments)
+    table = shuffled[[*NAMES, "y"]].values
+    for arguments in [(shuffled[NAMES], shuffled.y), (table[:, :4], table[:, 4])]:
+        assert_exact(fastlinreg.ols(*arguments), exact(X, y))
+
+
+def test_a_list_of_groups_is_checked_as_in_memory():
+    with pytest.raises(ValueError, match="missing label"):
+        fastlinreg.ols(lazy(X), lazy(y), cov_type="cluster", groups=["a", float("nan")] * 500)

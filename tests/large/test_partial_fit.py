@@ -184,5 +184,27 @@ def test_threads_that_feed_one_stream_lose_no_chunk():
 
 def test_no_rows_yet():
     X, y = plain()
-    with pytest.raises(ValueError, match="no rows to fit: none were given"):
+    with pytest.raises(NotFittedError):
         LinearRegression().partial_fit(X, y, 0).predict(X)
+
+
+@each_kind
+def test_targets_must_keep_their_order_after_fit(kind):
+    X, y = plain(targets=2)
+    targets = pd.DataFrame(y, columns=["u", "v"])
+    with pytest.raises(ValueError, match="Column 0 of y is 'v'"):
+        kind().fit(X, targets).partial_fit(X, targets[["v", "u"]])
+    assert kind().fit(X, targets).fit(X, y).partial_fit(X, targets[["v", "u"]]).fit_.nobs == 2 * len(X)
+
+
+def test_the_deferred_solve_has_its_own_alphas():
+    X, y = plain(targets=2)
+    alphas = np.array([1.0, 2.0])
+    model, want = Ridge(alphas).partial_fit(X, y), Ridge(alphas.copy()).fit(X, y)
+    alphas *= 1000
+    assert_allclose(model.coef_, want.coef_)
+
+
+def test_a_model_with_no_rows_yet_has_no_coefficients():
+    X, y = plain()
+    assert not hasattr(LinearRegression().partial_fit(X[:0], y[:0]), "coef_")

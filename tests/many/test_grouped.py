@@ -52,6 +52,10 @@ LABELS = {
     "tuples": lambda g: [("ab"[k // 2], k % 2) for k in g],
     "two columns": lambda g: pd.DataFrame({"a": np.array(["x", "y"])[g // 2], "b": g % 2}),
     "categories": lambda g: pd.Series(np.array(list("abcd"))[g], dtype="category"),
+    "object column": lambda g: pd.Series(np.array(list("abcd"))[g], dtype=object),
+    "huge list": lambda g: [[-1, 2**63 + 1, 2**63 + 2, 2**63 + 3][k] for k in g],
+    "huge and float keys": lambda g: pd.DataFrame({"a": 2**60 + g, "b": 0.5}),
+    "date keys": lambda g: pl.DataFrame({"a": np.datetime64("2020-01-01") + g, "b": 0 * g}),
     "polars": lambda g: pl.Series(np.array(list("abcd"))[g]),
 }
 
@@ -85,6 +89,27 @@ def test_missing_labels_are_refused_or_omitted(missing):
     fit = grouped_ols(X, y, groups, nan_policy="omit", residuals=True)
     assert fit.labels.tolist() == [0, 1] and fit.nobs.tolist() == [12, 0]
     assert np.isnan(fit.coef[1]).all() and np.isfinite(fit.residuals).sum() == 12
+
+
+@pytest.mark.parametrize("series", [lambda values: pd.Series(values, dtype="Int64"), pl.Series])
+def test_large_integers_beside_missing_ones_stay_apart(series):
+    fit = grouped_ols(*plain(12, 1), series([2**60 + 1, 2**60 + 2] * 5 + [None] * 2), nan_policy="omit")
+    assert fit.labels.tolist() == [2**60 + 1, 2**60 + 2]
+
+
+def test_predict_knows_a_label_in_another_type():
+    X, y = plain(12, 1)
+    days = pd.to_datetime(["2020-01-02", "2020-01-01"] * 6).as_unit("ns")
+    fit = grouped_ols(X, y, days)
+    assert_array_equal(fit.predict(X, list(days)), fit.predict(X, days))
+
+
+def test_clusters_take_one_column_of_any_labels():
+    X, y = plain(12, 1)
+    want = ols(X, y, cov_type="cluster", groups=[0, 1, 2] * 4).stderr
+    assert_allclose(ols(X, y, cov_type="cluster", groups=[1, "a", 2j] * 4).stderr, want)
+    with pytest.raises(ValueError, match="one label for each row"):
+        ols(X, y, cov_type="cluster", groups=np.ones((12, 2)))
 
 
 def test_refusals():

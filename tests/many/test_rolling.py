@@ -92,6 +92,22 @@ def test_a_span_finer_than_the_clock():
     assert rolling_ols(X, y, 2.5, times=np.arange(5), min_periods=1).nobs.tolist() == [1, 2, 3, 3, 3]
 
 
+def test_the_finest_and_longest_spans():
+    X, y = plain(5, 1)
+    instants = pd.to_datetime(np.arange(5))
+    assert rolling_ols(X, y, "2ns", times=list(instants), min_periods=1).nobs.tolist() == [1, 2, 2, 2, 2]
+    for span in ("213504D", datetime.timedelta.max):
+        assert rolling_ols(X, y, span, times=instants, min_periods=1).nobs.tolist() == [1, 2, 3, 4, 5]
+
+
+def test_windows_around_a_long_gap():
+    X, y = plain(3000, 2)
+    y[700:1500] = np.nan
+    fit = rolling_ols(X, y, 600, min_periods=1, nan_policy="omit")
+    for end in range(650, 2200, 13):
+        assert_fits_rows(fit, end, X, y, slice(end - 599, end + 1), nan_policy="omit")
+
+
 def test_residuals_predictions_and_scores():
     X, y = plain(50, 2)
     fit = rolling_ols(X, y, 10, residuals=True)
@@ -113,6 +129,7 @@ def test_residuals_predictions_and_scores():
         (5, {"times": np.arange(20) % 15}, "falls at row 15"),
         (5, {"times": np.arange(19)}, "each of the 20 rows"),
         (5, {"times": np.full(20, np.nan)}, "missing"),
+        (5, {"times": [pd.Timestamp(0)] * 19 + [pd.NaT]}, "missing"),
         (0, {"times": np.arange(20)}, "more than zero"),
         (5, {"times": np.arange(20).astype("M8[D]")}, "must be a timedelta"),
         ("5D", {"times": np.arange(20)}, "must be a number"),

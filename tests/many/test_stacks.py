@@ -108,6 +108,19 @@ def test_predict_and_score_each_problem():
     assert ols(X.astype("f4"), y).predict(X.astype("f4")).dtype == np.float32
 
 
+def test_a_wide_problem_passes_through_a_very_light_row():
+    X, y, weights = np.random.default_rng(0).normal(size=(3, 4)), np.arange(3.0), np.array([1, 1, 1e-34])
+    for fit in (ols(X[None], y[None], sample_weight=weights), ols(X, y, sample_weight=weights)):
+        assert_allclose(fit.coef.ravel(), exact(X, y, weights).coef, rtol=1e-10)
+
+
+def test_one_problem_out_of_float32_range_is_refused():
+    X, y = stack(2)
+    X[1], y[1] = X[1] * 1e30, y[1] * 1e-30
+    with pytest.raises(ValueError, match=r"In fit \[1\]: The coefficients are out"):
+        ols(X.astype("f4"), y.astype("f4"))
+
+
 def test_lstsq_matches_numpy_for_each_problem():
     X, y = stack(6)
     X[2, :, 0], X[4, :, 1] = X[2, :, 1], X[4, :, 1] * 1e-4
