@@ -8,6 +8,7 @@ cdef enum:
     MOST_TILE_PAIRS = 3  # of targets
     MOST_TILE_TARGETS = 2 * MOST_TILE_PAIRS
     PREFETCH_BYTES = 4096
+    GATHERED_ROWS = 32
 
 cdef struct Product:
     index features, targets
@@ -16,6 +17,7 @@ cdef struct Product:
     const double* intercept
     double* sums  # (targets, stride), for a strip of rows
     index height, stride
+    double* gathered  # (features, GATHERED_ROWS), then zeros and ones for the packing; for several targets
 
 
 cdef inline void lay_out_product(Product* product, Arena* arena, const Rows* rows) noexcept nogil:
@@ -29,6 +31,7 @@ cdef inline void lay_out_product(Product* product, Arena* arena, const Rows* row
     product.stride, product.coef_stride = padded_stride(product.height), padded_stride(product.features + LANES)
     product.coef = take(arena, product.targets * product.coef_stride)
     product.sums = take(arena, product.targets * product.stride)
+    product.gathered = take(arena, (product.features + 1) * (GATHERED_ROWS + 1) if product.targets > 1 else 0)
 
 
 cdef inline void set_coefficients(Product* product, const double* coef) noexcept nogil:
@@ -180,11 +183,32 @@ cdef void add_products(
                 sums[i] += row_product(item_at(first, i * row_stride), column_stride, width, slopes)
 
 
+cdef void add_gathered_products(
+    const Part* part, index start, index count, index total, const double* coef, const Product* product,
+) noexcept nogil:
+    """Values with gaps between them are slow to read, so with several targets they are packed first."""
+    cdef double* zeros = product.gathered + part.width * GATHERED_ROWS
+    cdef double* ones = zeros + part.width
+    cdef Part packed = Part(<const char*>product.gathered, part.width, 8, 8 * GATHERED_ROWS, FLOAT64)
+    cdef Product strip = product[0]
+    cdef Lookahead none = NO_LOOKAHEAD
+    cdef index first, rows
+    clear(zeros, part.width)
+    fill_unit_weights(ones, GATHERED_ROWS)
+    for first from 0 <= first < count by GATHERED_ROWS:
+        rows, strip.sums = min(GATHERED_ROWS, count - first), product.sums + first
+        pack_part(part, start + first, rows, total, zeros, ones, product.gathered, GATHERED_ROWS, &none)
+        add_products(<const double*>product.gathered, &packed, round_up(rows, LANES), GATHERED_ROWS, coef, &strip)
+
+
 cdef void add_part_products(
     const Part* part, index start, index count, index total, const double* coef, const Product* product,
 ) noexcept nogil:
     cdef const char* first = part.data + start * part.row_stride
-    if part.storage == FLOAT64:
+    cdef index size = 8 if part.storage in (FLOAT64, INT64) else 1 if part.storage == UINT8 else 4
+    if product.targets > 1 and part.row_stride != size and not rows_are_contiguous(part, size):
+        add_gathered_products(part, start, count, total, coef, product)
+    elif part.storage == FLOAT64:
         add_products(<const double*>first, part, count, total - start, coef, product)
     elif part.storage == FLOAT32:
         add_products(<const float*>first, part, count, total - start, coef, product)

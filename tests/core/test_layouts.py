@@ -71,3 +71,11 @@ def test_integers_whose_squares_overflow(dtype, top):
     table = np.random.default_rng(0).integers(top, size=(100, 4)).astype(dtype)
     floats = table.astype(float)
     assert_allclose(ols(table[:, :3], table[:, 3]).coef, ols(floats[:, :3], floats[:, 3]).coef, rtol=1e-13)
+
+
+@pytest.mark.parametrize("rows", [1, 31, 77, 600])
+def test_several_targets_are_predicted_from_strided_rows(rows):
+    rng = np.random.default_rng(rows)
+    fit = ols(rng.normal(size=(40, 11)), rng.normal(size=(40, 3)))
+    for X in (rng.normal(size=(rows, 22))[:, ::2], rng.integers(9, size=(rows, 11), dtype="i4")[::-1]):
+        assert_allclose(fit.predict(X), X @ fit.coef.T + fit.intercept, atol=1e-13)
