@@ -29,23 +29,16 @@ def _executor() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), "fastlinreg")
 
 
-def _own_cpus() -> set[int]:
-    return os.sched_getaffinity(0) if sys.platform == "linux" else set(range(os.cpu_count() or 1))
-
-
-def _set_cpus(cpus: set[int]) -> None:
-    if sys.platform == "linux":
-        os.sched_setaffinity(0, cpus)
-
-
 def _usable_cpus() -> set[int]:
     """Return this thread's CPU affinity, unless that is only OpenMP's doing.
 
     Under OMP_PROC_BIND, which some libraries set on import, OpenMP pins the thread that loads it to one
     core. The process's other threads still show what it may use.
     """
-    cpus = _own_cpus()
-    bound = sys.platform == "linux" and os.environ.get("OMP_PROC_BIND", "false").lower() != "false"
+    if sys.platform != "linux":
+        return set(range(os.cpu_count() or 1))
+    cpus = os.sched_getaffinity(0)
+    bound = os.environ.get("OMP_PROC_BIND", "false").lower() != "false"
     return _cpus_of_all_threads(frozenset(cpus), int(time.monotonic())) if bound else cpus
 
 
@@ -61,7 +54,8 @@ def _cpus_of_all_threads(own: frozenset[int], second: int) -> set[int]:
 
 def _run_on(cpus: set[int], work: Callable[[], T]) -> T:
     """A pool thread inherits its creator's affinity, which may have been narrower."""
-    _set_cpus(cpus)
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, cpus)
     return work()
 
 
@@ -115,16 +109,11 @@ _alone = contextvars.ContextVar("alone", default=False)
 
 @contextlib.contextmanager
 def one_thread() -> Iterator[None]:
-    """Keep this thread's work off the pool, because another scheduler already fills the cores.
-
-    That scheduler's threads may all have inherited one core from OpenMP's pinning, so that is lifted meanwhile.
-    """
-    token, own = _alone.set(True), _own_cpus()
-    _set_cpus(_usable_cpus())
+    """Keep this thread's work off the pool, because another scheduler already fills the cores."""
+    token = _alone.set(True)
     try:
         yield
     finally:
-        _set_cpus(own)
         _alone.reset(token)
 
 
