@@ -167,11 +167,7 @@ def reduce_in_order(tasks: int, threads: int, run: Callable[[int], T], merge: Ca
     if tasks == 1:
         return run(0)
     reduction = _OrderedReduction(tasks, run, merge)
-    helpers: list[Future[None]] = []
-    cpus = _usable_cpus()
-    with contextlib.suppress(RuntimeError):  # executors refuse work once the main thread has ended
-        for _ in range(min(threads, tasks) - 1):
-            helpers.append(_executor().submit(_run_on, cpus, reduction.work))
+    helpers = offer(reduction.work, min(threads, tasks) - 1)
     reduction.work()
     for helper in helpers:
         if not helper.cancel():
@@ -179,12 +175,14 @@ def reduce_in_order(tasks: int, threads: int, run: Callable[[int], T], merge: Ca
     return reduction.waiting[0]
 
 
-def offer(work: Callable[[], object], helpers: int) -> None:
-    """Have that many pool threads call `work` when they are free. Nobody waits for them."""
+def offer(work: Callable[[], None], helpers: int) -> list[Future[None]]:
+    """Have that many pool threads call `work` when they are free. The caller need not wait for them."""
+    futures: list[Future[None]] = []
     cpus = _usable_cpus()
     with contextlib.suppress(RuntimeError):  # executors refuse work once the main thread has ended
         for _ in range(helpers):
-            _executor().submit(_run_on, cpus, work)
+            futures.append(_executor().submit(_run_on, cpus, work))
+    return futures
 
 
 def map_in_order(

@@ -77,15 +77,18 @@ class Batch:
         self.table.nobs[place], self.table.rank[place] = fit.nobs, fit.rank
         found = {"coef": fit.coef, "intercept": fit.intercept}
         if self.table.rss is not None:
-            _, y, weights = rows.counted()
-            spread = root_mean_squares(center(y, weights, centered=self.centered)[0], weights)
-            rsquared = 1 - fit.rss / weights.sum() / spread / spread if self.alpha else fit.rsquared
-            found |= {"rss": fit.rss, "rsquared": rsquared}
+            found |= {"rss": fit.rss, "rsquared": self._ridge_rsquared(fit.rss, rows) if self.alpha else fit.rsquared}
         if self.table.stderr is not None:
             found |= {"stderr": fit.stderr, "intercept_stderr": fit.intercept_stderr}
         for name, values in found.items():
             results = getattr(self.table, name)[place]
             results[self.chosen] = np.reshape(values, results.shape)[self.chosen]
+
+    def _ridge_rsquared(self, rss: Any, rows: Rows) -> Any:
+        """A penalised solve keeps no factor, so y is read again."""
+        _, y, weights = rows.counted()
+        spread = root_mean_squares(center(y, weights, centered=self.centered)[0], weights)
+        return 1 - rss / weights.sum() / spread / spread
 
 
 def batches(table: Table, options: Options, precision: Array, least_count: int = 0) -> Iterator[Batch]:
