@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from typing import Any, ClassVar, Generic, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -25,7 +25,9 @@ def _blas_libraries() -> list[Any]:
 
 
 @functools.cache
-def _executor() -> ThreadPoolExecutor:
+def _executor() -> Executor:
+    from concurrent.futures import ThreadPoolExecutor  # cannot be imported once the main thread has ended
+
     return ThreadPoolExecutor(os.cpu_count(), "fastlinreg")
 
 
@@ -175,11 +177,14 @@ def reduce_in_order(tasks: int, threads: int, run: Callable[[int], T], merge: Ca
     return reduction.waiting[0]
 
 
-def offer(work: Callable[[], None], helpers: int) -> list[Future[None]]:
-    """Have that many pool threads call `work` when they are free. The caller need not wait for them."""
-    futures: list[Future[None]] = []
+def offer(work: Callable[[], T], helpers: int) -> list[Future[T]]:
+    """Have up to that many pool threads call `work` when they are free. The caller need not wait for them.
+
+    Python allows no pool once the main thread has ended, so the caller must be ready to do the work alone.
+    """
+    futures: list[Future[T]] = []
     cpus = _usable_cpus()
-    with contextlib.suppress(RuntimeError):  # executors refuse work once the main thread has ended
+    with contextlib.suppress(RuntimeError):
         for _ in range(helpers):
             futures.append(_executor().submit(_run_on, cpus, work))
     return futures
@@ -203,25 +208,27 @@ def map_in_order(
     return results
 
 
-def run_interruptibly(run: Callable[[], None], stop: Callable[[], object]) -> None:
-    """Run compiled code that may take long. Python sees Ctrl-C only in its main thread, so that just waits."""
-    if threading.current_thread() is not threading.main_thread() or not threading.main_thread().is_alive():
+def run_interruptibly(run: Callable[[], T], stop: Callable[[], object] | None = None) -> T:
+    """Run compiled code that may take long, and that releases the GIL.
+
+    Python sees Ctrl-C only in its main thread, so that thread just waits. Without a `stop` to call, the
+    abandoned work runs on to its end in the background.
+    """
+    in_main = threading.current_thread() is threading.main_thread()
+    if not (futures := offer(functools.partial(contextvars.copy_context().run, run), int(in_main))):
         return run()
-    future = _executor().submit(run)
     try:
-        future.result()
+        return futures[0].result()
     except BaseException:
-        stop()
+        if stop is not None:
+            stop()
         raise
 
 
 def read_ahead(items: Iterator[T], worthwhile: bool) -> Iterator[T]:
     """Yield the items, making each next one on the pool while the caller works on the last. None is not an item."""
-    if not (worthwhile and thread_count() > 1 and threading.main_thread().is_alive()):
-        yield from items
-        return
-    cpus, item = _usable_cpus(), next(items, None)
+    helpers, item = int(worthwhile and thread_count() > 1), next(items, None)
     while item is not None:
-        future = _executor().submit(_run_on, cpus, lambda: next(items, None))
+        futures = offer(lambda: next(items, None), helpers) if helpers else []
         yield item
-        item = next(items, None) if future.cancel() else future.result()
+        item = futures[0].result() if futures and not futures[0].cancel() else next(items, None)
