@@ -91,6 +91,17 @@ def ridge(
     return coef, y_means - coef @ x_means
 
 
+def narrow_rank(X: Array, y: ArrayLike) -> int:
+    """Count the directions of X that exceed its dtype's rounding, or that y shows by more than chance would."""
+    values, b = X.astype(float), _centered(y, None, True)[0]
+    A = _centered(values, None, True)[0]
+    noise = np.finfo(X.dtype).eps / 2 * np.linalg.norm(values, axis=0) + 2.0**-22 * np.linalg.norm(A, axis=0)
+    directions, sizes, _ = np.linalg.svd(A / noise, full_matrices=False)
+    shown = np.square(directions.T @ b)
+    variance = (b @ b - shown.sum()) / (len(A) - 1 - len(sizes))
+    return int(np.count_nonzero((sizes > 1) | (shown > 20 * variance)))
+
+
 def dual_ridge(
     X: ArrayLike, y: ArrayLike, alpha: float = 1.0, sample_weight: ArrayLike | None = None, fit_intercept: bool = True
 ) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """X seen through basis functions, a slice of rows at a time, so that the design matrix never exists whole."""
 
 import copy
+import itertools
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -12,21 +13,31 @@ from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.refusals import check_not_empty, refuse_bad_value
 from fastlinreg._types import Array
 
-_PROBE_ROWS = 8
+_PROBE_ROWS = 64
 _SLICE_VALUES = 1 << 19
+_MOST_PROBED_VALUES = 1 << 24
 
 
-def _sound_rows(X: Matrix) -> Array:
-    """Return a few rows that have no missing value."""
-    for start in range(0, X.shape[0], 1024):
-        values = X.dense(slice(start, start + 1024))
+def _sound_rows(X: Matrix, count: int) -> Array:
+    """Return up to that many rows with no missing value, from all over X if it has them."""
+    spread = np.arange(min(count, X.shape[0])) * max(1, X.shape[0] // count)
+    in_order = (slice(start, start + 1024) for start in range(0, X.shape[0], 1024))
+    for rows in itertools.chain[Any]([spread], in_order):
+        values = X.dense(rows)
         if len(sound := values[np.isfinite(values).all(axis=1)]):
-            return np.array(sound[:_PROBE_ROWS], float)
+            return np.array(sound[:count], float)
     refuse_bad_value(X)
     return np.zeros((1, X.shape[1]))
 
 
-def prepared(basis: Any, X: Matrix) -> Any:
+def through_basis(X: Matrix, basis: Any, *, allow_nan: bool) -> "BasisMatrix":
+    """Return the design matrix for a fit, which refuses a basis that looks at more than each row's own values."""
+    matrix = BasisMatrix(X, _prepared(basis, X), as_vector=X.is_vector, allow_nan=allow_nan)
+    matrix.check_each_row_stands_alone()
+    return matrix
+
+
+def _prepared(basis: Any, X: Matrix) -> Any:
     """Return the basis to keep: a callable as it is, and a fitted copy of a transformer."""
     check_not_empty(X)
     if not hasattr(basis, "transform"):
@@ -55,18 +66,13 @@ def _as_input(values: Array, names: Sequence[Any] | None) -> Any:
 
 class BasisMatrix(Matrix):
     least_slice = 256
+    _sizes: Array | None = None  # of each column's values, once the basis is being checked
 
     def __init__(self, source: Matrix, basis: Any, *, as_vector: bool, allow_nan: bool = False) -> None:
         """`as_vector` gives a callable its one column as a 1-D array."""
         self.source, self.basis, self.as_vector, self.allow_nan = source, basis, as_vector, allow_nan
-        self.name, self.stand_in = "basis(X)", _sound_rows(source)
+        self.name, self.stand_in = "basis(X)", _sound_rows(source, 1)
         probe = self._apply(self.stand_in.copy())
-        first = self._apply(self.stand_in[:1].copy()).dense()
-        if first.shape != (1, probe.shape[1]) or not np.allclose(first, probe.dense()[:1], 1e-6, 1e-12, equal_nan=True):
-            raise ValueError(
-                "basis is applied to a slice of rows at a time, so each output row must depend only on its own input "
-                "row. Compute statistics such as a mean or knots beforehand."
-            )
         self.shape, self._precision = (source.shape[0], probe.shape[1]), probe.precision
         self.float_dtype, self.column_names = source.float_dtype, probe.column_names
         if hasattr(basis, "get_feature_names_out"):
@@ -83,8 +89,33 @@ class BasisMatrix(Matrix):
             raise ValueError(f"basis must return a row for each row, but gave {matrix.shape[0]} for {len(values)}.")
         return matrix
 
+    def check_each_row_stands_alone(self) -> None:
+        """Try the same rows in other places. From now on, the last row of each slice is tried alone too."""
+        rows = _sound_rows(self.source, _PROBE_ROWS)
+        expected = np.array(self._apply(rows.copy()).dense(), float)
+        self._sizes = np.abs(np.where(np.isfinite(expected), expected, 0)).max(axis=0)
+        others = np.arange(len(rows))[::-1][: len(rows) // 2 + 1]
+        self._compare(self._apply(rows[others]).dense(), expected[others])
+        self._compare(self._apply(rows[-1:].copy()).dense(), expected[-1:])
+        # A column that never changed may be waiting for a later position, as a dummy for a second period does.
+        is_function = not hasattr(self.basis, "transform") or hasattr(self.basis, "func")
+        bounded = len(rows) < self.shape[0] <= _MOST_PROBED_VALUES // max(self.shape[1], rows.shape[1])
+        if is_function and bounded and (waiting := (expected == expected[0]).all(axis=0)).any():
+            self._compare(self._apply(np.repeat(rows[:1], self.shape[0], axis=0)).dense(), expected[:1], waiting)
+
+    def _compare(self, found: Array, expected: Array, columns: Array | slice = slice(None)) -> None:
+        assert self._sizes is not None
+        tolerance = np.clip(1e3 * self.precision, 1e-6, 1e-2)[columns]
+        if found.shape[1] != expected.shape[1] or not np.allclose(
+            found[:, columns], expected[:, columns], tolerance, tolerance * self._sizes[columns], equal_nan=True
+        ):
+            raise ValueError(
+                "basis is applied to a slice of rows at a time, so each output row must depend only on its own input "
+                "row. Compute statistics such as a mean or knots beforehand, and pass a row's number as a column of X."
+            )
+
     def _rows_at_once(self) -> int:
-        return max(1024, _SLICE_VALUES // self.shape[1])
+        return max(1024, _SLICE_VALUES // max(1, self.shape[1]))
 
     def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:
         values, step = self.source.dense(rows), self._rows_at_once()
@@ -94,12 +125,16 @@ class BasisMatrix(Matrix):
     def _expand(self, values: Array) -> Array:
         values = np.array(values, float)  # a copy, which the basis may change
         missing = np.asarray(~np.isfinite(values).all(axis=1))
-        if not missing.any():
-            return self._apply(values).dense()
-        if not self.allow_nan or np.isinf(values).any():
-            refuse_bad_value(self.source, allow_nan=self.allow_nan)
-        values[missing] = self.stand_in[0]
-        return np.where(missing[:, None], np.nan, self._apply(values).dense())
+        if has_missing := missing.any():
+            if not self.allow_nan or np.isinf(values).any():
+                refuse_bad_value(self.source, allow_nan=self.allow_nan)
+            values[missing] = self.stand_in[0]
+        checking = self._sizes is not None and len(values) > _PROBE_ROWS
+        alone = np.array(self._apply(values[-1:].copy()).dense()) if checking else None
+        expanded = self._apply(values).dense()
+        if alone is not None:
+            self._compare(expanded[-1:], alone)
+        return np.where(missing[:, None], np.nan, expanded) if has_missing else expanded
 
     def take(self, columns: Array, rows: Array | slice) -> Array:
         step = self._rows_at_once()

@@ -23,7 +23,7 @@ def as_matrix(data: Data, name: str) -> Matrix:
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
         from fastlinreg._data.sparse import SparseMatrix  # slow to import, and needless until now
 
-        return SparseMatrix(data, name)
+        return SparseMatrix(data, name) if data.shape[1:] != (0,) else ArrayMatrix(np.empty(data.shape), name)
     if "scipy.sparse.linalg" in sys.modules and isinstance(data, sys.modules["scipy.sparse.linalg"].LinearOperator):
         return OperatorMatrix(data, name)
     return frame_matrix(data, name) or ArrayMatrix(data, name)

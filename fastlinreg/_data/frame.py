@@ -149,5 +149,7 @@ def frame_matrix(data: Any, name: str) -> Matrix | None:
                     return ArrayMatrix(column.read(slice(None)), name)
                 return FrameMatrix([column], len(data), name, None)
         return None
+    if not labels:
+        return _named(np.empty((len(data), 0)), name, labels)
     adapted = [adapt(column, f"Column {label!r} of {name}") for label, column in zip(labels, columns, strict=True)]
     return FrameMatrix(adapted, len(data), name, labels)

@@ -1,5 +1,6 @@
 """A label for each row, of any type, as numbered groups."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,20 @@ def _columns_of(table: Any) -> list[Any]:
     return list(table.get_columns() if hasattr(table, "get_columns") else getattr(table, "columns", None) or table.T)
 
 
+def _decoded(groups: Data) -> Data:
+    """Arrow hands NumPy a dictionary column's null as one of its labels, so the column is decoded first."""
+    kind = getattr(groups, "type", None)
+    if "pyarrow" in sys.modules and isinstance(kind, sys.modules["pyarrow"].DictionaryType):
+        return groups.cast(kind.value_type)
+    return groups
+
+
+def check_clusters(groups: Data) -> None:
+    """Several columns would be read as one label here, and as two-way clustering in statsmodels."""
+    if np.ndim(groups) != 1:
+        raise ValueError('cov_type="cluster" needs groups: one label for each row.')
+
+
 def as_labels(groups: Data) -> Array:
     """Return an array with one axis, in which equal labels have equal bytes unless they are objects."""
     if len(getattr(groups, "shape", ())) == 2 and groups.shape[1]:
@@ -33,7 +48,7 @@ def as_labels(groups: Data) -> Array:
         return columns[0] if len(columns) == 1 else _objects(list(zip(*map(_scalars, columns), strict=True)))
     if isinstance(groups, list | tuple) and set(map(type, groups)) not in ({int}, {str}, {float}):
         return _objects([tuple(label) if isinstance(label, list) else label for label in groups])
-    labels = np.asarray(groups)
+    labels = np.asarray(groups := _decoded(groups))
     if np.ma.is_masked(groups):
         return np.where(np.ma.getmaskarray(groups), None, _objects(_scalars(labels)))  # type: ignore[call-overload, no-any-return]
     if labels.ndim != 1 or labels.dtype.kind in "biumMSUO":

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlinreg._data.matrix import Matrix
+from fastlinreg._data.pairing import check_column_order
 from fastlinreg._types import Array
 
 
@@ -16,6 +17,7 @@ class Layout(NamedTuple):
     names: tuple[str, ...] | None
     is_vector: bool
     is_float32: bool
+    labels: tuple[str, ...] | None = None  # see `other_labels`
 
     def joined(self, other: "Layout", name: str) -> "Layout":
         """Return the layout of both sets of rows, or refuse the other if it has other columns."""
@@ -30,7 +32,9 @@ class Layout(NamedTuple):
                     f"Column {position} of {name} is {given!r}, but it was {known!r} in the earlier rows. "
                     "Pass the same columns in the same order."
                 )
-        return self._replace(names=self.names or other.names, is_float32=self.is_float32 and other.is_float32)
+        check_column_order(name, other.labels, self.labels, "the earlier rows")
+        names, labels = self.names or other.names, self.labels or other.labels
+        return self._replace(names=names, labels=labels, is_float32=self.is_float32 and other.is_float32)
 
 
 def text_names(matrix: Matrix) -> tuple[str, ...] | None:
@@ -38,8 +42,17 @@ def text_names(matrix: Matrix) -> tuple[str, ...] | None:
     return tuple(names) if names is not None and all(isinstance(name, str) for name in names) else None
 
 
+def other_labels(matrix: Matrix) -> tuple[str, ...] | None:
+    """Return the columns' labels, as they print, if some are not text."""
+    if isinstance(matrix, Outline):
+        return matrix.layout.labels
+    names = matrix.column_names
+    return None if names is None or all(isinstance(name, str) for name in names) else tuple(map(str, names))
+
+
 def layout_of(matrix: Matrix) -> Layout:
-    return Layout(matrix.shape[1], text_names(matrix), matrix.is_vector, matrix.float_dtype is np.float32)
+    single = matrix.float_dtype is np.float32
+    return Layout(matrix.shape[1], text_names(matrix), matrix.is_vector, single, other_labels(matrix))
 
 
 def layout_of_array(array: Array) -> Layout:

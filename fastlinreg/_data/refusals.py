@@ -79,8 +79,8 @@ def as_generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(random_state)
 
 
-def check_not_empty(matrix: Matrix, *, needs_rows: bool = True) -> None:
-    if (no_rows := needs_rows and matrix.shape[0] == 0) or matrix.shape[1] == 0:
+def check_not_empty(matrix: Matrix, *, needs_rows: bool = True, needs_columns: bool = True) -> None:
+    if (no_rows := needs_rows and matrix.shape[0] == 0) or (needs_columns and matrix.shape[1] == 0):
         unit, missing = ("sample(s)", "rows") if no_rows else ("feature(s)", "columns")
         raise ValueError(
             f"{matrix.name} has no {missing}: found 0 {unit} (shape={matrix.shape}) while a minimum of 1 is required."
@@ -97,7 +97,7 @@ def check_same_length(matrix: Matrix, other: Matrix) -> None:
 
 def refuse_bad_value(matrix: Matrix, *, allow_nan: bool = False, allow_negative: bool = True, advice: str = "") -> None:
     """Raise ValueError for the first bad value, if there is one."""
-    step = max(1, _SCAN_VALUES // matrix.shape[1])
+    step = max(1, _SCAN_VALUES // max(1, matrix.shape[1]))
     for start in range(0, matrix.shape[0], step):
         values = matrix.dense(slice(start, start + step))
         bad = np.isinf(values) if allow_nan else ~np.isfinite(values)

@@ -1,14 +1,19 @@
 """X, y and the weights together, as a source of views for the passes."""
 
+import copy
+import functools
 import numbers
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol, cast
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, cast
 
 import numpy as np
 
-from fastlinreg._data.basis import BasisMatrix, prepared
+from fastlinreg._data.basis import through_basis
 from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.gaps import targets_by_gaps
+from fastlinreg._data.labels import Groups, check_clusters
 from fastlinreg._data.matrix import ArrayMatrix, Matrix
+from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import NoWeightError, check_not_empty, check_same_length, refuse_bad_value
 from fastlinreg._kernels import kernels
 from fastlinreg._types import Array, Data
@@ -40,7 +45,7 @@ def slices(
     start: int, stop: int, width: int, *, whole: bool = False, least: int = _LEAST_SLICE_ROWS
 ) -> Iterator[slice]:
     """Cut a range of rows into slices that are small enough to convert."""
-    step = max(1, stop - start) if whole else max(least, _SLICE_VALUES // width)
+    step = max(1, stop - start) if whole else max(least, _SLICE_VALUES // max(1, width))
     return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
 
 
@@ -65,6 +70,9 @@ class Rows:
     """A regression's data, checked for shape. Its values are checked by the passes that read them."""
 
     in_memory = True  # if not, only `replay` can run a pass
+    # A cheaper way to the result of an unscaled moments pass on these rows, which may decline with None.
+    known_moments: "Callable[[Rows, kernels.Pass], Array | None] | None" = None
+    _groups: Data = None
 
     def __init__(
         self,
@@ -75,13 +83,19 @@ class Rows:
         basis: Any = None,
         *,
         may_be_empty: bool = False,
+        by_position: bool = False,
     ) -> None:
-        """`nan_policy` is None where the caller has no such argument, and so cannot be advised to set it."""
+        """`nan_policy` is None where the caller has no such argument, and so cannot be advised to set it.
+
+        `by_position` pairs pandas objects whatever their indexes say.
+        """
+        if not by_position:
+            check_pairing(X=X, y=y, sample_weight=sample_weight)
         self.nan_policy, self.omit_nan = nan_policy, nan_policy == "omit"
         self.X, self.y = as_matrix(X, "X"), as_matrix(y, "y")
         if basis is not None:
-            self.X = BasisMatrix(self.X, prepared(basis, self.X), as_vector=self.X.is_vector, allow_nan=self.omit_nan)
-        check_not_empty(self.X, needs_rows=not may_be_empty)
+            self.X = through_basis(self.X, basis, allow_nan=self.omit_nan)
+        check_not_empty(self.X, needs_rows=not may_be_empty, needs_columns=False)
         check_same_length(self.X, self.y)
         check_not_empty(self.y, needs_rows=False)
         self.weights = as_weights(sample_weight, self.X)
@@ -122,6 +136,33 @@ class Rows:
         if isinstance(rows, slice) and rows == slice(None):
             return self
         return Rows(self.X.pick(rows), self.y.pick(rows), self.weights and self.weights.pick(rows), self.nan_policy)
+
+    def targets_by_gaps(self) -> list[Array] | None:
+        """Return the sets of targets that omit the same rows, or None if all do."""
+        if not (self.omit_nan and self.targets > 1):
+            return None
+        return targets_by_gaps(self.y.dense(rows) for rows in slices(0, self.count, self.targets))
+
+    def for_targets(self, targets: Array) -> Self:
+        """Return the rows with one of the sets of `targets_by_gaps` as y."""
+        rows = copy.copy(self)
+        rows.y = ArrayMatrix(self.y.take(targets, slice(None)).T, self.y.name)
+        rows.targets, rows.width = len(targets), self.features + len(targets)
+        return rows
+
+    def in_clusters(self, groups: Data) -> Self:
+        """Return the rows with their `clusters`. Under "omit", a row with no label loses its weight."""
+        check_clusters(groups)
+        rows = copy.copy(self)
+        rows._groups = groups
+        if self.omit_nan and not (labelled := rows.clusters.labelled).all():
+            weights = 1.0 if self.weights is None else self.weights.dense()[:, 0]
+            rows.weights = ArrayMatrix(np.where(labelled[rows.clusters.numbers], weights, np.nan), "sample_weight")
+        return rows
+
+    @functools.cached_property
+    def clusters(self) -> Groups:
+        return Groups(self._groups, self.count, allow_missing=self.omit_nan, sort=False)
 
     def plain_arrays(self) -> tuple[Array, Array, Array | None] | None:
         """Return X, y and the weights if each is one array that means just what its dtype says."""

@@ -1,12 +1,15 @@
 """A stack of problems of one shape: X with more than two axes, and its y and weights."""
 
+import copy
 import math
+from typing import Self
 
 import numpy as np
 
+from fastlinreg._data.gaps import targets_by_gaps
 from fastlinreg._data.lazy import refuse_lazy
 from fastlinreg._data.matrix import ArrayMatrix, check_dtype, precision_of
-from fastlinreg._data.rows import Rows
+from fastlinreg._data.rows import Rows, slices
 from fastlinreg._kernels import kernels
 from fastlinreg._types import Array, Data
 
@@ -35,7 +38,8 @@ def readable_stack(values: Array, name: str) -> Array:
     """Return (problems, rows, columns) as they are if kernels can read them, and otherwise converted."""
     if values.flags.aligned and kernels.reads_in_place(values[0]):
         return values
-    return ArrayMatrix(values.reshape(-1, values.shape[-1]), name).dense().reshape(values.shape)
+    table = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
+    return ArrayMatrix(table, name).dense().reshape(values.shape)
 
 
 class Stack:
@@ -51,8 +55,8 @@ class Stack:
                 f"targets. It has shape {y.shape}."
             )
         self.targets = 1 if self.one_target else y.shape[-1]
-        if 0 in (self.rows, self.features, self.targets):
-            raise ValueError(f"Each problem needs rows, features and a target, but X is {X.shape} and y {y.shape}.")
+        if 0 in (self.rows, self.targets):
+            raise ValueError(f"Each problem needs rows and a target, but X is {X.shape} and y {y.shape}.")
         self.X = X.reshape(self.count, self.rows, self.features)
         self.y = y.reshape(self.count, self.rows, self.targets)
         self.weights = None if sample_weight is None else self._stacked(as_array(sample_weight, "sample_weight"))
@@ -72,6 +76,18 @@ class Stack:
     def read(self, problems: slice) -> tuple[Array, Array, Array | None]:
         weights = None if self.weights is None else readable_stack(self.weights[problems], "sample_weight")
         return readable_stack(self.X[problems], "X"), readable_stack(self.y[problems], "y"), weights
+
+    def targets_by_gaps(self) -> list[Array] | None:
+        """As for `Rows`."""
+        if self.nan_policy != "omit" or self.targets == 1:
+            return None
+        parts = slices(0, self.count, self.rows * self.targets, least=1)
+        return targets_by_gaps(readable_stack(self.y[part], "y").reshape(-1, self.targets) for part in parts)
+
+    def for_targets(self, targets: Array) -> Self:
+        stack = copy.copy(self)
+        stack.y, stack.targets = self.y[:, :, targets], len(targets)
+        return stack
 
     def problem(self, place: int) -> Rows:
         weights = None if self.weights is None else self.weights[place, :, 0]

@@ -1,5 +1,6 @@
 """The lasso and the elastic net, at one alpha or along a path."""
 
+import functools
 from typing import Any, Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.refusals import NAN_POLICIES, check_choice, check_flag, check_integer, check_number, check_start
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.elastic_net import ElasticNetProblem, Grid, check_settings
+from fastlinreg._models.gaps import on_own_rows
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._solvers.engine import Settings
 from fastlinreg._summary.condensed import read_rows
@@ -96,8 +98,9 @@ def lasso(
     )
     start = None if coef_init is None else check_start(coef_init, rows.targets, rows.features, "coef_init")
     centered = check_flag(fit_intercept, "fit_intercept")
-    return fit_lasso(
-        rows, check_number(alpha, "alpha"), settings, centered=centered, precompute=precompute, start=start
+    fit = functools.partial(fit_lasso, alpha=check_number(alpha, "alpha"), settings=settings, centered=centered)
+    return on_own_rows(
+        rows, lambda rows, targets: fit(rows, precompute=precompute, start=None if start is None else start[targets])
     )
 
 

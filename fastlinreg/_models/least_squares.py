@@ -1,26 +1,33 @@
 """Ordinary least squares and ridge regression."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import NAN_POLICIES, check_alphas, check_choice, check_flag, check_integer, check_number
 from fastlinreg._data.rows import Rows
 from fastlinreg._data.stack import Stack, is_stack
 from fastlinreg._kernels import kernels
+from fastlinreg._models.gaps import on_own_rows
 from fastlinreg._models.iterative import fit_iteratively, needs_iteration
 from fastlinreg._models.many.batch import Options, check_options
 from fastlinreg._models.many.stacked import fit_stack
-from fastlinreg._results.fit import IterativeFit, LeastSquaresFit, RidgeFit
+from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit
 from fastlinreg._results.many import StackedFit
+from fastlinreg._results.significance import Significance
 from fastlinreg._summary.condensed import read_rows
 from fastlinreg._summary.direct import solve_direct
 from fastlinreg._summary.sandwich import COVARIANCES, Sandwich
+from fastlinreg._summary.solution import Solution
 from fastlinreg._types import Array, Data
+
+F = TypeVar("F", bound=Fit)
 
 _solve_small = kernels.solve_small
 _FLOAT32 = np.dtype(np.float32)
+_MAY_ROUND = Solution._fields.index("may_round")
 _SOLVERS = ("auto", "direct", "cg", "gd", "lbfgs")
 _MOST_RESUMABLE_FEATURES = 1024  # 8 MB of moments
 
@@ -38,6 +45,7 @@ def ols(
     nan_policy: Literal["raise", "omit"] = "raise",
     cov_type: str = "nonrobust",
     groups: Data = None,
+    use_t: bool = True,
     statistics: bool = False,
 ) -> LeastSquaresFit | Any:  # so that a type checker knows the usual result, and allows the others
     """Fit ordinary least squares: minimise ``sum(weight * (y - X @ coef - intercept) ** 2)``.
@@ -66,11 +74,15 @@ def ols(
         Fit on ``basis(X)``, which is made a slice of rows at a time, perhaps in several threads. An unfitted
         transformer is copied and fitted to X first. `predict` applies it too.
     nan_policy : {"raise", "omit"}, default "raise"
-        "omit" leaves out each row with a NaN, a missing value or a mask in X, y or the weights.
+        "omit" leaves out each row with a NaN, a missing value or a mask in X, y or the weights. A gap in one
+        target costs the others nothing.
     cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"}, default "nonrobust"
         The covariance behind the standard errors, as in statsmodels. The robust ones cost one more pass.
     groups : array of shape (rows,), optional
-        Each row's label, for "cluster".
+        Each row's label, for "cluster". Under "omit", a row with no label is left out.
+    use_t : bool, default True
+        Take p-values and intervals from Student's t, with one degree of freedom fewer than there are clusters, or
+        else those of the residuals. False takes them from the normal distribution.
     statistics : bool, default False
         For a stack: also compute `rss`, `rsquared` and the standard errors. A single fit always can.
 
@@ -94,13 +106,15 @@ def ols(
     >>> fit.predict([[10, 10]])
     array([51.])
     """
-    plain = solver == "auto" and nan_policy == "raise" and tol is max_iter is basis is groups is None
+    plain = solver == "auto" and nan_policy == "raise" and tol is max_iter is basis is groups is None and use_t is True
     if plain and cov_type == "nonrobust" and (small := _solve_small(X, y, sample_weight, 0.0, fit_intercept)):
         fit = LeastSquaresFit(small)
-        return fit._in_float32() if X.dtype == _FLOAT32 else fit
+        return fit._in_float32() if X.dtype == _FLOAT32 and small[_MAY_ROUND] else fit
+    use_t = check_flag(use_t, "use_t")
     if is_stack(X):
         plain = solver in ("auto", "direct") and tol is max_iter is basis is groups is None and cov_type == "nonrobust"
-        return _fit_stack(X, y, sample_weight, check_options(0.0, fit_intercept, nan_policy, statistics), plain)
+        options = check_options(0.0, fit_intercept, nan_policy, statistics)
+        return _tested_by(_fit_stack(X, y, sample_weight, options, plain), use_t)
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     rows = read_rows(X, y, sample_weight, nan_policy, basis)
     chosen, centered = _checked(solver, tol, max_iter), check_flag(fit_intercept, "fit_intercept")
@@ -108,17 +122,29 @@ def ols(
     if groups is not None and cov_type != "cluster":
         raise ValueError('groups has no effect unless cov_type="cluster".')
     if cov_type == "nonrobust":
-        return fit_least_squares(rows, chosen, centered=centered)
+        return on_own_rows(rows, lambda rows, _: _tested_by(fit_least_squares(rows, chosen, centered=centered), use_t))
     if solver not in ("auto", "direct"):
         raise ValueError(f'cov_type={cov_type!r} needs the factor of a direct solve. Pass solver="auto".')
+    if cov_type == "cluster":
+        check_pairing(X=X, y=y, sample_weight=sample_weight, groups=groups)
+        rows = rows.in_clusters(groups)
+    return on_own_rows(rows, lambda rows, _: _tested_by(_fit_robustly(rows, cov_type, centered=centered), use_t))
+
+
+def _tested_by(fit: F, use_t: bool) -> F:
+    if not use_t and isinstance(fit, Significance):
+        fit.use_t = False
+    return fit
+
+
+def _fit_robustly(rows: Rows, cov_type: str, *, centered: bool) -> LeastSquaresFit:
     if rows.in_memory:
         sandwich = Sandwich
     else:
         from fastlinreg._summary.partitioned import PartitionedSandwich as sandwich  # imports Dask
-    clusters = sandwich.clusters_of(rows, groups) if cov_type == "cluster" else None
     solution = solve_direct(rows, 0.0, centered=centered)
-    fit = LeastSquaresFit(solution)._matched_to(rows.X)
-    fit.cov_type, fit._robust = cov_type, sandwich(rows, solution).covariance(cov_type, clusters)
+    fit = LeastSquaresFit(solution)._matched_to(rows.X, solution.may_round)
+    fit.cov_type, fit._robust = cov_type, sandwich(rows, solution).covariance(cov_type)
     return fit
 
 
@@ -162,13 +188,18 @@ def ridge(
     plain = type(alpha) is float and solver == "auto" and nan_policy == "raise" and tol is max_iter is basis is None
     if plain and (small := _solve_small(X, y, sample_weight, alpha, fit_intercept)):
         fit = RidgeFit(small, alpha)
-        return fit._in_float32() if X.dtype == _FLOAT32 else fit
+        return fit._in_float32() if X.dtype == _FLOAT32 and small[_MAY_ROUND] else fit
     if is_stack(X):
         plain = solver in ("auto", "direct") and tol is max_iter is basis is None
         return _fit_stack(X, y, sample_weight, check_options(alpha, fit_intercept, nan_policy, statistics), plain)
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     rows = read_rows(X, y, sample_weight, nan_policy, basis)
-    return fit_ridge(rows, alpha, _checked(solver, tol, max_iter), centered=check_flag(fit_intercept, "fit_intercept"))
+    chosen, centered = _checked(solver, tol, max_iter), check_flag(fit_intercept, "fit_intercept")
+    alphas = check_alphas(alpha, rows.targets)
+    found = on_own_rows(rows, lambda rows, targets: fit_ridge(rows, alphas[targets], chosen, centered=centered))
+    if isinstance(found, RidgeFit):
+        found.alpha = alphas if np.ndim(alpha) else float(alphas[0])
+    return found
 
 
 def _fit_stack(X: Data, y: Data, sample_weight: Data, options: Options, plain: bool) -> StackedFit:
@@ -209,7 +240,7 @@ def fit_least_squares(
     if iterated := solver.iterate(rows, np.zeros(rows.targets), centered=centered):
         return iterated
     solution = solve_direct(rows, 0.0, centered=centered, needs_factor=needs_factor, keep_moments=needs_factor)
-    return LeastSquaresFit(solution)._matched_to(rows.X)
+    return LeastSquaresFit(solution)._matched_to(rows.X, solution.may_round)
 
 
 def fit_ridge(
@@ -224,4 +255,4 @@ def fit_ridge(
     fit = RidgeFit(solution, alphas if np.ndim(alpha) else float(alphas[0]))
     if solution.moments is not None:
         fit._kept = solution, solution.coef.copy(), centered
-    return fit._matched_to(rows.X)
+    return fit._matched_to(rows.X, solution.may_round)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.rows import Rows
 from fastlinreg._data.stack import Stack, is_stack
 from fastlinreg._kernels import kernels
@@ -89,16 +90,17 @@ def _solve_stack(stack: Stack, rcond: float | None) -> tuple[Any, ...]:
     residuals[(rank < stack.features) | (stack.rows <= stack.features)] = np.nan
     x = x[..., 0] if stack.one_target else np.ascontiguousarray(x)
     if stack.count and stack.X.dtype == stack.y.dtype == np.float32:
-        x, residuals, values = _in_single(x, residuals, values)
+        x, residuals, values = _in_single(x, residuals, values, table.may_round)
     return tuple(part.reshape(stack.leading + part.shape[1:]) for part in (x, residuals, rank, values))
 
 
 @np.errstate(over="ignore")
-def _in_single(x: Array, residuals: Array, values: Array) -> tuple[Array, Array, Array]:
-    return in_float32(x, 0.0)[0], residuals.astype(np.float32), values.astype(np.float32)
+def _in_single(x: Array, residuals: Array, values: Array, may_round: bool) -> tuple[Array, Array, Array]:
+    return in_float32(x, 0.0)[0] if may_round else x, residuals.astype(np.float32), values.astype(np.float32)
 
 
 def _solve_real(a: Data, b: Data, rcond: float | None) -> Results:
+    check_pairing(a=a, b=b)
     rows = Rows(as_matrix(a, "a"), as_matrix(b, "b"))
     if rows.X.is_vector:
         raise ValueError("1-dimensional array given. Array must be two-dimensional: for one column, pass a[:, None].")
@@ -118,5 +120,5 @@ def _results(solution: Solution, shape: tuple[Any, ...], single: bool) -> Result
     residuals = np.array(solution.rss if solution.rank == shape[1] < shape[0] else (), ndmin=1)
     values = singular_values(solution.factor, min(shape))
     if single:
-        x, residuals, values = _in_single(x, residuals, values)
+        x, residuals, values = _in_single(x, residuals, values, solution.may_round)
     return x, residuals, np.int32(solution.rank), values

@@ -4,6 +4,7 @@ import os
 import threading
 from typing import Any, Literal, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlinreg._data.layout import Layout
@@ -12,6 +13,7 @@ from fastlinreg._models.least_squares import ols, ridge
 from fastlinreg._results.fit import LassoFit, LeastSquaresFit, RidgeFit
 from fastlinreg._results.storage import opened, public, stamped
 from fastlinreg._summary.condensed import Condensed, condense, read_rows
+from fastlinreg._summary.gapped import AnyTally, GappedTally, merged
 from fastlinreg._summary.tally import Tally, empty_tally, small_tally
 from fastlinreg._types import Array, Data
 
@@ -34,7 +36,7 @@ class NormalEquations:
         The rows that count: those of non-zero weight that were not omitted.
     x_means : ndarray of shape (features,)
     y_means : float or ndarray of shape (targets,)
-        The weighted means.
+        The weighted means. Once the targets have omitted different rows, all three have a leading axis for them.
 
     Examples
     --------
@@ -46,7 +48,7 @@ class NormalEquations:
     (array([2., 3.]), 1.0, 4)
     """
 
-    _tally: Tally | None = None
+    _tally: AnyTally | None = None
 
     def update(
         self, X: Data, y: Data, sample_weight: Data = None, *, nan_policy: Literal["raise", "omit"] = "raise"
@@ -68,9 +70,9 @@ class NormalEquations:
             self._tally = self._joined(tally)._tally
         return self
 
-    def _joined(self, tally: Tally | None) -> Self:
+    def _joined(self, tally: AnyTally | None) -> Self:
         joined = object.__new__(type(self))
-        joined._tally = self._tally.merged(tally) if self._tally and tally else self._tally or tally
+        joined._tally = merged(self._tally, tally) if self._tally and tally else self._tally or tally
         return joined
 
     def __add__(self, other: "NormalEquations") -> Self:
@@ -81,21 +83,23 @@ class NormalEquations:
         return self._joined(None) if isinstance(other, int) and other == 0 else NotImplemented
 
     @property
-    def nobs(self) -> int:
+    def nobs(self) -> Any:
         return self._tally.nobs if self._tally else 0
 
     @property
     def x_means(self) -> Array:
         tally = self._filled()
-        return tally.means[: tally.x.columns]
+        return tally.means()[0] if isinstance(tally, GappedTally) else tally.means[: tally.x.columns]
 
     @property
     def y_means(self) -> Any:
         tally = self._filled()
+        if isinstance(tally, GappedTally):
+            return tally.means()[1]
         return tally.means[-1].item() if tally.y.is_vector else tally.means[tally.x.columns :]
 
-    def _filled(self) -> Tally:
-        if self._tally is None or not self.nobs:
+    def _filled(self) -> AnyTally:
+        if self._tally is None or not np.any(self.nobs):
             raise ValueError("There are no rows to fit: call update with some that have a weight above zero.")
         return self._tally
 
@@ -120,7 +124,9 @@ class NormalEquations:
         """
         from fastlinreg._models.lasso import enet_path
 
-        tally = self._filled().with_fields(means=0) if check_flag(fit_intercept, "fit_intercept") else self._filled()
+        if isinstance(tally := self._filled(), GappedTally):
+            raise TypeError("A path is for one target. Keep a NormalEquations for each column of y.")
+        tally = tally.with_fields(means=0) if check_flag(fit_intercept, "fit_intercept") else tally
         return enet_path(Condensed(tally), None, l1_ratio=l1_ratio, **options)
 
     def __repr__(self) -> str:
@@ -128,9 +134,23 @@ class NormalEquations:
         return f"<NormalEquations: nobs={self.nobs}{shape}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        tally = self._tally
-        return stamped({"x": tally.x._asdict(), "y": tally.y._asdict(), **tally.fields} if tally else {})
+        return stamped(_state_of(self._tally) if self._tally else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state := opened(state):
-            self._tally = empty_tally(Layout(**state.pop("x")), Layout(**state.pop("y"))).with_fields(**state)
+            self._tally = _tally_from(state)
+
+
+def _state_of(tally: AnyTally) -> dict[str, Any]:
+    layouts = {"x": tally.x._asdict(), "y": tally.y._asdict()}
+    if isinstance(tally, Tally):
+        return layouts | tally.fields
+    return layouts | {"parts": [(targets, _state_of(part)) for targets, part in tally.parts]}
+
+
+def _tally_from(state: dict[str, Any]) -> Any:
+    fields = dict(state)
+    x, y = Layout(**fields.pop("x")), Layout(**fields.pop("y"))
+    if "parts" in fields:
+        return GappedTally(x, y, [(targets, _tally_from(part)) for targets, part in fields["parts"]])
+    return empty_tally(x, y).with_fields(**fields)

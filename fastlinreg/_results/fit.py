@@ -1,5 +1,6 @@
 """The kinds of fit."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any, Self, cast
 
@@ -7,17 +8,23 @@ import numpy as np
 
 from fastlinreg._data.basis import BasisMatrix
 from fastlinreg._data.convert import as_matrix
-from fastlinreg._data.layout import text_names
+from fastlinreg._data.layout import other_labels, text_names
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.matrix import Matrix
+from fastlinreg._data.pairing import check_column_order
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
+from fastlinreg._results.gathering import Parts, gathered
 from fastlinreg._results.inference import Inference
 from fastlinreg._results.predict import predict
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import opened, public, stamped
 from fastlinreg._summary.solution import Factor, Solution, as_factor, in_float32
 from fastlinreg._types import Array, Data
+
+_ABOUT_X = ("feature_names", "basis", "_inputs", "_labels")
+_OF_TARGETS = ("coef", "intercept", "rss", "dual_gap", "n_iter")  # with a value for each
+_OF_ROWS = ("nobs", "rank", "rcond")  # with one value for all the targets that have the same rows
 
 
 @public
@@ -27,13 +34,14 @@ class Fit:
     Attributes
     ----------
     coef : ndarray of shape (features,) or (targets, features)
-        float32 if X was, and otherwise float64.
+        float32 if X was and rounding does not harm the predictions, and otherwise float64.
     intercept : float or ndarray of shape (targets,)
         Zero if none was fitted.
     method : str
         How the answer was reached, such as ``"cholesky"`` or ``"qr+refinement"``.
     nobs : int
-        The rows that counted: those of non-zero weight that were not omitted.
+        The rows that counted: those of non-zero weight that were not omitted. If the targets omitted
+        different rows, this is an array with a count for each.
     feature_names : tuple of str, or None
         X's column names, if it had them. `predict` holds a data frame to them.
     basis : callable, fitted transformer or None
@@ -45,10 +53,11 @@ class Fit:
     coef: Array
     intercept: Any
     method: str
-    nobs: int
+    nobs: Any
     feature_names: tuple[str, ...] | None = None
     basis: Any = None
     _inputs: tuple[int, bool, tuple[str, ...] | None]  # with a basis: X's columns, if it was 1-D, the terms' names
+    _labels: tuple[str, ...] | None = None  # of X's columns, if they are not text
 
     _evidence: Sequence[str] = ("method", "nobs")
 
@@ -73,9 +82,16 @@ class Fit:
     def _portable(self) -> "Fit":
         """Return just what predicting needs, to send to Dask's tasks."""
         fit = bare_fit(self.coef, self.intercept)
-        vars(fit).update(
-            {name: vars(self)[name] for name in ("feature_names", "basis", "_inputs") if name in vars(self)}
-        )
+        vars(fit).update({name: value for name, value in vars(self).items() if name in _ABOUT_X})
+        return fit
+
+    def _joined(self, parts: Parts, targets: int) -> Self:
+        """Return a fit like this one, which is a part, for all the targets."""
+        fit = object.__new__(type(self))
+        vars(fit).update(vars(self), method=", ".join(sorted({part.method for _, part in parts})))
+        for name in (name for name in _OF_TARGETS + _OF_ROWS if name in vars(self)):
+            read = operator.attrgetter(name)
+            setattr(fit, name, gathered(parts, targets, read, axis=self.intercept.ndim - 1, shared=name in _OF_ROWS))
         return fit
 
     @np.errstate(over="ignore")
@@ -95,15 +111,20 @@ class Fit:
         if is_lazy(X):
             from fastlinreg._results.lazy import errors_and_spreads  # imports Dask
 
-            return errors_and_spreads(self._portable()._predict_in_float64, X, y, sample_weight)
-        rows = Rows(X, y, sample_weight)
-        return error_and_spread(self._predict_in_float64(rows), rows.y, rows.weights)
+            errors, spreads = errors_and_spreads(self._portable()._predict_in_float64, X, y, sample_weight)
+        else:
+            rows = Rows(X, y, sample_weight)
+            errors, spreads = error_and_spread(self._predict_in_float64(rows), rows.y, rows.weights)
+        return np.where(np.isnan(self.intercept), np.nan, errors), spreads
 
     def _predict_in_float64(self, rows: Rows) -> Array:
         coef = np.atleast_2d(self.coef)
         if rows.targets != len(coef):
             raise ValueError(f"y has {rows.targets} column(s), but the fit has {len(coef)} target(s).")
-        return predict(self._checked(rows.X), coef, self.intercept, np.float64)
+        predictions = predict(self._checked(rows.X), coef, self.intercept, np.float64)
+        if (no_fit := np.isnan(self.intercept)).any():  # a target that had no rows must not spoil the others' scores
+            predictions[:, no_fit] = 0
+        return predictions
 
     def _per_target(self, values: Array) -> Any:
         return values.item() if self.coef.ndim == 1 else values
@@ -121,15 +142,19 @@ class Fit:
                         f"Column {position} of X is {given!r}, but it was {fitted!r} in the fit. "
                         "Pass the same columns in the same order: X[list(fit.feature_names)]."
                     )
+        if self._labels is not None:
+            check_column_order("X", other_labels(X), self._labels, "the fit")
         return X if self.basis is None else BasisMatrix(X, self.basis, as_vector=self._inputs[1])
 
-    def _matched_to(self, X: Matrix) -> Self:
-        """Take X's column names and float dtype."""
-        self.feature_names = text_names(X)
+    def _matched_to(self, X: Matrix, may_round: bool = True) -> Self:
+        """Take X's column names, and its float dtype if the answer `may_round`."""
         if isinstance(X, BasisMatrix):
-            self.basis, self._inputs = X.basis, (X.source.shape[1], X.as_vector, self.feature_names)
-            self.feature_names = text_names(X.source)
-        return self._in_float32() if X.float_dtype is np.float32 else self
+            self.basis, self._inputs = X.basis, (X.source.shape[1], X.as_vector, text_names(X))
+            X = X.source
+        self.feature_names = text_names(X)
+        if self.feature_names is None and (labels := other_labels(X)):
+            self._labels = labels
+        return self._in_float32() if may_round and X.float_dtype is np.float32 else self
 
     def _in_float32(self) -> Self:
         self.coef, self.intercept = in_float32(self.coef, self.intercept)
@@ -171,8 +196,8 @@ def bare_fit(coef: Any, intercept: Any) -> Fit:
 
 class _DirectFit(Fit):
     rss: Any
-    rank: int
-    rcond: float
+    rank: Any
+    rcond: Any
 
     _evidence: Sequence[str] = ("method", "nobs", "rank", "rcond", "rss")
 
@@ -201,14 +226,20 @@ class LeastSquaresFit(_DirectFit, Inference):
     def _factor(self) -> Factor:
         return as_factor(self._record)
 
+    def _joined(self, parts: Parts, targets: int) -> Self:
+        fit = super()._joined(parts, targets)
+        fit._parts, fit._record, fit._robust = parts, None, None
+        return fit
+
     def __getstate__(self) -> dict[str, Any]:
-        state = {**super().__getstate__(), "_record": self._factor._asdict()}
-        state.pop("_geometry", None)  # only a cache
-        return state
+        state = super().__getstate__()
+        state.pop("_errors", None)  # only a cache
+        return state if self._parts else state | {"_record": self._factor._asdict()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._record = Factor(**self._record)
+        if not self._parts:
+            self._record = Factor(**self._record)
 
 
 @public

@@ -1,17 +1,19 @@
 """The statistics of a least-squares fit. Each follows from its factor, and is computed when it is asked for."""
 
 import functools
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastlinreg._data.convert import as_matrix
-from fastlinreg._data.matrix import DOUBLE_EPSILON, Matrix, precision_of
+from fastlinreg._data.matrix import Matrix
+from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import refuse_bad_value
 from fastlinreg._data.rows import as_weights, slices
+from fastlinreg._results.errors import Errors, Robust
+from fastlinreg._results.gathering import Parts, from_parts
 from fastlinreg._results.predict import predict
 from fastlinreg._results.significance import Significance, quietly
-from fastlinreg._summary.sandwich import inverse_root
 from fastlinreg._summary.solution import Factor
 from fastlinreg._types import Array, Data
 
@@ -19,25 +21,20 @@ if TYPE_CHECKING:
     from fastlinreg._results.table import Summary
 
 
-class _Geometry(NamedTuple):
-    rotation: Array  # (features, rank); see `inverse_root`
-    null: Array  # (features, dependents): the combinations of columns that vanish, each of size about 1
-    spreads: Array  # of each column; zero for a constant
-    identified: Array  # of each coefficient
-    tolerance: float
-
-
 class Inference(Significance):
     """The part of `LeastSquaresFit` that describes uncertainty. The names follow statsmodels.
 
-    With several targets, each result gains a leading axis for them.
+    With several targets, each result gains a leading axis for them. What the data cannot support is NaN, and
+    `summary` says why.
     """
 
-    rank: int
-    rcond: float
-    nobs: int
+    rank: Any
+    rcond: Any
+    nobs: Any
     rss: Any
     cov_type: str = "nonrobust"
+    _robust: Robust | None = None
+    _parts: Parts | None = None  # if the targets omitted different rows; only the parts then have factors
 
     if TYPE_CHECKING:
 
@@ -46,17 +43,8 @@ class Inference(Significance):
         def _checked(self, X: Matrix) -> Matrix: ...
 
     @functools.cached_property
-    def _geometry(self) -> _Geometry:
-        root, basis = self._factor[:2]
-        rotation, spreads = inverse_root(root, basis), np.abs(root).max(axis=0, initial=0)
-        tolerance = 64 * max(DOUBLE_EPSILON / self.rcond, precision_of(self.coef.dtype))
-        if len(basis) == len(spreads):
-            return _Geometry(rotation, rotation[:, :0], spreads, spreads > 0, tolerance)
-        dependents = np.setdiff1d(np.flatnonzero(spreads), basis)
-        null = -rotation @ (root[:, dependents] / spreads[dependents])
-        null[dependents, np.arange(len(dependents))] = 1 / spreads[dependents]
-        null[np.abs(null) * spreads[:, None] <= min(tolerance, 1e-3)] = 0
-        return _Geometry(rotation, null, spreads, (spreads > 0) & ~null.any(axis=1), tolerance)
+    def _errors(self) -> Errors:
+        return Errors(self._factor, self.coef, self.rank, self.rcond, self.nobs, self._robust)
 
     def _shaped(self, values: Any) -> Any:
         """Drop the targets' axis if y was a vector."""
@@ -64,81 +52,83 @@ class Inference(Significance):
         return values if self.coef.ndim == 2 else values[0] if values.ndim > 1 else values.item()
 
     @property
-    def df_resid(self) -> int:
+    @from_parts(shared=True)
+    def df_resid(self) -> Any:
         """The residual degrees of freedom. Rows of zero weight add none."""
         return self.nobs - self.rank - self._factor.centered
 
-    def _rotated(self, X: Array) -> tuple[Array, Array]:
-        """Return rows in the covariance's coordinates, and whether the data identifies the fit at each."""
-        geometry, factor = self._geometry, self._factor
-        centered = X - factor.x_means
-        size = 1 + (np.abs(X) + np.abs(factor.x_means)) @ np.abs(geometry.null)
-        identified = (np.abs(centered @ geometry.null) <= geometry.tolerance * size).all(axis=1)
-        identified &= len(factor.basis) == self.rank  # the dual form keeps no factor
-        return np.column_stack([np.full(len(X), float(factor.centered)), centered @ geometry.rotation]), identified
-
-    @quietly
-    def _errors(self, rotated: Array, identified: Array) -> Array:
-        """Return the (targets, rows) standard errors of those combinations."""
-        sizes = np.abs(rotated).max(axis=1, keepdims=True).clip(1e-300)
-        unit_rows = rotated / sizes
-        if self._robust is None:
-            variances = np.square(unit_rows).sum(axis=1) / (self.df_resid or np.nan)
-        else:
-            variances = ((unit_rows @ self._robust[0]) * unit_rows).sum(axis=-1).clip(0)
-        return np.where(identified, np.sqrt(variances) * sizes[:, 0] * self._factor.residual_rms[:, None], np.nan)
-
-    def _slope_rows(self) -> Array:
-        rotation = self._geometry.rotation
-        return np.concatenate([np.zeros((len(rotation), 1)), rotation], axis=1)
+    @property
+    @from_parts(shared=True)
+    def _freedom(self) -> Any:
+        return self.df_resid if self._robust is None else self._robust[1]
 
     @property
+    @from_parts(shared=True)
+    def has_constant(self) -> Any:
+        """Whether there is an intercept, or X has columns that add up to a constant. If not, R² is about zero."""
+        return self._factor.centered or self._factor.constant is not None
+
+    @property
+    @from_parts()
     def stderr(self) -> Array:
-        """The standard error of each coefficient; NaN for one that the data cannot identify."""
-        errors: Array = self._shaped(self._errors(self._slope_rows(), self._geometry.identified))
+        """The standard error of each coefficient."""
+        errors: Array = self._shaped(self._errors.of(*self._errors.slopes())[0])
         return errors
 
     @property
+    @from_parts()
     def intercept_stderr(self) -> Any:
-        """NaN if there is no intercept, or the data cannot identify it."""
-        rotated, identified = self._rotated(np.zeros((1, self.coef.shape[-1])))
-        return self._shaped(self._errors(rotated, identified & self._factor.centered)[:, 0])
+        """NaN if there is no intercept."""
+        return self._shaped(self._errors.of(*self._errors.intercept())[0][:, 0])
 
-    @quietly
+    def _terms(self, *, with_intercept: bool) -> tuple[Array, Array]:
+        """Return the coefficients as `Errors` takes them."""
+        rows, identified = self._errors.slopes()
+        if not with_intercept:
+            return rows, identified
+        origin, known = self._errors.intercept()
+        return np.vstack([origin, rows]), np.r_[known, identified]
+
+    @from_parts()
     def cov_params(self, *, with_intercept: bool = False) -> Array:
         """Return the coefficients' covariance matrix; `with_intercept` puts the intercept first."""
-        rows, identified = self._slope_rows(), self._geometry.identified
-        if with_intercept:
-            origin, known = self._rotated(np.zeros((1, len(rows))))
-            rows, identified = np.vstack([origin, rows]), np.r_[known & self._factor.centered, identified]
-        scaled = np.where(identified[:, None], rows, np.nan) * self._factor.residual_rms[:, None, None]
-        inner = scaled / (self.df_resid or np.nan) if self._robust is None else scaled @ self._robust[0]
-        covariance: Array = self._shaped(inner @ scaled.transpose(0, 2, 1))
+        covariance: Array = self._shaped(self._errors.covariance(*self._terms(with_intercept=with_intercept)))
         return covariance
 
+    @from_parts(axis=1)
     def confidence_interval(self, X: Data, alpha: float = 0.05) -> Array:
-        """Return bounds on the mean of y at each row: the shape of `predict`, with a last axis of 2."""
+        """Return bounds on the mean of y at each row: the shape of `predict`, with a last axis of 2.
+
+        They are NaN at a row outside the span of the training rows.
+        """
         return self._interval(*self._fitted_and_errors(self._checked(as_matrix(X, "X"))), alpha)
 
+    @from_parts(axis=1)
     @quietly
     def prediction_interval(self, X: Data, alpha: float = 0.05, sample_weight: Data = None) -> Array:
-        """Return bounds on a new y at each row, whose variance is the noise's over its weight."""
+        """Return bounds on a new y at each row, whose variance is the noise's over its weight.
+
+        By default a new row has the mean weight of the training rows.
+        """
+        check_pairing(X=X, sample_weight=sample_weight)
         matrix = self._checked(as_matrix(X, "X"))
         fitted, errors = self._fitted_and_errors(matrix)
-        noise = self.sigma
-        if (weights := as_weights(sample_weight, matrix)) is not None:
+        if (weights := as_weights(sample_weight, matrix)) is None:
+            noise = self._shaped(self._factor.residual_rms * np.sqrt(self.nobs / (self.df_resid or np.nan)))
+        else:
             refuse_bad_value(weights, allow_negative=False)
-            noise = np.divide.outer(weights.dense()[:, 0] ** -0.5, 1 / np.asarray(noise))
+            noise = np.divide.outer(weights.dense()[:, 0] ** -0.5, 1 / np.asarray(self.sigma))
         return self._interval(fitted, np.hypot(errors, noise), alpha)
 
     def _fitted_and_errors(self, X: Matrix) -> tuple[Array, Array]:
-        fitted = predict(X, self.coef, self.intercept, np.float64)
+        fitted, precision = predict(X, self.coef, self.intercept, np.float64), float(X.precision.max(initial=0))
         errors = np.empty((X.shape[0], len(self._factor.y_means)))
         for part in slices(0, X.shape[0], X.shape[1] * errors.shape[1], least=64):
-            errors[part] = self._errors(*self._rotated(X.dense(part))).T
+            errors[part] = self._errors.of(*self._errors.fitted(X.dense(part), precision))[0].T
         return fitted, errors.reshape(fitted.shape)
 
     @property
+    @from_parts()
     @quietly
     def sigma(self) -> Any:
         """The residual standard error: the root of rss / df_resid."""
@@ -150,35 +140,37 @@ class Inference(Significance):
         return self.rss / self.nobs
 
     @property
+    @from_parts()
     @quietly
     def rsquared(self) -> Any:
-        """R² about the mean, or about zero without an intercept."""
-        return self._shaped(1 - np.square(self._factor.residual_rms / self._factor.y_rms))
+        """R² about the mean if the fit `has_constant`, and otherwise about zero."""
+        factor = self._factor
+        spreads = factor.y_rms if factor.y_spreads is None else factor.y_spreads
+        return self._shaped(np.where(spreads > 0, 1 - np.square(factor.residual_rms / spreads), np.nan))
 
     @property
+    @from_parts()
     def rsquared_adj(self) -> Any:
         """R², adjusted for the degrees of freedom."""
-        return 1 - (1 - self.rsquared) * (self.nobs - self._factor.centered) / (self.df_resid or np.nan)
+        return 1 - (1 - self.rsquared) * (self.nobs - self.has_constant) / (self.df_resid or np.nan)
 
     @property
-    @quietly
+    @from_parts()
     def fvalue(self) -> Any:
-        """The F statistic for all the slopes being zero; with a robust `cov_type`, its Wald form."""
-        effects = self._factor.projections / self._factor.residual_rms[:, None]
-        if self._robust is None:
-            explained = np.square(effects).sum(axis=1) * self.df_resid
-        else:
-            explained = np.array([_wald(*pair) for pair in zip(effects, self._robust[0][:, 1:, 1:], strict=True)])
-        return self._shaped(explained / (effects.shape[1] if self.df_resid and effects.shape[1] else np.nan))
+        """The F statistic for all terms but the constant being zero; with a robust `cov_type`, its Wald form."""
+        return self._shaped(self._errors.joint_test()[0])
 
     @property
+    @from_parts()
     def f_pvalue(self) -> Any:
         """The p-value of `fvalue`."""
         from scipy.special import fdtrc
 
-        return fdtrc(self.rank, self._robust[1] if self._robust else self.df_resid, self.fvalue)
+        values, restrictions = self._errors.joint_test()
+        return self._shaped(fdtrc(restrictions, self._freedom, values))
 
     @property
+    @from_parts()
     @quietly
     def llf(self) -> Any:
         """The Gaussian log-likelihood at its maximum. A row's variance is the noise's over its weight."""
@@ -192,6 +184,7 @@ class Inference(Significance):
         return 2 * (self.nobs - self.df_resid) - 2 * self.llf
 
     @property
+    @from_parts()
     def bic(self) -> Any:
         """It counts parameters as `aic` does."""
         return float(np.log(self.nobs)) * (self.nobs - self.df_resid) - 2 * self.llf
@@ -201,10 +194,3 @@ class Inference(Significance):
         from fastlinreg._results.table import summarize
 
         return summarize(self, alpha)
-
-
-def _wald(effects: Array, covariance: Array) -> float:
-    """NaN where the covariance is singular, as it is with fewer clusters than slopes."""
-    if not (covariance.size and np.isfinite(covariance).all()) or np.linalg.matrix_rank(covariance) < len(effects):
-        return np.nan
-    return float(effects @ np.linalg.solve(covariance, effects))

@@ -7,17 +7,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.gaps import targets_by_gaps
 from fastlinreg._data.labels import Groups
 from fastlinreg._data.matrix import Matrix
+from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import refuse_bad_value
 from fastlinreg._data.rows import Rows, slices
 from fastlinreg._data.stack import Stack, as_array, is_stack, readable_stack
 from fastlinreg._results.fit import Fit
+from fastlinreg._results.gathering import Parts, gathered
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.significance import Significance
 from fastlinreg._results.storage import public
 from fastlinreg._runtime.pool import map_in_order
-from fastlinreg._summary.solution import in_float32
 from fastlinreg._types import Array, Data
 
 
@@ -32,9 +34,15 @@ class Table(NamedTuple):
     rsquared: Array | None
     stderr: Array | None
     intercept_stderr: Array | None
+    spans_constant: Array | None  # bool, for each problem, if there is no intercept and R² is wanted
+    needs_float64: Array | None  # one bool for them all, if X is float32
+
+    @property
+    def may_round(self) -> bool:
+        return self.needs_float64 is not None and not self.needs_float64[0]
 
     def blank(self, places: Any) -> None:
-        for column in self:
+        for column in self[:-1]:
             if column is not None:
                 column[places] = np.nan if column.dtype.kind == "f" else 0
 
@@ -61,22 +69,35 @@ def _row_by_row(X: Matrix, coef: Array, intercept: Array, places: Array | None) 
 
 
 class _ManyFits(Fit, Significance):
-    nobs: Array  # type: ignore[assignment]
+    nobs: Array
     rank: Array
     alpha: Any
     _residuals: Array | None = None
+    _own_rows = False  # the targets omitted different rows, so `nobs` and `rank` have an axis for them
 
     _evidence: Sequence[str] = ("alpha", "nobs", "rank")
 
-    def __init__(self, table: Table, leading: tuple[int, ...], one_target: bool, alpha: Any, centered: bool) -> None:
+    def __init__(self, table: Table, leading: tuple[int, ...], one_target: bool, centered: bool) -> None:
         def shaped(column: Array) -> Array:
             kept = column[: math.prod(leading)]
-            return kept.reshape(*leading, *kept.shape[1 + one_target :])
+            return kept.reshape((*leading, *kept.shape[1 + one_target :]))
 
-        found = {name: shaped(column) for name, column in table._asdict().items() if column is not None}
+        columns = table._replace(needs_float64=None)._asdict()
+        found = {name: shaped(column) for name, column in columns.items() if column is not None}
         self.coef, self.intercept, self.nobs, self.rank = (found.pop(name) for name in Table._fields[:4])
-        self.alpha = alpha if type(alpha) is float else np.array(alpha, float)[()]
         self.method, self._statistics, self._centered = "direct", found, centered
+
+    def _joined(self, parts: Parts, targets: int) -> Self:
+        def statistic(name: str) -> Array:
+            shared = name == "spans_constant"
+            return gathered(parts, targets, lambda part: part._statistics[name], axis=self.nobs.ndim, shared=shared)
+
+        fit = super()._joined(parts, targets)
+        names = [name for name in self._statistics if all(name in part._statistics for _, part in parts)]
+        fit._statistics, fit._own_rows = {name: statistic(name) for name in names}, True
+        if self._residuals is not None:
+            fit._residuals = gathered(parts, targets, lambda part: part._residuals, axis=1)
+        return fit
 
     def _statistic(self, name: str) -> Array:
         if name not in self._statistics:
@@ -91,12 +112,18 @@ class _ManyFits(Fit, Significance):
 
     @property
     def rsquared(self) -> Array:
-        """R² about the mean, or about zero without an intercept."""
+        """R² about the mean where the fit `has_constant`, and otherwise about zero."""
         return self._statistic("rsquared")
 
     @property
+    def has_constant(self) -> Array:
+        """Whether each fit has an intercept, or columns that add up to a constant on its rows."""
+        self._statistic("rsquared")
+        return self._statistics.get("spans_constant", np.full(self.nobs.shape, self._centered))
+
+    @property
     def stderr(self) -> Array:
-        """The standard error of each coefficient; NaN for one that its rows cannot identify."""
+        """The standard error of each coefficient; NaN if its rows cannot identify it, or are fitted perfectly."""
         return self._statistic("stderr")
 
     @property
@@ -111,7 +138,11 @@ class _ManyFits(Fit, Significance):
 
     @property
     def _one_target(self) -> bool:
-        return bool(self.intercept.ndim == self.nobs.ndim)
+        return self.intercept.ndim == self.nobs.ndim and not self._own_rows
+
+    @property
+    def _leading(self) -> tuple[int, ...]:
+        return tuple(self.nobs.shape[: self.nobs.ndim - self._own_rows])
 
     def _with_targets(self) -> tuple[Array, Array]:
         """Return coef and intercept with an axis for the targets."""
@@ -124,19 +155,6 @@ class _ManyFits(Fit, Significance):
     def _check_targets(self, targets: int) -> None:
         if targets != (fitted := self._with_targets()[1].shape[-1]):
             raise ValueError(f"y has {targets} column(s), but the fit has {fitted} target(s).")
-
-    @np.errstate(over="ignore")
-    def _in_float32(self) -> Self:
-        coef, intercept = self.coef.astype(np.float32), self.intercept.astype(np.float32)
-        strays = np.isinf(coef) | ((np.abs(coef) < np.finfo(np.float32).tiny) & (self.coef != 0))
-        if strays.any() or np.isinf(intercept).any():
-            for place in np.argwhere(strays.any(axis=-1) | np.isinf(intercept)).tolist():
-                try:
-                    in_float32(self.coef[*place], self.intercept[*place])
-                except ValueError as error:
-                    raise ValueError(f"In fit {place}: {error}") from None
-        self.coef, self.intercept = coef, intercept
-        return self
 
 
 @public
@@ -162,21 +180,21 @@ class StackedFit(_ManyFits):
     @np.errstate(all="ignore")
     def _fitted(self, X: Array) -> Array:
         coef, intercept = self._with_targets()
-        if X.ndim < 2 or X.shape[-1] != coef.shape[-1] or X.shape[:-2] not in ((), self.nobs.shape):
-            wanted = f"(rows, {coef.shape[-1]}), with or without the leading axes {self.nobs.shape}"
+        if X.ndim < 2 or X.shape[-1] != coef.shape[-1] or X.shape[:-2] not in ((), self._leading):
+            wanted = f"(rows, {coef.shape[-1]}), with or without the leading axes {self._leading}"
             raise ValueError(f"X must have shape {wanted}, but has shape {X.shape}.")
         if X.size:
             X = readable_stack(X.reshape(-1, *X.shape[-2:]), "X").reshape(X.shape)
         fitted = X @ coef.astype(np.float64).swapaxes(-1, -2) + intercept[..., None, :]
         if not np.isfinite(fitted).all():
-            refuse_bad_value(as_matrix(X.reshape(-1, X.shape[-1]), "X"))
+            refuse_bad_value(as_matrix(X.reshape(math.prod(X.shape[:-1]), X.shape[-1]), "X"))
         return np.asarray(fitted)
 
     def _compared(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
         """Return y, the residuals and the weights' shares, each (problems, rows, columns)."""
         if not is_stack(X):
             X = as_matrix(X, "X").dense()
-            X = np.broadcast_to(X, (*self.nobs.shape, *X.shape))
+            X = np.broadcast_to(X, (*self._leading, *X.shape))
         stack = Stack(X, y, sample_weight)
         self._check_targets(stack.targets)
         _, y, weights = stack.read(slice(None))
@@ -228,9 +246,14 @@ class _RowFits(_ManyFits):
         self._check_targets(rows.targets)
         rows.refuse_bad_values()
         fitted = self._fitted(rows.X, places)
-        if not len(kept := np.flatnonzero(~np.isnan(fitted[:, 0]))):
+        if np.isnan(fitted).all():
             raise ValueError("None of these rows has a fit to be compared with.")
-        return error_and_spread(fitted[kept], rows.y.pick(kept), rows.weights and rows.weights.pick(kept))
+        found = np.full((2, rows.targets), np.nan)
+        for targets in targets_by_gaps([fitted]) or [np.arange(rows.targets)]:
+            if len(kept := np.flatnonzero(~np.isnan(fitted[:, targets[0]]))):
+                own = (rows if len(targets) == rows.targets else rows.for_targets(targets)).pick(kept)
+                found[:, targets] = error_and_spread(fitted[np.ix_(kept, targets)], own.y, own.weights)
+        return found[0], found[1]
 
     def _per_target(self, values: Array) -> Any:
         return values.item() if self._one_target else values
@@ -261,18 +284,22 @@ class GroupedFit(_RowFits):
 
     def predict(self, X: Data, groups: Data = None) -> Array:
         """Predict each row by the fit of its group."""
+        check_pairing(X=X, groups=groups)
         matrix = as_matrix(X, "X")
         return self._as_predicted(self._fitted(matrix, self._places(groups, matrix.shape[0])), matrix.float_dtype)
 
     def mse(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Any:
         """Return the mean squared error of `predict`, over all the groups."""
-        rows = Rows(X, y, sample_weight)
-        return self._per_target(np.square(self._compared(rows, self._places(groups, rows.count))[0]))
+        return self._per_target(np.square(self._compared_by_group(X, y, sample_weight, groups)[0]))
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Any:
         """Return R² of `predict`, over all the groups."""
-        rows = Rows(X, y, sample_weight)
-        return self._per_target(r_squared(*self._compared(rows, self._places(groups, rows.count))))
+        return self._per_target(r_squared(*self._compared_by_group(X, y, sample_weight, groups)))
+
+    def _compared_by_group(self, X: Data, y: Data, sample_weight: Data, groups: Data) -> tuple[Array, Array]:
+        check_pairing(X=X, y=y, sample_weight=sample_weight, groups=groups)
+        rows = Rows(X, y, sample_weight, by_position=True)
+        return self._compared(rows, self._places(groups, rows.count))
 
 
 @public
@@ -300,4 +327,6 @@ class RollingFit(_RowFits):
         return X
 
     def _compare(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array]:
-        return self._compared(Rows(self._aligned(as_matrix(X, "X")), y, sample_weight), None)
+        rows = Rows(X, y, sample_weight)
+        self._aligned(rows.X)
+        return self._compared(rows, None)

@@ -20,7 +20,7 @@ def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None)
     """
     if (small := kernels.predict_small(X.plain, coef, intercept, dtype is not None)) is not None:
         return small
-    slopes = np.array(coef, np.float64, order="C").reshape(-1, X.shape[1])  # a copy is aligned
+    slopes = np.array(coef, np.float64, order="C", ndmin=2)  # a copy is aligned
     offsets = np.full(len(slopes), intercept, np.float64)
     dtype = dtype or (X.float_dtype if coef.dtype == np.float32 else np.float64)
     sparse = as_sparse(X)

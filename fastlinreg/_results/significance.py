@@ -15,7 +15,7 @@ class Significance:
 
     coef: Array
     intercept: Any
-    _robust: tuple[Array, int] | None = None  # see `Sandwich.covariance`
+    use_t: bool = True  # if not, tests and intervals use the normal distribution
 
     if TYPE_CHECKING:
 
@@ -40,7 +40,7 @@ class Significance:
 
     @property
     def pvalues(self) -> Array:
-        """Two-sided, from Student's t; with a robust `cov_type`, from the normal distribution."""
+        """Two-sided, from Student's t unless the fit was made with ``use_t=False``."""
         return np.asarray(self._two_sided(self.tvalues))
 
     @property
@@ -56,21 +56,26 @@ class Significance:
         """As `conf_int`."""
         return self._interval(self.intercept, self.intercept_stderr, alpha)
 
+    @property
+    def _freedom(self) -> Any:
+        """The degrees of freedom of the tests."""
+        return self.df_resid
+
     def _freedom_for(self, values: Any) -> Array:
         """Return the degrees of freedom, with NaN for none, on the leading axes of `values`."""
-        freedom = np.where(self.df_resid, self.df_resid, np.nan)
+        freedom = np.where(np.greater(count := self._freedom, 0), count, np.nan)
         return freedom.reshape(freedom.shape + (1,) * (np.ndim(values) - freedom.ndim))
 
     def _two_sided(self, statistic: Any) -> Any:
         from scipy.special import ndtr, stdtr
 
         below = -np.abs(statistic)
-        return 2 * (ndtr(below) if self._robust else stdtr(self._freedom_for(below), below))
+        return 2 * (stdtr(self._freedom_for(below), below) if self.use_t else ndtr(below))
 
     def _interval(self, middle: Any, error: Any, alpha: float) -> Array:
         from scipy.special import ndtri, stdtrit
 
         tail, freedom = check_number(alpha, "alpha", most=1) / 2, self._freedom_for(middle)
         distinct, places = np.unique(freedom, return_inverse=True)  # a quantile is slow, and most fits share one
-        quantile = ndtri(tail) if self._robust else stdtrit(distinct, tail)[places].reshape(freedom.shape)
+        quantile = stdtrit(distinct, tail)[places].reshape(freedom.shape) if self.use_t else ndtri(tail)
         return np.stack([middle + quantile * error, middle - quantile * error], axis=-1)

@@ -6,7 +6,9 @@ stores, every later one must open: to change a field, raise the version and migr
 
 from typing import Any, TypeVar
 
-FORMAT_VERSION = 1
+import numpy as np
+
+FORMAT_VERSION = 2
 _KEY = "_fastlinreg_format"
 
 T = TypeVar("T", bound=type)
@@ -31,4 +33,13 @@ def opened(state: dict[str, Any]) -> dict[str, Any]:
             f"This object was stored in format {version}, and this fastlinreg reads up to format {FORMAT_VERSION}. "
             "Upgrade fastlinreg to open it."
         )
+    return _from_format_1(state) if version == 1 else state
+
+
+def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
+    if "_record" in state:  # a least-squares fit, whose rank was judged in its coefficients' dtype
+        state["_record"] = {**state["_record"], "precision": float(np.finfo(state["coef"].dtype).eps)}
+    if "_robust" in state:  # its tests used the normal distribution, and it did not look for rows of leverage 1
+        covariance, freedom = state["_robust"]
+        state |= {"_robust": (covariance, freedom, np.empty((0, covariance.shape[-1]))), "use_t": False}
     return state

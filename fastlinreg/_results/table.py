@@ -1,9 +1,17 @@
 """A least-squares fit's summary, as text and as HTML."""
 
 import html
+import unicodedata
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from fastlinreg._results.errors import Doubt
+from fastlinreg._types import Array
+
+_REORDERING = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")  # Unicode's bidirectional classes
+_ROUNDING = {False: "its rows have a perfect fit", True: "too few clusters"}  # by whether the errors are clustered
 
 
 class _Section(NamedTuple):
@@ -45,9 +53,29 @@ class Summary:
 
 
 def summarize(fit: Any, alpha: float) -> Summary:
+    count = len(np.atleast_2d(fit.coef))
+    titles = [f"Least squares, target {target}" for target in range(count)] if fit.coef.ndim == 2 else ["Least squares"]
+    sections = [_Section(title, [], [["term"]], ["No row is left for this target."]) for title in titles]
+    for targets, part in fit._parts or [(range(count), fit)]:
+        for target, (facts, rows, notes) in zip(targets, _contents(part, alpha), strict=True):
+            sections[target] = _Section(titles[target], facts, rows, notes)
+    return Summary(sections)
+
+
+def _printable(name: object) -> str:
+    """Spell out the characters that would move a terminal's cursor, or reorder or break the line."""
+    return "".join(ascii(letter)[1:-1] if _is_control(letter) else letter for letter in str(name))
+
+
+def _is_control(letter: str) -> bool:
+    return unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") or unicodedata.bidirectional(letter) in _REORDERING
+
+
+def _contents(fit: Any, alpha: float) -> Iterator[tuple[list[str], list[list[str]], list[str]]]:
+    """Yield each target's facts, rows and notes."""
     coef, centered = np.atleast_2d(fit.coef), fit._factor.centered
-    names = [str(name) for name in fit.term_names or (f"x{j}" for j in range(coef.shape[1]))]
-    letter = "t" if fit.cov_type == "nonrobust" else "z"
+    labels = ["intercept"] * centered + [*map(_printable, fit.term_names or (f"x{j}" for j in range(coef.shape[1])))]
+    letter = "t" if fit.use_t else "z"
     heading = ["", "coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
     slopes = np.concatenate(
         [np.stack([fit.coef, fit.stderr, fit.tvalues, fit.pvalues], axis=-1), fit.conf_int(alpha)], axis=-1
@@ -57,34 +85,38 @@ def summarize(fit: Any, alpha: float) -> Summary:
         len(coef), 1, 6
     )
     numbers = np.concatenate([intercepts, slopes.reshape(*coef.shape, 6)], axis=1)[:, 1 - centered :]
-    labels = ["intercept"] * centered + names
     figures = np.reshape(
         [fit.rsquared, fit.rsquared_adj, fit.sigma, fit.fvalue, fit.f_pvalue, fit.llf, fit.aic, fit.bic], (8, -1)
     )
+    doubts = fit._errors.of(*fit._terms(with_intercept=centered))[1]
+    kind = "R²" if fit.has_constant else "Uncentred R² (about zero: there is no intercept)"
+    clusters = f", {fit._freedom + 1} clusters" if fit.cov_type == "cluster" and fit.df_resid > 0 else ""
 
-    sections = []
-    for target, (table, (r2, adjusted, sigma, f, f_pvalue, llf, aic, bic)) in enumerate(
-        zip(numbers, figures.T, strict=True)
-    ):
+    for target, (r2, adjusted, sigma, f, f_pvalue, llf, aic, bic) in enumerate(figures.T):
         facts = [
-            f"{fit.nobs} rows, {fit.df_resid} residual degrees of freedom, {fit.cov_type} covariance",
-            f"R² {r2:.4f}, adjusted {adjusted:.4f}, residual standard error {sigma:.4g}",
+            f"{fit.nobs} rows, {fit.df_resid} residual degrees of freedom, {fit.cov_type} covariance{clusters}",
+            f"{kind} {r2:.4f}, adjusted {adjusted:.4f}, residual standard error {sigma:.4g}",
             f"F {f:.4g} (p {f_pvalue:.3g}), log-likelihood {llf:.6g}, AIC {aic:.6g}, BIC {bic:.6g}",
         ]
-        rows = [[label, *(f"{value:.4g}" for value in row)] for label, row in zip(labels, table, strict=True)]
-        title = "Least squares" + (f", target {target}" if fit.coef.ndim == 2 else "")
-        sections.append(_Section(title, facts, [heading, *rows], _notes(fit, labels, table[:, 1])))
-    return Summary(sections)
+        rows = [[label, *(f"{value:.4g}" for value in row)] for label, row in zip(labels, numbers[target], strict=True)]
+        yield facts, [heading, *rows], _notes(fit, target, np.array(labels, object), doubts[target], f)
 
 
-def _notes(fit: Any, labels: list[str], errors: Any) -> list[str]:
-    if fit.df_resid <= 0 or len(fit._factor.basis) < fit.rank:
+def _notes(fit: Any, target: int, labels: Array, doubts: Array, fvalue: float) -> list[str]:
+    errors = fit._errors
+    if fit.df_resid <= 0 or not errors.has_factor:
         return ["There are too few rows for this many columns, so no error can be estimated."]
-    constant = np.r_[np.zeros(int(fit._factor.centered), bool), fit._geometry.spreads == 0]
+    constant = np.r_[np.zeros(int(fit._factor.centered), bool), errors.spreads == 0]
     reasons = {
         "Constant, so held at zero": constant,
-        "Collinear, so not identified (the minimum-norm values are shown)": np.isnan(errors) & ~constant,
+        "Collinear, so not identified (the minimum-norm values are shown)": (doubts == Doubt.UNIDENTIFIED) & ~constant,
+        "Resting on a row of leverage 1, which has no residual, so with no robust error": doubts == Doubt.LEVERAGE,
+        f"With a variance that is only rounding ({_ROUNDING[fit.cov_type == 'cluster']})": doubts == Doubt.ROUNDING,
     }
-    return [
-        f"{reason}: {', '.join(np.array(labels, object)[which])}" for reason, which in reasons.items() if which.any()
-    ]
+    notes = [f"{reason}: {', '.join(labels[which])}" for reason, which in reasons.items() if which.any()]
+    if errors.perfect[target]:
+        notes.append("The fit is perfect: its residuals are only rounding, so no error can be estimated.")
+    elif fit._robust is not None and np.isnan(fvalue) and fit.rank > fit.has_constant - fit._factor.centered:
+        cause = "a row has leverage 1" if len(fit._robust[2]) else _ROUNDING[fit.cov_type == "cluster"]
+        notes.append(f"There is no F test, as some combination of the terms has no variance to go on: {cause}.")
+    return notes

@@ -3,9 +3,12 @@
 import numpy as np
 
 from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._summary.condensed import Condensed
 from fastlinreg._summary.dual import Dual
 from fastlinreg._summary.primal import Primal
 from fastlinreg._summary.solution import Solution
+from fastlinreg._summary.wide_tally import solve_wide_tally
 from fastlinreg._types import Array
 
 
@@ -25,6 +28,8 @@ def solve_direct(
     `needs_factor` asks a least-squares solve for its singular values even if it is wide.
     """
     distinct = _distinct(alphas)
+    if isinstance(rows, Condensed) and distinct == [0] and (wide := _solve_if_wide(rows, centered)):
+        return shaped_like_y(wide, rows)
     if len(distinct) == 1 and (small := rows.solve_at_once(distinct[0], centered, keep_moments, needs_factor)):
         return Solution(*small)
     solver = (Dual if is_wide(rows) else Primal)(rows, centered=centered, needs_factor=needs_factor)
@@ -34,17 +39,25 @@ def solve_direct(
     return solution
 
 
+def _solve_if_wide(rows: Condensed, centered: bool) -> Solution | None:
+    if rows.features <= max(rows.count, kernels.SMALL_FEATURES):
+        return None
+    return solve_wide_tally(rows.filled_tally(), centered=centered)
+
+
 def solve_each(solver: Primal | Dual, alphas: Array | float) -> Solution:
     rows, distinct = solver.rows, _distinct(alphas)
     if len(distinct) == 1:
         return shaped_like_y(solver.solve(distinct[0], np.arange(rows.targets)), rows)
 
     coef, intercept, rss = np.empty((rows.targets, rows.features)), np.empty(rows.targets), np.empty(rows.targets)
+    may_round = True
     for alpha in reversed(distinct):
         targets = np.flatnonzero(alphas == alpha)
         solution = solver.solve(alpha, targets)
         coef[targets], intercept[targets], rss[targets] = solution[:3]
-    return solution._replace(coef=coef, intercept=intercept, rss=rss, record=None)
+        may_round &= solution.may_round
+    return solution._replace(coef=coef, intercept=intercept, rss=rss, record=None, may_round=may_round)
 
 
 def shaped_like_y(solution: Solution, rows: Rows) -> Solution:

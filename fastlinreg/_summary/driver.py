@@ -106,3 +106,19 @@ def multiply(source: Table, coef: Array, intercept: Array, out: Array) -> bool:
         source.count, kernels.product_cost(features, targets), run, list.extend, least_rows=16
     )
     return all(finite)
+
+
+def times_transposed(A: Array, B: Array, offsets: Array | None = None) -> Array:
+    """Return ``A @ B.T + offsets``, in the calling thread alone."""
+    out, offsets = np.empty((len(A), len(B))), np.zeros(len(B)) if offsets is None else offsets
+    kernels.multiply(kernels.View([A], None, np.zeros(A.shape[1])), np.ascontiguousarray(B), offsets, out)
+    return out
+
+
+def gram_of(A: Array, weights: Array | None = None) -> Array:
+    """Return ``A.T @ (weights * A)``, in the calling thread alone."""
+    size = A.shape[1]
+    request = kernels.Pass(kernels.PassKind.MOMENTS, size, size, False)
+    request.add(result := request.empty_result(), kernels.View([A], weights, np.zeros(size)))
+    squares, cross = kernels.unpack_summary(result, size, size)[3:]
+    return np.asarray(cross + cross.T + np.diag(squares))

@@ -68,7 +68,7 @@ class Dual:
 
         if (found := system.answer(factor, alpha, y, self.rows.X.precision, self._products, self._run)) is None:
             return None
-        coef, intercept, rss, refined, fields = found
+        coef, intercept, rss, refined, fields, may_round = found
         record = fields and Factor(*fields)._replace(dual_root=self._dual_root(factor) if self.needs_factor else None)
         return Solution(
             coef,
@@ -79,6 +79,7 @@ class Dual:
             factor.rcond,
             self.size,
             record,
+            may_round,
         )
 
     def _lower_by_qr(self, penalty: Array) -> Array:

@@ -1,39 +1,47 @@
 """A regression on Dask collections: one pass for the tally, and one more for a robust covariance."""
 
+import copy
 import functools
-import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
-from fastlinreg._data.labels import Groups
+from fastlinreg._data.labels import check_clusters
 from fastlinreg._data.layout import layout_of
 from fastlinreg._data.partitions import Partitions
 from fastlinreg._data.rows import Rows
-from fastlinreg._runtime.pool import single_threaded_blas
 from fastlinreg._summary.condensed import Condensed
-from fastlinreg._summary.sandwich import Sandwich, check_clusters
+from fastlinreg._summary.gapped import AnyTally, merged, tally_with_gaps
+from fastlinreg._summary.sandwich import Sandwich, Scores
 from fastlinreg._summary.solution import Solution
-from fastlinreg._summary.tally import Tally, empty_tally, tally_of
+from fastlinreg._summary.tally import empty_tally
 from fastlinreg._types import Array, Data
 
 T = TypeVar("T")
 
 
 def _on_rows(
-    run: Callable[..., T], nan_policy: str | None, X: Data, y: Data, sample_weight: Data, **more: Data
+    run: Callable[[Rows], T],
+    nan_policy: str | None,
+    targets: Array | None,
+    X: Data,
+    y: Data,
+    sample_weight: Data,
+    groups: Data = None,
 ) -> T | None:
     """An empty partition may have any dtypes, so it is not looked at."""
     if X.shape[0] == 0 and np.shape(y)[0] == 0:
         return None
-    return run(Rows(X, y, sample_weight, nan_policy), **more)
+    rows = Rows(X, y, sample_weight, nan_policy)
+    rows = rows if groups is None else rows.in_clusters(groups)
+    return run(rows if targets is None else rows.for_targets(targets))
 
 
 class Partitioned(Condensed):
     """Nothing is computed until the tally is needed, so that a wrong argument costs no pass."""
 
-    found: Tally | None = None
+    chosen: Array | None = None  # the targets, if not all of y's
 
     def __init__(self, X: Data, y: Data, sample_weight: Data, nan_policy: str | None) -> None:
         self.arguments = {"X": X, "y": y, "sample_weight": sample_weight}
@@ -43,38 +51,53 @@ class Partitioned(Condensed):
         self._describe(*self.layouts, nan_policy)
         self.X.column_names = self.stand_in.X.column_names
 
-    def reduce(
-        self, run: Callable[..., T], merge: Callable[[T, T], T], partitions: Partitions | None = None
-    ) -> T | None:
+    def reduce(self, run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
         """Call `run` with the `Rows` of each partition that has any, and merge the results."""
-        return (partitions or self.partitions).reduce(functools.partial(_on_rows, run, self.nan_policy), merge)
+        return self.partitions.reduce(functools.partial(_on_rows, run, self.nan_policy, self.chosen), merge)
 
-    @property
-    def tally(self) -> Tally:  # type: ignore[override]
-        if self.found is None:
-            declared = empty_tally(*self.layouts)
-            self.found = declared.merged(self.reduce(tally_of, Tally.merged) or declared)
-        return self.found
+    @functools.cached_property
+    def whole(self) -> AnyTally:  # type: ignore[override]
+        declared = empty_tally(*self.layouts)
+        return merged(declared, self.reduce(tally_with_gaps, merged) or declared)
+
+    def in_clusters(self, groups: Data) -> Self:
+        check_clusters(groups)
+        rows = copy.copy(self)
+        rows.partitions = Partitions(**self.arguments, groups=groups)
+        return rows
+
+    def targets_by_gaps(self) -> list[Array] | None:
+        return super().targets_by_gaps() if self.omit_nan else None
+
+    def for_targets(self, targets: Array) -> Self:
+        rows = super().for_targets(targets)
+        rows.chosen = targets
+        return rows
 
 
-def _meat(solution: Solution, cov_type: str, rows: Rows) -> Array:
-    with single_threaded_blas(), np.errstate(all="ignore"):
-        return Sandwich(rows, solution).meat(cov_type)
+@np.errstate(all="ignore")
+def _meat(solution: Solution, cov_type: str, rows: Rows) -> Scores:
+    return Sandwich(rows, solution).meat(cov_type)
 
 
-def _labelled_sums(solution: Solution, rows: Rows, groups: Data) -> tuple[Array, Array]:
-    numbered = Groups(groups, rows.count)
-    with single_threaded_blas():
-        sums, seen = Sandwich(rows, solution).cluster_sums(numbered.row_places)
-    return numbered.labels[seen], sums[:, seen]
+def _added(first: Scores, second: Scores) -> Scores:
+    return Scores(first.sums + second.sums, first.blind + second.blind)
 
 
-def _merge_labelled(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+def _labelled_sums(solution: Solution, rows: Rows) -> tuple[Array, Scores]:
+    (sums, blind), seen = Sandwich(rows, solution).cluster_sums()
+    return rows.clusters.labels[np.flatnonzero(seen)], Scores(sums[:, seen], blind)
+
+
+def _merge_labelled(first: tuple[Array, Scores], second: tuple[Array, Scores]) -> tuple[Array, Scores]:
+    if not (len(first[0]) and len(second[0])):  # a partition with no label has none of the labels' dtype
+        return first if len(first[0]) else second
     labels, places = np.unique(np.concatenate([first[0], second[0]]), return_inverse=True)
-    sums = np.zeros((len(first[1]), len(labels), first[1].shape[2]))
-    sums[:, places[: len(first[0])]] = first[1]
-    sums[:, places[len(first[0]) :]] += second[1]
-    return labels, sums
+    targets, _, size = first[1].sums.shape
+    sums = np.zeros((targets, len(labels), size))
+    sums[:, places[: len(first[0])]] = first[1].sums
+    sums[:, places[len(first[0]) :]] += second[1].sums
+    return labels, Scores(sums, first[1].blind + second[1].blind)
 
 
 class PartitionedSandwich(Sandwich):
@@ -84,15 +107,12 @@ class PartitionedSandwich(Sandwich):
         super().__init__(rows, solution)
         self.solution = solution._replace(record=self.factor)  # unpacked here, while the kernels' array is aligned
 
-    @staticmethod
-    def clusters_of(rows: Partitioned, groups: Data) -> Partitions:
-        check_clusters(groups)
-        return Partitions(**rows.arguments, groups=groups)
+    def meat(self, cov_type: str) -> Scores:
+        found = self.rows.reduce(functools.partial(_meat, self.solution, cov_type), _added)
+        assert found is not None, "a solved problem has rows"
+        return found
 
-    def meat(self, cov_type: str) -> Array:
-        return np.asarray(self.rows.reduce(functools.partial(_meat, self.solution, cov_type), operator.add))
-
-    def cluster_sums(self, clusters: Any) -> tuple[Array, Array]:
-        found = self.rows.reduce(functools.partial(_labelled_sums, self.solution), _merge_labelled, clusters)
+    def cluster_sums(self) -> tuple[Scores, Array]:
+        found = self.rows.reduce(functools.partial(_labelled_sums, self.solution), _merge_labelled)
         assert found is not None, "a solved problem has rows"
         return found[1], np.ones(len(found[0]), bool)

@@ -22,7 +22,9 @@ class Primal:
         """`moments` is the result of that pass, if it is already known."""
         require_memory(8 * SQUARES_HELD * rows.features * rows.width, rows.X.shape)
         self.rows, self.centered, self.needs_factor = rows, centered, needs_factor
-        self.shared: dict[kernels.PassKind, Array] = {} if moments is None else {kernels.PassKind.MOMENTS: moments}
+        # Least squares with no intercept asks for centred moments, to look for a constant, but can do without.
+        known = {} if moments is None else {(kernels.PassKind.MOMENTS, kind): moments for kind in (centered, True)}
+        self.shared: dict[tuple[kernels.PassKind, bool], Array] = known
 
     def solve(self, alpha: float, targets: Array) -> Solution:
         """Solve for those columns of y. Least squares always keeps its factor."""
@@ -59,12 +61,18 @@ class Primal:
         return status == kernels.Status.SOLVED
 
     def _result_of(self, request: kernels.Pass) -> Array:
-        kind, rows = request.kind, self.rows
+        kind = request.kind
         shareable = request.scale is None and kind != kernels.PassKind.GRADIENT
-        if not shareable or (result := self.shared.get(kind)) is None:
-            result = run_pass(request, rows) if rows.in_memory else rows.replay(request)
+        if not shareable or (result := self.shared.get((kind, request.centered))) is None:
+            result = self._run(request)
         if shareable:
-            self.shared[kind] = result
+            self.shared[kind, request.centered] = result
         if kind == kernels.PassKind.MOMENTS:
             self.moments, self.scale = result, request.scale
         return result
+
+    def _run(self, request: kernels.Pass) -> Array:
+        rows, plain_moments = self.rows, request.kind == kernels.PassKind.MOMENTS and request.scale is None
+        if plain_moments and rows.known_moments and (known := rows.known_moments(rows, request)) is not None:
+            return known
+        return run_pass(request, rows) if rows.in_memory else rows.replay(request)

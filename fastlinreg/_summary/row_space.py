@@ -8,6 +8,7 @@ Unlike every other route, this one holds copies of X.
 import numpy as np
 import scipy.linalg
 
+from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.memory import require_memory
@@ -17,6 +18,7 @@ from fastlinreg._summary.statistics import center, root_mean_squares
 from fastlinreg._types import Array
 
 _COPIES_HELD = 7
+_ROUNDINGS_LEFT = 4  # a row may stray from the others' span by this many of its own roundings
 
 
 class RowSpace:
@@ -32,9 +34,29 @@ class RowSpace:
         """Return Q and X Q."""
         if penalised not in self.reductions:
             # With a penalty the stored numbers define one answer, so their own rounding does not count.
-            basis = self._find_basis(self.precision * (not penalised))
+            basis = None if penalised or self.precision.max() <= DOUBLE_EPSILON else self._narrow_basis()
+            if basis is None:
+                basis = self._find_basis(np.minimum(self.precision, DOUBLE_EPSILON) * (not penalised))
             self.reductions[penalised] = basis, self.X @ basis
         return self.reductions[penalised]
+
+    @np.errstate(all="ignore")
+    def _narrow_basis(self) -> Array | None:
+        """Return the basis that a narrow dtype's rounding allows, or None if that may have dropped data.
+
+        Wide data leaves no residual by which y could judge a direction. So what is dropped must look like rounding
+        in every row and column: within the row's own, and a small part of the column.
+        """
+        basis = self._find_basis(self.precision)
+        features = np.column_stack([self.X @ basis, np.full(len(self.X), float(self.centered))])
+        span = np.linalg.qr(features[:, np.abs(features).max(axis=0) > 0]).Q
+        if span.shape[1] >= len(self.X) or not basis.any():
+            return None
+        dropped, ones = self.X - span @ (span.T @ self.X), np.ones(len(self.X))
+        roundings = np.linalg.norm((self.X + self.means) * self.precision, axis=1)
+        in_rows = np.linalg.norm(dropped, axis=1) <= _ROUNDINGS_LEFT * np.maximum(roundings, np.median(roundings))
+        in_columns = root_mean_squares(dropped, ones) <= root_mean_squares(self.X, ones) / 2
+        return basis if in_rows.all() and in_columns.all() else None
 
     def solve(self, alpha: float, targets: Array, *, needs_factor: bool) -> Solution:
         basis, features = self.reduction(penalised=alpha > 0)
@@ -51,10 +73,29 @@ class RowSpace:
             factor = inner.factor
             fields = kernels.wide_record(self.means, np.ascontiguousarray(y.T), self.weights, self.centered)
             record = Factor(*fields)._replace(
-                residual_rms=factor.residual_rms, dual_root=factor.root if needs_factor else None
+                residual_rms=factor.residual_rms,
+                dual_root=factor.root if needs_factor else None,
+                constant=factor.constant,
+                y_spreads=factor.y_spreads,
             )
         rank = inner.rank if alpha == 0 else len(self.means)
-        return inner._replace(coef=coef, intercept=intercept, method="row-space", rank=rank, record=record)
+        return inner._replace(
+            coef=coef,
+            intercept=intercept,
+            method="row-space",
+            rank=rank,
+            record=record,
+            may_round=self._may_round(coef, intercept, y, inner.rss),
+        )
+
+    @np.errstate(all="ignore")
+    def _may_round(self, coef: Array, intercept: Array, y: Array, rss: Array | float) -> bool:
+        y, y_means = center(y, self.weights)
+        x_rms, y_spreads = (
+            np.hypot(root_mean_squares(self.X, self.weights), self.means),
+            root_mean_squares(y, self.weights),
+        )
+        return kernels.may_round(coef, intercept, x_rms, y_means, y_spreads, np.sqrt(rss / self.weights.sum()))
 
     def _find_basis(self, precision: Array) -> Array:
         """Return an orthonormal basis of the row space: (features, rank), or one zero column at rank 0."""

@@ -1,14 +1,15 @@
 """What a solve returns."""
 
+import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
 from fastlinreg._types import Array
 
-OVERFLOW_MESSAGE = "The coefficients are out of their dtype's range. Rescale X or y, so that their units are closer."
-_FLOAT32_LEAST, _FLOAT32_MOST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
+OVERFLOW_MESSAGE = "The coefficients are out of float64's range. Rescale X or y, so that their units are closer."
 
 
 class Factor(NamedTuple):
@@ -29,6 +30,11 @@ class Factor(NamedTuple):
     log_weight: float  # the sum of the logarithms of the non-zero weights
     centered: bool
     dual_root: Array | None = None  # if asked for: a small matrix with the singular values that `root` would have
+    # With no intercept, if X spans a constant: a column of ones in the coordinates of `projections`, and y's spreads
+    # about its means.
+    constant: Array | None = None
+    y_spreads: Array | None = None
+    precision: float = DOUBLE_EPSILON  # to which the dependencies among the columns hold
 
 
 class Solution(NamedTuple):
@@ -42,6 +48,7 @@ class Solution(NamedTuple):
     rcond: float
     nobs: int
     record: Factor | Array | None  # see `as_factor`
+    may_round: bool  # float32 coefficients would predict as well
     moments: Array | None = None  # that pass's result, if it was asked for and needed no rescaling
 
     @property
@@ -58,8 +65,7 @@ def as_factor(record: Factor | Array | None) -> Factor:
 
 
 def in_float32(coef: Array, intercept: Any) -> tuple[Array, Any]:
-    """Round an answer to float32, or refuse one that would be lost."""
-    top = np.abs(coef).max()
-    if 0 < top < _FLOAT32_LEAST or max(top, np.abs(intercept).max()) > _FLOAT32_MOST:
-        raise ValueError(OVERFLOW_MESSAGE)
-    return coef.astype(np.float32), np.float32(intercept)
+    """Round an answer that `may_round`. One that is out of float32's range is returned as it is."""
+    with np.errstate(all="raise"), contextlib.suppress(FloatingPointError):
+        return coef.astype(np.float32), np.asarray(intercept).astype(np.float32)[()]
+    return coef, intercept

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._summary.driver import run_pass
@@ -51,7 +52,7 @@ def _spreads(rows: Rows, centered: bool, scale: Array | None) -> Spreads:
         return int(result[0]), float(result[1]), offsets * centered, squares
 
     shift, precision = np.zeros((2, rows.width))
-    precision[: rows.features] = rows.X.precision
+    precision[: rows.features] = DOUBLE_EPSILON  # a narrow dtype's smallest steps may be data
     if centered and rows.sparse is None:
         shift = sums_about(shift, min(rows.count, _PILOT_ROWS))[2]
         shift[~np.isfinite(shift)] = 0

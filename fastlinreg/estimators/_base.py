@@ -11,8 +11,11 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.layout import other_labels
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.matrix import Matrix
+from fastlinreg._data.pairing import check_column_order, check_pairing
+from fastlinreg._data.refusals import check_not_empty
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._results.fit import Fit, bare_fit
@@ -24,7 +27,7 @@ from fastlinreg._types import Array, Data
 from fastlinreg.estimators._names import check_names, feature_names
 from fastlinreg.estimators._parameters import Rule, check_parameters
 
-_FOR_PARTIAL_FIT = ("_stream", "_target_names")
+_PRIVATELY_FITTED = ("_stream", "_target_names", "_column_labels")
 
 
 def _as_table(X: Data) -> Matrix:
@@ -34,6 +37,7 @@ def _as_table(X: Data) -> Matrix:
             "Expected 2D array, got 1D array instead. Reshape your data: X.reshape(-1, 1) if it has one feature, "
             "or X.reshape(1, -1) if it has one sample."
         )
+    check_not_empty(matrix, needs_rows=False)
     return matrix
 
 
@@ -90,7 +94,9 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         attributes = solve(rows)
         if (names := getattr(self, "feature_names_in_", None) if keep_names else feature_names(rows.X)) is not None:
             attributes["feature_names_in_"] = names
-        for name in [name for name in vars(self) if (name[-1] == "_" and name[0] != "_") or name in _FOR_PARTIAL_FIT]:
+        elif labels := getattr(self, "_column_labels", None) if keep_names else other_labels(rows.X):
+            attributes["_column_labels"] = labels
+        for name in [name for name in vars(self) if (name[-1] == "_" and name[0] != "_") or name in _PRIVATELY_FITTED]:
             delattr(self, name)  # the last fit's
         self.__dict__.update(attributes, n_features_in_=rows.features)
         return self
@@ -101,7 +107,8 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         if y is None:
             raise ValueError(f"This {type(self).__name__} estimator requires y to be passed, but the target y is None.")
         if type(X) is np.ndarray or not (self._reads_summaries and is_lazy(X)):
-            return Rows(_as_table(X), y, sample_weight, may_be_empty=chunk)
+            check_pairing(warn=True, X=X, y=y, sample_weight=sample_weight)
+            return Rows(_as_table(X), y, sample_weight, may_be_empty=chunk, by_position=True)
         rows = read_rows(X, y, sample_weight)
         _as_table(rows.X)
         return rows
@@ -136,7 +143,8 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
             check_is_fitted(self, "coef_")
             return float(np.mean(self._fit_for(X).score(X, y, sample_weight)))
         predictions = self.predict(X)
-        rows = Rows(predictions, y, sample_weight)
+        check_pairing(warn=True, X=X, y=y, sample_weight=sample_weight)
+        rows = Rows(predictions, y, sample_weight, by_position=True)
         if rows.count < 2 or rows.targets != rows.features:  # scikit-learn has its own warning, or error
             return float(super().score(X, y, sample_weight))
         scores = r_squared(*error_and_spread(np.ascontiguousarray(predictions, np.float64), rows.y, rows.weights))
@@ -151,6 +159,8 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
 
     def _check_columns(self, matrix: Matrix, expected: int | None = None) -> None:
         check_names(type(self).__name__, getattr(self, "feature_names_in_", None), feature_names(matrix))
+        if labels := getattr(self, "_column_labels", None):
+            check_column_order("X", other_labels(matrix), labels, "the fit")
         if matrix.shape[1] != (expected := expected or np.shape(self.coef_)[-1]):
             raise ValueError(
                 f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting {expected} features "

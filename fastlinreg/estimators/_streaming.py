@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from fastlinreg._data.layout import Layout, text_names
+from fastlinreg._data.layout import Layout, other_labels, text_names
 from fastlinreg._models.normal_equations import JOINING, NormalEquations
 from fastlinreg._summary.condensed import Condensed, condense
 from fastlinreg._summary.resume import CannotResume
@@ -83,6 +83,8 @@ class Streaming(LinearModel):
             state.update(_stream=self._stream_of(equations._joined(tally), limits), n_features_in_=rows.features)
             if names is not None:
                 state["feature_names_in_"] = names
+            elif "_column_labels" not in state and (labels := other_labels(rows.X)):
+                state["_column_labels"] = labels
             self.__dict__ = state  # in one step, which Ctrl-C cannot split
         return self
 
@@ -111,7 +113,7 @@ class Streaming(LinearModel):
             if "fit_" not in vars(self):
                 raise CannotResume("its coefficients were set by hand")
             coef = self.fit_.coef
-            x = Layout(coef.shape[-1], self.fit_.feature_names, False, coef.dtype == np.float32)
+            x = Layout(coef.shape[-1], self.fit_.feature_names, False, coef.dtype == np.float32, self.fit_._labels)
             y = Layout(len(np.atleast_2d(coef)), vars(self).get("_target_names"), coef.ndim == 1, False)
             tally, limits = self._resume(x, y)
         except CannotResume as reason:

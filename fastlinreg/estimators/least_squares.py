@@ -226,7 +226,7 @@ class Ridge(Streaming):
                 "with positive=True; nor does a pickled or deep-copied one"
             )
         solution, coef, centered = self.fit_._kept
-        tally, needs_penalty = tally_of_moments(solution._replace(coef=coef), self.fit_.alpha, x, y)
+        tally, needs_penalty = tally_of_moments(solution._replace(coef=coef), self.fit_.alpha, centered, x, y)
         return tally, {
             "through_origin": not centered,
             "least_alpha": float(np.min(self.fit_.alpha)) * needs_penalty,

@@ -45,13 +45,13 @@ cdef api const char* flr_message(int status) noexcept nogil:
 
 
 cdef inline bint is_a_size(index features) noexcept nogil:
-    return 1 <= features <= MOST_API_FEATURES
+    return 0 <= features <= MOST_API_FEATURES
 
 
 cdef inline index lay_out_embedded(
     Embedded* work, double* memory, index rows, index features, index targets, double alpha, bint centered,
 ) noexcept nogil:
-    cdef Problem problem = Problem(features, features + 1, targets, NULL, alpha, centered, False, False)
+    cdef Problem problem = Problem(features, features + 1, targets, NULL, alpha, centered, False, False, False)
     cdef Arena arena = arena_on(memory)
     work.precision, work.coef = take(&arena, features), take(&arena, features + 1)
     take(&arena, lay_out_serial(&work.serial, take(&arena, 0), &problem, rows))
@@ -90,7 +90,9 @@ cdef int run_embedded(
         return FLR_BAD_ARGUMENT
     if data.rows == 0:
         return FLR_NO_WEIGHT
-    if not (data.X.data and data.y.data and as_part(&data.X, data.features, parts) and as_part(&data.y, 1, parts + 1)):
+    if not (data.y.data and as_part(&data.X, data.features, parts) and as_part(&data.y, 1, parts + 1)):
+        return FLR_BAD_ARGUMENT
+    if data.features and not data.X.data:
         return FLR_BAD_ARGUMENT
     if data.weights.data and not as_part(&data.weights, 1, &rows.weights):
         return FLR_BAD_ARGUMENT
@@ -170,7 +172,7 @@ cdef api int flr_read_moments(
 
 
 cdef inline bint is_a_square(const double* matrix, index order, index row_stride) noexcept nogil:
-    return matrix != NULL and is_a_size(order) and row_stride >= 8 * order and row_stride % 8 == 0
+    return matrix != NULL and order > 0 and is_a_size(order) and row_stride >= 8 * order and row_stride % 8 == 0
 
 
 cdef api int flr_cholesky(

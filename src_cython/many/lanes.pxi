@@ -18,6 +18,7 @@ cdef struct Lanes:
     double* noise  # of each feature, squared, relative to its uncentred norm
     index places[LANES]  # in the results
     int filled
+    vec* rounds  # 1 where the results may be rounded to float32
     double terms  # in the longest plain sum behind any lane
 
 
@@ -35,7 +36,7 @@ cdef inline void lay_out_lanes(Lanes* lanes, Arena* arena, const Problem* proble
     lanes.sums = <vec*>take(arena, LANES * sums_size(features, problem.width))
     lanes.shift = <vec*>take(arena, LANES * lanes.stride)
     lanes.scratch = <vec*>take(arena, LANES * (features + 8) * features)
-    lanes.noise = take(arena, features)
+    lanes.noise, lanes.rounds = take(arena, features), <vec*>take(arena, LANES)
 
 
 cdef void open_lanes(Lanes* lanes, const Batch* batch) noexcept nogil:
@@ -102,7 +103,18 @@ cdef inline void scatter_rows(
             row[j] = (<const double*>(values + j))[lane]
 
 
-cdef inline vec solve_sized_lanes(Batch* batch, const Lanes* lanes, index p, vec* N, vec* vectors) noexcept nogil:
+cdef inline vec constants_in_lanes(Batch* batch, const Lanes* lanes, vec ones_left, vec rounding) noexcept nogil:
+    """Return 1 where X spans a constant, given the share of the ones' square that least squares leaves."""
+    cdef vec found = splat(0)
+    cdef int lane
+    for lane in range(lanes.filled):
+        if batch.problem.alpha == 0:
+            batch.results.spans_constant[lanes.places[lane]] = lanes_of(ones_left)[lane] <= lanes_of(rounding)[lane]
+        lanes_of(found)[lane] = batch.results.spans_constant[lanes.places[lane]]
+    return found
+
+
+cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, vec* vectors) noexcept nogil:
     """Write every lane's results. Return 1 in the lanes whose results hold, and 0 in the others."""
     cdef const Problem* problem = &batch.problem
     cdef index stride = lanes.stride, i, j, t, y
@@ -118,8 +130,8 @@ cdef inline vec solve_sized_lanes(Batch* batch, const Lanes* lanes, index p, vec
     cdef vec per_weight = splat(1) / totals[0]
     cdef vec centering = per_weight if problem.centered else splat(0)
     cdef vec sound = where_safe(splat(1), totals[0] * totals[0])
-    cdef vec amplification = splat(-(p - 1.0) * (p - 1.0) / p)
-    cdef vec standard = splat(0), plain = splat(0), noise = splat(0)
+    cdef vec amplification = splat(-(p - 1.0) * (p - 1.0) / p if p else 0)
+    cdef vec standard = splat(0), plain = splat(0), noise = splat(0), has_constant = splat(0), rounds = splat(1)
     cdef vec level, lever, y_offset, y_spread, rss, size, top, top_plain, intercept, intercept_terms, error, sigma
     cdef double rounding = DBL_EPSILON * sqrt(4 + lanes.terms / 8)
 
@@ -144,6 +156,13 @@ cdef inline vec solve_sized_lanes(Batch* batch, const Lanes* lanes, index p, vec
     sound = keep_where_less(sound, 16 * noise * totals[0] * amplification, splat(1))
     sound = keep_where_less(sound, amplification, splat(FACTOR_TOLERANCE / rounding))
     lever = weigh_in_lanes(N, inverse_pivot, mean, right, p)
+    if batch.results.spans_constant:
+        level = 1 - weigh_in_lanes(N, inverse_pivot, totals + 1, right, p) * per_weight
+        has_constant = constants_in_lanes(batch, lanes, level, (amplification + 1) * (4 * rounding))
+        for j in range(p):  # these sums cannot tell a constant from a column that nearly is one, unless it is ones
+            level = totals[1 + j] * per_weight
+            error = keep_where_less(has_constant, squares[1 + j] * per_weight, level * level * (1 + 1e-9))
+            sound = keep_where_less(sound, error * (level - 1) * (level - 1), splat(rounding * rounding))
 
     for t in range(problem.targets):
         y = 1 + p + problem.chosen[t]
@@ -163,20 +182,29 @@ cdef inline vec solve_sized_lanes(Batch* batch, const Lanes* lanes, index p, vec
             intercept = mul_add(-coef[j], mean[j], intercept)
             intercept_terms = mul_add(level, mean[j] * mean[j], intercept_terms)
 
+        rss -= top_plain * problem.alpha
+        if batch.results.needs_float64:
+            level = mul_add(mul_add(intercept, intercept, intercept_terms), totals[0], top + y_spread)
+            error = mul_add(-totals[y] * per_weight, totals[y], squares[y])
+            rounds = keep_where_less(rounds, splat(0), float32_margin(level, rss, error))
+
         # The errors, squared and over the tolerance squared, as in `is_accurate`.
         error = size * (rounding / COEF_TOLERANCE) ** 2
-        sound = keep_where_less(sound, error * amplification * standard, top)
-        sound = keep_where_less(sound, error * amplification * plain, top_plain)
+        if p:
+            sound = keep_where_less(sound, error * amplification * standard, top)
+            sound = keep_where_less(sound, error * amplification * plain, top_plain)
         if problem.centered:
-            intercept_terms *= (DBL_EPSILON / COEF_TOLERANCE) ** 2
-            error = mul_add(error, mul_add(amplification, lever, per_weight), intercept_terms)
+            level = intercept_terms * (DBL_EPSILON / COEF_TOLERANCE) ** 2
+            error = mul_add(error, mul_add(amplification, lever, per_weight), level)
             sound = keep_where_less(sound, error, intercept * intercept)
         scatter_rows(batch, lanes, t, coef, p, batch.results.coef)
         scatter(batch, lanes, t, intercept if problem.centered else splat(0), batch.results.intercept)
         if batch.results.rss:
-            rss -= top_plain * problem.alpha
             error = size * (rounding / COEF_TOLERANCE) * (1 + amplification * (2.0 if problem.alpha > 0 else 0.0))
+            error = mul_add(intercept_terms * totals[0], splat(4 * DBL_EPSILON**2), error)  # see `is_perfect`
             sound = keep_where_less(sound, error, rss)
+            y_spread = mul_add(-totals[y] * per_weight, totals[y] * has_constant, y_spread)
+            sound = keep_where_less(sound, error, y_spread)
             scatter(batch, lanes, t, rss, batch.results.rss)
             scatter(batch, lanes, t, 1 - rss / y_spread, batch.results.rsquared)
         if batch.results.errors:
@@ -186,10 +214,11 @@ cdef inline vec solve_sized_lanes(Batch* batch, const Lanes* lanes, index p, vec
             scatter_rows(batch, lanes, t, right, p, batch.results.errors)
             sigma = vector_sqrt(sigma * (per_weight + lever)) if problem.centered else splat(NAN)
             scatter(batch, lanes, t, sigma, batch.results.intercept_errors)
+    lanes.rounds[0] = rounds
     return sound
 
 
-cdef inline vec solve_fixed_lanes(Batch* batch, const Lanes* lanes, index features) noexcept nogil:
+cdef inline vec solve_fixed_lanes(Batch* batch, Lanes* lanes, index features) noexcept nogil:
     cdef vec square[MOST_FIXED_FEATURES * MOST_FIXED_FEATURES]
     cdef vec vectors[7 * MOST_FIXED_FEATURES]
     return solve_sized_lanes(batch, lanes, features, square, vectors)
@@ -222,5 +251,7 @@ cdef int solve_lanes(Batch* batch, Lanes* lanes) noexcept nogil:
             write_no_fit(batch, lanes.places[lane], count)
         elif lanes_of(sound)[lane] == 0 or (count < p and batch.problem.alpha == 0):
             doubts |= 1 << lane
+        elif lanes_of(lanes.rounds[0])[lane] == 0:
+            batch.results.needs_float64[0] = True
     lanes.filled, lanes.terms = 0, 0
     return doubts

@@ -11,9 +11,11 @@ cdef struct Results:
     double* intercept
     int64_t* nobs
     int32_t* rank
+    uint8_t* needs_float64  # one flag for the whole table; NULL if it will not be rounded
     # NULL unless asked for. A penalised fit has no standard errors.
     double* rss
     double* rsquared
+    uint8_t* spans_constant  # only with no intercept: least squares writes it, and ridge then reads it
     double* errors  # like `coef`
     double* intercept_errors
 
@@ -48,6 +50,8 @@ cdef void write_no_fit(Batch* batch, index place, index count) noexcept nogil:
     cdef Results* out = &batch.results
     cdef index features = batch.problem.features, slot, t, j
     out.nobs[place], out.rank[place] = count, 0
+    if out.spans_constant and batch.problem.alpha == 0:
+        out.spans_constant[place] = False
     for t in range(batch.problem.targets):
         slot = slot_of(batch, place, t)
         out.intercept[slot] = NAN
@@ -64,13 +68,13 @@ cdef void write_no_fit(Batch* batch, index place, index count) noexcept nogil:
 cdef bint intercept_is_identified(const Solver* s) noexcept nogil:
     """It is not if some combination of the features is a non-zero constant."""
     cdef index d, i, j
-    cdef double size
+    cdef double size, tolerance = 64 * max(DBL_EPSILON * sqrt(s.inverse_norm), precision_of_dependents(s))
     for d in range(s.rank, s.live):
         j = s.order[d]
         size = s.unit[j] / sqrt(s.summary.totals.weight) + fabs(s.summary.shift[j])
         for i in range(s.rank):
             size += fabs(row_of(&s.L, d)[i] * s.summary.shift[s.order[i]])
-        if fabs(s.responses[d].intercept) > 64 * size * max(DBL_EPSILON * sqrt(s.inverse_norm), s.summary.precision[j]):
+        if fabs(s.responses[d].intercept) > tolerance * size and not is_nearly_constant(s, d):
             return False
     return s.problem.centered
 
@@ -87,6 +91,17 @@ cdef double slope_leverage(const Solver* s, index position) noexcept nogil:
     return norm(s.vectors, s.rank) * s.inverse_unit[position]
 
 
+cdef bint is_perfect(const Solver* s, index target) noexcept nogil:
+    """Tell whether the residuals are only the rounding of the terms whose difference they are."""
+    cdef const double* coef = row_of(&s.L, s.live + target)
+    cdef double size = s.responses[s.live + target].size, levels = s.summary.shift[s.order[s.live + target]] ** 2
+    cdef index i
+    for i in range(s.rank):
+        levels += (coef[i] * s.summary.shift[s.order[i]]) ** 2
+    levels = sqrt(size * size + levels * s.summary.totals.weight)
+    return final_rss(s, target) <= column_noise(DBL_EPSILON, size, levels) ** 2
+
+
 cdef void write_errors(Batch* batch, index place) noexcept nogil:
     """Call this before `write_answer`, which changes the dependents' units."""
     cdef const Solver* s = &batch.serial.solver
@@ -97,7 +112,7 @@ cdef void write_errors(Batch* batch, index place) noexcept nogil:
     if intercept_is_identified(s):
         leverage = hypot(1 / sqrt(s.summary.totals.weight), s.lever_in_residual)
     for t in range(s.problem.targets):
-        slot, sigma[t] = slot_of(batch, place, t), sqrt(final_rss(s, t) / freedom) if freedom > 0 else NAN
+        slot, sigma[t] = slot_of(batch, place, t), NAN if is_perfect(s, t) else sqrt(final_rss(s, t) / freedom)
         batch.results.intercept_errors[slot] = times_power(sigma[t] * leverage, -exponent_of(s, s.order[s.live + t]))
         for j in range(features):
             batch.results.errors[slot * features + j] = NAN
@@ -109,23 +124,34 @@ cdef void write_errors(Batch* batch, index place) noexcept nogil:
             )
 
 
+cdef inline double r_squared(double rss, double total) noexcept nogil:
+    return 1 - rss / total if total > 0 else NAN
+
+
 cdef void write_solved(Batch* batch, index place) noexcept nogil:
     cdef Solver* s = &batch.serial.solver
     cdef Results* out = &batch.results
     cdef index features = s.problem.features, count = <index>s.summary.totals.count, slot, t
+    cdef Summary* summary = &s.summary
     if out.errors:
         write_errors(batch, place)
+    if out.spans_constant:
+        if s.problem.alpha == 0:
+            out.spans_constant[place] = spans_constant(s, s.vectors)
+        summary = &s.about_means if out.spans_constant[place] else summary
     if write_answer(s, batch.answer) != SOLVED or dual_is_more_accurate(s, count):
         leave_unfinished(batch, place, DEFERRED)
         return
     out.nobs[place], out.rank[place] = count, s.rank
+    if out.needs_float64 and not answer_may_round(s, batch.answer):
+        out.needs_float64[0] = True
     for t in range(s.problem.targets):
         slot = slot_of(batch, place, t)
         copy(out.coef + slot * features, batch.answer.coef + t * features, features)
         out.intercept[slot] = batch.answer.intercept[t]
         if out.rss:
             out.rss[slot] = batch.answer.rss[t]
-            out.rsquared[slot] = 1 - final_rss(s, t) / s.summary.squares[s.order[s.live + t]]
+            out.rsquared[slot] = r_squared(final_rss(s, t), summary.squares[s.order[s.live + t]])
 
 
 cdef void write_outcome(Batch* batch, Status status, index place) noexcept nogil:

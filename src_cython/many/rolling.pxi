@@ -6,6 +6,9 @@
 cdef enum:
     ROWS_PER_EXACT_ROW = 32  # the shared routine reads about this many rows while the exact slider moves by one
     LEAST_EXACT_ROWS = 128
+    DOUBTFUL_EFFORT = 100  # times that of a window in a lane
+
+cdef double PAUSE_EFFORT = 1e9  # a fraction of a second, in products
 
 cdef struct Windows:
     const double* records
@@ -23,6 +26,8 @@ cdef struct Rolling:
     double* pending  # sums and then shift, for each filled lane
     index waiting[LANES]  # their windows
     index last_doubtful
+    index next_window
+    double effort  # since the last pause
     double* tally
     double* replay_scratch
 
@@ -40,6 +45,10 @@ cdef inline void lay_out_rolling(Rolling* work, Arena* arena, Batch* batch, inde
     work.replay_scratch = take(arena, replay_scratch_size(shape.features, batch.problem.width, FACTOR))
 
 
+cdef inline double window_effort(const Problem* problem) noexcept nogil:
+    return (problem.features + 4.0) ** 2 * (problem.width + 4)
+
+
 cdef void solve_from_records(Batch* batch, Rolling* work, index start, index last, index place) noexcept nogil:
     cdef index stride = work.lanes.stride
     cdef const double* first = work.windows.records + start * stride
@@ -55,6 +64,7 @@ cdef void solve_doubtful(Batch* batch, Rolling* work, index window, index place)
     cdef index gap = window - work.last_doubtful
     cdef Tally tally = tally_on(work.tally, batch.problem.features, batch.problem.width)
     work.last_doubtful = window
+    work.effort += DOUBTFUL_EFFORT * window_effort(&batch.problem)
     if last - start < max(LEAST_EXACT_ROWS, gap * ROWS_PER_EXACT_ROW):
         solve_from_records(batch, work, start, last, place)
         return
@@ -81,7 +91,7 @@ cdef inline void roll_with_shape(Batch* batch, Rolling* work, Shape shape) noexc
     cdef Lanes* lanes = &work.lanes
     cdef index size = size_of(shape), window, place, j
     cdef double* out
-    for window in range(windows.count):
+    for window in range(work.next_window, windows.count):
         place = windows.places[window] if windows.places else windows.first_place + window
         if windows.first_end + window + 1 - windows.starts[window] < windows.least_span:
             write_no_fit(batch, place, 0)
@@ -94,16 +104,26 @@ cdef inline void roll_with_shape(Batch* batch, Rolling* work, Shape shape) noexc
         lanes.filled += 1
         if lanes.filled == LANES:
             solve_pending(batch, work)
+            work.effort += LANES * window_effort(&batch.problem)
+            if work.effort > PAUSE_EFFORT:
+                work.next_window, work.effort = window + 1, 0
+                return
+    work.next_window = windows.count
     if lanes.filled:
         solve_pending(batch, work)
 
 
-cdef void roll(Batch* batch, Rolling* work) noexcept nogil:
-    cdef Shape shape = shape_of(&batch.problem)
+cdef void open_rolling(Batch* batch, Rolling* work) noexcept nogil:
+    work.next_window, work.effort = 0, 0
     work.slider.records = work.exact_slider.records = work.windows.records
     work.slider.last_start = work.exact_slider.last_start = work.windows.starts[work.windows.count - 1]
     work.last_doubtful = -work.windows.first_end - 1
     open_lanes(&work.lanes, batch)
+
+
+cdef void roll(Batch* batch, Rolling* work) noexcept nogil:
+    """Go on from `next_window`. This pauses now and then, so that the caller can be interrupted."""
+    cdef Shape shape = shape_of(&batch.problem)
     if shape.stride == LANES:  # a copy of the loop for one vector
         roll_with_shape(batch, work, Shape(shape.features, LANES))
     else:

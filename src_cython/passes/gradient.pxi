@@ -5,7 +5,7 @@
 # Its result is two arrays of features + 2, high then low: X'Wr, then 1'Wr, then r'Wr.
 
 cdef enum:
-    MOST_TRIALS = 16  # in one pass; bounds the scratch
+    USUAL_TRIALS = 16  # in one pass; bounds the scratch
     CHAINS = 2  # independent sums in flight
 
 cdef struct Trials:
@@ -21,6 +21,11 @@ cdef struct Residuals:
     double* weighted_high
     double* weighted_low
     vec* sums  # for each trial and entry of its result, a high and a low vector
+
+
+cdef inline index most_trials(index features, index width) noexcept nogil:
+    """A pass packs every column, so with many targets it takes enough trials to outweigh that."""
+    return min(width, max(<index>USUAL_TRIALS, width // (features + 1)))
 
 
 cdef inline index trial_size(index features) noexcept nogil:

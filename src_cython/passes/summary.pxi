@@ -87,3 +87,34 @@ cdef void merge_summaries(Summary* summary, const Summary* other, double* gap) n
         other.totals[0], other.shift, other.offset, NULL, other.squares, other.precision, other.cross, other.features,
     )
     absorb(summary, &addend, gap)
+
+
+cdef void pick_targets(Summary* some, const Summary* whole, const index* chosen) noexcept nogil:
+    """Write the summary of X and those columns of y."""
+    cdef index features = whole.features, j, source
+    some.totals[0] = whole.totals[0]
+    copy(some.precision, whole.precision, features)
+    for j in range(some.width):
+        source = j if j < features else features + chosen[j - features]
+        some.shift[j], some.offset[j] = whole.shift[source], whole.offset[source]
+        some.squares[j] = whole.squares[source]
+        copy(some.cross + j * features, whole.cross + source * features, features)
+
+
+cdef bint remove_summary(Summary* summary, Summary* part, double* scratch) noexcept nogil:
+    """Take away the summary of some of the rows, which is spoilt. `scratch` holds two of `width`.
+
+    Return False unless two thirds of the weight and of each column's squares are left, so that the rounding of the
+    whole is still small beside them.
+    """
+    cdef double* before = scratch + summary.width
+    cdef bint enough = 3 * part.totals.weight <= summary.totals.weight
+    cdef index j
+    copy(before, summary.squares, summary.width)
+    part.totals[0] = Totals(-part.totals.count, -part.totals.weight, -part.totals.log_weight)
+    add_multiple(part.squares, -2, part.squares, part.width)
+    add_multiple(part.cross, -2, part.cross, part.width * part.features)
+    merge_summaries(summary, part, scratch)
+    for j in range(summary.width):
+        enough &= 3 * summary.squares[j] >= 2 * before[j]
+    return enough

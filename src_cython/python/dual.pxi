@@ -197,11 +197,11 @@ cdef class DualSystem:
         level = column_noise(coarsest, spread, spread + sqrt(level) / coarsest)
         return 16 * level * level * factor.inverse_norm < factor.least_unit() ** 2
 
-    cdef tuple judge(self, Cholesky factor, products, factors, offsets, y):
+    cdef tuple judge(self, Cholesky factor, double alpha, products, factors, offsets, y):
         """Estimate each target's error, as the primal decision does.
 
         Return coef, intercept, the plain means, the size to which the largest column's coefficient must be
-        resolved, and the targets that are in doubt.
+        resolved, the targets that are in doubt, and whether the answer may be rounded to float32.
         """
         cdef index size = self.size, features = self.features, targets = len(y), t, j
         combined, means = centered_products(products, factors[: targets + 1])
@@ -214,29 +214,36 @@ cdef class DualSystem:
         cdef const double* a
         cdef const double* coef
         cdef double lever = norm(doubles(means), features), top = largest(sizes, features)
-        cdef double length, scaled, error, intercept, y_spread
+        cdef double length, scaled, error, intercept, y_mean, y_spread, terms, squares
+        cdef bint rounds = True
         doubtful = []
         for t in range(targets):
             a, coef = doubles(factors) + t * size, doubles(combined) + t * features
             intercept = doubles(intercepts)[t] = doubles(offsets)[t] - dot(coef, doubles(means), features)
             for j in range(features):
                 x[j] = coef[j] * sizes[j]
-            length, doubles(finest)[t] = norm(coef, features), norm(x, features) / top if top else INFINITY
+            length, terms = norm(coef, features), norm(x, features)
+            doubles(finest)[t] = terms / top if top else INFINITY
+            terms, squares = 12 * terms * terms / size, 0  # the vector behind `sizes` has a variance of 1/12
+            for j in range(features):
+                terms += (coef[j] * doubles(means)[j]) ** 2
             for j in range(size):
                 x[j] = a[j] * unit[j]
+                squares += (alpha / doubles(self.weights)[j] * a[j]) ** 2 * doubles(self.shares)[j]
             scaled = norm(x, size)
             # X'a is formed from the uncentred columns, so the means carry a's rounding too.
             error = max(sqrt(factor.inverse_norm) * scaled, lever * norm(a, size), length / factor.rcond**2)
             error *= self.rounding / COEF_TOLERANCE
-            center_into(values + t * size, doubles(self.shares), self.heaviest, size, x)
+            y_mean = center_into(values + t * size, doubles(self.shares), self.heaviest, size, x)
             y_spread = norm(x, size) / sqrt(size)
+            rounds &= rounds_harmlessly(terms + intercept * intercept, squares, y_spread * y_spread, y_mean * y_mean)
             scaled *= self.centered * factor.least_unit() * self.rounding / COEF_TOLERANCE
             if not (
                 error * sqrt(size) <= length and error <= doubles(finest)[t] and error * lever <= fabs(intercept)
                 and scaled <= max(fabs(intercept), 1e-2 * y_spread)
             ):
                 doubtful.append(t)
-        return combined[:targets], intercepts, means, finest, doubtful
+        return combined[:targets], intercepts, means, finest, doubtful, rounds
 
     cdef Pass gradient_request(self, dual, low):
         """Return the pass that gives X X'a in double-double, for a in two parts. It makes their sum exactly zero."""
@@ -302,25 +309,25 @@ cdef class DualSystem:
         return dual, coef, intercept + offset
 
     cpdef tuple answer(self, Cholesky factor, double alpha, y, precision, products_with, run):
-        """Return coef, intercept, rss, whether any was refined, and the fields of a least-squares fit's `Factor`.
-        Return None if the rank is in doubt.
+        """Return coef, intercept, rss, whether any was refined, the fields of a least-squares fit's `Factor`, and
+        whether float32 would do. Return None if the rank is in doubt.
 
         `products_with(factors)` must give ``X.T @ factors.T``, and `run(request, residuals)` a pass over X's columns.
         """
         dual, offsets = self.solve(factor, y)
         factors = self.factors(dual)
         products = products_with(factors)
-        coef, intercept, means, finest, doubtful = self.judge(factor, products, factors, offsets, y)
+        coef, intercept, means, finest, doubtful, rounds = self.judge(factor, alpha, products, factors, offsets, y)
         if alpha == 0 and not self.rank_is_clear(factor, means, precision):
             return None
-        for start in range(0, len(doubtful), MOST_TRIALS):
-            some = np.array(doubtful[start : start + MOST_TRIALS])
+        for start in range(0, len(doubtful), USUAL_TRIALS):
+            some = np.array(doubtful[start : start + USUAL_TRIALS])
             dual[some], coef[some], intercept[some] = self.refine(
                 factor, alpha, y.take(some, 0), dual.take(some, 0), means, finest[some], run,
             )
         means = products[:, len(factors) - 1].copy()
         record = wide_record(means, y, self.weights, self.centered) if alpha == 0 else None
-        return coef, intercept, self.rss(alpha, dual), bool(doubtful), record
+        return coef, intercept, self.rss(alpha, dual), bool(doubtful), record, rounds
 
     cdef cnp.ndarray rss(self, double alpha, dual):
         """Each residual is alpha / weight * a."""

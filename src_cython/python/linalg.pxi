@@ -68,6 +68,37 @@ cdef class Cholesky:
         return lower.reshape(size, size)
 
 
+def invert_lower(const double[:, ::1] lower):
+    """Return the transpose of a lower triangular matrix's inverse."""
+    cdef index size = len(lower)
+    inverse, diagonal = np.eye(size), new_vector(size)
+    cdef Lower L = Lower(size, size, <double*>&lower[0, 0], doubles(diagonal), NULL, size >= LAPACK_ORDER)
+    cdef double* vectors = doubles(inverse)
+    with nogil:
+        invert_diagonal(&L)
+        solve_each(&L, True, vectors, size, size)
+    return inverse
+
+
+cpdef bint may_round(coef, intercept, x_rms, y_means, y_spreads, residual_rms) except -1:
+    """Tell whether fits, one in each row of `coef`, lose nothing in float32. `x_rms` is about zero."""
+    cdef const double[:, ::1] slopes = as_doubles(coef)
+    cdef const double[::1] sizes = checked(as_doubles(x_rms), slopes.shape[1])
+    cdef const double[:, ::1] each = np.array(np.broadcast_arrays(intercept, y_means, y_spreads, residual_rms), float)
+    cdef double unit, terms
+    cdef index t, j
+    if each.shape[1] != slopes.shape[0]:
+        raise ValueError("each fit needs its intercept")
+    for t in range(slopes.shape[0]):
+        unit = max(fabs(each[1, t]), each[2, t], DBL_MIN)
+        terms = (each[0, t] / unit) ** 2
+        for j in range(slopes.shape[1]):
+            terms += (slopes[t, j] * sizes[j] / unit) ** 2
+        if not rounds_harmlessly(terms, (each[3, t] / unit) ** 2, (each[2, t] / unit) ** 2, (each[1, t] / unit) ** 2):
+            return False
+    return True
+
+
 def noise_levels(const double[::1] precision, const double[::1] centered_norms, const double[::1] uncentered_norms):
     """Return the norm of the rounding in each column."""
     cdef index j
@@ -84,6 +115,7 @@ def find_dependencies(double[:, ::1] columns, noise, const double[::1] preferenc
     Return the order of the columns, basis first, and each other column's coefficients on the basis.
     """
     cdef index count = columns.shape[0], length = columns.shape[1], rank, c, i
+    cdef const double[::1] given_noise = noise
     cdef Pivoting qr
     cdef Arena arena = arena_on(NULL)
     lay_out_pivoting(&qr, &arena, count)
@@ -96,7 +128,7 @@ def find_dependencies(double[:, ::1] columns, noise, const double[::1] preferenc
         for c in range(count):
             for i in range(min(c + 1, length)):
                 columns[c, i] /= preference[qr.pivots[c] - 1]
-        rank = reveal_rank(&qr)
+        rank = rank_above_fade(&qr, reveal_rank(&qr), &given_noise[0], max(count, length))
     order = np.array([qr.pivots[c] - 1 for c in range(count)])
 
     cdef const double[::1] level = noise[order]

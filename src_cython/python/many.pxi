@@ -1,5 +1,7 @@
 # Stacks, groups and windows, for Python. The drivers in `fastlinreg._models.many` make every index that these trust.
 
+from cpython.exc cimport PyErr_CheckSignals
+
 LANE_WIDTH = MOST_LANE_WIDTH
 
 
@@ -28,6 +30,7 @@ cdef class Many:
     cdef Batch batch
     cdef object keep_alive
     cdef readonly index record_size, sums_size
+    cdef public bint abandoned  # set this to end other threads' long calls
 
     def __cinit__(
         self, table, const index[::1] chosen, double alpha, bint centered, precision, bint omit_nan, index least_count,
@@ -36,10 +39,12 @@ cdef class Many:
         self.keep_alive = (table, chosen, precision)
         self.batch.problem = Problem(
             features, features + targets, len(chosen), &chosen[0], alpha, centered, table.stderr is not None, False,
+            table.spans_constant is not None,
         )
         self.batch.results = Results(
             targets, doubles(table.coef), doubles(table.intercept), <int64_t*>doubles(table.nobs),
-            <int32_t*>doubles(table.rank), doubles(table.rss), doubles(table.rsquared), doubles(table.stderr),
+            <int32_t*>doubles(table.rank), <uint8_t*>doubles(table.needs_float64), doubles(table.rss),
+            doubles(table.rsquared), <uint8_t*>doubles(table.spans_constant), doubles(table.stderr),
             doubles(table.intercept_stderr),
         )
         self.batch.precision = doubles(checked(precision, features))
@@ -146,7 +151,12 @@ cdef class Many:
         arena = arena_on(doubles(memory))
         with nogil:
             lay_out_rolling(&work, &arena, &batch, longest)
+            open_rolling(&batch, &work)
             roll(&batch, &work)
+        while work.next_window < work.windows.count and not self.abandoned:
+            PyErr_CheckSignals()
+            with nogil:
+                roll(&batch, &work)
         return batch.unfinished
 
 

@@ -34,6 +34,10 @@ cdef class Pass:
         return PassKind(self.request.kind)
 
     @property
+    def centered(self):
+        return self.request.centered
+
+    @property
     def row_cost(self):
         return row_cost(&self.request)
 
@@ -80,6 +84,17 @@ def unpack_summary(result, index features, index width):
         window(result, summary.squares, width),
         window(result, summary.cross, width * features).reshape(width, features),
     )
+
+
+def moments_without(total, index features, index width, const index[::1] chosen, removed):
+    """Return the moments of the chosen targets, less those of some rows, or None if that would lose digits."""
+    cdef index narrower = features + len(chosen), size = summary_size(features, narrower)
+    cdef Summary whole = summary_on(doubles(checked(total, summary_size(features, width))), features, width)
+    result, scratch = new_vector(size), new_vector(2 * narrower)
+    cdef Summary rest = summary_on(doubles(result), features, narrower)
+    cdef Summary part = summary_on(doubles(checked(removed, size)), features, narrower)
+    pick_targets(&rest, &whole, &chosen[0])
+    return result if remove_summary(&rest, &part, doubles(scratch)) else None
 
 
 def unpack_triangle(result, index features, index width):

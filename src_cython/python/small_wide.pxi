@@ -41,10 +41,10 @@ cdef solve_small_wide(X, const Part* part, y, weights, double alpha, bint center
     found = system.answer(factor, alpha, y, precision, columns.products_with, columns.run)
     if found is None:
         return None
-    coef, intercept, rss, refined, record = found
+    coef, intercept, rss, refined, record, rounds = found
     if alpha == 0:
         record += (system.root(factor.lower()) if needs_root else None,)
     return (
         *((coef[0], intercept.item(), rss.item()) if one_target else (coef, intercept, rss)),
-        "dual-" + METHODS[refined], count - centered if alpha == 0 else features, factor.rcond, count, record,
+        "dual-" + METHODS[refined], count - centered if alpha == 0 else features, factor.rcond, count, record, rounds,
     )

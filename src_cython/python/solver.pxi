@@ -3,6 +3,13 @@
 cdef tuple METHODS = ("cholesky", "cholesky+refinement", "qr", "qr+refinement")
 
 
+cdef inline Problem direct_problem(index features, index width, double alpha, bint centered) noexcept:
+    """Least squares keeps its factor, for the statistics."""
+    return Problem(
+        features, width, width - features, NULL, alpha, centered, alpha == 0, False, alpha == 0 and not centered,
+    )
+
+
 cdef tuple solution_of(Solver* s, bint one_target):
     """Return the fields of `fastlinreg._summary.solution.Solution`, or None if the answer overflows."""
     cdef index features = s.problem.features, targets = s.problem.targets
@@ -27,6 +34,7 @@ cdef tuple solution_of(Solver* s, bint one_target):
     return (
         coef, <object>intercept if one_target else intercepts, <object>rss if one_target else sums,
         METHODS[2 * s.by_qr + s.refined], s.rank, reciprocal_condition(s), <index>s.summary.totals.count, record,
+        answer_may_round(s, answer),
     )
 
 
@@ -51,8 +59,11 @@ cdef class Decision:
         self, index features, index width, const index[::1] chosen, double alpha, bint centered, bint needs_factor,
         bint sparse,
     ):
-        cdef Problem problem = Problem(features, width, 0, NULL, alpha, centered, needs_factor, sparse)
-        if chosen is not None:
+        cdef Problem problem = direct_problem(features, width, alpha, centered)
+        problem.needs_factor, problem.sparse = needs_factor, sparse
+        if chosen is None:
+            problem.targets, problem.finds_constant = 0, False
+        else:
             problem.targets, problem.chosen = len(chosen), &chosen[0]
         self.chosen = chosen
         self.workspace = new_vector(lay_out_solver(&self.solver, NULL, &problem))
@@ -108,11 +119,9 @@ def solve_small(
     if work >= LEAST_POOL_WORK or features > max(count, MOST_SMALL_FEATURES):
         return None
 
-    cdef Problem problem = Problem(
-        features, features + targets, targets, NULL, alpha, centered is True, alpha == 0, False,
-    )
+    cdef Problem problem = direct_problem(features, features + targets, alpha, centered is True)
     if only_summary:
-        problem.targets = 0
+        problem.targets, problem.finds_constant = 0, False
     cdef SerialWork serial
     cdef Status status
     cdef index size = features + lay_out_serial(&serial, NULL, &problem, count)
@@ -159,4 +168,8 @@ def unpack_record(cnp.ndarray flat not None):
         record.header[3],
         record.header[4],
         record.header[5] != 0,
+        None,
+        window(flat, record.constant, rank) if record.header[6] else None,
+        window(flat, record.y_spreads, targets) if record.header[6] else None,
+        record.header[7],
     )

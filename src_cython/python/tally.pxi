@@ -113,7 +113,7 @@ cdef class Tallies:
                 tally_rows(&t, &view.rows, factors, &block, point)
         return values
 
-    def match_fit(self, values, coef, rss, alphas):
+    def match_fit(self, values, coef, rss, alphas, bint centered):
         """Mend the targets' products in an unscaled tally that is being made; see `match_answer`."""
         cdef Tally t = self.on(values)
         cdef index features = self.features, targets = self.width - features, target
@@ -122,6 +122,8 @@ cdef class Tallies:
         cdef const double* penalties = doubles(checked(alphas, targets))
         vectors = zeroed_vector(5 * features)
         cdef double* zeros = doubles(vectors)
+        if not centered:
+            move_to_origin(&t)
         for target in range(targets):
             match_answer(
                 &t, features + target, Twofolds(slopes + target * features, zeros), penalties[target], sums[target],
@@ -136,9 +138,7 @@ cdef class Tallies:
     def solve(self, values, double alpha, bint centered, bint one_target):
         """As `solve_small`, for a tally that is not empty."""
         cdef Tally t = self.on(values)
-        cdef Problem problem = Problem(
-            self.features, self.width, self.width - self.features, NULL, alpha, centered, alpha == 0, False,
-        )
+        cdef Problem problem = direct_problem(self.features, self.width, alpha, centered)
         cdef SerialWork serial
         cdef Status status
         cdef index size = lay_out_serial(&serial, NULL, &problem, 1)
@@ -148,6 +148,22 @@ cdef class Tallies:
             lay_out_serial(&serial, memory, &problem, 1)
             status = solve_tally(&serial, &t, memory + size)
         return solution_of(&serial.solver, one_target) if status == SOLVED else None
+
+    def root(self, values, bint centered):
+        """Return what `write_root` does, in the tally's own scale, and the pivots' columns."""
+        copied = self.copied(values)
+        cdef Tally t = self.on(copied)
+        cdef index most = min(<index>t.count[0] - centered, self.features), count
+        root, left = np.zeros((2, most + 1, self.width)), new_vector(2 * self.width)
+        pivots = np.empty(most + 1, np.intp)
+        cdef Twofolds rows = twofolds_on(doubles(root), (most + 1) * self.width)
+        cdef Twofolds scratch = twofolds_on(doubles(left), self.width)
+        cdef index* columns = <index*>doubles(pivots)
+        with nogil:
+            if not centered:
+                move_to_origin(&t)
+            count = write_root(&t, most, rows, scratch, columns)
+        return root[0, :count].copy(), pivots[: count - 1]
 
     def replay(self, values, Pass request not None):
         """Return the result that the pass would have on the rows. The tally must not be empty."""

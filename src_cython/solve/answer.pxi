@@ -8,7 +8,7 @@ cdef struct Answer:
 cdef struct FactorRecord:
     # What a fit keeps in place of X. It lies in one flat array, which a tiny fit can afford to make.
     # `fastlinreg._summary.solution.Factor` describes the fields.
-    double* header  # features, targets, rank, weight sum, sum of log weights, centred or not
+    double* header  # features, targets, rank, weight sum, sum of log weights, centred, spans a constant, precision
     double* x_means
     double* y_means
     double* y_rms
@@ -16,27 +16,38 @@ cdef struct FactorRecord:
     double* basis
     double* root
     double* projections
+    double* y_spreads
+    double* constant
 
 cdef enum:
-    RECORD_HEADER = 6
+    RECORD_HEADER = 8
 
 
 cdef inline index record_size(index features, index targets, index rank) noexcept nogil:
-    return RECORD_HEADER + features + 3 * targets + rank * (1 + features + targets)
+    return RECORD_HEADER + features + 4 * targets + rank * (2 + features + targets)
 
 
 cdef inline FactorRecord record_on(double* memory, index features, index targets, index rank) noexcept nogil:
     cdef double* y = memory + RECORD_HEADER + features
     cdef double* basis = y + 3 * targets
+    cdef double* y_spreads = basis + rank * (1 + features + targets)
     return FactorRecord(
         memory, memory + RECORD_HEADER, y, y + targets, y + 2 * targets, basis, basis + rank,
-        basis + rank * (1 + features),
+        basis + rank * (1 + features), y_spreads, y_spreads + targets,
     )
 
 
 cdef inline int exponent_of(const Solver* s, index column) noexcept nogil:
     """Column `width` is the weights."""
     return ilogb(s.scale[column]) if s.request.scale else 0
+
+
+cdef inline double precision_of_dependents(const Solver* s) noexcept nogil:
+    cdef double precision = DBL_EPSILON
+    cdef index d
+    for d in range(s.rank, s.live):
+        precision = max(precision, s.precision[s.order[d]])
+    return precision
 
 
 cdef void write_record(const Solver* s, double* memory) noexcept nogil:
@@ -51,6 +62,8 @@ cdef void write_record(const Solver* s, double* memory) noexcept nogil:
     record.header[3] = times_power(totals.weight, -weight_exponent)
     record.header[4] = totals.log_weight - totals.count * weight_exponent * log(2)
     record.header[5] = s.problem.centered
+    record.header[6] = s.problem.finds_constant and spans_constant(s, record.constant)
+    record.header[7] = precision_of_dependents(s)
     for j in range(features):
         record.x_means[j] = times_power(s.summary.shift[j], -exponent_of(s, j))
     clear(record.root, rank * features)
@@ -73,6 +86,7 @@ cdef void write_record(const Solver* s, double* memory) noexcept nogil:
         factor = times_power(per_weight, -exponent_of(s, j))
         record.y_means[c] = times_power(s.summary.shift[j], -exponent_of(s, j))
         record.y_rms[c] = sqrt(max(s.summary.squares[j], 0.0)) * factor
+        record.y_spreads[c] = sqrt(max(s.about_means.squares[j], 0.0)) * factor if record.header[6] else 0
         record.residual_rms[c] = sqrt(final_rss(s, c)) * factor
         for i in range(rank):
             record.projections[c * rank + i] = s.projections[c * rank + i] * factor
@@ -151,7 +165,7 @@ cdef inline bint dual_is_more_accurate(const Solver* s, index rows) noexcept nog
     if s.problem.features <= rows or s.problem.alpha > 0:
         return s.problem.features > rows and s.by_qr
     # The primal form takes a very light row for rounding, though the answer must pass through it.
-    return s.shrinkage < 1e-2 or (
+    return s.rank_is_untested or s.shrinkage < 1e-2 or (
         s.rank < totals.count - s.problem.centered
         and totals.count * log(totals.weight / totals.count) - totals.log_weight > log(1e8)
     )
@@ -162,13 +176,13 @@ cdef inline double reciprocal_condition(const Solver* s) noexcept nogil:
 
 
 cdef void write_correlations(const Solver* s, double* table, double* means, double* units) noexcept nogil:
-    """Write the summary in standard units: `table` is (width, features). Rounding alone is no variation."""
+    """Write the summary in standard units: `table` is (width, features). Float64's rounding is no variation."""
     cdef index features = s.problem.features, first, i, j
     cdef double* inverse = s.vectors
     cdef double spread
     for j in range(s.summary.width):
         spread = sqrt(max(s.summary.squares[j], 0.0))
-        if j < features and not spread > noise_of(s, j):
+        if j < features and not spread > noise_of(s, j, DBL_EPSILON):
             spread = 0
         inverse[j] = 1 / spread if spread else 0
         means[j] = times_power(s.summary.shift[j], -exponent_of(s, j))

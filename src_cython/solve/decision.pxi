@@ -16,7 +16,7 @@ cdef double SAFE_RANGE = 1e100
 
 
 cdef inline Status begin(Solver* s) noexcept nogil:
-    s.saw_extents = s.refined = s.by_qr = False
+    s.saw_extents = s.refined = s.by_qr = s.measuring = s.rank_is_untested = False
     s.shrinkage = 1
     s.request.scale = NULL
     return ask_for(s, MOMENTS)
@@ -31,9 +31,8 @@ cdef Status advance(Solver* s, const double* result) noexcept nogil:
             return ask_for(s, EXTENTS)
         return after_moments(s)
     if s.request.kind == FACTOR:
-        factor_from_triangle(s, result)
-        solve_responses(s)
-    elif not correct_trials(s, result):
+        after_factor(s, result)
+    elif not (measure_trials(s, result) if s.measuring else correct_trials(s, result)):
         return ask_for_factor(s)
     return refine_or_finish(s)
 
@@ -87,11 +86,23 @@ cdef inline double summation_rounding(double rows) noexcept nogil:
 cdef Status after_moments(Solver* s) noexcept nogil:
     if s.problem.targets == 0:  # the caller wants only a summary that is finite and in range
         return SOLVED
+    if s.problem.finds_constant:
+        lift_to_origin(s)
     s.rounding = summation_rounding(s.summary.totals.count)
+    copy(s.precision, s.summary.precision, s.problem.features)
     if not factor_from_moments(s):
         return ask_for_factor(s)
     solve_responses(s)
     return refine_or_finish(s) if dependents_are_plausible(s) else ask_for_factor(s)
+
+
+cdef void after_factor(Solver* s, const double* triangle) noexcept nogil:
+    cdef index rounds = 0
+    copy(s.precision, s.summary.precision, s.problem.features)
+    while rounds == 0 or finds_dropped_data(s, rounds >= MOST_ROUNDS):
+        factor_from_triangle(s, triangle)
+        solve_responses(s)
+        rounds += 1
 
 
 cdef bint dependents_are_plausible(Solver* s) noexcept nogil:
@@ -104,7 +115,7 @@ cdef bint dependents_are_plausible(Solver* s) noexcept nogil:
 
 
 cdef inline Status ask_for_factor(Solver* s) noexcept nogil:
-    s.refined = False
+    s.refined = s.measuring = False
     s.request.shift = s.summary.shift
     s.rounding *= 2  # a reflection rounds several times where a product rounds once
     return ask_for(s, FACTOR)
@@ -112,7 +123,11 @@ cdef inline Status ask_for_factor(Solver* s) noexcept nogil:
 
 cdef inline Status refine_or_finish(Solver* s) noexcept nogil:
     add_doubtful_trials(s)
-    return ask_for(s, GRADIENT) if s.request.trials.count else SOLVED
+    if not (s.request.trials.count or s.by_qr or s.measuring) and s.rank < s.live and begin_measuring(s):
+        add_doubtful_trials(s)
+    if s.request.trials.count:
+        return ask_for(s, GRADIENT)
+    return ask_for_factor(s) if s.measuring and finds_dropped_data(s, True) else SOLVED
 
 
 # The plain driver: one thread, on one workspace.
@@ -127,7 +142,7 @@ cdef struct SerialWork:
 cdef index lay_out_serial(SerialWork* work, double* memory, const Problem* problem, index rows) noexcept nogil:
     """Return the workspace's size."""
     cdef Arena arena = arena_on(memory)
-    cdef index features = problem.features, width = problem.width, trials = min(width, MOST_TRIALS)
+    cdef index features = problem.features, width = problem.width, trials = most_trials(features, width)
     cdef Request request = Request(MOMENTS, features, width, True, NULL, NULL, Trials(trials, NULL, NULL, NULL))
     cdef index scratch = scratch_size(&request, rows, False)
     work.summary = take(&arena, summary_size(features, width))

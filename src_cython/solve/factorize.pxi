@@ -15,10 +15,11 @@ cdef void list_columns(Solver* s) noexcept nogil:
         s.root_penalty[j] = sqrt(s.problem.alpha)
         if s.request.scale:
             s.root_penalty[j] = ldexp(s.root_penalty[j], ilogb(s.scale[j]) + ilogb(s.scale[s.summary.width]) // 2)
-        spread, noise = sqrt(max(s.summary.squares[j], 0.0)), noise_of(s, j)
+        spread = sqrt(max(s.summary.squares[j], 0.0))
         s.unit[j] = hypot(spread, s.root_penalty[j]) if s.problem.alpha > 0 else spread
         # A column far below its penalty may have lost its squares to underflow, but not its coefficient.
-        if s.unit[j] > noise:
+        noise = noise_of(s, j, s.precision[j])
+        if s.unit[j] > noise or s.unit[j] > noise_of(s, j, DBL_EPSILON):
             s.order[s.live] = j
             s.inverse_unit[s.live] = 1 / s.unit[j]
             s.noise[s.live] = noise * s.inverse_unit[s.live]
@@ -49,6 +50,8 @@ cdef void fill_gram(Solver* s) noexcept nogil:
         row, cross = row_of(&s.L, c), s.summary.cross + s.order[c] * s.problem.features
         for i in range(c):
             row[i] = cross[s.order[i]] * s.inverse_unit[i] * s.inverse_unit[c]
+        for i in range(c if s.problem.finds_constant else 0):
+            row[i] += (s.lift[s.order[i]] * s.inverse_unit[i]) * (s.lift[s.order[c]] * s.inverse_unit[c])
         row[c] = 1
 
 
@@ -100,7 +103,7 @@ cdef bint factor_from_moments(Solver* s) noexcept nogil:
     for c in range(s.rank, s.count):
         row = row_of(&s.L, c)
         for i in range(s.rank):
-            row[i] = cross_product(&s.summary, s.order[i], s.order[c]) * s.inverse_unit[i]
+            row[i] = solver_product(s, s.order[i], s.order[c]) * s.inverse_unit[i]
     solve_each(&s.L, True, row_of(&s.L, s.rank), s.count - s.rank, s.L.stride)
     for c in range(s.rank, s.count):
         row = row_of(&s.L, c)
@@ -127,6 +130,27 @@ cdef inline double floored_noise(const Solver* s, index position) noexcept nogil
     return max(s.noise[position], DBL_EPSILON)
 
 
+cdef index rank_that_targets_show(Solver* s, index rank) noexcept nogil:
+    """Drop the fading directions, from the weakest up, until one matters to the fit of a target."""
+    cdef double rows = s.summary.totals.count, freedom = rows - s.problem.centered - rank, limit
+    cdef index features = s.problem.features, least, kept, c
+    cdef double longest_side = max(rows, features)
+    cdef const double* components
+    if s.problem.alpha > 0 or freedom <= 0:
+        return rank
+    least = rank_above_fade(&s.qr, rank, s.noise, longest_side)
+    for c in range(s.live, s.count if least < rank else 0):
+        components, kept = row_of(&s.L, c), rank
+        limit = (s.responses[c].rss + dot(components + rank, components + rank, features - rank)) / freedom
+        limit *= chance(1, RARITY + log(<double>s.problem.targets))
+        # Even with no noise, coefficients of an ordinary size leave a component as large as the pivot.
+        limit += (16 * FADE_MARGIN * DBL_EPSILON * longest_side) ** 2 * s.summary.squares[s.order[c]]
+        while kept > least and components[kept - 1] ** 2 <= limit:
+            kept -= 1
+        least = kept
+    return least
+
+
 cdef void factor_from_triangle(Solver* s, const double* result) noexcept nogil:
     cdef index features = s.problem.features, width = s.summary.width, c, i
     cdef Triangle R = triangle_on(result, features, width)
@@ -150,7 +174,7 @@ cdef void factor_from_triangle(Solver* s, const double* result) noexcept nogil:
     copy_from_triangle(s, &R, True)
     pivoted_qr(&s.qr, s.L.rows, features, s.live, s.L.stride)
     apply_q_transpose(&s.qr, row_of(&s.L, s.live), s.problem.targets)
-    permute_columns(s, reveal_rank(&s.qr))
+    permute_columns(s, rank_that_targets_show(s, reveal_rank(&s.qr)))
     for c in range(s.live):
         row, factor = row_of(&s.L, c), floored_noise(s, c) * (1 if c < s.rank else s.unit[s.order[c]])
         for i in range(min(c + 1, s.rank)):

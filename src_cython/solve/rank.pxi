@@ -1,10 +1,16 @@
 # Short rank: telling which columns depend on the others.
 #
 # A combination of columns counts as zero when it is no larger than the rounding that its columns
-# carry. That makes the verdict independent of units, and right for float32 and for large means.
+# carry. That makes the verdict independent of units, and right for large means. For narrow dtypes it is only a
+# suspicion, which `narrow.pxi` tests.
 
 from scipy.linalg.cython_blas cimport dtrsv
 from scipy.linalg.cython_lapack cimport dgeqp3, dormqr
+
+cdef double RARITY = 7  # by `chance`, noise then passes for data in about one fit of 100,000
+cdef double FADING_PIVOT = 1e3  # in units of the noise
+cdef double FADING_STEP = 1e4  # a greater fall from one pivot to the next is a gap
+cdef double FADE_MARGIN = 2  # a pivot tends to exceed its singular value
 
 cdef struct Pivoting:
     # A column-pivoted QR factorisation, in LAPACK's form.
@@ -60,6 +66,35 @@ cdef index reveal_rank(Pivoting* qr) noexcept nogil:
             if not pivot * pivot > 1 + dot(qr.work, qr.work, c):
                 return c
     return min(qr.rows, qr.count)
+
+
+cdef inline double pivot_of(const Pivoting* qr, index step) noexcept nogil:
+    return fabs(qr.columns[step * qr.stride + step])
+
+
+cdef index rank_above_fade(const Pivoting* qr, index rank, const double* noise, double longest_side) noexcept nogil:
+    """Return a lower rank if the pivots fade into the noise with no gap, as an ill-posed problem's do.
+
+    The last directions kept are then known to a digit or two, and would swamp the answer with noise. They are cut
+    where LAPACK's users cut them: at epsilon times the matrix's longer side. `noise` is by column, before pivoting.
+    """
+    cdef double top = 0
+    cdef index c
+    if not 1 < rank < min(qr.rows, qr.count):
+        return rank
+    if pivot_of(qr, rank - 1) > FADING_PIVOT or pivot_of(qr, rank - 2) > FADING_STEP * pivot_of(qr, rank - 1):
+        return rank
+    for c in range(qr.count):  # the first row's norm is near the greatest singular value
+        top += (qr.columns[c * qr.stride] * noise[qr.pivots[c] - 1]) ** 2
+    top = FADE_MARGIN * DBL_EPSILON * longest_side * sqrt(top)
+    while rank > 1 and pivot_of(qr, rank - 1) * noise[qr.pivots[rank - 1] - 1] <= top:
+        rank -= 1
+    return rank
+
+
+cdef inline double chance(double count, double rarity) noexcept nogil:
+    """Return what a chi-square of `count` degrees exceeds less often than exp(-rarity) (Laurent and Massart, 2000)."""
+    return count + 2 * sqrt(count * rarity) + 2 * rarity
 
 
 cdef double dependency_noise(

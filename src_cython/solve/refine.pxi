@@ -68,10 +68,27 @@ cdef double noise_in_dependent(const Solver* s, index position, double* combinat
     return dependency_noise(combination, s.noise, s.rank, s.noise[position] * s.unit[s.order[position]])
 
 
+cdef double reach_of_rounding(const Solver* s, const double* combination, double noise) noexcept nogil:
+    """Return the size up to which a dependent feature's terms are only its rounding.
+
+    Rounding can have large coefficients on nearly collinear columns. Those cancel, and so show by their small sum.
+    """
+    cdef double reach = noise * sqrt(s.inverse_norm)
+    cdef double* total = s.vectors + s.rank
+    cdef index i
+    clear(total, s.rank)
+    for i in range(s.rank):
+        if noise < fabs(combination[i]) <= reach:
+            add_multiple(total, combination[i], row_of(&s.L, i), i + 1)
+    return max(reach, noise) if norm(total, s.rank) <= 2 * noise else noise
+
+
 cdef void clean_dependent(Solver* s, index position) noexcept nogil:
     cdef double* coef = row_of(&s.L, position)
     cdef index i
-    drop_rounding(s.vectors, s.rank, noise_in_dependent(s, position, s.vectors))
+    cdef double noise = noise_in_dependent(s, position, s.vectors)
+    noise = INFINITY if is_nearly_constant(s, position) else reach_of_rounding(s, s.vectors, noise)
+    drop_rounding(s.vectors, s.rank, noise)
     for i in range(s.rank):
         if s.vectors[i] == 0:
             s.responses[position].intercept += coef[i] * s.summary.shift[s.order[i]]
@@ -111,10 +128,10 @@ cdef void solve_responses(Solver* s) noexcept nogil:
 
 
 cdef void add_doubtful_trials(Solver* s) noexcept nogil:
-    cdef index features = s.problem.features, c, i
+    cdef index features = s.problem.features, most = most_trials(features, s.problem.width), c, i
     cdef Trials* trials = &s.request.trials
     cdef double* fit
-    while s.next_position < s.count and trials.count < MOST_TRIALS:
+    while s.next_position < s.count and trials.count < most:
         c = s.next_position
         s.next_position += 1
         if s.responses[c].doubtful:
@@ -153,6 +170,8 @@ cdef bint correct_trial(Solver* s, index position, double* fit, const double* gr
     if not size < response.last_step / 2:
         response.rss = squares - total * mean_residual
         return True
+    if position >= s.live:  # they must stay L' coef, since a stream may go on from them
+        add_multiple(s.projections + (position - s.live) * s.rank, 1, step, s.rank)
     back_solve(&s.L, step)
 
     for i in range(s.rank):

@@ -130,11 +130,11 @@ cdef index least_spent(const Tally* t, Twofolds left) noexcept nogil:
     return best
 
 
-cdef index write_root(const Tally* t, Twofolds root, Twofolds left) noexcept nogil:
+cdef index write_root(const Tally* t, index most, Twofolds root, Twofolds left, index* pivots) noexcept nogil:
     """Write rows that have the tally's products, by Cholesky with pivoting, and return how many.
 
     Rounding them to float64 moves each column by its own epsilon, as QR does. The last row holds what
-    is left of each target. `root` is (features + 1, width), and starts as zeros; `left` is scratch.
+    is left of each target. `root` is (most + 1, width), and starts as zeros; `left` is scratch; `pivots` may be NULL.
     """
     cdef index width = t.width, rank = 0, pivot, earlier, j
     cdef Twofolds row, above
@@ -142,7 +142,9 @@ cdef index write_root(const Tally* t, Twofolds root, Twofolds left) noexcept nog
     for j in range(width):
         put_twofold(left, j, twofold_at(t.products, square_place(t, j)))
     pivot = least_spent(t, left)
-    while pivot >= 0:
+    while pivot >= 0 and rank < most:
+        if pivots:
+            pivots[rank] = pivot
         row = twofolds_from(root, rank * width)
         gather_products(t, pivot, width, row)
         for earlier in range(rank):
@@ -179,7 +181,8 @@ cdef void replay_factor(const Tally* t, const double* exponents, double* result,
     cdef Part part = Part(<const char*>root.high, width, 8 * width, 8, FLOAT64)
     cdef int change
     clear(root.high, 2 * size)
-    cdef Rows rows = dense_rows(write_root(t, root, twofolds_on(scratch, width)), &part, 1, t.precision)
+    cdef index count = write_root(t, t.features, root, twofolds_on(scratch, width), NULL)
+    cdef Rows rows = dense_rows(count, &part, 1, t.precision)
     for j in range(width):
         change = <int>(exponents[j] - t.exponents[j] + (exponents[width] - t.exponents[width]) / 2)
         for i in range(rows.count):

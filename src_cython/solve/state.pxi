@@ -23,6 +23,7 @@ cdef struct Problem:
     bint centered
     bint needs_factor  # the caller will use it, so it must be accurate too
     bint sparse  # gradient passes are far cheaper than a factor pass
+    bint finds_constant  # there is no intercept, and the caller will ask whether X spans one
 
 cdef struct Response:
     double intercept, rss
@@ -35,9 +36,14 @@ cdef struct Solver:
     Request request  # the pass to run next
     Summary summary
     bint saw_extents, by_qr, refined
+    bint measuring  # the gradient passes now measure components, for `narrow.pxi`, and refine nothing
+    bint rank_is_untested  # narrow columns were taken as exact, for want of rows to test them on
+    Summary about_means  # if `finds_constant`
+    double* lift  # likewise: the means times the root of the weight sum, and room for two more of `width`
 
     # By column of [X y]. All but `scale` are in scaled units.
     double* scale
+    double* precision  # the dtype's epsilon, or float64's once the column is taken as exact
     double* root_penalty
     double* unit  # the norm of the centred, penalised column
 
@@ -74,10 +80,12 @@ cdef index lay_out_solver(Solver* s, double* memory, const Problem* problem) noe
     """Return the workspace's size."""
     cdef Arena arena = arena_on(memory)
     cdef index features = problem.features, width = problem.width
-    cdef index trials = min(width, MOST_TRIALS)
+    cdef index trials = most_trials(features, width)
     s.problem = problem[0]
     s.request = Request(FACTOR, features, width, problem.centered, NULL, NULL, Trials(0, NULL, NULL, NULL))
     s.scale = take(&arena, width + 1)
+    s.lift = take(&arena, 3 * width * problem.finds_constant)
+    s.precision = take(&arena, features)
     s.root_penalty = take(&arena, features)
     s.unit = take(&arena, features)
     s.order = <index*>take(&arena, width)
@@ -99,16 +107,22 @@ cdef index lay_out_solver(Solver* s, double* memory, const Problem* problem) noe
 
 cdef inline Status ask_for(Solver* s, PassKind kind) noexcept nogil:
     s.request.kind = kind
+    s.request.centered = s.problem.centered or (s.problem.finds_constant and kind == MOMENTS)
     return NEEDS_PASS
 
 
-cdef inline double noise_of(const Solver* s, index column) noexcept nogil:
+cdef inline double noise_of(const Solver* s, index column, double precision) noexcept nogil:
     """With a penalty the stored numbers define one answer, so only our own rounding counts."""
     cdef double spread = sqrt(max(s.summary.squares[column], 0.0))
     cdef double level = sqrt(spread * spread + s.summary.totals.weight * s.summary.shift[column] ** 2)
-    return column_noise(0 if s.problem.alpha > 0 else s.summary.precision[column], spread, level)
+    return column_noise(0 if s.problem.alpha > 0 else precision, spread, level)
 
 
 cdef inline index affordable_dependents(const Solver* s) noexcept nogil:
     """Past this many, refining the dependent features costs more than a factor pass."""
     return s.live if s.problem.sparse else max(2, s.live // 8)
+
+
+cdef inline double solver_product(const Solver* s, index i, index j) noexcept nogil:
+    """Return the product of two different columns, about the point that the fit goes through."""
+    return cross_product(&s.summary, i, j) + (s.lift[i] * s.lift[j] if s.problem.finds_constant else 0)

@@ -50,7 +50,8 @@ def test_any_chunk_is_as_accurate_as_qr(size, noise, condition):
     fit, want = streamed(size, X, y).ols(), exact(X, y)
     assert errors(fit, want)["coef"] < max(1e-12, 1e-14 * condition)
     assert errors(fit, want)["rss"] < max(1e-12, 1e-14 * condition / noise)
-    assert_allclose(fit.stderr / fit.sigma, np.sqrt(want.inverse_diagonal), rtol=max(1e-10, 1e-14 * condition))
+    errors_per_sigma = np.sqrt(want.inverse_diagonal) if noise / condition > 1e-13 else np.nan  # less is y's rounding
+    assert_allclose(fit.stderr / fit.sigma, errors_per_sigma, rtol=max(1e-10, 1e-14 * condition))
 
 
 def test_rounding_does_not_grow_with_the_number_of_chunks():

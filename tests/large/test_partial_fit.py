@@ -208,3 +208,28 @@ def test_the_deferred_solve_has_its_own_alphas():
 def test_a_model_with_no_rows_yet_has_no_coefficients():
     X, y = plain()
     assert not hasattr(LinearRegression().partial_fit(X[:0], y[:0]), "coef_")
+
+
+@pytest.mark.parametrize("noise", [1e-7, 1e-10, 1e-12])
+def test_standard_errors_after_fit_on_nearly_exact_data(noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 6)) + 30 * rng.normal(size=(3000, 1))
+    y = X @ rng.normal(size=6) + noise * rng.normal(size=3000)
+    resumed = LinearRegression().fit(X[:2000], y[:2000]).partial_fit(X[2000:], y[2000:])
+    assert_allclose(resumed.fit_.stderr, LinearRegression().fit(X, y).fit_.stderr, rtol=2e-3)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("case", ["plain", "repeated row", "low rank", "huge means", "constant"])
+def test_a_wide_stream_equals_the_fit_in_memory(case, fit_intercept):
+    X, y = plain(14, 150, targets=2)
+    X[5] = X[4] if case == "repeated row" else X[5]
+    X = X[:, :5] @ X[:5] if case == "low rank" else X + 1e4 * (case == "huge means")
+    X[:, 9] = 0.1 if case == "constant" else X[:, 9]
+    options, weights = {"fit_intercept": fit_intercept}, np.arange(1.0, 15)
+    got = LinearRegression(**options).partial_fit(X[:6], y[:6], weights[:6]).partial_fit(X[6:], y[6:], weights[6:])
+    want = LinearRegression(**options).fit(X, y, weights)
+    assert got.rank_ == want.rank_
+    for name in ("coef_", "intercept_", "singular_"):
+        assert_allclose(getattr(got, name), getattr(want, name), atol=1e-10 * np.abs(getattr(want, name)).max())
+    assert_allclose(got.fit_.rss, want.fit_.rss, atol=1e-12)

@@ -114,11 +114,11 @@ def test_a_wide_problem_passes_through_a_very_light_row():
         assert_allclose(fit.coef.ravel(), exact(X, y, weights).coef, rtol=1e-10)
 
 
-def test_one_problem_out_of_float32_range_is_refused():
+def test_one_problem_out_of_float32_range_keeps_all_in_float64():
     X, y = stack(2)
     X[1], y[1] = X[1] * 1e30, y[1] * 1e-30
-    with pytest.raises(ValueError, match=r"In fit \[1\]: The coefficients are out"):
-        ols(X.astype("f4"), y.astype("f4"))
+    X, y = X.astype("f4"), y.astype("f4")
+    assert_allclose(ols(X, y).coef, ols(X.astype(float), y).coef, rtol=1e-12, strict=True)
 
 
 def test_lstsq_matches_numpy_for_each_problem():

@@ -79,3 +79,28 @@ def test_diagnostic_pictures(n):
     drawn = plot.normal_quantiles(fit, x, y, ax=axes[2]).lines[0].get_ydata()
     assert len(drawn) <= 3000
     assert_allclose(drawn[[0, -1]], np.sort(y - fit.predict(x))[[0, -1]])
+
+
+@pytest.mark.parametrize("n", [40, 400_000])
+@pytest.mark.parametrize(
+    "column",
+    [
+        lambda x: np.arange(len(x)),
+        lambda x: np.arange(len(x)) % 7 == 0,
+        lambda x: np.cumsum(x),
+        lambda x: np.r_[0, np.diff(x)],
+        lambda x: x - x.mean(),
+        lambda x: np.full(len(x), len(x)),
+    ],
+)
+def test_a_basis_that_looks_beyond_its_row_is_refused_at_any_size(column, n):
+    x = np.sin(np.arange(n))
+    with pytest.raises(ValueError, match="depend only on its own input row"):
+        ols(x, x, basis=lambda x: np.c_[x, column(x)])
+
+
+@pytest.mark.parametrize("start", [1000, 350_000])
+def test_a_dummy_for_later_rows_is_refused(start):
+    x = np.sin(np.arange(400_000))
+    with pytest.raises(ValueError, match="pass a row's number as a column"):
+        ols(x, x, basis=lambda x: np.c_[x, np.arange(len(x)) >= start])

@@ -25,12 +25,13 @@ def fitted(X, y, cov_type, groups=None, **options):
 @each_covariance
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_agrees_with_statsmodels(cov_type, weighted, fit_intercept):
+@pytest.mark.parametrize("use_t", [True, False])
+def test_agrees_with_statsmodels(cov_type, weighted, fit_intercept, use_t):
     X, y = plain(150, noise=6)
     w, A = np.linspace(0.2, 3, 150) if weighted else np.ones(150), sm.add_constant(X) if fit_intercept else X
-    fit = fitted(X, y, cov_type, sample_weight=w if weighted else None, fit_intercept=fit_intercept)
+    fit = fitted(X, y, cov_type, sample_weight=w if weighted else None, fit_intercept=fit_intercept, use_t=use_t)
     keywords = {"groups": np.arange(150) % 17} if cov_type == "cluster" else None
-    want = sm.WLS(y, A, w).fit(cov_type=cov_type, cov_kwds=keywords)
+    want = sm.WLS(y, A, w).fit(cov_type=cov_type, cov_kwds=keywords, use_t=use_t)
     for ours, intercepts, theirs in [
         (fit.stderr, fit.intercept_stderr, want.bse),
         (fit.tvalues, fit.intercept_tvalue, want.tvalues),
@@ -43,6 +44,7 @@ def test_agrees_with_statsmodels(cov_type, weighted, fit_intercept):
         assert_allclose(getattr(fit, name), getattr(want, name), rtol=1e-9, err_msg=name)
     assert_allclose([fit.sigma**2, fit.noise_variance], [want.scale, want.ssr / 150])
     prediction = want.get_prediction(A[:7], weights=w[:7])
+    prediction.dist_args = [16] if cov_type == "cluster" and use_t else prediction.dist_args
     assert_allclose(fit.confidence_interval(X[:7]), prediction.conf_int(), rtol=1e-9)
     assert_allclose(fit.prediction_interval(X[:7], sample_weight=w[:7]), prediction.conf_int(obs=True), rtol=1e-9)
 

@@ -6,10 +6,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlinreg._data.labels import Groups
+from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import check_flag
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
-from fastlinreg._models.many.batch import Batch, batches, check_options, cost_of, is_large, new_table, read_records
+from fastlinreg._models.many.batch import (
+    Batch,
+    Options,
+    batches,
+    check_options,
+    cost_of,
+    is_large,
+    new_table,
+    read_records,
+    with_each_targets_rows,
+)
 from fastlinreg._results.many import GroupedFit
 from fastlinreg._runtime.pool import map_in_order, reduce_in_order, thread_count
 from fastlinreg._types import Array, Data
@@ -64,20 +75,25 @@ def grouped_ols(
     """
     options = check_options(alpha, fit_intercept, nan_policy, statistics)
     check_flag(residuals, "residuals")
-    rows = Rows(X, y, sample_weight, nan_policy)
+    check_pairing(X=X, y=y, sample_weight=sample_weight, groups=groups)
+    rows = Rows(X, y, sample_weight, nan_policy, by_position=True)
     numbered = Groups(groups, rows.count, allow_missing=rows.omit_nan)
-    table = new_table(len(numbered.places), rows.features, rows.targets, options)
+    return with_each_targets_rows(rows, options, lambda rows, options: _fit_groups(rows, numbered, options, residuals))
+
+
+def _fit_groups(rows: Rows, groups: Groups, options: Options, residuals: bool) -> GroupedFit:
+    table = new_table(len(groups.places), rows.features, rows.targets, options, single=rows.X.float_dtype is np.float32)
     for batch in batches(table, options, rows.X.precision):
-        _GroupSolver(batch, rows, numbered).solve()
-    if len(numbered.labels) < len(numbered.places):
-        table.blank(slice(len(numbered.labels), None))
+        _GroupSolver(batch, rows, groups).solve()
+    if len(groups.labels) < len(groups.places):
+        table.blank(slice(len(groups.labels), None))
     if not np.count_nonzero(table.nobs):
         rows.refuse_no_weight()
-    fit = GroupedFit(table, (len(numbered.labels),), rows.y.is_vector, alpha, options.centered)
-    fit.labels = numbered.labels
+    fit = GroupedFit(table, (len(groups.labels),), rows.y.is_vector, options.centered)
+    fit.labels = groups.labels
     if residuals:
-        fit._residuals = table.residuals(rows, numbered.row_places)
-    return fit._matched_to(rows.X)
+        fit._residuals = table.residuals(rows, groups.row_places)
+    return fit._matched_to(rows.X, table.may_round)
 
 
 def _tasks_of(sizes: Array) -> Array:

@@ -6,11 +6,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlinreg._data.labels import Groups
+from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import check_flag, check_integer
 from fastlinreg._data.rows import Rows
 from fastlinreg._data.times import on_one_clock
 from fastlinreg._kernels import kernels
-from fastlinreg._models.many.batch import Batch, batches, check_options, new_table, read_records
+from fastlinreg._models.many.batch import (
+    Batch,
+    Options,
+    batches,
+    check_options,
+    new_table,
+    read_records,
+    with_each_targets_rows,
+)
 from fastlinreg._results.many import RollingFit
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._runtime.pool import map_in_order
@@ -77,7 +86,8 @@ def rolling_ols(
     """
     options = check_options(alpha, fit_intercept, nan_policy, statistics)
     check_flag(residuals, "residuals")
-    rows = Rows(X, y, sample_weight, nan_policy)
+    check_pairing(X=X, y=y, sample_weight=sample_weight, times=times, groups=groups)
+    rows = Rows(X, y, sample_weight, nan_policy, by_position=True)
     windows = _Windows(rows, window, times, groups)
     if min_periods is None:
         least_span, least_count = windows.length or 0, min(rows.features + options.centered, windows.length or np.inf)
@@ -87,15 +97,18 @@ def rolling_ols(
             raise ValueError(f"min_periods is {min_periods}, which a window of {window} rows can never reach.")
     require_memory(8 * _SUMS_HELD * (rows.features + 2) * rows.width, rows.X.shape)
 
-    table = new_table(rows.count, rows.features, rows.targets, options)
-    if windows.unlabelled is not None:
-        table.blank(windows.unlabelled)
-    for batch in batches(table, options, rows.X.precision, int(least_count)):
-        _roll(batch, rows, windows, least_span)
-    fit = RollingFit(table, (rows.count,), rows.y.is_vector, alpha, options.centered)
-    if residuals:
-        fit._residuals = table.residuals(rows, None)
-    return fit._matched_to(rows.X)
+    def fit_targets(rows: Rows, options: Options) -> RollingFit:
+        table = new_table(rows.count, rows.features, rows.targets, options, single=rows.X.float_dtype is np.float32)
+        if windows.unlabelled is not None:
+            table.blank(windows.unlabelled)
+        for batch in batches(table, options, rows.X.precision, int(least_count)):
+            _roll(batch, rows, windows, least_span)
+        fit = RollingFit(table, (rows.count,), rows.y.is_vector, options.centered)
+        if residuals:
+            fit._residuals = table.residuals(rows, None)
+        return fit._matched_to(rows.X, table.may_round)
+
+    return with_each_targets_rows(rows, options, fit_targets)
 
 
 class _Windows:
@@ -157,7 +170,11 @@ def _roll(batch: Batch, rows: Rows, windows: _Windows, least_span: int) -> None:
         starts -= oldest
         return batch.kernel.roll(records, starts, first - oldest, least_span, places, weighted)
 
-    if windows.count and any(map_in_order(run, len(bounds) - 1)):
+    try:
+        deferred = windows.count and any(map_in_order(run, len(bounds) - 1))
+    finally:
+        batch.kernel.abandoned = True  # after Ctrl-C, the pool's threads must not go on with their long tasks
+    if deferred:
         original = np.arange(rows.count)[windows.order]
         positions = np.empty(rows.count, np.intp)
         positions[original] = np.arange(windows.count)

@@ -7,23 +7,30 @@ import numpy as np
 from fastlinreg._data.rows import slices
 from fastlinreg._data.stack import Stack
 from fastlinreg._kernels import kernels
-from fastlinreg._models.many.batch import Batch, Options, batches, cost_of, is_large, new_table
+from fastlinreg._models.many.batch import Batch, Options, batches, cost_of, is_large, new_table, with_each_targets_rows
 from fastlinreg._results.many import StackedFit, Table
-from fastlinreg._runtime.pool import map_in_order, single_threaded_blas
+from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._summary.driver import reduce_rows
 from fastlinreg._types import Array
 
+_MOST_SERIAL_SVD_VALUES = 8192  # with more, BLAS starts threads of its own, which would compete with the pool's
+
 
 def fit_stack(stack: Stack, options: Options) -> StackedFit:
-    fit = StackedFit(solve_stack(stack, options), stack.leading, stack.one_target, options.alpha, options.centered)
-    return fit._in_float32() if stack.X.dtype.char == "f" else fit
+    return with_each_targets_rows(stack, options, _fit_targets)
+
+
+def _fit_targets(stack: Stack, options: Options) -> StackedFit:
+    table = solve_stack(stack, options)
+    fit = StackedFit(table, stack.leading, stack.one_target, options.centered)
+    return fit._in_float32() if table.may_round else fit
 
 
 def solve_stack(stack: Stack, options: Options) -> Table:
     def refuse(place: int, error: ValueError) -> NoReturn:
         raise ValueError(f"In {stack.name_of(place)}: {error}") from None
 
-    table = new_table(stack.count, stack.features, stack.targets, options)
+    table = new_table(stack.count, stack.features, stack.targets, options, single=stack.X.dtype.char == "f")
     for batch in batches(table, options, stack.precision) if stack.count else ():
         if is_large(stack.rows, stack.features, stack.targets):
             table.rank.fill(kernels.Unfinished.DEFERRED)
@@ -57,6 +64,5 @@ def singular_values_of(stack: Stack) -> Array:
         values[parts[task]] = np.linalg.svdvals(stack.read(parts[task])[0].astype(np.float64))
 
     if parts:
-        with single_threaded_blas():
-            map_in_order(run, len(parts))
+        map_in_order(run, len(parts), in_parallel=stack.rows * stack.features <= _MOST_SERIAL_SVD_VALUES)
     return values

@@ -1,0 +1,56 @@
+"""Rows and columns pair up by position. This catches labels which show that the user meant otherwise."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastlinreg._runtime.warn import warn_caller
+from fastlinreg._types import Data
+
+
+def _is_reordering(first: Any, second: Any) -> bool:
+    """Tell whether two pandas indexes hold the same labels, as often as each other, in different orders."""
+    if len(first) != len(second) or first.nlevels != second.nlevels or first.equals(second):
+        return False
+    if first.is_monotonic_increasing and second.is_monotonic_increasing:
+        return False
+    codes, labels = first.append(second).factorize(use_na_sentinel=False)
+    own, other = codes[: len(first)], codes[len(first) :]
+    same_labels = np.array_equal(np.bincount(own, minlength=len(labels)), np.bincount(other, minlength=len(labels)))
+    return same_labels and not np.array_equal(own, other)
+
+
+def check_pairing(*, warn: bool = False, **arguments: Data) -> None:
+    """Refuse pandas objects whose rows are the same, but in different orders. Other labels, as with a lag, pass.
+
+    The estimators only `warn`, since scikit-learn pairs such rows by position.
+    """
+    if (pandas := sys.modules.get("pandas")) is None:
+        return
+    kinds, seen = (pandas.DataFrame, pandas.Series), list[tuple[str, Any]]()
+    for name, data in arguments.items():
+        if not isinstance(data, kinds) or any(data.index.is_(index) for _, index in seen):
+            continue
+        for earlier, index in seen:
+            if _is_reordering(index, data.index):
+                message = (
+                    f"{earlier} and {name} have the same index labels in different orders. To pair their rows by "
+                    f"label, pass {name}.reindex({earlier}.index); to pair them by position, {name}.to_numpy()."
+                )
+                if not warn:
+                    raise ValueError(message)
+                warn_caller(f"{message} As in scikit-learn, they were paired by position.", UserWarning)
+                return
+        seen.append((name, data.index))
+
+
+def check_column_order(name: str, given: Sequence[str] | None, known: Sequence[str] | None, where: str) -> None:
+    """For labels that are not text, such as years: the same ones must be in the same order, and others pass."""
+    if given is not None and known is not None and given != known and sorted(given) == sorted(known):
+        position = next(j for j, label in enumerate(given) if label != known[j])
+        raise ValueError(
+            f"Column {position} of {name} is {given[position]}, but it was {known[position]} in {where}. "
+            "Pass the columns in the same order."
+        )

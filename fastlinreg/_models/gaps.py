@@ -1,0 +1,29 @@
+"""Fitting each target on its own rows, where ``nan_policy="omit"`` meets gaps in different places."""
+
+import contextlib
+from collections.abc import Callable
+from typing import TypeVar
+
+from fastlinreg._data.refusals import NoWeightError
+from fastlinreg._data.rows import Rows
+from fastlinreg._data.stack import Stack
+from fastlinreg._results.fit import Fit
+from fastlinreg._summary.downdate import split_by_gaps
+from fastlinreg._types import Array
+
+D = TypeVar("D", Rows, Stack)
+F = TypeVar("F", bound=Fit)
+
+
+def on_own_rows(data: D, fit: Callable[[D, Array | slice], F]) -> F:
+    """Call `fit` with each set of targets that share their gaps, and where those stand in y; and join the results."""
+    if (sets := data.targets_by_gaps()) is None:
+        return fit(data, slice(None))
+    parts = []
+    each = split_by_gaps(data, sets) if isinstance(data, Rows) else map(data.for_targets, sets)
+    for targets, part in zip(sets, each, strict=True):
+        with contextlib.suppress(NoWeightError):
+            parts.append((targets, fit(part, targets)))
+    if not parts:
+        raise NoWeightError("No target has a row left to fit: each has a NaN, a masked value or a weight of zero.")
+    return parts[0][1]._joined(parts, data.targets)

@@ -1,0 +1,156 @@
+# Directions as small as a narrow dtype's rounding: Celsius less kelvin in float32, but also years in float16.
+#
+# X alone cannot tell the two apart, so the targets are asked. A pivoted QR leaves each target's component along the
+# directions that it dropped. Rounding is unrelated to a target, so its component is a draw of the noise. A direction
+# that shows more is data, and its columns are from then on taken as exact.
+
+cdef double RARITY_ALONE = 2  # one fit in 200: a nearly constant column is seldom rounding, and cheap to keep
+cdef double HARMLESS_SHARE = 1e-3  # of the rss
+cdef enum:
+    MOST_ROUNDS = 4  # each costs a factorisation; after these, every column is taken as exact
+
+
+cdef inline bint is_nearly_constant(const Solver* s, index position) noexcept nogil:
+    return s.noise[position] >= 1
+
+
+cdef inline double noise_norm(const Solver* s, index position) noexcept nogil:
+    return floored_noise(s, position) * s.unit[s.order[position]]
+
+
+cdef inline bint may_be_data(const Solver* s, index position) noexcept nogil:
+    """Tell whether float64 would have kept this dependent feature. Its pivot is in units of its noise."""
+    cdef double precision = s.precision[s.order[position]]
+    return precision > DBL_EPSILON and fabs(row_of(&s.L, position)[position]) * precision > 4 * DBL_EPSILON
+
+
+cdef double harm_of_sharing(const Solver* s, index dependent, index response) noexcept nogil:
+    """Return the rss that the least norm adds, by giving a share of the coefficients to an inexact copy."""
+    cdef const double* combination = row_of(&s.L, dependent)
+    cdef const double* coef = row_of(&s.L, response)
+    cdef double overlap = 0, length = 1, ratio
+    cdef index own = s.order[dependent], i
+    for i in range(s.rank):
+        if combination[i] != 0:
+            ratio = s.scale[s.order[i]] / s.scale[own] if s.request.scale else 1  # the norm is in the caller's units
+            overlap += (combination[i] * ratio) * (coef[i] * ratio)
+            length += (combination[i] * ratio) ** 2
+    ratio = noise_norm(s, dependent) * norm(combination + s.rank, dependent + 1 - s.rank)
+    return (overlap / length * ratio) ** 2
+
+
+cdef void weigh_evidence(const Solver* s, index response, index doubts, double* evidence) noexcept nogil:
+    """Raise each doubtful direction's evidence to what this target shows of it. Above 1, it is data."""
+    cdef const double* components = row_of(&s.L, response)
+    cdef const Response* target = s.responses + response
+    cdef double freedom = s.summary.totals.count - s.problem.centered - s.rank - doubts
+    cdef double tests = log(<double>s.problem.targets), shown = 0, strongest = 0, variance, limit, square
+    cdef index d
+    for d in range(s.rank, s.live):
+        if may_be_data(s, d):
+            shown, strongest = shown + components[d] ** 2, max(strongest, components[d] ** 2)
+    variance = max((target.rss - shown) / freedom, (s.rounding * target.size) ** 2, DBL_MIN)
+    for d in range(s.rank, s.live):
+        if may_be_data(s, d):
+            square = components[d] ** 2
+            limit = variance * chance(1, (RARITY_ALONE if is_nearly_constant(s, d) else RARITY) + tests + log(doubts))
+            evidence[d] = max(
+                evidence[d], square / limit, harm_of_sharing(s, d, response) / (limit + HARMLESS_SHARE * target.rss),
+                shown / (variance * chance(doubts, RARITY + tests)) if square == strongest else 0,
+            )
+
+
+cdef bint joins_exact_columns(Solver* s, index dependent, double* exact) noexcept nogil:
+    """If a column of this dependency is marked exact, mark the others. Return True if that marked any."""
+    cdef const double* combination = row_of(&s.L, dependent)
+    cdef index members = 1, marked = exact[dependent] != 0, i
+    for i in range(s.rank):
+        if combination[i] != 0:
+            members, marked = members + 1, marked + (exact[i] != 0)
+    if not 0 < marked < members:
+        return False
+    exact[dependent] = 1
+    for i in range(s.rank):
+        if combination[i] != 0:
+            exact[i] = 1
+    return True
+
+
+cdef bint finds_dropped_data(Solver* s, bint last_round) noexcept nogil:
+    """Call this once the components are in place. If it returns True, it has lowered `precision`: factor again."""
+    cdef double* evidence = s.vectors
+    cdef index doubts = 0, c
+    cdef double top = INFINITY
+    cdef bint spreading = True
+    for c in range(s.rank, s.live if s.problem.alpha == 0 else 0):
+        doubts += may_be_data(s, c)
+    if not doubts:
+        return False
+    clear(evidence, s.live)
+    if s.summary.totals.count <= s.problem.centered + s.rank + doubts:  # no row is left to show the noise
+        s.rank_is_untested = last_round = True
+    else:
+        for c in range(s.live, s.count):
+            weigh_evidence(s, c, doubts, evidence)
+        top = largest(evidence, s.live)
+    if top <= 1:
+        return False
+    # A strong direction leaks into the others, so the weaker ones are judged again without it.
+    for c in range(s.live):
+        evidence[c] = last_round or not evidence[c] <= max(1.0, top / 4)
+    while spreading:
+        spreading = False
+        for c in range(s.rank, s.live):
+            spreading |= joins_exact_columns(s, c, evidence)
+    for c in range(s.live):
+        if evidence[c]:
+            s.precision[s.order[c]] = DBL_EPSILON
+    return True
+
+
+# After Cholesky, a gradient pass gives the same components, at far less than QR's cost if X is sparse.
+
+cdef bint begin_measuring(Solver* s) noexcept nogil:
+    """Queue the inexact dependent features, and the targets. Return False if every dependency is exact."""
+    cdef bint inexact = False
+    cdef double precision, exact_noise
+    cdef index c
+    for c in range(s.rank, s.live):
+        precision = s.precision[s.order[c]]
+        exact_noise = noise_in_dependent(s, c, s.vectors) * 4 * DBL_EPSILON / precision
+        s.responses[c].doubtful = precision > DBL_EPSILON and s.responses[c].rss > exact_noise * exact_noise
+        inexact |= s.responses[c].doubtful
+    for c in range(s.rank, s.count if inexact else 0):
+        clear(row_of(&s.L, c) + s.rank, s.live - s.rank)
+        s.responses[c].doubtful |= c >= s.live
+    s.measuring, s.next_position = inexact, s.rank if inexact else s.count
+    return inexact
+
+
+cdef bint measure_components(Solver* s, index position, const double* gradient) noexcept nogil:
+    """Add a row to the Cholesky factor of the residuals' products. Return False if that is too near to singular."""
+    cdef index features = s.problem.features, c, d
+    cdef double total = gradient[features] + gradient[2 * features + 2], product, rest
+    cdef double* row = row_of(&s.L, position)
+    cdef double* centered = s.vectors
+    for c in range(s.live):
+        d = s.order[c]
+        centered[c] = (gradient[d] - s.summary.shift[d] * total) + gradient[features + 2 + d]
+    for d in range(s.rank, min(position + 1, s.live)):
+        if s.responses[d].doubtful:
+            product = (centered[d] - dot(row_of(&s.L, d), centered, s.rank)) / noise_norm(s, d)
+            product /= noise_norm(s, position) if position < s.live else 1
+            rest = product - dot(row + s.rank, row_of(&s.L, d) + s.rank, d - s.rank)
+            if d == position and not rest > fabs(product) / 16:
+                return False
+            row[d] = sqrt(rest) if d == position else rest / row_of(&s.L, d)[d]
+    return True
+
+
+cdef bint measure_trials(Solver* s, const double* gradients) noexcept nogil:
+    cdef index count = s.request.trials.count, t
+    s.request.trials.count = 0
+    for t in range(count):
+        if not measure_components(s, s.trial_positions[t], gradients + t * gradient_size(s.problem.features)):
+            return False
+    return True

@@ -1,0 +1,46 @@
+# Fits with no intercept, whose X may bring a constant of its own: a column of ones, or a full set of dummies.
+#
+# R² and the F test must then be about the mean. So where they are wanted, the moments are taken about the means
+# and lifted to the origin, and the solver keeps both.
+
+cdef double CONSTANT_SHARE = 1e-12  # of its terms' variance, that a combination may keep and be a constant
+
+
+cdef void lift_to_origin(Solver* s) noexcept nogil:
+    """The cross-products stay where they are: readers add the product of the two columns' `lift`."""
+    cdef index width = s.summary.width, j
+    cdef double root = sqrt(s.summary.totals.weight)
+    s.about_means = s.summary
+    s.summary.squares, s.summary.shift, s.summary.offset = s.lift + width, s.lift + 2 * width, s.lift + 2 * width
+    for j in range(width):
+        s.lift[j] = s.about_means.shift[j] * root
+        s.summary.squares[j], s.summary.shift[j] = s.about_means.squares[j] + s.lift[j] * s.lift[j], 0
+
+
+cdef bint spans_constant(const Solver* s, double* direction) noexcept nogil:
+    """Regress ones on the basis, with no penalty. `direction` gets the fit's coordinates, inverse(L) X'1, of norm 1."""
+    cdef const Summary* centered = &s.about_means
+    cdef double* coef = s.vectors + s.rank
+    cdef double level = 0, terms = 0, left = 0, error
+    cdef bint has_column = False
+    cdef index c, i
+    if s.summary.totals.count <= s.rank:  # the columns span everything
+        return False
+    for c in range(s.live):
+        has_column |= centered.squares[s.order[c]] <= (DBL_EPSILON * s.lift[s.order[c]]) ** 2
+    for c in range(s.rank):
+        direction[c] = s.lift[s.order[c]] * s.inverse_unit[c]
+    forward_solve(&s.L, direction)
+    if has_column or dot(direction, direction, s.rank) < 0.5:
+        return has_column
+    copy(coef, direction, s.rank)
+    back_solve(&s.L, coef)
+    # The centred products resolve what is left of the ones far more finely than 1 - |direction|^2 would.
+    for c in range(s.rank):
+        coef[c] *= s.inverse_unit[c]
+        level += coef[c] * s.lift[s.order[c]]
+        terms += coef[c] * coef[c] * centered.squares[s.order[c]]
+        for i in range(c):
+            left += 2 * coef[c] * coef[i] * cross_product(centered, s.order[i], s.order[c])
+    error = min(max(8 * contraction(s), FACTOR_TOLERANCE), 1e-4)
+    return left + terms + (1 - level) ** 2 <= CONSTANT_SHARE * terms + error * error
