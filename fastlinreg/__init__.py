@@ -1,5 +1,7 @@
 """Linear regression that is fast and accurate at once, by default."""
 
+import contextlib
+import importlib
 from importlib.machinery import PathFinder
 
 if PathFinder.find_spec("cpu", [f"{__path__[0]}/_kernels"]) is None:
@@ -10,6 +12,12 @@ if PathFinder.find_spec("cpu", [f"{__path__[0]}/_kernels"]) is None:
     )
 
 import lazy_loader
+
+# scikit-learn needs these modules, which Python refuses to load once the main thread has ended. Loading them now lets
+# estimators be used for the first time from `atexit`, or from a thread that outlives the main one.
+with contextlib.suppress(RuntimeError):
+    importlib.import_module("concurrent.futures.process")
+    importlib.import_module("concurrent.futures.thread")
 
 __version__ = "0.2.0"
 

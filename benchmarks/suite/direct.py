@@ -30,6 +30,43 @@ class HardOls(Job):
         return lambda: flr.ols(X, y)
 
 
+class NarrowOls(Job):
+    """float32 columns whose smallest direction is the size of their rounding, so that y must judge it."""
+
+    params = (("1000x10", "500000x50"), ("kelvin", "squared years"))
+    param_names = ("shape", "kind")
+
+    def prepare(self, shape: str, kind: str) -> Callable[[], Any]:
+        X, y = problems.dense(shape)
+        year = 2020.0 + np.arange(len(y)) % 3
+        X[:, 0], X[:, 1] = (X[:, 0], X[:, 0] + 273.15) if kind == "kelvin" else (year, year**2)
+        X, y = X.astype(np.float32), y + (year == 2021)
+        return lambda: flr.ols(X, y)
+
+
+class ManyTargets(Job):
+    params = (("100x10x50000", "5000x50x500"), ("near-exact", "gaps"))
+    param_names = ("shape", "kind")
+
+    def prepare(self, shape: str, kind: str) -> Callable[[], Any]:
+        rows, features, targets = map(int, shape.split("x"))
+        rng = np.random.default_rng(0)
+        X, noise = rng.normal(size=(rows, features)), rng.normal(size=(rows, targets))
+        Y = X @ rng.normal(size=(features, targets)) + noise * (1e-3 if kind == "near-exact" else 1)
+        if kind == "gaps":
+            Y[rng.random(Y.shape) < 0.01] = np.nan
+        return lambda: flr.ols(X, Y, nan_policy="omit" if kind == "gaps" else "raise")
+
+
+class WideStream(Job):
+    params = (("50x2000", "300x1000"),)
+    param_names = ("shape",)
+
+    def prepare(self, shape: str) -> Callable[[], Any]:
+        X, y = problems.dense(shape)
+        return lambda: flr.NormalEquations().update(X, y).ols()
+
+
 class Ridge(Job):
     params = (("100x5", "100000x100", "1000x20000"), (1, 50))
     param_names = ("shape", "targets")

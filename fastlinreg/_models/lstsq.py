@@ -39,6 +39,7 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> Results:
     Returns
     -------
     x : ndarray of shape (N,) or (N, K)
+        float32 if `a` and `b` are, unless rounding it would harm the fit.
     residuals : ndarray of shape (1,), (K,) or (0,)
         The sum of squared residuals of each column of `b`. Empty if ``rank < N`` or ``M <= N``; in a
         stack, NaN.

@@ -88,23 +88,36 @@ def test_inside_joblib(backend):
         assert_allclose(fit.coef, fitted(), rtol=1e-12)
 
 
-def test_a_fit_while_python_exits():
-    script = """
-import atexit, numpy, fastlinreg
+@pytest.mark.parametrize("later", ["atexit.register(fit)", "threading.Thread(target=after_main).start()"])
+def test_fits_while_python_exits(later):
+    script = f"""
+import atexit, threading, numpy, fastlinreg
 X = numpy.random.default_rng(0).normal(size=(200_000, 20))
-fastlinreg.ols(X, X[:, 0])
-atexit.register(lambda: print(fastlinreg.ols(X, X[:, 0]).coef[0]))
+def fit():
+    print(fastlinreg.ols(X, X[:, 0]).coef[0], fastlinreg.LinearRegression().fit(X, X[:, 0]).coef_[0])
+def after_main():
+    threading.main_thread().join()
+    fit()
+{later}
 """
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "1.0\n"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "1.0 1.0\n"
 
 
-def test_ctrl_c_stops_a_fit_that_would_take_hours():
-    script = """
-import numpy, fastlinreg
-X = numpy.broadcast_to(numpy.arange(50.0), (10**12, 50))
-fit = fastlinreg.ols
+@pytest.mark.parametrize(
+    ("X", "call"),
+    [
+        ("numpy.broadcast_to(numpy.arange(50.0), (10**12, 50))", "ols(X, X[:, 0])"),
+        # Every window has dependent columns, and needs the whole decision.
+        ("numpy.tile(numpy.random.default_rng(0).normal(size=(3000, 150)), 2)", "rolling_ols(X, X[:, 0], None)"),
+    ],
+)
+def test_ctrl_c_stops_a_long_fit(X, call):
+    script = f"""
+import numpy
+from fastlinreg import ols, rolling_ols
+X = {X}
 print(flush=True)
-fit(X, X[:, 0])
+{call}
 """
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         child.stdout.readline()
