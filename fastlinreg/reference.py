@@ -304,3 +304,40 @@ def huber(
         scale = float(np.sqrt(np.mean(np.minimum(errors, epsilon * scale) ** 2)))
         weights = epsilon * scale / np.maximum(errors, epsilon * scale)
     return coef, intercept, scale
+
+
+def block_conjugate_gradients(X: ArrayLike, y: ArrayLike, block: list[int], alpha: float, steps: int) -> Array:
+    """Return the ridge ``coef`` after that many steps of CG, preconditioned by the diagonal and by one whole block."""
+    A, b = _centered(X, None, True)[0], _centered(y, None, True)[0]
+    A, b = np.vstack([A, alpha**0.5 * np.eye(A.shape[1])]), np.r_[b, np.zeros(A.shape[1])]
+    change = np.diag(1 / np.linalg.norm(A, axis=0))
+    change[np.ix_(block, block)] = np.linalg.inv(np.linalg.qr(A[:, block], mode="r"))
+    A = A @ change
+    krylov = np.column_stack([np.linalg.matrix_power(A.T @ A, step) @ (b @ A) for step in range(steps)])
+    return np.asarray(change @ krylov @ np.linalg.lstsq(A @ krylov, b)[0])
+
+
+def nonnegative(X: ArrayLike, y: ArrayLike) -> Array:
+    """Return the least-squares ``coef`` of zero or more, with no intercept, by Lawson and Hanson's active sets."""
+    A, b = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
+    coef = np.zeros(A.shape[1])
+    while (gradient := (b - A @ coef) @ A).max() > 1e-12 * np.abs(b @ A).max():
+        support = (coef > 0) | (np.arange(len(coef)) == gradient.argmax())
+        while True:
+            best = np.zeros(len(coef))
+            best[support] = np.linalg.lstsq(A[:, support], b)[0]
+            if not len(negative := np.flatnonzero(best < 0)):
+                break
+            lengths = coef[negative] / (coef - best)[negative]
+            coef, support[negative[lengths.argmin()]] = coef + lengths.min() * (best - coef), False
+        coef = best
+    return coef
+
+
+def log_evidence(X: ArrayLike, y: ArrayLike, noise: ArrayLike, prior: ArrayLike) -> Array:
+    """Return the log density of the centred y under Bayesian ridge, for each pair of precisions."""
+    A, b = _centered(X, None, True)[0], _centered(y, None, True)[0]
+    left, singular, _ = np.linalg.svd(A)
+    squares = np.r_[singular**2, np.zeros(len(b) - len(singular))]
+    variances = 1 / np.asarray(noise)[..., None] + squares / np.asarray(prior)[..., None]
+    return np.asarray(-(np.log(2 * np.pi * variances) + (b @ left) ** 2 / variances).sum(axis=-1) / 2)

@@ -1,33 +1,27 @@
 """Bayesian linear regression, with its two precisions chosen by maximising the evidence (MacKay, 1992).
 
-In X's principal directions the posterior is diagonal, so once those are found each iteration costs O(rank).
+In X's principal directions the posterior is diagonal, so once those are found each value of the evidence costs O(rank).
 The work is done with y and X each divided by a typical size.
 """
 
-import contextlib
 import math
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlinreg._data.rows import Rows
+from fastlinreg._models.evidence import Evidence, Precision
 from fastlinreg._models.reduced import reduced_by_copy, reduced_by_factor
-from fastlinreg._runtime.pool import single_threaded_blas
+from fastlinreg._results.convergence import warn_not_converged
+from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._summary.direct import is_wide, solve_direct
 from fastlinreg._types import Array
 
 _WEAK = 1e-6  # a default hyperprior's rate, for data of size 1
 _SETTLED = 1e-9
-_THREADED_ORDER = 300  # from here BLAS's threads gain more than their spinning costs
-
-
-class Precision(NamedTuple):
-    """Of the noise, or of the coefficients' prior: fixed, or learnt under a Gamma(shape, rate) prior."""
-
-    fixed: float | None
-    start: float | None
-    shape: float
-    rate: float | None  # None is weak, whatever the units
+_NEAR_PEAK = 0.01  # in the log evidence: a difference that no one would act on
+_BRIEF_WORK = 1e8  # rows x columns x rank of a decomposition that Ctrl-C can wait for
 
 
 class Posterior(NamedTuple):
@@ -39,91 +33,104 @@ class Posterior(NamedTuple):
     directions: Array  # (rank, features), orthonormal
     variances: Array  # along them; across them it is the prior's
     n_iter: int
-    scores: list[float]  # the log evidence before each iteration, and at the end
+    scores: list[float]  # the log evidence before each iteration, and at the end, if asked for
 
 
-def _principal(A: Array, rcond: float) -> tuple[Array, Array]:
-    """Return A's singular values and right vectors: by the faster eigendecomposition, if that is accurate."""
+def _principal(A: Array, b: Array, rcond: float) -> tuple[Array, Array, Array]:
+    """Return A's singular values, its right vectors, and b along its left ones.
+
+    The eigendecomposition is faster, if it is accurate.
+    """
     if len(A) == A.shape[1] and rcond > 4e-3:
         values, vectors = np.linalg.eigh(A.T @ A)
         if values[0] > 1e-5 * values[-1]:
-            return np.sqrt(values), vectors.T
+            return np.sqrt(values), vectors.T, b @ A @ vectors / np.sqrt(values)
     _, singular, directions = np.linalg.svd(A, full_matrices=False)
-    return singular, directions
+    return singular, directions, b @ (A @ directions.T) / singular
+
+
+def _check_weight(weight: float, noise: Precision, nobs: int, parameters: int) -> None:
+    """The evidence counts a weight as that many rows. Wide data never has a row for each parameter."""
+    least = min(parameters + 1, max(nobs / 4, min(nobs, 2)))
+    if weight + 2 * noise.shape < least * (1 - _SETTLED):  # the noise's prior counts as that many more
+        raise ValueError(
+            f"The sample weights sum to {weight:.3g}. BayesianRidge counts a weight as that many rows, and needs at "
+            f"least {least:.3g} to tell these data from noise. Scale sample_weight so that its mean is about 1."
+        )
+
+
+def _iterate(
+    evidence: Evidence, start: tuple[float, float], max_iter: int, tol: float | None, directions: Array
+) -> list[tuple[float, float]]:
+    """Return the precisions before each of MacKay's updates, and at the end."""
+    path, previous, top = [start], None, None
+    while len(path) <= max_iter:
+        coef = evidence.state(np.divide(*path[-1][::-1]))[0]
+        path.append(evidence.updated(*path[-1]))
+        if tol is None:
+            settled = (np.abs(np.divide(path[-1], path[-2]) - 1) <= _SETTLED).all()
+        else:
+            settled = previous is not None and np.abs((coef - previous) @ directions).sum() < tol
+        if settled:  # or only slow, or in units so small that any change is below `tol`
+            top = top or evidence.log(*evidence.peak(np.divide(*path[-1][::-1])))
+            if not top - evidence.log(*path[-1]) > _NEAR_PEAK:
+                return path
+        previous = coef
+    warn_not_converged(
+        f"BayesianRidge did not converge in {max_iter} iterations. Raise max_iter, or leave out alpha_init and "
+        "lambda_init, so that it searches for the best evidence directly."
+    )
+    return path
 
 
 @np.errstate(all="ignore")
 def posterior(
-    rows: Rows, noise: Precision, prior: Precision, *, centered: bool, max_iter: int, tol: float | None
+    rows: Rows, noise: Precision, prior: Precision, *, centered: bool, max_iter: int, tol: float | None, scored: bool
 ) -> Posterior:
-    """`tol` bounds the sum of the coefficients' changes; None asks for a relative 1e-9."""
+    """Search for the highest peak of the evidence, or iterate if a precision to be learnt has a start.
+
+    Then `tol` bounds the sum of the coefficients' changes; None asks for a relative 1e-9.
+    """
     rows.X.take_as_exact()
     if is_wide(rows):
         reduced, per_weight = reduced_by_copy(rows, centered=centered)
-        weight, leftover, rcond = 1 / per_weight, 0.0, 1.0
+        weight, nobs, leftover, rcond = 1 / per_weight, len(reduced.A), 0.0, 1.0
     else:
         free = solve_direct(rows, 0.0, centered=centered)
-        factor, rcond = free.factor, free.rcond
+        factor, nobs, rcond = free.factor, free.nobs, free.rcond
         reduced, weight, leftover = reduced_by_factor(factor), factor.weight_sum, factor.residual_rms[0]
     y_unit = math.hypot(*reduced.b[0], leftover) or 1.0
     x_unit = float(np.abs(reduced.A).max(initial=0)) or 1.0
     A, b, coef_unit = reduced.A / x_unit, reduced.b[0] / y_unit, np.float64(y_unit) / x_unit
-    with single_threaded_blas() if len(A) < _THREADED_ORDER else contextlib.nullcontext():
-        singular, directions = _principal(A, rcond)
-        left = A @ directions.T
-        kept = (singular > 1e-15 * max(A.shape) * singular.max(initial=0)) | ((singular > 1e-150) & (not is_wide(rows)))
-        singular, directions = singular[kept], directions[kept]
-        rotated = b @ left[:, kept] / singular
-    unexplained = (leftover / y_unit) ** 2 + (
-        np.square(b - left[:, kept] @ (rotated / singular)).sum() if is_wide(rows) else 0
-    )
-    values, units = weight * singular**2, (y_unit, coef_unit)
+    decompose = partial(_principal, A, b, rcond)
+    singular, directions, rotated = decompose() if A.size * len(A) < _BRIEF_WORK else run_interruptibly(decompose)
+    kept = (singular > 1e-15 * max(A.shape) * singular.max(initial=0)) | ((singular > 1e-150) & (not is_wide(rows)))
+    singular, directions, rotated = singular[kept], directions[kept], rotated[kept]
+    if noise.fixed is None:
+        _check_weight(weight, noise, nobs, len(singular) + centered)
+    if len(singular) >= nobs - centered:
+        unexplained = 0.0
+    elif is_wide(rows):
+        unexplained = float(np.square(b - A @ (rotated / singular @ directions)).sum())
+    else:
+        unexplained = (leftover / y_unit) ** 2
 
-    def state(ratio: Array | float) -> tuple[Array, Array, Array]:
-        """At prior / noise precision: the rotated coefficients, the sum of squared errors, and the effective rank."""
-        share = values / (values + ratio)
-        sse = weight * (unexplained + np.square(rotated * (ratio / (values + ratio))).sum(axis=-1))
-        return rotated * share / singular, sse, share.sum(axis=-1)
-
-    def scaled(value: float | None, which: int, power: int, default: float) -> float:
-        return default if value is None else value * units[which] ** (power / 2) * units[which] ** (power / 2)
-
-    rates = [scaled(precision.rate, which, -2, _WEAK) for which, precision in enumerate((noise, prior))]
-    alpha, lambda_ = 1.0, 1.0
-    if unexplained > 0 and len(values) and not is_wide(rows):
-        # With columns in mixed units the evidence has several peaks. Start on the highest.
-        ratios = np.geomspace(max(values.min() / weight * 1e-3, 1e-300), values.max() * 1e3, 40)[:, None]
-        coefs, sse, _ = state(ratios)
-        misfit = sse + ratios[:, 0] * np.square(coefs).sum(axis=1)
-        best = (weight * np.log(misfit) + np.log1p(values / ratios).sum(axis=1)).argmin()
-        alpha = weight / misfit[best]
-        lambda_ = alpha * ratios[best, 0]
-    alpha = scaled(noise.fixed or noise.start, 0, 2, alpha)
-    lambda_ = scaled(prior.fixed or prior.start, 1, 2, lambda_)
-
-    def log_evidence(coef: Array, sse: Array) -> float:
-        shapes = noise.shape * np.log(alpha / y_unit / y_unit) + prior.shape * np.log(lambda_ / coef_unit / coef_unit)
-        fit = weight * (np.log(alpha / (2 * np.pi)) - 2 * np.log(y_unit)) - alpha * sse - lambda_ * coef @ coef
-        return float(
-            shapes - rates[0] * alpha - rates[1] * lambda_ + (fit - np.log1p(alpha * values / lambda_).sum()) / 2
+    def scaled(precision: Precision, unit: Any) -> Precision:
+        fixed, start = (value and value * unit * unit for value in precision[:2])
+        return Precision(
+            fixed, start, precision.shape, _WEAK if precision.rate is None else precision.rate / unit / unit
         )
 
-    scores, previous, n_iter = [], None, 0
-    while n_iter < max_iter:
-        coef, sse, effective = state(lambda_ / alpha)
-        scores.append(log_evidence(coef, sse))
-        before, n_iter = (alpha, lambda_), n_iter + 1
-        if prior.fixed is None:
-            lambda_ = float((effective + 2 * prior.shape) / (coef @ coef + 2 * rates[1]))
-        if noise.fixed is None:
-            alpha = float((max(float(weight - effective), 0.0) + 2 * noise.shape) / (sse + 2 * rates[0]))
-        if tol is None and (np.abs(np.divide((alpha, lambda_), before) - 1) <= _SETTLED).all():
-            break
-        if tol is not None and previous is not None and np.abs((coef - previous) @ directions).sum() * coef_unit < tol:
-            break
-        previous = coef
-    coef, sse, _ = state(lambda_ / alpha)
-    scores.append(log_evidence(coef, sse))
+    evidence = Evidence(weight, singular, rotated, unexplained, scaled(noise, y_unit), scaled(prior, coef_unit))
+    start = evidence.noise.fixed or evidence.noise.start or 1.0, evidence.prior.fixed or evidence.prior.start or 1.0
+    if any(precision.start and not precision.fixed for precision in (noise, prior)):
+        path = _iterate(evidence, start, max_iter, tol and tol / coef_unit, directions)
+    else:
+        path = [start, evidence.peak()]
+    alpha, lambda_ = map(np.float64, path[-1])
+    units_term = (weight + 2 * noise.shape) * np.log(y_unit) + 2 * prior.shape * np.log(coef_unit)
+    scores = [float(evidence.log(*precisions) - units_term) for precisions in path] if scored else []
+    coef, values, n_iter = evidence.state(lambda_ / alpha)[0], evidence.values, len(path) - 1
     coef = coef @ directions * A.any(axis=0)  # a constant column gets zero, not rounding
     # The SVD is only as good as its greatest value allows, which is too little for columns in small units.
     graded = len(values) and (not kept.all() or singular.min() < 1e-8 * singular.max())
@@ -131,7 +138,7 @@ def posterior(
         coef = solve_direct(Rows(A, b), penalty, centered=False).coef
     coef = coef * coef_unit
     variances = coef_unit * coef_unit / (alpha * values + lambda_)
-    precisions = alpha / y_unit / y_unit, float(lambda_ / coef_unit / coef_unit)
+    precisions = float(alpha / y_unit / y_unit), float(lambda_ / coef_unit / coef_unit)
     if not (np.isfinite(coef).all() and all(np.finfo(float).tiny < precision < np.inf for precision in precisions)):
         raise ValueError(
             "The precisions are out of float64's range. Rescale X or y, or give the priors a rate above zero."

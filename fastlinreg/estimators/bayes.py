@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.rows import Rows, slices
-from fastlinreg._models.bayes import Precision, posterior
+from fastlinreg._models.bayes import posterior
+from fastlinreg._models.evidence import Precision
 from fastlinreg._results.storage import public
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._summary.solution import in_float32
@@ -25,18 +26,22 @@ class BayesianRidge(OneTarget):
     """Ridge whose penalty maximises the evidence: a drop-in for scikit-learn's `BayesianRidge`.
 
     The noise is normal with precision alpha, and the coefficients have a normal prior of precision lambda.
+    It searches for the highest peak of the evidence, which counts as one iteration. A sample weight counts as that
+    many rows, so weights that sum to too little to fit from are refused.
 
     Parameters
     ----------
     max_iter : int, default 300
+        For iterating from `alpha_init` or `lambda_init`. Running out gives a ConvergenceWarning.
     tol : float, optional
-        Stop once the coefficients' changes add up to less than this. By default, once the precisions have settled.
+        For iterating: stop once the coefficients' changes add up to less than this, if the log evidence is then
+        within 0.01 of its peak. By default, once the precisions have settled.
     alpha_1, lambda_1 : float, default 1e-6
         The shapes of the Gamma priors on the two precisions.
     alpha_2, lambda_2 : float, optional
         Their rates. By default they are weak relative to the data, so the units of y do not matter.
     alpha_init, lambda_init : float, optional
-        Where the precisions start.
+        Iterate from these precisions, as scikit-learn does, to the peak that they lead to.
     compute_score : bool, default False
         Keep the log evidence of each iteration in `scores_`.
     fit_intercept : bool, default True
@@ -112,7 +117,13 @@ class BayesianRidge(OneTarget):
         noise = Precision(given["noise_precision"], given["alpha_init"] or None, given["alpha_1"], given["alpha_2"])
         prior = Precision(given["prior_precision"], given["lambda_init"] or None, given["lambda_1"], given["lambda_2"])
         found = posterior(
-            rows, noise, prior, centered=bool(self.fit_intercept), max_iter=given["max_iter"], tol=given["tol"]
+            rows,
+            noise,
+            prior,
+            centered=bool(self.fit_intercept),
+            max_iter=given["max_iter"],
+            tol=given["tol"],
+            scored=bool(given["compute_score"]),
         )
         coef, intercept = in_float32(*found[:2]) if dtype is np.float32 else found[:2]
         return {

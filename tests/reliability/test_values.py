@@ -64,7 +64,8 @@ def check_extreme(name, seed):
     try:
         model = fit_unchanged(name, given, y, weights)
     except ValueError as error:
-        assert may_be_refused(name, *powers) and "range" in str(error), error
+        too_light = name == "BayesianRidge" and weights is not None and weights.sum() < 1 and "weights" in str(error)
+        assert too_light or (may_be_refused(name, *powers) and "range" in str(error)), error
         return
     assert_optimal(name, model, X, y, weights)
     assert_predicts(model, given, X)

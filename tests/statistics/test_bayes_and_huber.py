@@ -69,6 +69,47 @@ def test_bayes_keeps_a_column_in_small_units_that_matters():
     assert_allclose(BayesianRidge().fit(X, y).coef_, ols(X, y).coef, rtol=1e-2)
 
 
+@pytest.mark.parametrize("shape", [(200, 10), (30, 25), (20, 60)])
+@pytest.mark.parametrize("signal", [0, 1])
+@pytest.mark.parametrize("fixed", [{}, {"noise_precision": 2.0}, {"prior_precision": 2.0}])
+def test_bayes_reaches_the_highest_evidence(shape, signal, fixed):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=shape)
+        y, X = signal * X[:, :5].sum(axis=1) + rng.normal(size=len(X)), X * 10 ** rng.uniform(-2, 2, shape[1])
+        priors = {"alpha_1": 0, "lambda_1": 0, "alpha_2": 1e-3, "lambda_2": 1e-3}
+        model = BayesianRidge(compute_score=True, **priors, **fixed).fit(X, y)
+        grid = np.geomspace(1e-7, 1e5, 150)
+        noise, prior = np.meshgrid(fixed.get("noise_precision", grid), fixed.get("prior_precision", grid))
+        found = reference.log_evidence(X, y, model.alpha_, model.lambda_) - 1e-3 * (model.alpha_ + model.lambda_)
+        assert_allclose(model.scores_[-1], found, rtol=1e-6)
+        assert found >= (reference.log_evidence(X, y, noise, prior) - 1e-3 * (noise + prior)).max() - 1e-6
+
+
+@pytest.mark.parametrize("start", [{}, {"alpha_init": 1e16, "lambda_init": 1e21}])
+def test_a_tol_that_dwarfs_the_coefficients_does_not_stop_bayes_short(start):
+    X, y = plain(40, 20, noise=3)
+    best, model = (BayesianRidge(compute_score=True, **given).fit(X, y * 1e-9) for given in ({}, {"tol": 1e-3} | start))
+    assert model.scores_[-1] > best.scores_[-1] - 0.01
+
+
+def test_bayes_says_when_it_runs_out():
+    X, y = plain(noise=4)
+    with pytest.warns(ConvergenceWarning, match="did not converge in 2 iterations"):
+        assert BayesianRidge(lambda_init=1e3, max_iter=2).fit(X, y).n_iter_ == 2
+
+
+@pytest.mark.parametrize("shape", [(300, 1), (300, 8), (20, 60)])
+def test_bayes_refuses_weights_that_count_as_too_few_rows(shape):
+    X, y = plain(*shape)
+    weights = np.linspace(1, 2, len(y))
+    with pytest.raises(ValueError, match="sample weights sum to 1"):
+        BayesianRidge().fit(X, y, weights / weights.sum())
+    assert BayesianRidge().fit(X, y, weights / 2).score(X, y) > 0
+    given = BayesianRidge(noise_precision=3, prior_precision=0.5).fit(X, y, weights / weights.sum())
+    assert_allclose(given.coef_, reference.ridge(X, y, 0.5 / 3, weights / weights.sum())[0], atol=1e-10)
+
+
 def with_outliers(n=200, p=4):
     X, y = plain(n, p)
     y[::10] += 100 * np.random.default_rng(0).random(len(y[::10]))
