@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+import scipy.sparse
+
 import fastlinreg as flr
 
 from . import problems
@@ -34,6 +37,19 @@ class HugeSparseRidge(Job):
     def prepare(self, shape: str) -> Callable[[], Any]:
         X, y = problem(shape)
         return lambda: flr.Ridge().fit(X, y)
+
+
+class DummiesBesideAmounts(Job):
+    """Net, tax and their total in cents, which a penalty of 1 hardly touches."""
+
+    params = (("5000x1100", "500000x50000"),)
+    param_names = ("shape",)
+
+    def prepare(self, shape: str) -> Callable[[], Any]:
+        dummies, y = problems.sparse(shape, per_row=1)
+        net, tax = np.round(np.random.default_rng(0).lognormal(12, 1, (2, len(y))))
+        X = scipy.sparse.hstack([dummies.sign(), scipy.sparse.csr_array(np.c_[net, tax, net + tax])], format="csr")
+        return lambda: flr.Ridge().fit(X, y + tax / 1e5)
 
 
 class Sgd(Job):

@@ -1,5 +1,8 @@
 """Least squares and ridge without a Gram matrix, and when to choose that."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from fastlinreg._data.operator import OperatorMatrix
@@ -8,9 +11,11 @@ from fastlinreg._results.convergence import warn_not_converged
 from fastlinreg._results.fit import IterativeFit
 from fastlinreg._runtime.memory import PHYSICAL_BYTES, require_memory
 from fastlinreg._solvers.bounded import BoundedIteration
-from fastlinreg._solvers.krylov import Iteration, Method
-from fastlinreg._solvers.operator import normal_operator
+from fastlinreg._solvers.krylov import Iteration
+from fastlinreg._solvers.operator import NormalOperator, normal_operator
 from fastlinreg._solvers.products import times
+from fastlinreg._solvers.steps import Method
+from fastlinreg._solvers.units import quotient
 from fastlinreg._summary.primal import SQUARES_HELD
 from fastlinreg._summary.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array
@@ -20,7 +25,8 @@ from fastlinreg._types import Array
 _MOST_DIRECT_RIDGE_FEATURES = 1000
 _MOST_DIRECT_OLS_FEATURES = 4000
 _MOST_DUAL_WORK = 1e10  # rows^2 x features
-_VECTORS_HELD = 24
+_MOST_FALLBACK_WORK = 1e13  # products in a QR of X: a few minutes
+_VECTORS_HELD = 32
 
 
 def needs_iteration(rows: Rows, *, penalised: bool) -> bool:
@@ -35,6 +41,33 @@ def needs_iteration(rows: Rows, *, penalised: bool) -> bool:
     return too_large and rows.count * rows.features < PHYSICAL_BYTES
 
 
+def _readable(rows: Rows) -> Rows | None:
+    """Return the rows for a direct solve, if that is affordable once iteration has failed."""
+    count, features = rows.X.shape
+    order, is_operator = min(count, features), isinstance(rows.X, OperatorMatrix)
+    held = SQUARES_HELD * order * features + is_operator * count * features
+    if 16 * held > PHYSICAL_BYTES or count * features * order > _MOST_FALLBACK_WORK:
+        return None
+    if not isinstance(rows.X, OperatorMatrix):
+        return rows
+    columns = np.empty((features, count))
+    for place, column in enumerate(columns):
+        column[:] = rows.X.times(np.eye(1, features, place)[0])
+    return Rows(columns.T, rows.y, rows.weights)
+
+
+def _warn(iteration: Iteration) -> None:
+    if iteration.n_iter >= iteration.max_iter:
+        cause = f"did not converge in {iteration.max_iter} iterations. Raise max_iter."
+    else:
+        wanted = "6 digits" if iteration.tol is None else f"tol={iteration.tol}"
+        cause = (
+            f"did not converge to {wanted}: columns of X depend on each other too nearly, or its products are too "
+            'inexact. Raise alpha or tol, or pass solver="direct" to ols or ridge.'
+        )
+    warn_not_converged(f"solver={iteration.method!r} {cause}")
+
+
 @np.errstate(all="ignore")
 def fit_iteratively(
     rows: Rows,
@@ -45,22 +78,35 @@ def fit_iteratively(
     tol: float | None,
     max_iter: int | None,
     positive: bool = False,
+    directly: Callable[[Rows], tuple[Any, Any, str]] | None = None,
 ) -> IterativeFit:
+    """If iteration fails and the user set it no limit, `directly` gives the coef, the intercept and its method."""
     require_memory(8 * rows.features * (_VECTORS_HELD + rows.targets), rows.X.shape)
-    operator, features = normal_operator(rows, centered=centered), rows.features
-    iteration = (BoundedIteration if positive else Iteration)(operator, features, method, tol, max_iter)
-    coef, rss, n_iter = np.zeros((rows.targets, features)), np.empty(rows.targets), np.empty(rows.targets, int)
+    operator, features, name = normal_operator(rows, centered=centered), rows.features, str(method)
+    iteration = (BoundedIteration if positive else Iteration)(operator, method, tol, max_iter)
+    coef, rss, n_iter = np.zeros((rows.targets, features)), np.empty(rows.targets), np.zeros(rows.targets, int)
     for target, alpha in enumerate(alphas):
         coef[target], rss[target] = iteration.solve(target, alpha)
         n_iter[target] = iteration.n_iter
-        if not iteration.converged:
-            warn_not_converged(
-                f"solver={method!r} did not converge in {iteration.max_iter} iterations. Raise max_iter."
-            )
-    intercept = operator.means[features:] - times(coef, operator.means[:features])
+        if iteration.converged:
+            continue
+        if directly and max_iter is None and (readable := _readable(rows)):
+            coef[:], found, name = directly(readable)
+            intercept, rss = np.array(found, float, ndmin=1), _sums_of_squares(operator, coef)
+            break
+        _warn(iteration)
+    else:
+        intercept = operator.means[features:] - times(coef, operator.means[:features])
     if not np.isfinite(intercept).all():
         raise ValueError(OVERFLOW_MESSAGE)
     answer = (
         (coef[0], intercept.item(), rss.item(), n_iter.item()) if rows.y.is_vector else (coef, intercept, rss, n_iter)
     )
-    return IterativeFit((*answer, method, operator.nobs))._matched_to(rows.X)
+    return IterativeFit((*answer, name, operator.nobs))._matched_to(rows.X)
+
+
+def _sums_of_squares(operator: NormalOperator, coef: Array) -> Array:
+    units, y_units = np.split(operator.units, [operator.features])
+    standard = quotient([coef, units], [np.where(y_units > 0, y_units, 1)[:, None]])
+    mean_squares = np.array([operator.gradient(row, target)[1] for target, row in enumerate(standard)])
+    return quotient([mean_squares, operator.weight_sum, y_units, y_units])

@@ -56,7 +56,7 @@ def ols(
     solver : {"auto", "direct", "cg", "gd", "lbfgs"}, default "auto"
         "direct" solves by Cholesky, estimates the error, and refines or turns to QR only if it must. The others
         iterate: conjugate gradients, steepest descent and L-BFGS. "auto" is "direct", or "cg" if X is too
-        large for a Gram matrix.
+        large for a Gram matrix; if that fails to converge, it solves directly where it can afford to.
     tol : float, optional
         For iterating: stop at this relative residual of the scaled normal equations. By default, go on until
         the coefficients are right to 1e-6 or better.
@@ -193,8 +193,16 @@ class Solver(NamedTuple):
             return None
         if self.name == "direct" or (self.name == "auto" and not needs_iteration(rows, penalised=bool(alphas[0]))):
             return None
+
+        def directly(readable: Rows) -> tuple[Any, Any, str]:
+            solution = solve_direct(readable, alphas, centered=centered)
+            return solution.coef, solution.intercept, solution.method
+
         method: Any = "cg" if self.name == "auto" else self.name
-        return fit_iteratively(rows, alphas, method, centered=centered, tol=self.tol, max_iter=self.max_iter)
+        fallback = directly if self.name == "auto" else None
+        return fit_iteratively(
+            rows, alphas, method, centered=centered, tol=self.tol, max_iter=self.max_iter, directly=fallback
+        )
 
 
 def _checked(solver: str, tol: float | None, max_iter: int | None) -> Solver:

@@ -1,5 +1,7 @@
 """Least squares and ridge with coefficients of zero or more."""
 
+from functools import partial
+
 import numpy as np
 import scipy.linalg
 import scipy.optimize
@@ -8,6 +10,8 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._models.iterative import fit_iteratively, needs_iteration
 from fastlinreg._models.reduced import reduced_by_copy, reduced_by_factor
 from fastlinreg._results.fit import Fit, LeastSquaresFit, plain_fit
+from fastlinreg._runtime.pool import run_interruptibly
+from fastlinreg._solvers.active_set import lawson_hanson
 from fastlinreg._solvers.units import in_own_units, quotient
 from fastlinreg._summary.direct import is_wide
 from fastlinreg._summary.primal import Primal
@@ -16,26 +20,40 @@ from fastlinreg._types import Array
 
 _MOST_AUGMENTED_FEATURES = 500
 _LEAST_PENALTY, _STIFF = 1e-200, 1e40  # relative to X; past the latter, the fit leaves the residual as it is
+_MOST_UNBROKEN_WORK = 5e8  # rows x columns x rank, a fraction of a second. SciPy's NNLS holds the GIL, and so Ctrl-C
 _STATIONARY = 1e-12  # a gradient this small, relative to its terms, is zero
 
 
 @np.errstate(all="ignore")  # what overflows is refused
-def nonnegative(rows: Rows, alphas: Array, *, centered: bool) -> Fit:
-    """Fit each target with its own penalty."""
+def nonnegative(
+    rows: Rows, alphas: Array, *, centered: bool, tol: float | None = None, max_iter: int | None = None
+) -> Fit:
+    """Fit each target with its own penalty. `tol` and `max_iter` apply if X is too large for a direct solve."""
+
+    def directly(readable: Rows) -> tuple[Array, Array, str]:
+        return *_solve_directly(readable, alphas, centered=centered)[:2], "nnls"
+
     if rows.sparse is not None and needs_iteration(rows, penalised=False):
-        return fit_iteratively(rows, alphas, "cg", centered=centered, tol=None, max_iter=None, positive=True)
+        return fit_iteratively(
+            rows, alphas, "cg", centered=centered, tol=tol, max_iter=max_iter, positive=True, directly=directly
+        )
+    return _fit(*_solve_directly(rows, alphas, centered=centered), rows)
+
+
+def _solve_directly(rows: Rows, alphas: Array, *, centered: bool) -> tuple[Array, Array, int]:
+    """Return coef, intercept and the number of rows that count."""
     coef, intercept = np.empty((rows.targets, rows.features)), np.empty(rows.targets)
     if is_wide(rows):
         reduced, per_weight = reduced_by_copy(rows, centered=centered)
         coef[:] = [_wide(reduced.A, b, alpha, per_weight) for b, alpha in zip(reduced.b, alphas, strict=True)]
-        return _fit(coef, reduced.intercept(coef), len(reduced.A), rows)
+        return coef, reduced.intercept(coef), len(reduced.A)
 
     primal = Primal(rows, centered=centered, needs_factor=True)
     for alpha in set(alphas.tolist()):
         targets = np.flatnonzero(alphas == alpha)
         free = primal.solve(alpha, targets)
         coef[targets], intercept[targets] = _bounded(free.coef, free.intercept, free.factor)
-    return _fit(coef, intercept, free.nobs, rows)
+    return coef, intercept, free.nobs
 
 
 @np.errstate(all="ignore")
@@ -70,7 +88,9 @@ def _nnls(A: Array, b: Array) -> Array:
     units, size = np.abs(A).max(axis=0), np.abs(b).max()
     coef, live = np.zeros(len(units)), units > 0
     if size > 0 and live.any():
-        scaled = scipy.optimize.nnls(A.compress(live, axis=1) / units[live], b / size, maxiter=100 * len(units))[0]
+        A, b = A.compress(live, axis=1) / units[live], b / size
+        brief = A.size * min(A.shape) <= _MOST_UNBROKEN_WORK
+        scaled = scipy.optimize.nnls(A, b, maxiter=100 * len(units))[0] if brief else lawson_hanson(A, b)
         coef[live] = in_own_units(scaled, units[live], size)
     return coef
 
@@ -117,7 +137,7 @@ def _by_dual(A: Array, b: Array, alpha: float) -> Array:
 
     dual, support = np.zeros(count), np.ones(features, bool)
     while True:
-        R = np.linalg.qr(np.vstack([A.T[support], alpha**0.5 * np.eye(count)]), mode="r")
+        R = run_interruptibly(partial(np.linalg.qr, np.vstack([A.T[support], alpha**0.5 * np.eye(count)]), mode="r"))
         step, current = scipy.linalg.cho_solve((R, False), b) - dual, objective(dual)
         if np.array_equal((dual + step) @ A > 0, support):
             return np.asarray(np.maximum((dual + step) @ A, 0))

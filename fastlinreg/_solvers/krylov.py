@@ -1,165 +1,193 @@
-"""Least squares and ridge by conjugate gradients, steepest descent or L-BFGS.
+"""Least squares and ridge by iteration, with a bound on the error.
 
-Each solves (X'X + penalty) w = X'y in standard units, preconditioned by the diagonal. That costs the
-minimum norm, which is in the caller's units. So the null space is probed, and then projected out.
+Each solve is of A coef = X'y in standard units, where A = X'X + penalty. With a preconditioner T, and a diagonal L that
+lies below T'AT, a residual r bounds the error e:
+
+    sqrt(e'Ae) <= |T'r / sqrt(L)|,    |e_j| <= sqrt(e'Ae) |row j of T / sqrt(L)|.
+
+L comes from the penalty or, where that is weak, from a probe. The residual is a true one, with an allowance for its
+rounding. If that leaves the answer in doubt, the iteration starts again from a residual computed in double-double.
 """
 
 import math
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
-from fastlinreg._solvers.operator import NormalOperator
-from fastlinreg._solvers.products import dot
+from fastlinreg._data.matrix import DOUBLE_EPSILON
+from fastlinreg._solvers.operator import NormalOperator, PassOperator
+from fastlinreg._solvers.preconditioner import Block, Preconditioner
+from fastlinreg._solvers.probe import MOST_REDUCTION, NullSpace, Probe
+from fastlinreg._solvers.products import dot, norm
+from fastlinreg._solvers.steps import Method, System
 from fastlinreg._solvers.units import in_own_units, quotient
 from fastlinreg._types import Array
 
-Method = Literal["cg", "gd", "lbfgs"]
-
-_COEF_ERROR = 1e-8  # aimed at, by the estimated condition number
-RESIDUAL = 1e-11  # at the most: an eigenvalue that has not yet shown itself can hide only below this
-_IN_NULL_SPACE = 1e-5  # an entry of a null vector that is more than error, where the probe's are about 1
-_MOST_NULL_VECTORS = 8
+_COEF_ERROR = 5e-7  # of the largest coefficient, both in standard units and in the caller's
+_NO_SIGNAL = 1e-14  # coefficients below this share of y are only its rounding
+_LOW = 1e-10  # a step this small, relative to the coefficients, is kept as their low part
+_STRONG = 1e-7  # a penalty that bounds the error in one run, with no block
+_USABLE = 1e-10  # one that bounds it with refinement, for less than a probe costs
+_USABLE_UNREFINED = 1e-5  # likewise for a LinearOperator, which has no exact residuals
+_PROBE_MARGIN = 4  # a probe's least eigenvalue approaches the true one from above
 _STIFF = 1e30  # a column with this penalty has no say in the residual, and its coefficient follows from that
+
+
+class Problem(NamedTuple):
+    """What the solves for one penalty share."""
+
+    system: System
+    measure: System  # has the preconditioner that the bound is for
+    weights: Array  # 1 / sqrt(L)
+    null_space: NullSpace | None = None
+
+    @property
+    def is_singular(self) -> bool:
+        """Tell whether X has a null space that the steps do not settle."""
+        T = self.measure.preconditioner
+        return len(T.places) < len(T.columns) or (self.null_space is not None and self.null_space.is_singular)
+
+    def energy(self, residual: Array) -> float:
+        """Bound sqrt(e'Ae)."""
+        return norm(self.measure.preconditioner.transposed_times(residual) * self.weights)
 
 
 class Iteration:
     """Solves for one target and alpha after another. `n_iter` and `converged` describe the last."""
 
-    def __init__(
-        self, operator: NormalOperator, features: int, method: Method, tol: float | None, max_iter: int | None
-    ) -> None:
-        self.operator, self.features, self.method, self.tol = operator, features, method, tol
-        self.max_iter = max_iter or (100_000 if method == "gd" else 10_000)
-        self.units, self.live = operator.units[:features], operator.units[:features] > 0
+    usual_iterations = 10_000
+
+    def __init__(self, operator: NormalOperator, method: Method, tol: float | None, max_iter: int | None) -> None:
+        self.operator, self.features, self.method, self.tol = operator, operator.features, method, tol
+        self.max_iter = max_iter or self.usual_iterations * (10 if method == "gd" else 1)
+        self.units, self.block = operator.units[: self.features], Block(operator)
+        self.live = self.units > 0
         self.n_iter, self.converged = 0, True
-        self.null_vectors: list[Array] | None = None
-        self.null_is_whole = True
+        self.null_space: NullSpace | None = None
+        self.problem: Problem | None = None
 
     def solve(self, target: int, alpha: float) -> tuple[Array, float]:
         """Return the coefficients and the residual sum of squares, in the caller's units."""
         self.n_iter, self.converged = 0, True
         units, weight_sum = self.units, self.operator.weight_sum
         y_unit, penalty = self.operator.units[self.features + target], np.zeros(self.features)
+        if y_unit == 0:
+            return np.zeros(self.features), 0.0
         if alpha:
             penalty[self.live] = np.minimum(quotient([alpha], [weight_sum, *[units[self.live]] * 2]), _STIFF)
-        standard = self._minimize(target, penalty, penalised=alpha > 0)
-        gradient, mean_square = self._gradient(standard, target)
-        coef = in_own_units(standard, units, y_unit or 1.0) * (self.live & (y_unit > 0))
+        standard = self._minimize(target, penalty) if self.live.any() else np.zeros(self.features)
+        gradient, mean_square = self.operator.gradient(standard, target)
+        coef = in_own_units(standard, units, y_unit) * self.live
         if (stiff := penalty == _STIFF).any():
             coef[stiff] = quotient([gradient[stiff], units[stiff], y_unit, weight_sum], [alpha])
         return coef, float(quotient([mean_square, weight_sum, y_unit, y_unit]))
 
-    def _minimize(self, target: int, penalty: Array, *, penalised: bool) -> Array:
+    def _minimize(self, target: int, penalty: Array) -> Array:
         """Return the coefficients in standard units."""
-        diagonal, least_eigenvalue = 1 + penalty, penalty.min(where=self.live, initial=1.0)
-        # A penalty that is large enough settles the null space by itself.
-        null = self._null_space() if least_eigenvalue * _COEF_ERROR < self.operator.rounding / 64 else []
-        if null and not self.null_is_whole:
-            # Too many to list. The iterates keep the least norm if the columns involved share one scale.
-            involved = null[0] != 0
-            squares = np.square(self.units[involved] / self.units[involved].max())
-            diagonal[involved], null = np.exp(np.log(squares * diagonal[involved]).mean()) / squares, []
-        wanted = min(RESIDUAL, max(10 * _COEF_ERROR * least_eigenvalue, 1e-14)) if penalised else RESIDUAL
-        coef = self._solve(self._gradient(np.zeros(self.features), target)[0], penalty, diagonal, wanted)
-        if null:
-            plain = np.array(null) / np.where(self.live, self.units, 1)
-            shares = scipy.linalg.lstsq(plain.T, coef / np.where(self.live, self.units, 1))[0]
-            coef -= shares @ np.array(null)
+        if self.problem is None or not np.array_equal(self.problem.system.penalty, penalty):
+            self.problem = self._problem(penalty, self.live)
+        coef, self.n_iter, self.converged = self._refine(self.problem, target, np.zeros(self.features), self.max_iter)
+        if self.problem.null_space is not None:
+            self.n_iter = max(self.n_iter, self.problem.null_space.probe.n_iter)
         return coef
 
-    def _gradient(self, coef: Array, target: int | None = None) -> tuple[Array, float]:
-        direction = np.zeros(len(self.operator.units))
-        direction[: self.features] = -coef
-        if target is not None:
-            direction[self.features + target] = 1
-        return self.operator.correlate(direction)
+    def _problem(self, penalty: Array, free: Array, *, least_norm: bool = True) -> Problem:
+        """Find L, for the coefficients that are `free` to leave zero."""
+        scales, shares = free / np.sqrt(1 + penalty), np.where(free, penalty / (1 + penalty), 1)
+        strong = shares.min() >= _STRONG
+        T = Preconditioner(scales) if strong else self.block.preconditioner(scales, penalty)
+        system = System(self.operator, penalty, T)
+        if len(T.columns):
+            # The other columns can cancel the block's only with coefficients that their own penalty counts.
+            others = T.scales > 0
+            least = penalty.min(where=others, initial=_STIFF)
+            shares[T.columns] = least and least / (least + self.block.greatest_eigenvalue(others))
+            shares /= 2
+        usable = _USABLE if isinstance(self.operator, PassOperator) else _USABLE_UNREFINED
+        if shares.min() >= usable:
+            return Problem(system, system, 1 / np.sqrt(shares))
+        null_space, probe = None, Probe(system, self.max_iter)
+        if not (penalty.any() and probe.recovers() and probe.least_eigenvalue >= usable):
+            if self.null_space is None or free is not self.live:
+                self.null_space = NullSpace(self.operator, self.block, free, self.max_iter, needed=least_norm)
+            null_space, probe = self.null_space, self.null_space.probe
+        weights = np.full(self.features, math.sqrt(_PROBE_MARGIN / probe.least_eigenvalue))
+        if null_space is None or null_space.is_listed:
+            return Problem(system, system, weights, null_space)
+        return Problem(System(self.operator, penalty, null_space.preconditioner(penalty)), system, weights, null_space)
 
-    def _null_space(self) -> list[Array]:
-        """What a solve cannot recover of a random vector from its product is a random null vector."""
-        if self.null_vectors is None:
-            self.null_vectors, rng, ones = [], np.random.default_rng(0), np.ones(self.features)
-            surely_many = np.count_nonzero(self.live) >= self.operator.nobs + _MOST_NULL_VECTORS
-            while self.null_is_whole:
-                probe = rng.standard_normal(self.features) * self.live
-                vector = probe - self._solve(-self._gradient(probe)[0], 0 * ones, ones, RESIDUAL, exact=True)
-                for earlier in self.null_vectors:
-                    vector -= earlier * (dot(earlier, vector) / dot(earlier, earlier))
-                if np.abs(vector).max() <= _IN_NULL_SPACE or not self.converged:
-                    break
-                if self._gradient(vector)[1] > self.operator.rounding * dot(vector, vector):
-                    break  # X does not send it to zero, so it is the solve's own error
-                self.null_vectors.append(np.where(np.abs(vector) > _IN_NULL_SPACE**2 * 10, vector, 0))
-                self.null_is_whole = not surely_many and len(self.null_vectors) <= _MOST_NULL_VECTORS
-        return self.null_vectors
+    def _allowed_errors(self, coef: Array) -> Array:
+        """Return the error that the promise allows in each coefficient."""
+        units, sizes = np.where(self.live, self.units, np.inf), np.abs(coef)
+        largest, own_largest = sizes.max(), np.argmax(sizes * (units.min() / units))
+        shares = np.minimum(units / units[own_largest] * sizes[own_largest], largest) if largest else sizes
+        return np.asarray(np.maximum(_COEF_ERROR * shares, DOUBLE_EPSILON * largest))
 
-    def _solve(self, right: Array, penalty: Array, diagonal: Array, wanted: float, *, exact: bool = False) -> Array:
-        """Restart from the true residual until it is small enough: the recurrences drift from it."""
-        by_tol = self.tol is not None and not exact
-        wanted = max(self.tol or 0 if by_tol else wanted, self.operator.rounding)
-        norm_weights = 1 / (1 + penalty)
-        coef, residual, budget = np.zeros(self.features), right, self.max_iter
-        size = first = math.sqrt(dot(right * norm_weights, right))
-        while size > wanted * first:
-            if budget <= 0:
-                self.converged = False
-                break
-            inner = self._lbfgs if self.method == "lbfgs" else self._descend
-            step, used, least_eigenvalue = inner(residual, penalty, diagonal, wanted * first, budget)
-            budget, self.n_iter = budget - used, max(self.n_iter, self.max_iter - budget + used)
-            coef += step
-            residual = right + self._gradient(coef)[0] - penalty * coef
-            size, before = math.sqrt(dot(residual * norm_weights, residual)), size
-            if size > before / 2 and budget > 0:
-                break  # rounding is all that is left
-            if not by_tol:
-                needed = _COEF_ERROR * least_eigenvalue * np.abs(coef).max() / first
-                wanted = max(min(wanted, needed), self.operator.rounding)
-        return coef
+    def _allowed_energy(self, problem: Problem, coef: Array) -> float:
+        norms = problem.measure.preconditioner.row_norms
+        shrunk = np.minimum(norms, 1)  # a heavy penalty shrinks y's rounding too
+        allowed = np.maximum(self._allowed_errors(coef), _COEF_ERROR * _NO_SIGNAL * shrunk.max() * shrunk)
+        return float(np.min(allowed / (norms * problem.weights), where=norms > 0, initial=np.inf))
 
-    def _descend(
-        self, residual: Array, penalty: Array, diagonal: Array, enough: float, budget: int
-    ) -> tuple[Array, int, float]:
-        """Return the step, the iterations used, and the least eigenvalue that they met."""
-        step, residual, direction = np.zeros(self.features), residual.copy(), residual / diagonal
-        norm_weights, product = 1 / (1 + penalty), dot(residual, direction)
-        lengths: list[float] = []
-        turns: list[float] = []
-        while len(lengths) < budget and dot(residual * norm_weights, residual) > enough**2:
-            image = penalty * direction - self._gradient(direction)[0]
-            curvature = dot(direction, image)
-            if not curvature > self.operator.rounding * dot(direction, direction) / 16:
-                break  # the direction is in the null space
-            lengths.append(product / curvature)
-            step += lengths[-1] * direction
-            residual -= lengths[-1] * image
-            preconditioned = residual / diagonal
-            product, before = dot(residual, preconditioned), product
-            turns.append(product / before if self.method == "cg" else 0.0)
-            direction *= turns[-1]
-            direction += preconditioned
-        if not lengths:
-            return step, 1, 1.0
-        # CG's coefficients are Lanczos's, and give the tridiagonal matrix of the operator on the space explored.
-        inverse, turn = 1 / np.array(lengths), np.array(turns[:-1])
-        tridiagonal = inverse + np.r_[0, turn * inverse[:-1]], np.sqrt(turn) * inverse[:-1]
-        return step, len(lengths), float(scipy.linalg.eigvalsh_tridiagonal(*tridiagonal, "i", (0, 0))[0])
+    def _refine(self, problem: Problem, target: int, coef: Array, budget: int) -> tuple[Array, int, bool]:
+        """Improve `coef` in rounds. Also return the iterations used, and whether the answer is what was asked for."""
+        (system, measure, weights, null_space), operator = problem, self.operator
+        used, before, first, leverage = 0, math.inf, None, measure.rounding * weights.max()
+        low = np.zeros(self.features)  # steps that adding to `coef` would round away
+        while True:
+            gradient = operator.exact_gradient(coef, low, target) if coef.any() else None
+            rms = blur = 0.0  # of the rows' residuals, where X'r carries their rounding; and that rounding's energy
+            if gradient is None:
+                gradient, mean_square = operator.gradient(coef + low, target)
+                rms = math.sqrt(mean_square)
+                blur = operator.rounding_of(coef) + operator.roundings[self.features + target] + leverage * rms
+            residual = gradient - system.penalty * coef - system.penalty * low
+            first = measure.size(residual) if first is None else first
+            wanted = None if self.tol is None else max(self.tol, measure.rounding, 16 * DOUBLE_EPSILON) * first
+            is_done = _Stop(self, problem, coef, residual, rms, wanted)
+            step, iterations, least_eigenvalue = system.run(self.method, residual, is_done, budget - used)
+            used += iterations
+            if null_space is not None and null_space.is_singular:
+                # The iterates drift into the null space by the products' rounding over the least eigenvalue.
+                reach = system.preconditioner.scales.max(initial=1)
+                drifted = system.rounding * reach > least_eigenvalue * _COEF_ERROR / 16
+                step = step - null_space.excess(coef + low + step, drifted=drifted)
+            change, mean_square = operator.gradient(step)
+            residual, low = residual + change - system.penalty * step, low + step
+            blur += operator.rounding_of(low) + leverage * math.sqrt(mean_square)
+            if not np.abs(low).max() < _LOW * np.abs(coef).max():
+                coef, low = coef + low, 0 * low
+            if wanted is None:
+                error = problem.energy(residual) + blur
+                wanted = self._allowed_energy(problem, coef)
+            else:
+                error = measure.size(residual)
+            trusted = null_space is None or null_space.probe.conclusive
+            if error <= wanted or used >= budget or not (trusted and error < before / 2):
+                return coef + low, used, trusted and error <= wanted
+            before = error
 
-    def _lbfgs(
-        self, residual: Array, penalty: Array, diagonal: Array, enough: float, budget: int
-    ) -> tuple[Array, int, float]:
-        """Line searches compare values, which resolve only half the digits; the restarts find the rest."""
-        from scipy.optimize import minimize
 
-        roots, size = np.sqrt(diagonal), math.sqrt(dot(residual / diagonal, residual))
+class _Stop:
+    """Ends a run when its own residual says that the answer will do, or that only rounding is left."""
 
-        def objective(point: Array) -> tuple[float, Array]:
-            step = point / roots
-            image = penalty * step - self._gradient(step)[0]
-            return dot(step, image / 2 - residual / size), (image - residual / size) / roots
+    def __init__(
+        self, iteration: Iteration, problem: Problem, coef: Array, residual: Array, rms: float, wanted: float | None
+    ) -> None:
+        self.iteration, self.problem, self.coef, self.wanted = iteration, problem, coef, wanted
+        measure, singular = problem.measure, problem.null_space is not None and problem.null_space.is_singular
+        reduction = max(measure.rounding, MOST_REDUCTION if singular else 16 * DOUBLE_EPSILON)
+        self.floor = max(reduction * measure.size(residual), measure.rounding * rms / 4)
+        self.calls, self.allowed = 0, 0.0
 
-        gtol = max(enough / size / math.sqrt(self.features), 1e-9)
-        options = {"maxiter": budget, "maxfun": 10 * budget + 20, "ftol": 1e-15, "gtol": gtol}
-        found = minimize(objective, np.zeros(self.features), jac=True, method="L-BFGS-B", options=options)  # type: ignore[call-overload]
-        return found.x * size / roots, max(1, found.nit), 1.0
+    def __call__(self, step: Array, residual: Array) -> bool:
+        scaled = self.problem.measure.preconditioner.transposed_times(residual)
+        if norm(scaled) <= max(self.floor, 0.9 * (self.wanted or 0)):
+            return True
+        if self.wanted is not None:
+            return False
+        scaled *= self.problem.weights
+        energy, self.calls = math.sqrt(dot(scaled, scaled)), self.calls + 1
+        if self.calls.bit_count() == 1 or energy <= self.allowed:  # the allowance changes slowly
+            self.allowed = 0.7 * self.iteration._allowed_energy(self.problem, self.coef + step)
+        return energy <= self.allowed

@@ -93,7 +93,7 @@ class LinearRegression(Streaming):
     def _solve(self, rows: Rows) -> dict[str, Any]:
         centered = bool(self.fit_intercept)
         if self.positive and rows.sparse is not None and needs_iteration(rows, penalised=False):
-            bounded = nonnegative(rows, np.zeros(rows.targets), centered=centered)
+            bounded = nonnegative(rows, np.zeros(rows.targets), centered=centered, tol=self.tol)
             return self._attributes_of(bounded) | {"_unconstrained": None}
         cutoff = None if self.positive or rows.sparse is not None else self.tol
         if cutoff is not None:
@@ -206,7 +206,8 @@ class Ridge(Streaming):
 
     def _solve(self, rows: Rows) -> dict[str, Any]:
         if self.positive:
-            fit = nonnegative(rows, check_alphas(self.alpha, rows.targets), centered=bool(self.fit_intercept))
+            alphas = check_alphas(self.alpha, rows.targets)
+            fit = nonnegative(rows, alphas, centered=bool(self.fit_intercept), tol=self.tol, max_iter=self.max_iter)
         else:
             solver = Solver("auto", self.tol, self.max_iter)
             fit = fit_ridge(rows, self.alpha, solver, centered=bool(self.fit_intercept), resumable=True)

@@ -7,9 +7,11 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 from sklearn.exceptions import ConvergenceWarning
-from support.problems import conditioned, dummies, plain
+from support.exact import exact
+from support.problems import AMOUNTS, beside_dummies, conditioned, dummies, plain
 
 from fastlinreg import LinearRegression, Ridge, lasso, ols, reference, ridge
+from fastlinreg._models import iterative
 
 CONTAINERS = [np.asarray, np.asfortranarray, sparse.csr_array, aslinearoperator, pd.DataFrame]
 
@@ -110,3 +112,73 @@ def test_an_operator_with_large_means(dtype, offset, error):
     shifted = (X + offset).astype(dtype)
     y = (shifted.astype(float) - offset) @ [1, 2, 0, 0, -1] + 3
     assert_allclose(ols(aslinearoperator(shifted), y).coef, [1, 2, 0, 0, -1], atol=error)
+
+
+def assert_six_digits(coef, want):
+    for scale in (1, want.x_sd):
+        assert abs((coef - want.coef) * scale).max() <= 1e-6 * abs(want.coef * scale).max()
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1e-3, 1.0])
+@pytest.mark.parametrize("kind", AMOUNTS)
+def test_dense_columns_in_large_units_beside_dummies(kind, alpha):
+    X, y = beside_dummies(kind)
+    alpha = alpha or 1e4 * (kind == "rounded total")  # with no penalty, exact arithmetic would fit the rounding
+    assert_six_digits(ridge(sparse.csr_array(X), y, alpha, solver="cg").coef, exact(X, y, alpha=alpha))
+
+
+@pytest.mark.parametrize(("kind", "fit_intercept"), [("total", False), ("by level", True)])
+def test_amounts_with_many_null_vectors_weights_and_gaps(kind, fit_intercept):
+    X, y = beside_dummies(kind, factors=11, n=120)
+    weights, Y = np.arange(len(y)) % 7.0, np.c_[y, y[::-1]]
+    gappy = X.copy()
+    gappy[1, 0] = Y[2] = np.nan
+    options = {"sample_weight": weights, "fit_intercept": fit_intercept}
+    fit = ridge(sparse.csr_array(gappy), Y, [0.0, 2.0], solver="cg", nan_policy="omit", **options)
+    for coef, target, alpha in zip(fit.coef, Y.T, [0.0, 2.0], strict=True):
+        assert_six_digits(coef, exact(X[3:], target[3:], weights[3:], alpha=alpha, fit_intercept=fit_intercept))
+
+
+@pytest.mark.parametrize("container", [np.asarray, aslinearoperator])
+@pytest.mark.parametrize("solver", ["cg", "lbfgs"])
+def test_a_direction_that_iteration_cannot_see_is_reported(container, solver):
+    X = conditioned(100, 6, 1e11)
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        ols(container(X), X.sum(axis=1) + 1e-3 * plain(100)[1], solver=solver, max_iter=300)
+
+
+@pytest.mark.parametrize("container", [sparse.csr_array, aslinearoperator])
+def test_the_default_solves_directly_where_iteration_fails(container, monkeypatch):
+    monkeypatch.setattr(iterative, "_MOST_DIRECT_OLS_FEATURES", 0)
+    X = np.kron(np.eye(4), conditioned(20, 2, 1e10))
+    y = plain(80)[1]
+    fit, want = ols(container(X), y), exact(X, y)
+    assert fit.method.startswith("qr") and fit.n_iter > 0
+    assert_six_digits(fit.coef, want)
+    assert_allclose([fit.rss, fit.intercept], [want.rss, want.intercept], rtol=1e-5)
+    monkeypatch.setattr(iterative, "_MOST_FALLBACK_WORK", 0)
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        assert ols(container(X), y).method == "cg"
+
+
+@pytest.mark.parametrize("solver", ["cg", "gd", "lbfgs"])
+def test_tol_bounds_the_true_residual(solver):
+    X, y = plain(200, 30)
+    A, b = X - X.mean(axis=0), y - y.mean()
+    loose, tight = (ridge(X, y, 3.0, solver=solver, tol=tol) for tol in (1e-3, 1e-10))
+    assert loose.n_iter < tight.n_iter
+    for fit, tol in ((loose, 1e-3), (tight, 1e-10)):
+        residual, scales = (b - A @ fit.coef) @ A - 3 * fit.coef, np.sqrt(np.square(A).sum(axis=0) + 3)
+        assert np.linalg.norm(residual / scales) <= tol * np.linalg.norm(b @ A / scales)
+
+
+def test_a_target_that_x_does_not_explain_at_all():
+    X = np.tile(np.eye(5), (4, 1))
+    assert_allclose(ols(X, np.repeat([0.1, 0.7, -0.3, 0.2], 5), solver="cg").coef, 0, atol=1e-15)
+
+
+def test_the_preconditioner_of_a_block_agrees_with_the_reference():
+    X, y = beside_dummies("times")
+    with pytest.warns(ConvergenceWarning, match="did not converge in 2 iterations"):
+        fit = ridge(sparse.csr_array(X), y, 5.0, solver="cg", max_iter=2)
+    assert_allclose(fit.coef, reference.block_conjugate_gradients(X, y, [30, 31], 5.0, 2), rtol=1e-5)

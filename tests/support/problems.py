@@ -51,3 +51,27 @@ def random_problem(seed, *, wide=False):
         weights = 10 ** rng.uniform(-3, 3, n) * (np.arange(n) % 7 != 3)
     alpha = float(10 ** rng.uniform(-8, 4)) if sometimes(0.4) else 0.0
     return X, y, weights, alpha, fit_intercept
+
+
+AMOUNTS = ["total", "rounded total", "rare total", "times", "duration", "by level", "total with a fee", "tiny"]
+
+
+def beside_dummies(kind, *, factors=1, n=240):
+    """Return sets of dummies beside a few columns of that kind, in units far from 1, and a y that depends on both."""
+    rng = np.random.default_rng(0)
+    sets = [dummies(n, 30 if seed == 0 else 3, seed=seed) for seed in range(factors)]
+    net, tax = np.round(rng.lognormal(0, 1, (2, n)) * [[3e7], [2e6]])
+    start, level, rare = np.round(1.7e9 + net), sets[0].argmax(axis=1), rng.random(n) < 0.2
+    took = np.round(tax / 2e5)
+    columns = {
+        "total": [net, tax, net + tax],
+        "rounded total": [net / 100, tax / 100, net / 100 + tax / 100],
+        "rare total": [net * rare, tax * rare, (net + tax) * rare],
+        "times": [start, start + took],
+        "duration": [start, took, start + took],
+        "by level": [net[level], tax[level], (net + tax)[level], took[level]],
+        "total with a fee": [net, tax, net + tax + 500 * (level == 1)],
+        "tiny": [net, took * 1e-8, took[level] * 1e-5],
+    }[kind]
+    X = np.column_stack(sets)
+    return np.column_stack([X, *columns]), X @ rng.normal(size=X.shape[1]) + tax / 2e6 + 0.3 * rng.normal(size=n)
