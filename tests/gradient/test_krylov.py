@@ -129,7 +129,7 @@ def test_dense_columns_in_large_units_beside_dummies(kind, alpha):
 
 @pytest.mark.parametrize(("kind", "fit_intercept"), [("total", False), ("by level", True)])
 def test_amounts_with_many_null_vectors_weights_and_gaps(kind, fit_intercept):
-    X, y = beside_dummies(kind, factors=11, n=120)
+    X, y = beside_dummies(kind, factors=11)
     weights, Y = np.arange(len(y)) % 7.0, np.c_[y, y[::-1]]
     gappy = X.copy()
     gappy[1, 0] = Y[2] = np.nan

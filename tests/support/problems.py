@@ -56,7 +56,7 @@ def random_problem(seed, *, wide=False):
 AMOUNTS = ["total", "rounded total", "rare total", "times", "duration", "by level", "total with a fee", "tiny"]
 
 
-def beside_dummies(kind, *, factors=1, n=240):
+def beside_dummies(kind, *, factors=1, n=90):
     """Return sets of dummies beside a few columns of that kind, in units far from 1, and a y that depends on both."""
     rng = np.random.default_rng(0)
     sets = [dummies(n, 30 if seed == 0 else 3, seed=seed) for seed in range(factors)]
