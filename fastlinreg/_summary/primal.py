@@ -1,14 +1,20 @@
 """Least squares and ridge through X'X: running the passes that the compiled decision asks for."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.memory import require_memory
+from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._summary.driver import run_pass
 from fastlinreg._summary.solution import OVERFLOW_MESSAGE, Solution
 from fastlinreg._types import Array
 
+T = TypeVar("T")
+
+_MOST_BRIEF_FEATURES = 1200  # with more, a factorisation may keep Ctrl-C waiting for seconds
 SQUARES_HELD = 5  # of features x width doubles: a run, two summaries, the factor and the fit's copy
 
 
@@ -31,7 +37,7 @@ class Primal:
         rows = self.rows
         needs_factor, sparse = self.needs_factor or alpha == 0, rows.sparse_cost is not None
         decision = kernels.Decision(rows.features, rows.width, targets, alpha, self.centered, needs_factor, sparse)
-        if (fields := self._drive(decision).solution()) is None:
+        if (fields := self._step(self._drive(decision).solution)) is None:
             raise ValueError(OVERFLOW_MESSAGE)
         return Solution(*fields)
 
@@ -54,11 +60,14 @@ class Primal:
     def _finds_weight(self, decision: kernels.Decision) -> bool:
         status = kernels.Status.NEEDS_PASS
         while status == kernels.Status.NEEDS_PASS:
-            status = decision.advance(self._result_of(decision.request()))
+            status = self._step(functools.partial(decision.advance, self._result_of(decision.request())))
         if status not in (kernels.Status.SOLVED, kernels.Status.NO_WEIGHT):
             self.rows.refuse_bad_values()
             raise ValueError("The data changed while it was being read.")
         return status == kernels.Status.SOLVED
+
+    def _step(self, run: Callable[[], T]) -> T:
+        return run_interruptibly(run) if self.rows.features > _MOST_BRIEF_FEATURES else run()
 
     def _result_of(self, request: kernels.Pass) -> Array:
         kind = request.kind

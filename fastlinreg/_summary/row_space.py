@@ -106,10 +106,7 @@ class RowSpace:
         if not len(live):
             return np.zeros((len(spread), 1))
         columns = np.ascontiguousarray(self.X.T[live] / spread[live, None]) / np.sqrt(len(self.X))
-        # Large columns belong in the basis, so that the copy of one is not rebuilt from small ones.
-        sizes = np.log2(spread[live]) - np.log2(spread[live].min())
-        preference = 100 ** (sizes / max(sizes.max(), 7))
-        order, combinations = kernels.find_dependencies(columns, noise[live] / spread[live], preference)
+        order, combinations = kernels.find_dependencies(columns, noise[live] / spread[live], spread[live])
         live, rank = live[order], combinations.shape[1]
 
         # Each feature in terms of the basis columns, in the caller's units, where rows may differ in size

@@ -108,10 +108,10 @@ def noise_levels(const double[::1] precision, const double[::1] centered_norms, 
     return levels
 
 
-def find_dependencies(double[:, ::1] columns, noise, const double[::1] preference):
+def find_dependencies(double[:, ::1] columns, noise, spreads):
     """Split unit-norm columns, the rows of `columns`, into a basis and the rest. Overwrites `columns`.
 
-    `preference` is a modest factor by which each column is favoured for the basis.
+    `spreads` are their sizes in the caller's units.
     Return the order of the columns, basis first, and each other column's coefficients on the basis.
     """
     cdef index count = columns.shape[0], length = columns.shape[1], rank, c, i
@@ -122,12 +122,11 @@ def find_dependencies(double[:, ::1] columns, noise, const double[::1] preferenc
     workspace = new_vector(arena_size(&arena))
     arena = arena_on(doubles(workspace))
     lay_out_pivoting(&qr, &arena, count)
-    np.divide(columns, (noise / preference)[:, None], out=np.asarray(columns))
+    cdef double[::1] preference = np.log(spreads)
+    np.divide(columns, noise[:, None], out=np.asarray(columns))
     with nogil:
-        pivoted_qr(&qr, &columns[0, 0], length, count, length)
-        for c in range(count):
-            for i in range(min(c + 1, length)):
-                columns[c, i] /= preference[qr.pivots[c] - 1]
+        prefer_large_columns(&preference[0], count)
+        pivoted_qr_by_preference(&qr, &columns[0, 0], length, count, length, &preference[0])
         rank = rank_above_fade(&qr, reveal_rank(&qr), &given_noise[0], max(count, length))
     order = np.array([qr.pivots[c] - 1 for c in range(count)])
 

@@ -37,11 +37,6 @@ cdef inline FactorRecord record_on(double* memory, index features, index targets
     )
 
 
-cdef inline int exponent_of(const Solver* s, index column) noexcept nogil:
-    """Column `width` is the weights."""
-    return ilogb(s.scale[column]) if s.request.scale else 0
-
-
 cdef inline double precision_of_dependents(const Solver* s) noexcept nogil:
     cdef double precision = DBL_EPSILON
     cdef index d

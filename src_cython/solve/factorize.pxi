@@ -74,13 +74,35 @@ cdef inline double contraction(const Solver* s) noexcept nogil:
     return s.rounding * (1 + sqrt(s.rank)) * (sqrt(s.inverse_norm) if s.by_qr else s.inverse_norm)
 
 
+cdef bint find_preference(const Solver* s, double* preference) noexcept nogil:
+    """Write it by position, and return True, if the features' units are so far apart that it matters."""
+    cdef double least = INFINITY, most = -INFINITY
+    cdef index c
+    for c in range(s.live):
+        preference[c] = (ilogb(s.unit[s.order[c]]) - exponent_of(s, s.order[c])) * log(2)
+        least, most = min(least, preference[c]), max(most, preference[c])
+    if not most - least > log(MOST_PREFERENCE):
+        return False
+    prefer_large_columns(preference, s.live)
+    return True
+
+
 cdef bint factor_with_pivoting(Solver* s) noexcept nogil:
     """Set a few dependent features aside, as in one-hot designs. A gradient pass must confirm them."""
     cdef int size = s.live, stride = s.L.stride, rank, info
+    cdef double* preference = s.vectors
+    cdef bint prefers = find_preference(s, preference)
+    cdef index c, i
     fill_gram(s)
+    for c in range(s.live if prefers else 0):
+        for i in range(c + 1):
+            row_of(&s.L, c)[i] *= preference[c] * preference[i]
     dpstrf("U", &size, s.L.rows, &stride, s.qr.pivots, &rank, &SUSPECT_PIVOT, s.qr.work, &info)
     if not 0 < s.live - rank <= affordable_dependents(s):
         return False
+    for c in range(rank if prefers else 0):
+        for i in range(c + 1):
+            row_of(&s.L, c)[i] /= preference[s.qr.pivots[c] - 1]
     permute_columns(s, rank)
     invert_diagonal(&s.L)
     return cholesky_is_enough(s)
@@ -152,7 +174,7 @@ cdef index rank_that_targets_show(Solver* s, index rank) noexcept nogil:
 
 
 cdef void factor_from_triangle(Solver* s, const double* result) noexcept nogil:
-    cdef index features = s.problem.features, width = s.summary.width, c, i
+    cdef index features = s.problem.features, width = s.summary.width, rank, c, i
     cdef Triangle R = triangle_on(result, features, width)
     cdef double* row
     cdef double factor
@@ -173,8 +195,14 @@ cdef void factor_from_triangle(Solver* s, const double* result) noexcept nogil:
 
     copy_from_triangle(s, &R, True)
     pivoted_qr(&s.qr, s.L.rows, features, s.live, s.L.stride)
+    rank = reveal_rank(&s.qr)
+    # Only across a clear gap can a preference change the basis and leave the rank alone.
+    if 0 < rank < s.live - 1 and pivot_of(&s.qr, rank - 1) > MOST_PREFERENCE**3 and find_preference(s, s.vectors):
+        copy_from_triangle(s, &R, True)
+        pivoted_qr_by_preference(&s.qr, s.L.rows, features, s.live, s.L.stride, s.vectors)
+        rank = reveal_rank(&s.qr)
     apply_q_transpose(&s.qr, row_of(&s.L, s.live), s.problem.targets)
-    permute_columns(s, rank_that_targets_show(s, reveal_rank(&s.qr)))
+    permute_columns(s, rank_that_targets_show(s, rank))
     for c in range(s.live):
         row, factor = row_of(&s.L, c), floored_noise(s, c) * (1 if c < s.rank else s.unit[s.order[c]])
         for i in range(min(c + 1, s.rank)):

@@ -8,6 +8,7 @@ from scipy.linalg.cython_blas cimport dtrsv
 from scipy.linalg.cython_lapack cimport dgeqp3, dormqr
 
 cdef double RARITY = 7  # by `chance`, noise then passes for data in about one fit of 100,000
+cdef double MOST_PREFERENCE = 100
 cdef double FADING_PIVOT = 1e3  # in units of the noise
 cdef double FADING_STEP = 1e4  # a greater fall from one pivot to the next is a gap
 cdef double FADE_MARGIN = 2  # a pivot tends to exceed its singular value
@@ -66,6 +67,32 @@ cdef index reveal_rank(Pivoting* qr) noexcept nogil:
             if not pivot * pivot > 1 + dot(qr.work, qr.work, c):
                 return c
     return min(qr.rows, qr.count)
+
+
+cdef void prefer_large_columns(double* sizes, index count) noexcept nogil:
+    """Turn the logarithms of the columns' sizes into modest factors, by which each is favoured for the basis.
+
+    If a large column were rebuilt from small ones, the rounding of its huge coefficients would tilt the null space.
+    """
+    cdef double least = INFINITY, most = -INFINITY
+    cdef index c
+    for c in range(count):
+        least, most = min(least, sizes[c]), max(most, sizes[c])
+    for c in range(count):
+        sizes[c] = MOST_PREFERENCE ** ((sizes[c] - least) / max(most - least, log(MOST_PREFERENCE)))
+
+
+cdef void pivoted_qr_by_preference(
+    Pivoting* qr, double* columns, index rows, index count, index stride, const double* preference,
+) noexcept nogil:
+    cdef index c, i
+    for c in range(count):
+        for i in range(rows):
+            columns[c * stride + i] *= preference[c]
+    pivoted_qr(qr, columns, rows, count, stride)
+    for c in range(count):
+        for i in range(min(c + 1, rows)):
+            columns[c * stride + i] /= preference[qr.pivots[c] - 1]
 
 
 cdef inline double pivot_of(const Pivoting* qr, index step) noexcept nogil:

@@ -111,6 +111,11 @@ cdef inline Status ask_for(Solver* s, PassKind kind) noexcept nogil:
     return NEEDS_PASS
 
 
+cdef inline int exponent_of(const Solver* s, index column) noexcept nogil:
+    """Column `width` is the weights."""
+    return ilogb(s.scale[column]) if s.request.scale else 0
+
+
 cdef inline double noise_of(const Solver* s, index column, double precision) noexcept nogil:
     """With a penalty the stored numbers define one answer, so only our own rounding counts."""
     cdef double spread = sqrt(max(s.summary.squares[column], 0.0))

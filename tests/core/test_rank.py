@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from support.exact import assert_exact, exact
-from support.problems import dummies, plain
+from support.problems import beside_dummies, dummies, plain
 
 from fastlinreg import ols, reference, ridge
 
@@ -18,6 +18,13 @@ def test_full_sets_of_dummies_beside_a_column_in_any_unit(factors, unit):
     fit = ols(X, y)
     assert fit.rank == X.shape[1] - factors
     assert_exact(fit, exact(X, y))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("factors", [1, 2])
+def test_large_columns_that_depend_on_each_other_and_on_the_dummies(factors, container):
+    X, y = beside_dummies("by level", factors=factors)
+    assert_exact(ols(container(X), y), exact(X, y))
 
 
 def test_many_sparse_factors_need_no_dense_pass():
