@@ -19,8 +19,10 @@ Examples
 """
 
 # A user's cached function keeps its own copy of these wrappers for ever. So they hold no logic, and reach the
-# kernels by symbols whose names and signatures never change.
+# kernels by symbols whose names and signatures never change. Under NUMBA_DISABLE_JIT they run as Python, and call
+# the same kernels through ctypes.
 
+import ctypes
 from typing import Any
 
 import numba
@@ -30,7 +32,7 @@ from numba.core.errors import TypingError
 from numba.extending import intrinsic, overload
 
 from fastlinreg._kernels import kernels
-from fastlinreg._solvers.compiled import compiled
+from fastlinreg._solvers.compiled import INTERPRETED, compiled
 from fastlinreg._types import Array
 
 __all__ = [
@@ -57,6 +59,7 @@ __all__ = [
 OK, BAD_ARGUMENT, SMALL_WORKSPACE, BAD_VALUE, NO_WEIGHT, OUT_OF_RANGE, NOT_POSITIVE = range(7)
 
 types: Any = numba.types
+_typeof: Any = numba.typeof
 _DTYPES = {types.float64: 0, types.float32: 1, types.int64: 2, types.int32: 3, types.uint8: 4, types.boolean: 4}
 _SIZE, _REAL, _INT = types.intp, types.float64, types.intc
 _DATA = types.CPointer(types.UniTuple(_SIZE, 14))  # flr_data, whose fields are each one word
@@ -64,7 +67,12 @@ _FIT = types.CPointer(types.Tuple([_SIZE, _REAL, _REAL, _SIZE]))
 
 
 def _bind(name: str, signature: Any) -> Any:
-    add_symbol(f"flr_{name}", kernels.api_addresses()[name])
+    address = kernels.api_addresses()[name]
+    if INTERPRETED:
+        kinds: Any = {_SIZE: ctypes.c_ssize_t, _REAL: ctypes.c_double, _INT: ctypes.c_int}
+        c_types = [kinds.get(kind, np.ctypeslib.ndpointer()) for kind in (signature.return_type, *signature.args)]
+        return ctypes.CFUNCTYPE(*c_types)(address)
+    add_symbol(f"flr_{name}", address)
     return types.ExternalFunction(f"flr_{name}", signature)
 
 
@@ -88,11 +96,19 @@ def _type_on_stack(typing_context: Any, value: Any) -> tuple[Any, Any]:
     return types.CPointer(value)(value), generate
 
 
-_on_stack: Any = intrinsic(_type_on_stack)  # a pointer to a copy, which lives until the calling function returns
+def _in_array(value: Any) -> Array:
+    if not isinstance(value, tuple):
+        return np.array([value])
+    return np.array([value], [("", float if isinstance(field, float) else np.intp) for field in value])
+
+
+# A pointer to a copy, which lives until the calling function returns.
+_on_stack: Any = _in_array if INTERPRETED else intrinsic(_type_on_stack)
 
 
 def _describe(array: Array | None, rows: int, most_axes: int) -> Any:
     """Return the words of a flr_array. A wrong shape becomes a wrong dtype, which the kernels refuse."""
+    return _compile_describe(_typeof(array), None, None)(array, rows, most_axes)  # type: ignore[no-untyped-call]
 
 
 @overload(_describe)
@@ -112,6 +128,8 @@ def _compile_describe(array, rows, most_axes):  # type: ignore[no-untyped-def]  
 
 def _buffer(array: Array, size: int, written: bool) -> Any:
     """Return the address of at least `size` doubles in C order, or else null, which the kernels refuse."""
+    address = _compile_buffer(_typeof(array), None, types.literal(written))  # type: ignore[no-untyped-call]
+    return address(array, size, written)
 
 
 @overload(_buffer, prefer_literal=True)
@@ -156,7 +174,9 @@ def ridge_into(
     Unless the status is `OK`, `coef` is as it was, and the intercept is NaN.
     """
     fit = _on_stack((_buffer(coef, _features(X), True), np.nan, np.nan, np.intp(0)))
-    status = _ridge(_on_stack(_data(X, y, sample_weight)), alpha, fit_intercept, fit, _buffer(work, 0, True), work.size)
+    status = _ridge(
+        _on_stack(_data(X, y, sample_weight)), alpha, int(fit_intercept), fit, _buffer(work, 0, True), work.size
+    )
     return status, fit[0][1]
 
 

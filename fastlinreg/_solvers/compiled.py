@@ -1,5 +1,6 @@
 """How loops are compiled, and the vector operations that they share."""
 
+import contextlib
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -10,11 +11,13 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
+from fastlinreg._solvers.cache import ForgivingCache
 from fastlinreg._types import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 EPSILON = float(np.finfo(np.float64).eps)
+INTERPRETED = bool(cast(Any, numba.config).DISABLE_JIT)  # the loops then run as plain Python
 # numba notices a change only in the file that defines a function, not in those that it calls.
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 # Sums may be reordered, so that they vectorise. Full fastmath would also assume away NaN and inf.
@@ -24,11 +27,13 @@ _NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": 
 
 def compiled(function: F) -> F:
     """Compile a loop that Python calls, and cache it on disk: beside this file, or in the user's cache folder."""
+    if INTERPRETED:
+        return np.errstate(all="ignore")(function)  # compiled arithmetic overflows without a warning
     function.__qualname__ += f"_{_SOURCES:08x}"
-    try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # neither place is writable
-        return cast(F, numba.njit(**_OPTIONS)(function))
+    dispatcher: Any = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # neither place is writable
+        dispatcher._cache = ForgivingCache(function)  # where cache=True would put numba's own
+    return cast(F, dispatcher)
 
 
 def inner(function: F) -> F:
@@ -65,4 +70,5 @@ def _type_prefetch(typing_context: Any, address: Any) -> tuple[Any, Any]:
     return numba.void(numba.int64), generate
 
 
-prefetch: Callable[[int], None] = cast(Any, intrinsic)(_type_prefetch)  # asks for the cache line at an address
+# Asks for the cache line at an address.
+prefetch: Callable[[int], None] = (lambda address: None) if INTERPRETED else cast(Any, intrinsic)(_type_prefetch)
