@@ -304,3 +304,24 @@ def huber(
         scale = float(np.sqrt(np.mean(np.minimum(errors, epsilon * scale) ** 2)))
         weights = epsilon * scale / np.maximum(errors, epsilon * scale)
     return coef, intercept, scale
+
+
+def lasso_by_active_set(X: ArrayLike, y: ArrayLike, alpha: float) -> tuple[Array, Array]:
+    """Return the lasso's ``coef`` and ``intercept`` for independent columns, by QR of the support at each step."""
+    (A, x_means), (b, y_mean) = (_centered(values, None, True) for values in (X, y))
+    coef, signs, l1 = np.zeros(A.shape[1]), np.zeros(A.shape[1]), len(b) * alpha
+    while True:
+        on = np.flatnonzero(signs)
+        Q, R = np.linalg.qr(A[:, on])
+        fitted = Q.T @ b - np.linalg.solve(R.T, l1 * signs[on])
+        step = np.linalg.solve(R, fitted) - coef[on]
+        lengths = [-coef[j] / move if signs[j] * move < 0 else np.inf for j, move in zip(on, step, strict=True)]
+        coef[on] += min([1, *lengths]) * step
+        if min(lengths, default=1) < 1:
+            coef[on[np.argmin(lengths)]] = signs[on[np.argmin(lengths)]] = 0
+            continue
+        gradient = np.where(signs, 0, A.T @ (b - Q @ fitted))
+        j = np.abs(gradient).argmax()
+        if abs(gradient[j]) <= l1:
+            return coef, y_mean - coef @ x_means
+        signs[j] = np.sign(gradient[j])

@@ -33,6 +33,21 @@ class Lasso(Job):
         return lambda: flr.lasso(X, y, ratio * greatest)
 
 
+class NearlyDependent(Job):
+    """Only the difference of two Unix times matters, so the fit needs the accurate factor."""
+
+    params = (("500x50", "200000x100", "500x20000"), ("Lasso", "LassoLars"))
+    param_names = ("shape", "estimator")
+
+    def prepare(self, shape: str, estimator: str) -> Callable[[], Any]:
+        X, y, greatest = problem(shape)
+        rng = np.random.default_rng(0)
+        start, duration = rng.uniform(1.7e9, 1.8e9, len(y)), rng.random(len(y))
+        X[:, 0], X[:, 1], y = start, start + duration, y + 20 * y.std() * duration
+        model = getattr(flr, estimator)(alpha=greatest / 10)
+        return lambda: model.fit(X, y)
+
+
 class Paths(Job):
     params = (SHAPES, ("lasso_path", "enet_path"))
     param_names = ("shape", "function")

@@ -1,5 +1,6 @@
 """The elastic net behind `lasso`, the paths and the estimators: checking settings, and choosing a solver."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,12 @@ from fastlinreg._models.reduced import reduced_by_factor
 from fastlinreg._results.convergence import warn_not_converged
 from fastlinreg._results.predict import predict
 from fastlinreg._solvers.columns import Columns
-from fastlinreg._solvers.descent import CONVERGED, GAP, SWEEPS
+from fastlinreg._solvers.descent import ALLOWANCE, CONVERGED, DOUBTFUL, EVIDENCE, GAP, SWEEPS
+from fastlinreg._solvers.doubt import GRAM_ROUNDING
 from fastlinreg._solvers.engine import Path, Settings
-from fastlinreg._solvers.given_gram import with_given_gram
+from fastlinreg._solvers.given_gram import GIVEN_ROUNDING, with_given_gram
 from fastlinreg._solvers.gram_path import GramPath
+from fastlinreg._solvers.review import Review
 from fastlinreg._solvers.wide_path import WidePath
 from fastlinreg._summary.correlations import Correlations, correlations
 from fastlinreg._summary.direct import solve_direct
@@ -118,6 +121,7 @@ class ElasticNetProblem:
     ) -> None:
         self.rows, self.settings, self.centered = rows, settings, centered
         self.moments: Correlations | None = None
+        self.given = is_given(precompute) and not isinstance(precompute, Correlations)
         if isinstance(alphas, Grid) and settings.l1_ratio == 0:
             raise ValueError(
                 "Automatic alpha grid generation is not supported for l1_ratio=0. Pass an array as alphas."
@@ -141,6 +145,21 @@ class ElasticNetProblem:
             return WidePath(self.columns, target, self.settings, self.units)
         return GramPath(self.moments, target, self.settings)
 
+    @functools.cached_property
+    def review(self) -> Review:
+        source, rounding = self.moments or self.columns, GIVEN_ROUNDING if self.given else GRAM_ROUNDING
+        return Review(self.rows, source, self.settings, rounding, centered=self.centered)
+
+    def _path(self, target: int, alphas: Array, start: Array | None) -> Path:
+        solver = self._solver(target) if target else self.first
+        path = solver.solve(alphas, start)
+        if self.given:  # descent has allowed only for the rounding of our own passes
+            path.evidence[:, DOUBTFUL] = True
+        if np.count_nonzero(path.evidence[:, DOUBTFUL]):
+            self.review.settle(path, alphas, target, solver.features)
+        path.evidence[:, GAP] += path.evidence[:, ALLOWANCE]
+        return path
+
     def _spelled_out(self, alphas: Array | Grid) -> Array:
         if not isinstance(alphas, Grid):
             return alphas
@@ -156,7 +175,7 @@ class ElasticNetProblem:
         if start is not None and self.settings.positive:
             start = np.maximum(start, 0)
         paths = [
-            (self._solver(t) if t else self.first).solve(alphas[:penalised], None if start is None else start[t])
+            self._path(t, alphas[:penalised], None if start is None else start[t])
             for t in range(rows.targets if penalised else 0)
         ]
         nobs = self.columns.count if self.moments is None else self.moments.nobs
@@ -164,7 +183,8 @@ class ElasticNetProblem:
             coef, intercept, evidence = (part[None] for part in paths[0][:3])
         else:
             shape = (rows.targets, len(alphas))
-            coef, intercept, evidence = np.zeros((*shape, rows.features)), np.zeros(shape), np.zeros((*shape, 3))
+            coef, intercept = np.zeros((*shape, rows.features)), np.zeros(shape)
+            evidence = np.zeros((*shape, len(EVIDENCE)))
             for t, path in enumerate(paths):
                 coef[t, :penalised], intercept[t, :penalised], evidence[t, :penalised] = path[:3]
         method = self.first.method

@@ -8,13 +8,18 @@ import numpy as np
 from fastlinreg._data.refusals import check_choice, check_flag, check_integer, check_number
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.elastic_net import is_given, moments_of, suits_gram
+from fastlinreg._results.convergence import warn_not_converged
 from fastlinreg._solvers.columns import Columns
-from fastlinreg._solvers.lars import least_angle
+from fastlinreg._solvers.given_gram import GIVEN_ROUNDING
+from fastlinreg._solvers.lars import Knots, least_angle
+from fastlinreg._solvers.on_root import least_angle_on_root
+from fastlinreg._solvers.roots import WholeRoots, WideRoots
+from fastlinreg._solvers.tableau import Root
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, MOST_ALPHA, in_own_units
 from fastlinreg._summary.correlations import Correlations
 from fastlinreg._summary.direct import is_wide, solve_direct, solve_each
 from fastlinreg._summary.primal import Primal
-from fastlinreg._summary.solution import OVERFLOW_MESSAGE, in_float32
+from fastlinreg._summary.solution import OVERFLOW_MESSAGE, Solution, in_float32
 from fastlinreg._types import Array, Data
 
 EPS = float(np.finfo(float).eps)
@@ -46,57 +51,65 @@ def lars_paths(
 ) -> list[LarsPath]:
     """Return a path for each target."""
     gram: Array | Callable[[Array], Array]
-    primal = None
+    roots: WholeRoots | WideRoots
+    primal, rounding = None, GIVEN_ROUNDING if is_given(precompute) else EPS
     if is_given(precompute) or suits_gram(rows):
         if not is_given(precompute) and rows.count * rows.width > _WORTH_KEEPING and not is_wide(rows):
             primal = Primal(rows, centered=centered, needs_factor=False)  # keeps the moments for the path's end
             precompute = Correlations(*primal.summarize())
-        gram, cross, means, units, y_means, y_units, nobs, _ = moments_of(rows, precompute, centered=centered)
+        moments = moments_of(rows, precompute, centered=centered)
+        gram, cross, means, units, y_means, y_units, nobs, _ = moments
+        roots = WholeRoots(rows, moments, centered=centered)
     else:
         columns = Columns(rows, centered=centered)
-        (means, units), y_means, y_units, nobs = columns.describe(), columns.y_means, columns.y_units, columns.count
+        roots = WideRoots(columns)
+        means, units, y_means, y_units, nobs = roots.means, roots.units, columns.y_means, columns.y_units, columns.count
 
         def correlate(vectors: Array) -> Array:
             return np.ascontiguousarray(np.where(units > 0, columns.correlate(vectors).T / units, 0))
 
         gram, cross = lambda features: correlate(columns.dense(features)), correlate(columns.y)
         # Those products are with the uncentred X, and carry the rounding of its means.
-        eps = max(eps, 16 * EPS * np.abs(means / units).max(initial=0, where=units > 0))
+        rounding = EPS * float(np.abs(means / units).max(initial=1, where=units > 0))
 
-    paths, least_squares, top = [], None, units.max() or 1
+    solved: list[Solution] = []
+
+    def least_squares() -> Solution:
+        if not solved:
+            solved.append(solve_each(primal, 0.0) if primal else solve_direct(rows, 0.0, centered=centered))
+        return solved[0]
+
+    paths, top = [], units.max() or 1
     l1 = top / units
     unreachable = units[l1 > MOST_ALPHA].max(initial=0) if l1[l1.argmax()] > MOST_ALPHA else 0.0
     for target, y_unit in enumerate(np.where(y_units > 0, y_units, 1)):
         # In standard units alpha is in units of y, and of the largest column, so that l1 is 1 or more.
         last_alpha = least_alpha / unit if 0 < (unit := top * y_unit) < np.inf else least_alpha / top / y_unit
+        rule: dict[str, Any] = {"least_alpha": last_alpha, "max_steps": max_steps, "lasso": lasso, "positive": positive}
+        rule["least_pivot"] = eps if eps > EPS else 0.0
+        most_active = min(rows.features, nobs - centered)
         knots = least_angle(
-            gram,
-            cross[target],
-            l1,
-            most_active=min(rows.features, nobs - centered),
-            least_alpha=last_alpha,
-            max_steps=max_steps,
-            lasso=lasso,
-            positive=positive,
-            least_pivot=eps,
-            keep_path=keep_path,
+            gram, cross[target], l1, most_active=most_active, rounding=rounding, keep_path=keep_path, **rule
         )
+        has_end = least_alpha == 0 and not positive and nobs > rows.features  # which is least squares
+        may_hide = knots.may_hide and y_units[target] > 0
+        if knots.doubtful or (may_hide and not (has_end and len(knots.active) == least_squares().rank)):
+            knots = _on_root(roots, target, l1, knots, rule)
         coef, active = in_own_units(knots.coef, units, y_unit), knots.active
         alphas, intercept = knots.alphas * min(top, y_unit) * max(top, y_unit), y_means[target] - coef[-1] @ means
         if ended := knots.alphas[-1] == last_alpha:
             alphas[-1] = least_alpha
         # A column whose units are too far below the largest cannot enter, even where it should.
         incomplete = ended and unreachable > 0 and unreachable * y_units[target] >= least_alpha
-        if ended and least_alpha == 0 and active and not positive and nobs > rows.features:
+        if ended and has_end and active:
             # The Gram matrix has squared the condition number, so the end is taken from the careful solve.
-            if least_squares is None:
-                least_squares = solve_each(primal, 0.0) if primal else solve_direct(rows, 0.0, centered=centered)
-            end = np.reshape(least_squares.coef, (rows.targets, -1))[target]
+            free = least_squares()
+            end = np.reshape(free.coef, (rows.targets, -1))[target]
             missed = np.flatnonzero(np.abs(end - coef[-1]) * units > 1e-9 * y_unit).tolist()
-            if len(active) == least_squares.rank == np.count_nonzero(units) or (
-                missed and len(active) < least_squares.rank == np.count_nonzero(units)
+            if len(active) == free.rank == np.count_nonzero(units) or (
+                missed and len(active) < free.rank == np.count_nonzero(units)
             ):
-                coef[-1], intercept = end, np.ravel(least_squares.intercept)[target]
+                coef[-1], intercept = end, np.ravel(free.intercept)[target]
                 active = active + [feature for feature in missed if feature not in active]
                 incomplete = False
         if incomplete:
@@ -107,6 +120,22 @@ def lars_paths(
             (coef, intercept), alphas = in_float32(coef, intercept), alphas.astype(np.float32)
         paths.append(LarsPath(alphas if keep_path else alphas[-1:], active, coef.T, intercept, len(alphas) - 1))
     return paths
+
+
+def _on_root(roots: WholeRoots | WideRoots, target: int, l1: Array, rough: Knots, rule: dict[str, Any]) -> Knots:
+    """Follow the path again, on the accurate factor."""
+
+    def solve(root: Root, features: Array) -> tuple[Array, Array, Knots]:
+        knots = least_angle_on_root(root, l1[features], **rule)
+        return knots.alphas, knots.coef, knots
+
+    if (found := roots.solve(target, solve, np.array(rough.active, np.int64), l1, rule["positive"])) is None:
+        warn_not_converged("The path may be inexact: the columns are nearly dependent, and too many to factor.")
+        return rough
+    features, knots = found
+    coef = np.zeros((len(knots.alphas), len(l1)))
+    coef[:, features] = knots.coef
+    return knots._replace(coef=coef, active=features[knots.active].tolist())
 
 
 def lars_path(

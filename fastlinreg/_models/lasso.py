@@ -9,6 +9,7 @@ from fastlinreg._data.refusals import NAN_POLICIES, check_choice, check_flag, ch
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.elastic_net import ElasticNetProblem, Grid, check_settings
 from fastlinreg._results.fit import LassoFit
+from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._solvers.engine import Settings
 from fastlinreg._summary.condensed import read_rows
 from fastlinreg._summary.solution import in_float32
@@ -243,10 +244,13 @@ def _multi_task_path(rows: Rows, settings: Settings, grid: Array | Grid, start: 
     rows.refuse_bad_values()
     kept, y, weights = rows.counted()
     roots = np.sqrt(weights / weights.mean())[:, None]
-    X, y = (rows.X.dense()[kept] * roots).astype(rows.X.float_dtype), y * roots
+    X, y = rows.X.dense()[kept] * roots, y * roots  # in float64, whatever X's dtype
     if isinstance(grid, Grid):
         greatest = np.linalg.norm(X.T @ y, axis=1).max() / (len(y) * settings.l1_ratio)
         grid = max(greatest, np.finfo(float).resolution) * grid.eps ** np.linspace(0, 1, grid.size)
     options = {"l1_ratio": settings.l1_ratio, "tol": settings.tol, "max_iter": settings.max_iter}
-    start = None if start is None else np.array(start)  # scikit-learn would overwrite it
-    return tuple(multi_task_path(X, y, alphas=grid, coef_init=start, precompute=False, return_n_iter=True, **options))
+    start = None if start is None else np.array(start, float)  # scikit-learn would overwrite it
+    alphas, coefs, *evidence = run_interruptibly(
+        lambda: multi_task_path(X, y, alphas=grid, coef_init=start, precompute=False, return_n_iter=True, **options)
+    )
+    return (alphas, in_float32(coefs, 0)[0] if rows.X.float_dtype is np.float32 else coefs, *evidence)

@@ -8,10 +8,10 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._models.elastic_net import ElasticNetProblem, Grid, suits_gram
 from fastlinreg._models.lasso import fit_lasso
 from fastlinreg._results.fit import LassoFit
-from fastlinreg._runtime.pool import single_threaded_blas
 from fastlinreg._select.folds import Fold, Folds, Split
 from fastlinreg._select.held_out import HeldOut
 from fastlinreg._solvers.engine import Settings
+from fastlinreg._solvers.halt import Halt
 from fastlinreg._summary.correlations import Correlations
 from fastlinreg._summary.statistics import standard_error
 from fastlinreg._types import Array
@@ -39,6 +39,9 @@ def choose_lasso(
     problems = [ElasticNetProblem(rows, settings, alphas, centered=centered, precompute=whole) for settings in each]
     grids, unit = np.array([problem.alphas for problem in problems]), problems[0].first.y_unit
 
+    halt = Halt()
+
+    @halt.obeyed()
     def evaluate(fold: Fold) -> list[Array]:
         solver = fold.solver() if fold.moments else None
         train = fold.train_by_weights() if solver is None else solver.rows
@@ -49,8 +52,10 @@ def choose_lasso(
             errors.append(held_out.mean_squared_errors(paths.coef[0][:, None], paths.intercept.T)[:, 0])
         return errors
 
-    with single_threaded_blas():
+    try:
         errors = np.moveaxis(np.array(folds.map(evaluate, verbose=verbose)), 0, -1)
+    finally:
+        halt.request()  # after Ctrl-C, other threads would go on with their folds
     means = errors.mean(axis=-1)
     ratio, position = np.unravel_index(means.argmin(), means.shape)
     if one_se:

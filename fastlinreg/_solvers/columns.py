@@ -9,6 +9,7 @@ from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._data.rows import Rows, Transposed, slices
 from fastlinreg._kernels import kernels
 from fastlinreg._solvers.compiled import compiled, inner
+from fastlinreg._solvers.descent import find_residual
 from fastlinreg._summary.driver import multiply
 from fastlinreg._summary.statistics import shares_of
 from fastlinreg._types import Array
@@ -108,16 +109,22 @@ def _gather_sparse(
             out.lean[j] = out.means[j] / out.units[j] if out.units[j] else 0.0
 
 
+def rounding_in_columns(means: Array, units: Array) -> Array:
+    """Return the norm of float64's rounding in each column. Numbers of a narrower dtype are taken as exact."""
+    return kernels.noise_levels(np.full(len(units), DOUBLE_EPSILON), units, np.hypot(units, means))
+
+
 class Columns:
     """The rows that count, with y in standard units."""
 
     def __init__(self, rows: Rows, *, centered: bool) -> None:
         self.data, self.centered, self.features = rows, centered, rows.features
         self.kept, y, weights = rows.counted()
+        self.own_y, self.weights = y, weights
         self.count, self.heaviest = len(y), int(weights.argmax())
         self.weight_sum = float(np.sum(weights / weights.max())) * float(weights.max())
         self.roots = np.sqrt(shares_of(weights))
-        self.y, self.y_means, self.y_units = self._standardized(np.ascontiguousarray(y.T))
+        self.y, self.y_means, self.y_units = self._standardized(np.array(y.T, order="C"))
         self.csc: Any = None
         if rows.sparse is not None:
             self.csc = rows.sparse.csc if isinstance(self.kept, slice) else rows.sparse.csc[self.kept]
@@ -166,11 +173,22 @@ class Columns:
         """Return those columns as the rows of an array."""
         return self._standardized(self.data.X.take(features, self.kept))[0]
 
+    def rows_of(self, features: Array, target: int) -> Rows:
+        """Return a float64 copy of those columns and that target, in their own units, for a pass to read."""
+        X = self.data.X.take(features, self.kept).T if self.csc is None else self.csc[:, features]
+        return Rows(X, self.own_y[:, target], self.weights)
+
+    def residuals(self, gathered: Gathered, target: int, path: Array) -> Array:
+        residuals = np.empty((len(path), self.count))
+        for coef, residual in zip(path, residuals, strict=True):
+            find_residual(*gathered[:4], self.roots, self.y[target], coef, residual)
+        return residuals
+
     def describe(self) -> tuple[Array, Array]:
-        """Return every column's mean and unit. One that varies only by its rounding has a unit of zero."""
+        """Return every column's mean and unit. One that varies only by float64's rounding has a unit of zero."""
         means, units = np.empty((2, self.features))
         for part in slices(0, self.features, self.count if self.csc is None else 1, least=1):
             means[part], units[part] = self.gather(np.arange(part.start, part.stop))[-2:]
         if not np.isfinite(means + units * DOUBLE_EPSILON).all():
             self.data.refuse_bad_values()
-        return means, units * (units > kernels.noise_levels(self.data.X.precision, units, np.hypot(units, means)))
+        return means, units * (units > rounding_in_columns(means, units))

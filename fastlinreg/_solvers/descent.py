@@ -10,11 +10,13 @@ import math
 import numpy as np
 
 from fastlinreg._solvers.compiled import EPSILON, compiled, inner, subtract_row
+from fastlinreg._solvers.doubt import is_swamped, weigh_rounding
 from fastlinreg._solvers.factor import append_column, delete_column, solve
 from fastlinreg._solvers.optimality import STEP_SHARE, assess, best_coordinate, shuffle
 from fastlinreg._types import Array
 
-GAP, SWEEPS, CONVERGED = range(3)  # the columns of `evidence`
+# The columns of `evidence`. The gap is a true bound once the allowance for rounding is added: see `doubt`.
+EVIDENCE = GAP, SWEEPS, CONVERGED, ALLOWANCE, DOUBTFUL = range(5)
 MEMBERS, STOP = range(2)  # the entries of `status`: the factor's size, and a flag that Ctrl-C sets
 
 # Costs are in multiply-adds.
@@ -168,11 +170,12 @@ def descend_on_gram(
             if l2[j] > 0:
                 status[MEMBERS] = 0  # the factor held the last alpha's l2
         sweeps, unaided, stalls, after_newton, polished = 0, 0, 0, False, False
-        credit, before_newton, lowest = _TRIVIAL_COST, np.inf, np.inf
+        credit, before_newton, lowest, swamped = _TRIVIAL_COST, np.inf, np.inf, 0
         while True:
             rss = _gram_rss(correlation, coef, gradient)
             objective, gap, converged, exact = assess(coef, gradient, l1, l2, rss, positive, tols[a])
             if after_newton:
+                swamped += is_swamped(coef)
                 if not objective <= before_newton + math.sqrt(EPSILON):  # rounding has spoilt the factor
                     for j in range(size):
                         coef[j] = saved[j]
@@ -185,7 +188,8 @@ def descend_on_gram(
                 cost -= _EAGER_SWEEPS * sweep_cost
             # A last Newton step makes the answer exact, and is taken unless it would dwarf the rest.
             polish = converged and not (exact or polished) and cost <= 3 * credit and tols[a] < _POLISHED_BELOW
-            if (converged and not polish) or stalls > 3 or status[STOP]:
+            stalled = stalls > 3 or swamped > 3  # the accurate factor will take over
+            if (converged and not polish) or stalled or status[STOP]:
                 break
             may_aid = sweep_cost > 0 and not after_newton and (unaided > 0 or status[MEMBERS] > 0)
             if polish or (may_aid and sweeps < max_iter and (cost <= credit or unaided >= _MOST_SWEEPS_UNAIDED)):
@@ -206,6 +210,8 @@ def descend_on_gram(
         for j in range(size):
             path[a, j] = coef[j]
         evidence[a, GAP], evidence[a, SWEEPS], evidence[a, CONVERGED] = gap, sweeps, exact or gap <= tols[a]
+        allowance, doubtful = weigh_rounding(coef, gradient, l1, l2, tols[a])
+        evidence[a, ALLOWANCE], evidence[a, DOUBTFUL] = allowance, doubtful or stalled
 
 
 # On the residual, column j is values[starts[j]:starts[j + 1]] at those `rows`, less lean[j] times the
@@ -284,6 +290,7 @@ def descend_on_residual(
             _, gap, converged, exact = assess(coef, gradient, l1, l2, max(rss, 0.0), positive, tol)
             if converged or sweeps == most_sweeps:
                 evidence[GAP], evidence[CONVERGED] = gap, exact or gap <= tol
+                evidence[ALLOWANCE], evidence[DOUBTFUL] = weigh_rounding(coef, gradient, l1, l2, tol)
                 evidence[SWEEPS] += sweeps
                 return converged
         shuffle(order, seed)

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlinreg._runtime.pool import run_interruptibly
-from fastlinreg._solvers.descent import MEMBERS, STOP, descend_on_gram
+from fastlinreg._solvers.descent import EVIDENCE, MEMBERS, STOP, descend_on_gram
+from fastlinreg._solvers.halt import check_halt, set_on_halt
 from fastlinreg._types import Array
 
-_LONG_RUNNING_SIZE = 1024  # of a Gram matrix; below it a call is over within a second or so
+_LONG_RUNNING_WORK = 1e9  # multiply-adds; with fewer, a call is over within a second or so
 
 
 class Settings(NamedTuple):
@@ -49,6 +50,7 @@ class GramDescent:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.seed = settings, np.array([settings.seed], np.uint64)
         self.status = np.zeros(2, np.int64)
+        set_on_halt(self.status[STOP:])
         self.R, self.members = np.empty((0, 0)), np.empty(0, np.int64)
 
     @property
@@ -66,13 +68,16 @@ class GramDescent:
             if count:
                 R[:count, :count], members[:count] = self.R[:count, :count], self.factored
             self.R, self.members = R, members
-        path, evidence = np.empty((len(alphas), size)), np.empty((len(alphas), 3))
+        path, evidence = np.empty((len(alphas), size)), np.empty((len(alphas), len(EVIDENCE)))
         problem = (gram, correlation, penalties, alphas, tols, self.settings.max_iter, self.settings.positive)
         state = (self.seed, coef, self.R, self.members, self.status, np.empty((6, size)), np.arange(size))
-        if size < _LONG_RUNNING_SIZE:
+        factorings = len(alphas) / 6 if self.settings.l1_ratio < 1 else 0  # an l2 term changes the factor at each alpha
+        check_halt()
+        if size * size * (size * (1 + factorings) + 20 * len(alphas)) < _LONG_RUNNING_WORK:
             descend_on_gram(*problem, *state, path, evidence)
         else:
             run_interruptibly(
                 lambda: descend_on_gram(*problem, *state, path, evidence), lambda: self.status.put(STOP, 1)
             )
+        check_halt()
         return path, evidence

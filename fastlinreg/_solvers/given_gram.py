@@ -13,7 +13,7 @@ from fastlinreg._types import Data
 
 _PROBED_COLUMNS = 4
 _MISMATCH = 1e-4  # in a correlation: beyond any rounding, even in float32
-_ACCURATE = 1e-12
+GIVEN_ROUNDING = 2e-14  # in a correlation
 
 
 def with_given_gram(rows: Rows, given: Data, *, centered: bool) -> Correlations:
@@ -34,7 +34,7 @@ def with_given_gram(rows: Rows, given: Data, *, centered: bool) -> Correlations:
     products = columns.correlate(np.vstack([columns.dense(probed), columns.y])).T * inverse
     errors = np.abs(gram[probed] - products[:_PROBED_COLUMNS]), np.abs(np.diagonal(gram) - (units > 0))
     error = max(errors[0].max(), errors[1].max())
-    if error <= _ACCURATE:
+    if error <= GIVEN_ROUNDING:
         cross = np.ascontiguousarray(products[_PROBED_COLUMNS:])
         return Correlations(
             gram, cross, means, units, columns.y_means, columns.y_units, columns.count, columns.weight_sum

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlinreg._solvers.engine import GramDescent, Path, Settings
 from fastlinreg._solvers.optimality import LOOSE
+from fastlinreg._solvers.products import times
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, LEAST_ALPHA, MOST_ALPHA, in_own_units
 from fastlinreg._summary.correlations import Correlations
 from fastlinreg._types import Array
@@ -18,6 +19,7 @@ class GramPath:
     """One target."""
 
     method = "gram-descent"
+    features = np.empty(0, np.int64)  # there is no working set
 
     def __init__(self, moments: Correlations, target: int, settings: Settings) -> None:
         self.moments, self.settings = moments, settings
@@ -41,7 +43,7 @@ class GramPath:
             only_free = np.stack([np.where(penalised, np.inf, 0), np.zeros(len(gradient))])
             coef = np.zeros(len(gradient))
             GramDescent(self.settings).run(self.moments.gram, gradient, only_free, np.ones(1), np.zeros(1), coef)
-            gradient = gradient - self.moments.gram @ coef
+            gradient = gradient - times(self.moments.gram, coef)
         reach = (gradient if self.settings.positive else np.abs(gradient))[penalised]
         alpha = float((reach / self.penalties[0, penalised]).max(initial=0))
         return alpha, alpha > 0 or bool((reach > 0).any())
@@ -59,4 +61,4 @@ class GramPath:
         descent = GramDescent(self.settings)
         path, evidence = descent.run(moments.gram, self.correlation, self.penalties, alphas, tols, coef)
         path = in_own_units(path[-count:], moments.x_units, self.y_unit)
-        return Path(path, self.y_mean - path.dot(moments.x_means), evidence[-count:], self.y_unit)
+        return Path(path, self.y_mean - times(path, moments.x_means), evidence[-count:], self.y_unit)

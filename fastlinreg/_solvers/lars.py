@@ -15,6 +15,7 @@ import numpy as np
 from fastlinreg._solvers.compiled import EPSILON, compiled, inner, subtract_row
 from fastlinreg._solvers.factor import append_column, delete_column, solve
 from fastlinreg._solvers.optimality import rounding_in_gradient
+from fastlinreg._solvers.products import dot
 from fastlinreg._types import Array
 
 _COUNT, _ENTERING, _KNOTS, _STEPS = range(4)  # the entries of `status`
@@ -22,6 +23,10 @@ _FINISHED, _BUFFER_FULL, _NEEDS_ROW = range(3)
 _DEPENDENT = 2.0  # in `signs`: a column that the active ones already span
 _REFRESH_PERIOD = 8
 _FETCHED_TOGETHER = 6
+# Beyond these, the Gram matrix's rounding bends the path: its share of a pivot's square, and of the objective.
+_MOST_PIVOT_ERROR, _MOST_OBJECTIVE_ERROR = 1e-7, 1e-6
+_CLEAR = 100  # a bound of this many times the noise shows whether a gradient is within it
+_LEAST_PIVOT, _MOST_SIZE = range(2)  # the entries of `extremes`; a size is about 1 + sum(|coef|)
 _STEP_WORK = 2e8  # multiply-adds in one call, between which Ctrl-C is seen
 
 
@@ -60,6 +65,7 @@ def _take_steps(
     members: Array,
     status: Array,
     work: Array,
+    extremes: Array,
     knots: Array,
     path: Array,
 ) -> int:
@@ -74,6 +80,7 @@ def _take_steps(
             square = 0.0
             if count < len(R):
                 square = append_column(R, members, count, gram, row_of[entering], 1.0, step)
+                extremes[_LEAST_PIVOT] = min(extremes[_LEAST_PIVOT], square)
             rejected = not square > least_pivot
             if rejected:
                 signs[entering] = _DEPENDENT
@@ -98,6 +105,7 @@ def _take_steps(
             signs[entering] = math.copysign(1.0, step[count - 1] if lasso else 1.0)
 
         noise = 2 * (rounding_in_gradient(coef) + rounding_in_gradient(step[:count]))
+        extremes[_MOST_SIZE] = max(extremes[_MOST_SIZE], noise / (16 * EPSILON))
         share, left, entering = _next_entry(gradient, remaining, l1, signs, alpha, positive, noise)
         leaving = -1
         for i in range(count if lasso else 0):
@@ -140,6 +148,8 @@ class Knots(NamedTuple):
     alphas: Array
     coef: Array  # (knots, features), in standard units; only the last if the path was not wanted
     active: list[int]
+    doubtful: bool  # the Gram matrix's rounding may have changed the path
+    may_hide: bool = False  # it may have hidden a column that should enter, unless the active ones span that
 
 
 def least_angle(
@@ -153,9 +163,10 @@ def least_angle(
     lasso: bool,
     positive: bool,
     least_pivot: float,
+    rounding: float,
     keep_path: bool,
 ) -> Knots:
-    """`gram` is the matrix, or a function that returns some rows of it."""
+    """`gram` is the matrix, or a function that returns some rows of it. Its entries may err by `rounding`."""
     size = len(l1)
     entry_alphas = (correlation if positive else np.abs(correlation)) / l1
     first = int(entry_alphas.argmax())
@@ -165,14 +176,15 @@ def least_angle(
     status, work = np.array([0, first, 0, 0]), np.zeros((5, size))
     work[2] = correlation  # the gradient
     rows, row_of = (np.empty((0, size)), np.full(size, -1)) if callable(gram) else (gram, np.arange(size))
-    settings = (least_alpha, lasso, positive, max(least_pivot, (64 + most_active) * EPSILON))
+    settings = (least_alpha, lasso, positive, max(least_pivot, 16 * rounding, (64 + most_active) * EPSILON))
+    extremes = np.ones(2)
 
     outcome = _FINISHED if alphas[0] == least_alpha else _BUFFER_FULL
     while outcome != _FINISHED and len(alphas) <= max_steps:
         room = min(max_steps + 1 - len(alphas), 2 * most_active, 1 + int(_STEP_WORK / (size * (most_active + 50))))
         knots, path, status[_KNOTS] = np.empty(room), np.empty((room, size)), 0
         outcome = _take_steps(
-            rows, row_of, correlation, l1, alphas[-1], *settings, R, members, status, work, knots, path
+            rows, row_of, correlation, l1, alphas[-1], *settings, R, members, status, work, extremes, knots, path
         )
         alphas += knots[: status[_KNOTS]].tolist()
         if keep_path:
@@ -186,4 +198,12 @@ def least_angle(
             if fetched + count > len(rows):
                 rows = np.concatenate([rows[:fetched], np.empty((min(fetched + 4 * count, size - fetched), size))])
             rows[fetched : fetched + count], row_of[wanted] = gram(wanted), np.arange(fetched, fetched + count)
-    return Knots(np.array(alphas), np.concatenate(paths) if keep_path else work[:1], members[: status[_COUNT]].tolist())
+    active, (pivot, most_size) = members[: status[_COUNT]].tolist(), extremes.tolist()
+    doubtful = rounding > _MOST_PIVOT_ERROR * max(pivot, least_pivot) or rounding * most_size**2 > _MOST_OBJECTIVE_ERROR
+    noise, may_hide = 16 * rounding * most_size, False
+    if len(active) < most_active and alphas[-1] < _CLEAR * noise:  # each l1 is 1 or more
+        coef, gradient = work[0], work[2]
+        hidden = (alphas[-1] * l1 < _CLEAR * noise) & ((gradient if positive else np.abs(gradient)) > -noise)
+        hidden[active] = False
+        may_hide = bool(hidden.any()) and 1 - dot(coef, correlation + gradient) > noise  # an exact fit hides nothing
+    return Knots(np.array(alphas), np.concatenate(paths) if keep_path else work[:1], active, doubtful, may_hide)

@@ -7,8 +7,9 @@ from fastlinreg._data.matrix import ArrayMatrix
 from fastlinreg._data.rows import Table
 from fastlinreg._solvers.columns import Columns, Gathered
 from fastlinreg._solvers.compiled import compiled
-from fastlinreg._solvers.descent import SWEEPS, descend_on_residual, find_residual
+from fastlinreg._solvers.descent import EVIDENCE, SWEEPS, descend_on_residual
 from fastlinreg._solvers.engine import GramDescent, Settings
+from fastlinreg._solvers.halt import check_halt
 from fastlinreg._summary.driver import multiply
 from fastlinreg._types import Array
 
@@ -21,7 +22,7 @@ class WorkingSet:
     """Each column has a slot. A newcomer takes the slot of one that leaves, so the rest of the Gram matrix stands."""
 
     def __init__(self, columns: Columns, target: int, settings: Settings) -> None:
-        self.columns, self.settings = columns, settings
+        self.columns, self.target, self.settings = columns, target, settings
         self.y, self.y_unit = columns.y[target], float(columns.y_units[target]) or 1.0
         self.features, self.coef = np.empty(0, np.int64), np.empty(0)
         self.gathered = columns.gather(self.features)
@@ -64,13 +65,14 @@ class WorkingSet:
         if may_use_gram and (self.needs_gram or pays_at_once):
             return self.descent.run(*self._gram_and_correlation(), penalties, alphas, tols, self.coef)
 
-        path, evidence = np.empty((len(alphas), size)), np.zeros((len(alphas), 3))
+        path, evidence = np.empty((len(alphas), size)), np.zeros((len(alphas), len(EVIDENCE)))
         stored, max_iter = len(self.gathered.values) + size + 1, self.settings.max_iter
         # Sweep until that has cost about as much as a Gram matrix and its factor would.
         patience = min(max_iter, 250, 20 + size // 5 + size**3 // (60 * stored)) if may_use_gram else max_iter
         for a, (alpha, tol) in enumerate(zip(alphas, tols, strict=True)):
             converged = False
             while not converged and evidence[a, SWEEPS] < patience:
+                check_halt()
                 sweeps = int(min(patience - evidence[a, SWEEPS], 1 + _SWEEP_WORK // stored))
                 converged = descend_on_residual(
                     *self.gathered[:4],
@@ -94,10 +96,7 @@ class WorkingSet:
         return path, evidence
 
     def residuals(self, path: Array) -> Array:
-        residuals = np.empty((len(path), len(self.y)))
-        for coef, residual in zip(path, residuals, strict=True):
-            find_residual(*self.gathered[:4], self.columns.roots, self.y, coef, residual)
-        return residuals
+        return self.columns.residuals(self.gathered, self.target, path)
 
     def _gram_and_correlation(self) -> tuple[Array, Array]:
         size, stale = len(self.features), np.flatnonzero(self.stale)

@@ -1,0 +1,96 @@
+"""Settling the answers that descent has left in doubt: by the columns' conditioning, or on the accurate factor."""
+
+import functools
+
+import numpy as np
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._solvers.columns import Columns
+from fastlinreg._solvers.descent import ALLOWANCE, CONVERGED, DOUBTFUL, GAP, SWEEPS
+from fastlinreg._solvers.doubt import vouch
+from fastlinreg._solvers.engine import Path, Settings
+from fastlinreg._solvers.on_root import descend_on_root
+from fastlinreg._solvers.products import times
+from fastlinreg._solvers.roots import WholeRoots, WideRoots
+from fastlinreg._solvers.tableau import Root
+from fastlinreg._solvers.units import in_own_units
+from fastlinreg._summary.correlations import Correlations, correlations
+from fastlinreg._types import Array
+
+_MOST_WEAK_COLUMNS = 5000
+_TOLERATED_ROUNDING = 1e-4  # a gap that is only rounding gives no warning below this, whatever `tol`
+
+
+class Review:
+    """One data set, for any number of targets."""
+
+    def __init__(
+        self, rows: Rows, source: Correlations | Columns, settings: Settings, rounding: float, *, centered: bool
+    ) -> None:
+        self.rows, self.source, self.settings, self.rounding, self.centered = rows, source, settings, rounding, centered
+        self.inverse_norms: dict[bytes, float] = {}
+
+    @functools.cached_property
+    def roots(self) -> WholeRoots | WideRoots:
+        source = self.source
+        return (
+            WideRoots(source) if isinstance(source, Columns) else WholeRoots(self.rows, source, centered=self.centered)
+        )
+
+    def settle(self, path: Path, alphas: Array, target: int, working_set: Array) -> None:
+        """Correct the path, and its evidence, in place."""
+        evidence, doubtful = path.evidence, np.flatnonzero(path.evidence[:, DOUBTFUL])
+        stalled = np.count_nonzero((evidence[:, CONVERGED] == 0) & (evidence[:, SWEEPS] < self.settings.max_iter))
+        if not self.source.y_units[target]:
+            evidence[:, ALLOWANCE] = 0
+        elif not stalled and (allowance := self._vouch(path, alphas, doubtful, working_set)) is not None:
+            evidence[doubtful, ALLOWANCE] = allowance
+        else:
+            self._solve_again(path, alphas, doubtful, target)
+            gaps = evidence[doubtful, GAP] + evidence[doubtful, ALLOWANCE]
+            evidence[doubtful, CONVERGED] = gaps <= max(self.settings.tol, _TOLERATED_ROUNDING)
+
+    def _vouch(self, path: Path, alphas: Array, doubtful: Array, working_set: Array) -> float | None:
+        coef = path.coef[doubtful]
+        if isinstance(self.source, Columns):
+            features = np.union1d(working_set, np.flatnonzero(coef.any(axis=0)))
+            units, coef = self.source.gather(features).units, coef[:, features]
+        else:
+            features, units = np.arange(self.rows.features), self.source.x_units
+        penalties, tol = self.settings.penalties(features, units, path.y_unit), self.settings.tol
+        coef *= units / path.y_unit
+        return vouch(
+            coef, penalties, alphas[doubtful], tol, self.rounding, lambda weak: self._inverse_norm(features[weak])
+        )
+
+    def _inverse_norm(self, features: Array) -> float:
+        source, key = self.source, features.tobytes()
+        if key not in self.inverse_norms:
+            if not isinstance(source, Columns):
+                gram = source.gram if len(features) == len(source.gram) else source.gram[features[:, None], features]
+            elif len(features) <= min(source.count, _MOST_WEAK_COLUMNS):
+                gram = correlations(source.rows_of(features, 0), centered=self.centered).gram
+            else:
+                return np.inf
+            self.inverse_norms[key] = kernels.Cholesky(gram).inverse_norm
+        return self.inverse_norms[key]
+
+    def _solve_again(self, path: Path, alphas: Array, doubtful: Array, target: int) -> None:
+        roots, positive, alphas = self.roots, self.settings.positive, alphas[doubtful]
+        penalties = self.settings.penalties(slice(None), roots.units, path.y_unit)
+        start = np.nan_to_num(path.coef[doubtful[0]] * (roots.units / path.y_unit), posinf=0, neginf=0)
+
+        def solve(root: Root, features: Array) -> tuple[Array, Array, tuple[Array, Array]]:
+            found = descend_on_root(root, penalties[:, features], alphas, positive, start[features])
+            start[features] = found[0][0]
+            return alphas, found[0], found
+
+        support = np.flatnonzero(path.coef[doubtful].any(axis=0))
+        if (answer := roots.solve(target, solve, support, penalties[0], positive)) is not None:
+            features, (coef, gaps) = answer
+            coef = in_own_units(coef, roots.units[features], path.y_unit)
+            path.coef[doubtful] = 0
+            path.coef[doubtful[:, None], features] = coef
+            path.intercept[doubtful] = self.source.y_means[target] - times(coef, roots.means[features])
+            path.evidence[doubtful, GAP], path.evidence[doubtful, ALLOWANCE] = gaps, 0
