@@ -44,7 +44,7 @@ class NearlyDependent(Job):
         rng = np.random.default_rng(0)
         start, duration = rng.uniform(1.7e9, 1.8e9, len(y)), rng.random(len(y))
         X[:, 0], X[:, 1], y = start, start + duration, y + 20 * y.std() * duration
-        model = getattr(flr, estimator)(alpha=greatest / 10)
+        model = getattr(flr, estimator)(alpha=greatest / 10, max_iter=5000)
         return lambda: model.fit(X, y)
 
 

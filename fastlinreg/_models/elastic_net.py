@@ -13,8 +13,7 @@ from fastlinreg._models.reduced import reduced_by_factor
 from fastlinreg._results.convergence import warn_not_converged
 from fastlinreg._results.predict import predict
 from fastlinreg._solvers.columns import Columns
-from fastlinreg._solvers.descent import ALLOWANCE, CONVERGED, DOUBTFUL, EVIDENCE, GAP, SWEEPS
-from fastlinreg._solvers.doubt import GRAM_ROUNDING
+from fastlinreg._solvers.doubt import CONVERGED, DOUBTFUL, EVIDENCE, GAP, GRAM_ROUNDING, SWEEPS
 from fastlinreg._solvers.engine import Path, Settings
 from fastlinreg._solvers.given_gram import GIVEN_ROUNDING, with_given_gram
 from fastlinreg._solvers.gram_path import GramPath
@@ -121,15 +120,16 @@ class ElasticNetProblem:
     ) -> None:
         self.rows, self.settings, self.centered = rows, settings, centered
         self.moments: Correlations | None = None
-        self.given = is_given(precompute) and not isinstance(precompute, Correlations)
+        known = is_given(precompute)
+        self.given = known and not isinstance(precompute, Correlations)  # by the user
         if isinstance(alphas, Grid) and settings.l1_ratio == 0:
             raise ValueError(
                 "Automatic alpha grid generation is not supported for l1_ratio=0. Pass an array as alphas."
             )
-        by_gram = is_given(precompute) or suits_gram(rows, one_alpha=not isinstance(alphas, Grid) and len(alphas) == 1)
+        by_gram = known or suits_gram(rows, one_alpha=not isinstance(alphas, Grid) and len(alphas) == 1)
         # With many columns, one pass to see how few of them may enter is cheap beside the Gram matrix.
         probe = rows.features > _LEAST_PROBED_FEATURES and rows.targets == 1 and not settings.standardize
-        if not by_gram or (probe and rows.in_memory and not is_given(precompute)):
+        if not by_gram or (probe and rows.in_memory and not known):
             self.columns = Columns(rows, centered=centered)
             self.units = self.columns.describe()[1] if settings.standardize else None
             self.first = wide = WidePath(self.columns, 0, settings, self.units)
@@ -154,10 +154,9 @@ class ElasticNetProblem:
         solver = self._solver(target) if target else self.first
         path = solver.solve(alphas, start)
         if self.given:  # descent has allowed only for the rounding of our own passes
-            path.evidence[:, DOUBTFUL] = True
+            path.evidence[:, DOUBTFUL] = path.evidence[:, DOUBTFUL].clip(1)
         if np.count_nonzero(path.evidence[:, DOUBTFUL]):
-            self.review.settle(path, alphas, target, solver.features)
-        path.evidence[:, GAP] += path.evidence[:, ALLOWANCE]
+            self.review.settle(path, alphas, target, solver)
         return path
 
     def _spelled_out(self, alphas: Array | Grid) -> Array:

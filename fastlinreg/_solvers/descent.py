@@ -10,13 +10,11 @@ import math
 import numpy as np
 
 from fastlinreg._solvers.compiled import EPSILON, compiled, inner, subtract_row
-from fastlinreg._solvers.doubt import is_swamped, weigh_rounding
+from fastlinreg._solvers.doubt import CONVERGED, DOUBTFUL, GAP, STALLED, SWEEPS, is_swamped, weigh_rounding
 from fastlinreg._solvers.factor import append_column, delete_column, solve
 from fastlinreg._solvers.optimality import STEP_SHARE, assess, best_coordinate, shuffle
 from fastlinreg._types import Array
 
-# The columns of `evidence`. The gap is a true bound once the allowance for rounding is added: see `doubt`.
-EVIDENCE = GAP, SWEEPS, CONVERGED, ALLOWANCE, DOUBTFUL = range(5)
 MEMBERS, STOP = range(2)  # the entries of `status`: the factor's size, and a flag that Ctrl-C sets
 
 # Costs are in multiply-adds.
@@ -210,8 +208,9 @@ def descend_on_gram(
         for j in range(size):
             path[a, j] = coef[j]
         evidence[a, GAP], evidence[a, SWEEPS], evidence[a, CONVERGED] = gap, sweeps, exact or gap <= tols[a]
-        allowance, doubtful = weigh_rounding(coef, gradient, l1, l2, tols[a])
-        evidence[a, ALLOWANCE], evidence[a, DOUBTFUL] = allowance, doubtful or stalled
+        weigh_rounding(coef, gradient, l1, l2, tols[a], evidence[a])
+        if stalled and not evidence[a, CONVERGED]:
+            evidence[a, DOUBTFUL] = STALLED
 
 
 # On the residual, column j is values[starts[j]:starts[j + 1]] at those `rows`, less lean[j] times the
@@ -290,7 +289,7 @@ def descend_on_residual(
             _, gap, converged, exact = assess(coef, gradient, l1, l2, max(rss, 0.0), positive, tol)
             if converged or sweeps == most_sweeps:
                 evidence[GAP], evidence[CONVERGED] = gap, exact or gap <= tol
-                evidence[ALLOWANCE], evidence[DOUBTFUL] = weigh_rounding(coef, gradient, l1, l2, tol)
+                weigh_rounding(coef, gradient, l1, l2, tol, evidence)
                 evidence[SWEEPS] += sweeps
                 return converged
         shuffle(order, seed)

@@ -6,7 +6,7 @@ Columns with a weak hold (unpenalised, in large units, or at a tiny alpha) are s
 conditioned: projecting the residual off them then corrects their gradients, and moves the others' little.
 """
 
-from collections.abc import Callable
+import math
 
 import numpy as np
 
@@ -14,19 +14,24 @@ from fastlinreg._solvers.compiled import EPSILON, compiled, inner
 from fastlinreg._solvers.optimality import STEP_SHARE, rounding_in_gradient
 from fastlinreg._types import Array
 
+# The columns of `evidence`. A doubtful answer's gap still lacks the allowance for rounding.
+EVIDENCE = GAP, SWEEPS, CONVERGED, DOUBTFUL, ALLOWANCE = range(5)
+STALLED = 2  # in DOUBTFUL: descent gave up
+SAFE, UNSAFE, MORE_ARE_WEAK = range(3)
+
 GRAM_ROUNDING = 4 * EPSILON  # in a correlation that a pass has computed
 _LEAST_SHARE, _MOST_SHARE = 1e-8, 1e-6
 _LEAST_ALLOWANCE = 5e-11  # however small `tol` is, rounding may add this much to the gap
 
 
-@compiled
+@inner
 def _limits(tol: float, l1_term: float) -> tuple[float, float, float]:
     """Return the most relative error in the answer, the most allowance, and the most share that keeps to both."""
     error, allowance = min(max(STEP_SHARE * tol, _LEAST_SHARE), _MOST_SHARE), max(tol / 2, _LEAST_ALLOWANCE)
     return error, allowance, min(error, allowance / (8 * l1_term + EPSILON))
 
 
-@compiled
+@inner
 def _allowance(noise: float, size: float, share: float, l1_term: float) -> float:
     """Return what the gap gains from the noise, and from shrinking the dual point by `share` to keep it feasible."""
     return 2 * noise * (size - 1) + 2 * share * (l1_term + share + noise * size)
@@ -39,8 +44,8 @@ def is_swamped(coef: Array) -> bool:
 
 
 @inner
-def weigh_rounding(coef: Array, gradient: Array, l1: Array, l2: Array, tol: float) -> tuple[float, bool]:
-    """Return what to add to the gap, and whether the answer is in doubt."""
+def weigh_rounding(coef: Array, gradient: Array, l1: Array, l2: Array, tol: float, evidence: Array) -> None:
+    """Add the allowance for rounding to an answer's gap, or mark the answer as doubtful."""
     noise, size, l1_term, hold = rounding_in_gradient(coef), 1.0, 0.0, np.inf
     for j in range(len(coef)):
         if coef[j] != 0:
@@ -51,28 +56,58 @@ def weigh_rounding(coef: Array, gradient: Array, l1: Array, l2: Array, tol: floa
     _, most_allowance, most_share = _limits(tol, l1_term)
     share = noise / max(hold, noise)
     allowance = _allowance(noise, size, share, l1_term)
-    return allowance, not (share <= most_share and allowance <= most_allowance)
+    evidence[DOUBTFUL], evidence[ALLOWANCE] = 1, allowance
+    if share <= most_share and allowance <= most_allowance:
+        evidence[GAP], evidence[DOUBTFUL] = evidence[GAP] + allowance, 0
 
 
+@compiled
 def vouch(
-    path: Array, penalties: Array, alphas: Array, tol: float, rounding: float, conditioning: Callable[[Array], float]
-) -> float | None:
-    """Return one allowance for all of these answers, or None if the weak columns are too nearly dependent.
+    path: Array,
+    units: Array,
+    y_unit: float,
+    penalties: Array,
+    alphas: Array,
+    tol: float,
+    rounding: float,
+    weak: Array,
+    inverse_norm: float,
+    evidence: Array,
+) -> int:
+    """Settle the doubtful answers of a path, which is in the caller's units, with one allowance for them all.
 
-    `conditioning` returns the norm of the inverse of some columns' Gram matrix.
+    `inverse_norm` is that of the Gram matrix of the columns marked `weak`. If more must be marked, call again.
     """
-    sizes = np.abs(path)
-    size = 1 + float(sizes.sum(axis=1).max())
-    l1_term = float((np.where(sizes > 0, sizes * penalties[0], 0).sum(axis=1) * alphas).max())
-    holds, (most_error, most_allowance, most_share) = alphas[-1] * penalties[0], _limits(tol, l1_term)
-    holds += alphas[-1] * size * penalties[1]
-    noise = spill = rounding * size  # `spill` is the noise in the other columns, once the weak ones are corrected
-    count = 0
-    while len(weak := np.flatnonzero(holds * most_share < spill)) > count:
-        count, inverse = len(weak), conditioning(weak)
-        if not rounding * inverse <= most_error:
-            return None
-        spill = max(spill, noise * (1 + (count * inverse) ** 0.5))
-    holds[weak] = np.inf
-    allowance = _allowance(noise, size, spill / float(holds.min()), l1_term) + 2 * spill**2
-    return allowance if allowance <= most_allowance else None
+    size, l1_term, alpha, count = 1.0, 0.0, np.inf, 0
+    for a in range(len(alphas)):
+        if evidence[a, DOUBTFUL]:
+            its_size, its_term = 1.0, 0.0
+            for j in range(len(units)):
+                if path[a, j] != 0:
+                    coef = abs(path[a, j] * units[j] / y_unit)
+                    its_size, its_term = its_size + coef, its_term + alphas[a] * penalties[0, j] * coef
+            size, l1_term, alpha = max(size, its_size), max(l1_term, its_term), alphas[a]
+            if evidence[a, DOUBTFUL] == STALLED:
+                return UNSAFE
+    most_error, most_allowance, most_share = _limits(tol, l1_term)
+    if not rounding * inverse_norm <= most_error:
+        return UNSAFE
+    for j in range(len(units)):
+        count += int(weak[j])
+    noise, outcome, least_hold = rounding * size, SAFE, np.inf
+    spill = noise * (1 + math.sqrt(count * inverse_norm))  # the others' noise, once the weak columns are corrected
+    for j in range(len(units)):
+        if not weak[j]:
+            hold = alpha * (penalties[0, j] + size * penalties[1, j])
+            least_hold = min(least_hold, hold)
+            if hold * most_share < spill:
+                weak[j], outcome = True, MORE_ARE_WEAK
+    if outcome == MORE_ARE_WEAK:
+        return outcome
+    allowance = _allowance(noise, size, spill / least_hold, l1_term) + 2 * spill * spill
+    if not allowance <= most_allowance:
+        return UNSAFE
+    for a in range(len(alphas)):
+        if evidence[a, DOUBTFUL]:
+            evidence[a, GAP] += allowance
+    return SAFE

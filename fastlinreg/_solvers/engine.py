@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlinreg._runtime.pool import run_interruptibly
-from fastlinreg._solvers.descent import EVIDENCE, MEMBERS, STOP, descend_on_gram
+from fastlinreg._solvers.descent import MEMBERS, STOP, descend_on_gram
+from fastlinreg._solvers.doubt import EVIDENCE
 from fastlinreg._solvers.halt import check_halt, set_on_halt
 from fastlinreg._types import Array
 
@@ -40,7 +41,7 @@ class Path(NamedTuple):
 
     coef: Array
     intercept: Array
-    evidence: Array  # see `descent`; the gap is in standard units
+    evidence: Array  # see `doubt`; the gap is in standard units
     y_unit: float
 
 
@@ -50,7 +51,6 @@ class GramDescent:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.seed = settings, np.array([settings.seed], np.uint64)
         self.status = np.zeros(2, np.int64)
-        set_on_halt(self.status[STOP:])
         self.R, self.members = np.empty((0, 0)), np.empty(0, np.int64)
 
     @property
@@ -72,10 +72,10 @@ class GramDescent:
         problem = (gram, correlation, penalties, alphas, tols, self.settings.max_iter, self.settings.positive)
         state = (self.seed, coef, self.R, self.members, self.status, np.empty((6, size)), np.arange(size))
         factorings = len(alphas) / 6 if self.settings.l1_ratio < 1 else 0  # an l2 term changes the factor at each alpha
-        check_halt()
         if size * size * (size * (1 + factorings) + 20 * len(alphas)) < _LONG_RUNNING_WORK:
             descend_on_gram(*problem, *state, path, evidence)
         else:
+            set_on_halt(self.status[STOP:])
             run_interruptibly(
                 lambda: descend_on_gram(*problem, *state, path, evidence), lambda: self.status.put(STOP, 1)
             )

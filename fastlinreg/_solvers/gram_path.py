@@ -19,7 +19,6 @@ class GramPath:
     """One target."""
 
     method = "gram-descent"
-    features = np.empty(0, np.int64)  # there is no working set
 
     def __init__(self, moments: Correlations, target: int, settings: Settings) -> None:
         self.moments, self.settings = moments, settings
@@ -61,4 +60,4 @@ class GramPath:
         descent = GramDescent(self.settings)
         path, evidence = descent.run(moments.gram, self.correlation, self.penalties, alphas, tols, coef)
         path = in_own_units(path[-count:], moments.x_units, self.y_unit)
-        return Path(path, self.y_mean - times(path, moments.x_means), evidence[-count:], self.y_unit)
+        return Path(path, self.y_mean - np.vecdot(path, moments.x_means), evidence[-count:], self.y_unit)

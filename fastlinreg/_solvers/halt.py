@@ -35,6 +35,7 @@ def set_on_halt(flag: Array) -> None:
     """Have a request set this flag, which a compiled loop reads."""
     if (halt := _current.get()) is not None:
         halt.flags.append(flag)
+        check_halt()
 
 
 def check_halt() -> None:

@@ -7,14 +7,15 @@ import numpy as np
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._solvers.columns import Columns
-from fastlinreg._solvers.descent import ALLOWANCE, CONVERGED, DOUBTFUL, GAP, SWEEPS
-from fastlinreg._solvers.doubt import vouch
+from fastlinreg._solvers.doubt import ALLOWANCE, CONVERGED, DOUBTFUL, GAP, MORE_ARE_WEAK, SAFE, vouch
 from fastlinreg._solvers.engine import Path, Settings
+from fastlinreg._solvers.gram_path import GramPath
 from fastlinreg._solvers.on_root import descend_on_root
 from fastlinreg._solvers.products import times
 from fastlinreg._solvers.roots import WholeRoots, WideRoots
 from fastlinreg._solvers.tableau import Root
 from fastlinreg._solvers.units import in_own_units
+from fastlinreg._solvers.wide_path import WidePath
 from fastlinreg._summary.correlations import Correlations, correlations
 from fastlinreg._types import Array
 
@@ -38,33 +39,31 @@ class Review:
             WideRoots(source) if isinstance(source, Columns) else WholeRoots(self.rows, source, centered=self.centered)
         )
 
-    def settle(self, path: Path, alphas: Array, target: int, working_set: Array) -> None:
+    def settle(self, path: Path, alphas: Array, target: int, solver: GramPath | WidePath) -> None:
         """Correct the path, and its evidence, in place."""
-        evidence, doubtful = path.evidence, np.flatnonzero(path.evidence[:, DOUBTFUL])
-        stalled = np.count_nonzero((evidence[:, CONVERGED] == 0) & (evidence[:, SWEEPS] < self.settings.max_iter))
-        if not self.source.y_units[target]:
-            evidence[:, ALLOWANCE] = 0
-        elif not stalled and (allowance := self._vouch(path, alphas, doubtful, working_set)) is not None:
-            evidence[doubtful, ALLOWANCE] = allowance
-        else:
+        if self.source.y_units[target] and not self._vouch(path, alphas, solver):
+            evidence, doubtful = path.evidence, np.flatnonzero(path.evidence[:, DOUBTFUL])
+            evidence[doubtful, GAP] += evidence[doubtful, ALLOWANCE]  # in case the factor is too large
             self._solve_again(path, alphas, doubtful, target)
-            gaps = evidence[doubtful, GAP] + evidence[doubtful, ALLOWANCE]
-            evidence[doubtful, CONVERGED] = gaps <= max(self.settings.tol, _TOLERATED_ROUNDING)
+            evidence[doubtful, CONVERGED] = evidence[doubtful, GAP] <= max(self.settings.tol, _TOLERATED_ROUNDING)
 
-    def _vouch(self, path: Path, alphas: Array, doubtful: Array, working_set: Array) -> float | None:
-        coef = path.coef[doubtful]
-        if isinstance(self.source, Columns):
-            features = np.union1d(working_set, np.flatnonzero(coef.any(axis=0)))
-            units, coef = self.source.gather(features).units, coef[:, features]
+    def _vouch(self, path: Path, alphas: Array, solver: GramPath | WidePath) -> bool:
+        if isinstance(solver, GramPath):
+            features, coef = np.arange(self.rows.features), path.coef
+            units, penalties = solver.moments.x_units, solver.penalties
         else:
-            features, units = np.arange(self.rows.features), self.source.x_units
-        penalties, tol = self.settings.penalties(features, units, path.y_unit), self.settings.tol
-        coef *= units / path.y_unit
-        return vouch(
-            coef, penalties, alphas[doubtful], tol, self.rounding, lambda weak: self._inverse_norm(features[weak])
-        )
+            features = np.flatnonzero(~solver.outside | path.coef.any(axis=0))
+            coef, units = np.ascontiguousarray(path.coef[:, features]), solver.columns.gather(features).units
+            penalties = self.settings.penalties(features, units, path.y_unit)
+        problem = (coef, units, path.y_unit, penalties, alphas, self.settings.tol, self.rounding)
+        weak, inverse_norm = np.zeros(len(features), bool), 0.0
+        while (outcome := vouch(*problem, weak, inverse_norm, path.evidence)) == MORE_ARE_WEAK:
+            inverse_norm = self._inverse_norm(features[weak])
+        return outcome == SAFE
 
     def _inverse_norm(self, features: Array) -> float:
+        if len(features) == 1:
+            return 1.0
         source, key = self.source, features.tobytes()
         if key not in self.inverse_norms:
             if not isinstance(source, Columns):
@@ -93,4 +92,4 @@ class Review:
             path.coef[doubtful] = 0
             path.coef[doubtful[:, None], features] = coef
             path.intercept[doubtful] = self.source.y_means[target] - times(coef, roots.means[features])
-            path.evidence[doubtful, GAP], path.evidence[doubtful, ALLOWANCE] = gaps, 0
+            path.evidence[doubtful, GAP] = gaps

@@ -9,10 +9,9 @@ import numpy as np
 
 from fastlinreg._solvers.columns import Columns
 from fastlinreg._solvers.compiled import compiled
-from fastlinreg._solvers.descent import EVIDENCE, SWEEPS
+from fastlinreg._solvers.doubt import EVIDENCE, SWEEPS
 from fastlinreg._solvers.engine import Path, Settings
 from fastlinreg._solvers.optimality import LOOSE
-from fastlinreg._solvers.products import times
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, LEAST_ALPHA, MOST_ALPHA, in_own_units
 from fastlinreg._solvers.working_set import WorkingSet
 from fastlinreg._types import Array
@@ -78,10 +77,6 @@ class WidePath:
         self.outside, self.scores = np.ones(columns.features, bool), np.empty(columns.features)
         self.alpha = np.inf  # the last one solved
 
-    @property
-    def features(self) -> Array:
-        return self.set.features
-
     def greatest_alpha(self) -> float:
         """Return the least alpha at which every penalised coefficient is zero, to start a grid of alphas."""
         if not LEAST_ALPHA < self._first_entry() < MOST_ALPHA:
@@ -139,7 +134,7 @@ class WidePath:
             valid = self._check(path, batch)
             accepted = in_own_units(path[:valid], active.gathered.units, active.y_unit)
             coef[done : done + valid, active.features] = accepted
-            intercept[done : done + valid] = self.y_mean - times(accepted, active.gathered.means)
+            intercept[done : done + valid] = self.y_mean - np.vecdot(accepted, active.gathered.means)
             last = min(valid, len(batch) - 1)
             active.coef[:], self.alpha, done = path[last], batch[last], done + valid
         return Path(coef, intercept, evidence, active.y_unit)

@@ -7,7 +7,8 @@ from fastlinreg._data.matrix import ArrayMatrix
 from fastlinreg._data.rows import Table
 from fastlinreg._solvers.columns import Columns, Gathered
 from fastlinreg._solvers.compiled import compiled
-from fastlinreg._solvers.descent import EVIDENCE, SWEEPS, descend_on_residual
+from fastlinreg._solvers.descent import descend_on_residual
+from fastlinreg._solvers.doubt import EVIDENCE, SWEEPS
 from fastlinreg._solvers.engine import GramDescent, Settings
 from fastlinreg._solvers.halt import check_halt
 from fastlinreg._summary.driver import multiply
