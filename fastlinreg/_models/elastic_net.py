@@ -1,5 +1,6 @@
 """The elastic net behind `lasso`, the paths and the estimators: checking settings, and choosing a solver."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,11 @@ from fastlinreg._models.reduced import reduced_by_factor
 from fastlinreg._results.convergence import warn_not_converged
 from fastlinreg._results.predict import predict
 from fastlinreg._solvers.columns import Columns
-from fastlinreg._solvers.descent import CONVERGED, GAP, SWEEPS
+from fastlinreg._solvers.doubt import CONVERGED, DOUBTFUL, EVIDENCE, GAP, GRAM_ROUNDING, SWEEPS
 from fastlinreg._solvers.engine import Path, Settings
-from fastlinreg._solvers.given_gram import with_given_gram
+from fastlinreg._solvers.given_gram import GIVEN_ROUNDING, with_given_gram
 from fastlinreg._solvers.gram_path import GramPath
+from fastlinreg._solvers.review import Review
 from fastlinreg._solvers.wide_path import WidePath
 from fastlinreg._summary.correlations import Correlations, correlations
 from fastlinreg._summary.direct import solve_direct
@@ -118,14 +120,16 @@ class ElasticNetProblem:
     ) -> None:
         self.rows, self.settings, self.centered = rows, settings, centered
         self.moments: Correlations | None = None
+        known = is_given(precompute)
+        self.given = known and not isinstance(precompute, Correlations)  # by the user
         if isinstance(alphas, Grid) and settings.l1_ratio == 0:
             raise ValueError(
                 "Automatic alpha grid generation is not supported for l1_ratio=0. Pass an array as alphas."
             )
-        by_gram = is_given(precompute) or suits_gram(rows, one_alpha=not isinstance(alphas, Grid) and len(alphas) == 1)
+        by_gram = known or suits_gram(rows, one_alpha=not isinstance(alphas, Grid) and len(alphas) == 1)
         # With many columns, one pass to see how few of them may enter is cheap beside the Gram matrix.
         probe = rows.features > _LEAST_PROBED_FEATURES and rows.targets == 1 and not settings.standardize
-        if not by_gram or (probe and rows.in_memory and not is_given(precompute)):
+        if not by_gram or (probe and rows.in_memory and not known):
             self.columns = Columns(rows, centered=centered)
             self.units = self.columns.describe()[1] if settings.standardize else None
             self.first = wide = WidePath(self.columns, 0, settings, self.units)
@@ -140,6 +144,20 @@ class ElasticNetProblem:
         if self.moments is None:
             return WidePath(self.columns, target, self.settings, self.units)
         return GramPath(self.moments, target, self.settings)
+
+    @functools.cached_property
+    def review(self) -> Review:
+        source, rounding = self.moments or self.columns, GIVEN_ROUNDING if self.given else GRAM_ROUNDING
+        return Review(self.rows, source, self.settings, rounding, centered=self.centered)
+
+    def _path(self, target: int, alphas: Array, start: Array | None) -> Path:
+        solver = self._solver(target) if target else self.first
+        path = solver.solve(alphas, start)
+        if self.given:  # descent has allowed only for the rounding of our own passes
+            path.evidence[:, DOUBTFUL] = path.evidence[:, DOUBTFUL].clip(1)
+        if np.count_nonzero(path.evidence[:, DOUBTFUL]):
+            self.review.settle(path, alphas, target, solver)
+        return path
 
     def _spelled_out(self, alphas: Array | Grid) -> Array:
         if not isinstance(alphas, Grid):
@@ -156,7 +174,7 @@ class ElasticNetProblem:
         if start is not None and self.settings.positive:
             start = np.maximum(start, 0)
         paths = [
-            (self._solver(t) if t else self.first).solve(alphas[:penalised], None if start is None else start[t])
+            self._path(t, alphas[:penalised], None if start is None else start[t])
             for t in range(rows.targets if penalised else 0)
         ]
         nobs = self.columns.count if self.moments is None else self.moments.nobs
@@ -164,7 +182,8 @@ class ElasticNetProblem:
             coef, intercept, evidence = (part[None] for part in paths[0][:3])
         else:
             shape = (rows.targets, len(alphas))
-            coef, intercept, evidence = np.zeros((*shape, rows.features)), np.zeros(shape), np.zeros((*shape, 3))
+            coef, intercept = np.zeros((*shape, rows.features)), np.zeros(shape)
+            evidence = np.zeros((*shape, len(EVIDENCE)))
             for t, path in enumerate(paths):
                 coef[t, :penalised], intercept[t, :penalised], evidence[t, :penalised] = path[:3]
         method = self.first.method

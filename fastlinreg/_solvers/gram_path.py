@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlinreg._solvers.engine import GramDescent, Path, Settings
 from fastlinreg._solvers.optimality import LOOSE
+from fastlinreg._solvers.products import times
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, LEAST_ALPHA, MOST_ALPHA, in_own_units
 from fastlinreg._summary.correlations import Correlations
 from fastlinreg._types import Array
@@ -41,7 +42,7 @@ class GramPath:
             only_free = np.stack([np.where(penalised, np.inf, 0), np.zeros(len(gradient))])
             coef = np.zeros(len(gradient))
             GramDescent(self.settings).run(self.moments.gram, gradient, only_free, np.ones(1), np.zeros(1), coef)
-            gradient = gradient - self.moments.gram @ coef
+            gradient = gradient - times(self.moments.gram, coef)
         reach = (gradient if self.settings.positive else np.abs(gradient))[penalised]
         alpha = float((reach / self.penalties[0, penalised]).max(initial=0))
         return alpha, alpha > 0 or bool((reach > 0).any())
@@ -59,4 +60,4 @@ class GramPath:
         descent = GramDescent(self.settings)
         path, evidence = descent.run(moments.gram, self.correlation, self.penalties, alphas, tols, coef)
         path = in_own_units(path[-count:], moments.x_units, self.y_unit)
-        return Path(path, self.y_mean - path.dot(moments.x_means), evidence[-count:], self.y_unit)
+        return Path(path, self.y_mean - np.vecdot(path, moments.x_means), evidence[-count:], self.y_unit)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlinreg._solvers.columns import Columns
 from fastlinreg._solvers.compiled import compiled
-from fastlinreg._solvers.descent import SWEEPS
+from fastlinreg._solvers.doubt import EVIDENCE, SWEEPS
 from fastlinreg._solvers.engine import Path, Settings
 from fastlinreg._solvers.optimality import LOOSE
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, LEAST_ALPHA, MOST_ALPHA, in_own_units
@@ -106,7 +106,7 @@ class WidePath:
         active, done = self.set, 0
         active.on_path = len(alphas) > _LEAST_PATH
         coef, intercept = np.zeros((len(alphas), self.columns.features)), np.empty(len(alphas))
-        evidence = np.zeros((len(alphas), 3))
+        evidence = np.zeros((len(alphas), len(EVIDENCE)))
         self._enter(np.flatnonzero((self.gain == np.inf) & self.outside), np.empty(0, np.int64))  # no l1 penalty
         if start is None:
             self._first_entry()
@@ -134,7 +134,7 @@ class WidePath:
             valid = self._check(path, batch)
             accepted = in_own_units(path[:valid], active.gathered.units, active.y_unit)
             coef[done : done + valid, active.features] = accepted
-            intercept[done : done + valid] = self.y_mean - accepted @ active.gathered.means
+            intercept[done : done + valid] = self.y_mean - np.vecdot(accepted, active.gathered.means)
             last = min(valid, len(batch) - 1)
             active.coef[:], self.alpha, done = path[last], batch[last], done + valid
         return Path(coef, intercept, evidence, active.y_unit)
