@@ -47,10 +47,16 @@ def check_pairing(*, warn: bool = False, **arguments: Data) -> None:
 
 
 def check_column_order(name: str, given: Sequence[str] | None, known: Sequence[str] | None, where: str) -> None:
-    """For labels that are not text, such as years: the same ones must be in the same order, and others pass."""
+    """The same labels must be in the same order. Different ones, such as later years, pass."""
     if given is not None and known is not None and given != known and sorted(given) == sorted(known):
         position = next(j for j, label in enumerate(given) if label != known[j])
         raise ValueError(
             f"Column {position} of {name} is {given[position]}, but it was {known[position]} in {where}. "
             "Pass the columns in the same order."
         )
+
+
+def labels_of(values: Data) -> tuple[str, ...] | None:
+    """Return the index of a pandas Series that has a value for each column."""
+    is_series = "pandas" in sys.modules and isinstance(values, sys.modules["pandas"].Series)
+    return tuple(map(str, values.index)) if is_series else None

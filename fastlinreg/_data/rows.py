@@ -211,6 +211,11 @@ class Rows:
         return kept, y[kept], weights[kept]
 
 
+def check_has_columns(rows: Rows) -> None:
+    if not rows.features:
+        raise ValueError("X has no columns, so there is no path. To fit the mean, call ols.")
+
+
 class Table:
     """X alone, as a source."""
 

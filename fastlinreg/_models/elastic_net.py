@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.pairing import check_column_order, labels_of
 from fastlinreg._data.refusals import as_generator, check_choice, check_flag, check_integer, check_number
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.nonnegative import nonnegative
@@ -21,6 +22,7 @@ from fastlinreg._solvers.review import Review
 from fastlinreg._solvers.wide_path import WidePath
 from fastlinreg._summary.correlations import Correlations, correlations
 from fastlinreg._summary.direct import solve_direct
+from fastlinreg._summary.rounding import may_round, sizes_in
 from fastlinreg._summary.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array, Data
 
@@ -43,10 +45,11 @@ class Paths(NamedTuple):
     n_iter: Array
     method: str
     nobs: int
+    may_round: bool
 
 
 def check_settings(
-    features: int,
+    rows: Rows,
     *,
     l1_ratio: float,
     penalty_factor: Data,
@@ -60,7 +63,7 @@ def check_settings(
     check_choice(selection, "selection", ("cyclic", "random"))
     return Settings(
         check_number(l1_ratio, "l1_ratio", most=1),
-        None if penalty_factor is None else _check_factors(penalty_factor, features),
+        None if penalty_factor is None else _check_factors(penalty_factor, rows),
         check_flag(standardize, "standardize"),
         check_flag(positive, "positive"),
         check_number(tol, "tol"),
@@ -69,12 +72,14 @@ def check_settings(
     )
 
 
-def _check_factors(penalty_factor: Data, features: int) -> Array:
-    matrix = as_matrix(penalty_factor, "penalty_factor")
+def _check_factors(penalty_factor: Data, rows: Rows) -> Array:
+    names = rows.X.column_names and tuple(map(str, rows.X.column_names))
+    check_column_order("penalty_factor", labels_of(penalty_factor), names, "X")
+    matrix, features = as_matrix(penalty_factor, "penalty_factor"), rows.features
     if not matrix.is_vector or matrix.shape[0] != features:
         raise ValueError(f"penalty_factor must have one number for each of the {features} features.")
     factors = matrix.dense()[:, 0].astype(np.float64)
-    if not 0 <= factors.min() <= factors.max() < np.inf:
+    if not 0 <= factors.min(initial=0) <= factors.max(initial=0) < np.inf:
         raise ValueError("Each penalty_factor must be finite, and zero or more.")
     return factors
 
@@ -197,7 +202,9 @@ class ElasticNetProblem:
             if np.count_nonzero(path.evidence[:, CONVERGED]) < penalised:
                 self._warn(path)
             evidence[t, :, GAP] *= path.y_unit * path.y_unit
-        return Paths(coef, intercept, evidence[..., GAP], evidence[..., SWEEPS].astype(int), method, nobs)
+        single = rows.X.float_dtype is np.float32
+        rounds = single and may_round(rows, coef, intercept, self.moments and sizes_in(self.moments))
+        return Paths(coef, intercept, evidence[..., GAP], evidence[..., SWEEPS].astype(int), method, nobs, rounds)
 
     def _least_squares(self, previous: Array | None) -> tuple[Array, Any, str]:
         """Return coef, intercept and method. Of many answers, a path takes the one nearest its `previous` point."""

@@ -17,6 +17,7 @@ from fastlinreg._solvers.products import times
 from fastlinreg._solvers.steps import Method
 from fastlinreg._solvers.units import quotient
 from fastlinreg._summary.primal import SQUARES_HELD
+from fastlinreg._summary.rounding import Sizes, may_round
 from fastlinreg._summary.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array
 
@@ -102,7 +103,8 @@ def fit_iteratively(
     answer = (
         (coef[0], intercept.item(), rss.item(), n_iter.item()) if rows.y.is_vector else (coef, intercept, rss, n_iter)
     )
-    return IterativeFit((*answer, name, operator.nobs))._matched_to(rows.X)
+    rounds = may_round(rows, coef, intercept, Sizes(operator.means, operator.units, operator.weight_sum))
+    return IterativeFit((*answer, name, operator.nobs))._matched_to(rows.X, rounds)
 
 
 def _sums_of_squares(operator: NormalOperator, coef: Array) -> Array:

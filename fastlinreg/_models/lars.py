@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from fastlinreg._data.refusals import check_choice, check_flag, check_integer, check_number
-from fastlinreg._data.rows import Rows
+from fastlinreg._data.rows import Rows, check_has_columns
 from fastlinreg._models.elastic_net import is_given, moments_of, suits_gram
 from fastlinreg._results.convergence import warn_not_converged
 from fastlinreg._solvers.columns import Columns
@@ -19,7 +19,8 @@ from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, MOST_ALPHA, in_own_un
 from fastlinreg._summary.correlations import Correlations
 from fastlinreg._summary.direct import is_wide, solve_direct, solve_each
 from fastlinreg._summary.primal import Primal
-from fastlinreg._summary.solution import OVERFLOW_MESSAGE, Solution, in_float32
+from fastlinreg._summary.rounding import in_float32, may_round, sizes_in
+from fastlinreg._summary.solution import OVERFLOW_MESSAGE, Solution
 from fastlinreg._types import Array, Data
 
 EPS = float(np.finfo(float).eps)
@@ -52,7 +53,7 @@ def lars_paths(
     """Return a path for each target."""
     gram: Array | Callable[[Array], Array]
     roots: WholeRoots | WideRoots
-    primal, rounding = None, GIVEN_ROUNDING if is_given(precompute) else EPS
+    primal, moments, rounding = None, None, GIVEN_ROUNDING if is_given(precompute) else EPS
     if is_given(precompute) or suits_gram(rows):
         if not is_given(precompute) and rows.count * rows.width > _WORTH_KEEPING and not is_wide(rows):
             primal = Primal(rows, centered=centered, needs_factor=False)  # keeps the moments for the path's end
@@ -116,10 +117,16 @@ def lars_paths(
             raise ValueError(ALPHA_RANGE_MESSAGE)
         if not np.isfinite(intercept):
             raise ValueError(OVERFLOW_MESSAGE)
-        if rows.X.float_dtype is np.float32:
-            (coef, intercept), alphas = in_float32(coef, intercept), alphas.astype(np.float32)
         paths.append(LarsPath(alphas if keep_path else alphas[-1:], active, coef.T, intercept, len(alphas) - 1))
-    return paths
+    if rows.X.float_dtype is not np.float32:
+        return paths
+    ends, intercepts = np.array([path.coef[:, -1] for path in paths]), [path.intercept for path in paths]
+    return list(map(_in_single, paths)) if may_round(rows, ends, intercepts, moments and sizes_in(moments)) else paths
+
+
+def _in_single(path: LarsPath) -> LarsPath:
+    coef, intercept = in_float32(path.coef, path.intercept)
+    return path._replace(alphas=path.alphas.astype(coef.dtype), coef=coef, intercept=intercept)
 
 
 def _on_root(roots: WholeRoots | WideRoots, target: int, l1: Array, rough: Knots, rule: dict[str, Any]) -> Knots:
@@ -202,6 +209,7 @@ def lars_path(
     if check_flag(positive, "positive") and method == "lar":
         raise ValueError("Positive constraint not supported for 'lar' coding method. Pass method='lasso'.")
     rows = Rows(X, y)
+    check_has_columns(rows)
     if rows.targets != 1:
         raise ValueError(f"lars_path takes one target, but y has {rows.targets} columns.")
     (path,) = lars_paths(

@@ -7,14 +7,15 @@ import numpy as np
 
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.refusals import NAN_POLICIES, check_choice, check_flag, check_integer, check_number, check_start
-from fastlinreg._data.rows import Rows
+from fastlinreg._data.rows import Rows, check_has_columns
 from fastlinreg._models.elastic_net import ElasticNetProblem, Grid, check_settings
 from fastlinreg._models.gaps import on_own_rows
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._solvers.engine import Settings
 from fastlinreg._summary.condensed import read_rows
-from fastlinreg._summary.solution import in_float32
+from fastlinreg._summary.direct import solve_direct
+from fastlinreg._summary.rounding import in_float32, may_round
 from fastlinreg._types import Array, Data
 
 
@@ -87,7 +88,7 @@ def lasso(
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     rows = read_rows(X, y, sample_weight, nan_policy, basis)
     settings = check_settings(
-        rows.features,
+        rows,
         l1_ratio=l1_ratio,
         penalty_factor=penalty_factor,
         standardize=standardize,
@@ -108,12 +109,17 @@ def lasso(
 def fit_lasso(
     rows: Rows, alpha: float, settings: Settings, *, centered: bool, precompute: Any, start: Array | None
 ) -> LassoFit:
+    if not rows.features:  # there is nothing to penalise
+        mean = solve_direct(rows, 0.0, centered=centered)
+        gap, sweeps = (np.zeros(np.shape(mean.rss), kind)[()] for kind in (float, int))
+        fit = LassoFit((mean.coef, mean.intercept, gap, sweeps, mean.method, mean.nobs), alpha, settings.l1_ratio)
+        return fit._matched_to(rows.X, mean.may_round)
     paths = ElasticNetProblem(rows, settings, np.array([alpha]), centered=centered, precompute=precompute).solve(start)
     if rows.y.is_vector:
         answer = (paths.coef[0, 0], paths.intercept.item(), paths.dual_gap.item(), paths.n_iter.item())
     else:
         answer = (paths.coef[:, 0], paths.intercept[:, 0], paths.dual_gap[:, 0], paths.n_iter[:, 0])
-    return LassoFit((*answer, paths.method, paths.nobs), alpha, settings.l1_ratio)._matched_to(rows.X)
+    return LassoFit((*answer, paths.method, paths.nobs), alpha, settings.l1_ratio)._matched_to(rows.X, paths.may_round)
 
 
 def enet_path(
@@ -182,8 +188,9 @@ def enet_path(
            [0., 0.]])
     """
     rows = read_rows(X, y, sample_weight)
+    check_has_columns(rows)
     settings = check_settings(
-        rows.features,
+        rows,
         l1_ratio=l1_ratio,
         penalty_factor=penalty_factor,
         standardize=standardize,
@@ -201,7 +208,7 @@ def enet_path(
     start = None if coef_init is None else check_start(coef_init, rows.targets, rows.features, "coef_init")
     problem = ElasticNetProblem(rows, settings, grid, centered=False, precompute=precompute)
     paths = problem.solve(start)
-    coefs = in_float32(paths.coef[0], 0)[0] if rows.X.float_dtype is np.float32 else paths.coef[0]
+    coefs = in_float32(paths.coef[0], 0)[0] if paths.may_round else paths.coef[0]
     results = (problem.alphas, coefs.T, paths.dual_gap[0], paths.n_iter[0].tolist())
     return results if return_n_iter else results[:3]
 
@@ -256,4 +263,5 @@ def _multi_task_path(rows: Rows, settings: Settings, grid: Array | Grid, start: 
     alphas, coefs, *evidence = run_interruptibly(
         lambda: multi_task_path(X, y, alphas=grid, coef_init=start, precompute=False, return_n_iter=True, **options)
     )
-    return (alphas, in_float32(coefs, 0)[0] if rows.X.float_dtype is np.float32 else coefs, *evidence)
+    rounds = may_round(rows, coefs.swapaxes(1, 2), np.zeros((rows.targets, len(alphas))))
+    return (alphas, in_float32(coefs, 0)[0] if rounds else coefs, *evidence)

@@ -222,6 +222,8 @@ class Solver(NamedTuple):
             if self.name not in ("auto", "direct"):
                 raise ValueError(f'solver={self.name!r} needs the rows in memory. With Dask, pass solver="auto".')
             return None
+        if not rows.features:
+            return None
         if self.name == "direct" or (self.name == "auto" and not needs_iteration(rows, penalised=bool(alphas[0]))):
             return None
 

@@ -15,7 +15,8 @@ from fastlinreg._models.many.batch import Options
 from fastlinreg._models.many.stacked import singular_values_of, solve_stack
 from fastlinreg._models.reduced import cutoff_of, singular_values, truncate
 from fastlinreg._summary.direct import solve_direct
-from fastlinreg._summary.solution import Solution, in_float32
+from fastlinreg._summary.rounding import in_float32
+from fastlinreg._summary.solution import Solution
 from fastlinreg._types import Array, Data
 
 Results = tuple[Array, Array, Any, Array]

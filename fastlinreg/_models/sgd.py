@@ -18,6 +18,7 @@ from fastlinreg._results.convergence import warn_not_converged
 from fastlinreg._results.fit import SGDFit
 from fastlinreg._solvers.sgd import LOSSES, Descent, Options
 from fastlinreg._solvers.sgd_memory import Memory, fresh_memory
+from fastlinreg._summary.rounding import Sizes, may_round
 from fastlinreg._summary.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Data
 
@@ -193,4 +194,6 @@ def fit_sgd(rows: Rows, options: Options, memory: Memory, random_state: Any) -> 
         raise ValueError(OVERFLOW_MESSAGE)
     if not stopped and options.tol is not None:
         warn_not_converged("Maximum number of iteration reached before convergence. Raise max_iter, or tol.")
-    return SGDFit(answer[:-1], float(answer[-1]), np.array(descent.losses), descent.nobs)._matched_to(rows.X), memory
+    fit = SGDFit(answer[:-1], float(answer[-1]), np.array(descent.losses), descent.nobs)
+    rounds = may_round(rows, fit.coef, fit.intercept, Sizes(memory.means, memory.units, memory.weight))
+    return fit._matched_to(rows.X, rounds), memory

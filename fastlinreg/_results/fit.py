@@ -19,7 +19,8 @@ from fastlinreg._results.inference import Inference
 from fastlinreg._results.predict import predict
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import opened, public, stamped
-from fastlinreg._summary.solution import Factor, Solution, as_factor, in_float32
+from fastlinreg._summary.rounding import in_float32, may_round
+from fastlinreg._summary.solution import Factor, Solution, as_factor
 from fastlinreg._types import Array, Data
 
 _ABOUT_X = ("feature_names", "basis", "_inputs", "_labels")
@@ -146,15 +147,15 @@ class Fit:
             check_column_order("X", other_labels(X), self._labels, "the fit")
         return X if self.basis is None else BasisMatrix(X, self.basis, as_vector=self._inputs[1])
 
-    def _matched_to(self, X: Matrix, may_round: bool = True) -> Self:
-        """Take X's column names, and its float dtype if the answer `may_round`."""
+    def _matched_to(self, X: Matrix, rounds: bool) -> Self:
+        """Take X's column names, and its float dtype if the answer `rounds` harmlessly."""
         if isinstance(X, BasisMatrix):
             self.basis, self._inputs = X.basis, (X.source.shape[1], X.as_vector, text_names(X))
             X = X.source
         self.feature_names = text_names(X)
         if self.feature_names is None and (labels := other_labels(X)):
             self._labels = labels
-        return self._in_float32() if may_round and X.float_dtype is np.float32 else self
+        return self._in_float32() if rounds and X.float_dtype is np.float32 else self
 
     def _in_float32(self) -> Self:
         self.coef, self.intercept = in_float32(self.coef, self.intercept)
@@ -184,7 +185,7 @@ def plain_fit(coef: Array, intercept: Array, method: str, nobs: int, rows: Rows)
     fit = Fit()
     fit.coef, fit.intercept = (coef[0], intercept.item()) if rows.y.is_vector else (coef, intercept)
     fit.method, fit.nobs = method, nobs
-    return fit._matched_to(rows.X)
+    return fit._matched_to(rows.X, may_round(rows, coef, intercept))
 
 
 def bare_fit(coef: Any, intercept: Any) -> Fit:

@@ -163,4 +163,5 @@ class RidgeSearch:
         several = len(set(chosen.tolist())) > 1
         if several and self.spectrum is not None and self.spectrum.error_at(chosen.min()) <= kernels.TOLERANCE / 10:
             return plain_fit(*self.spectrum.solve(chosen), "dual-eigen", self.solver.rows.count, rows)
-        return RidgeFit(solve_each(self.solver, np.broadcast_to(chosen, rows.targets)), alpha)._matched_to(rows.X)
+        solution = solve_each(self.solver, np.broadcast_to(chosen, rows.targets))
+        return RidgeFit(solution, alpha)._matched_to(rows.X, solution.may_round)

@@ -1,9 +1,6 @@
 """What a solve returns."""
 
-import contextlib
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
@@ -62,10 +59,3 @@ def as_factor(record: Factor | Array | None) -> Factor:
     if isinstance(record, Factor):
         return record
     return Factor(*record if isinstance(record, tuple) else kernels.unpack_record(record))
-
-
-def in_float32(coef: Array, intercept: Any) -> tuple[Array, Any]:
-    """Round an answer that `may_round`. One that is out of float32's range is returned as it is."""
-    with np.errstate(all="raise"), contextlib.suppress(FloatingPointError):
-        return coef.astype(np.float32), np.asarray(intercept).astype(np.float32)[()]
-    return coef, intercept

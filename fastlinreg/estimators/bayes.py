@@ -13,7 +13,7 @@ from fastlinreg._models.bayes import posterior
 from fastlinreg._models.evidence import Precision
 from fastlinreg._results.storage import public
 from fastlinreg._runtime.memory import require_memory
-from fastlinreg._summary.solution import in_float32
+from fastlinreg._summary.rounding import in_float32, may_round
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._base import OneTarget, check_one_target
 from fastlinreg.estimators._parameters import FLAG, NONE, Rule, integer, number
@@ -125,10 +125,10 @@ class BayesianRidge(OneTarget):
             tol=given["tol"],
             scored=bool(given["compute_score"]),
         )
-        coef, intercept = in_float32(*found[:2]) if dtype is np.float32 else found[:2]
+        coef, intercept = in_float32(*found[:2]) if may_round(rows, *found[:2]) else found[:2]
         return {
             "coef_": coef,
-            "intercept_": dtype(intercept) if self.fit_intercept else 0.0,
+            "intercept_": coef.dtype.type(intercept) if self.fit_intercept else 0.0,
             "alpha_": found.noise_precision,
             "lambda_": found.prior_precision,
             "scores_": np.array(found.scores) if given["compute_score"] else [],

@@ -114,7 +114,7 @@ class ElasticNet(LinearModel):
 
     def _solve(self, rows: Rows) -> dict[str, Any]:
         settings = check_settings(
-            rows.features,
+            rows,
             l1_ratio=self.l1_ratio,
             penalty_factor=self.penalty_factor,
             standardize=self.standardize,

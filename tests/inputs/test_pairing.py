@@ -108,3 +108,9 @@ def test_a_row_with_no_cluster_is_omitted():
     fit, kept = ols(VALUES, TARGET, cov_type="cluster", groups=groups, nan_policy="omit"), ~np.isnan(groups)
     want = ols(VALUES[kept], TARGET[kept], cov_type="cluster", groups=groups[kept])
     assert_allclose([*fit.coef, *fit.pvalues, fit.nobs], [*want.coef, *want.pvalues, want.nobs])
+
+
+def test_penalty_factors_are_held_to_the_order_of_the_columns():
+    X, factors = pd.DataFrame(VALUES, columns=list("abc")), pd.Series({"c": 0.0, "b": 1.0, "a": 2.0})
+    with pytest.raises(ValueError, match="Column 0 of penalty_factor is c, but it was a in X"):
+        fastlinreg.lasso(X, TARGET, penalty_factor=factors)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from support.problems import dummies, plain
 
-from fastlinreg import LinearRegression, NormalEquations, grouped_ols, ols, ridge, rolling_ols
+from fastlinreg import LinearRegression, NormalEquations, grouped_ols, jit, lasso, ols, ridge, rolling_ols, sgd
 
 ROBUST = ["HC0", "HC1", "HC2", "HC3", "cluster"]
 
@@ -148,13 +148,16 @@ def test_no_columns_on_every_route():
     X, y = np.empty((120, 0)), plain()[1]
     stack = ols(X[None], y[None], statistics=True)
     means = [
-        ridge(X, y).intercept,
+        ridge(X, y, solver="cg").intercept,
+        lasso(X, y).predict(X)[0],
+        jit.ols(X, y)[1],
         NormalEquations().update(X[:5], y[:5]).update(X[5:], y[5:]).ols().intercept,
         stack.predict(X)[0, 0],
         grouped_ols(X, y, np.zeros(120)).predict(X, np.zeros(120))[0],
         rolling_ols(X, y, None).intercept[-1],
     ]
     assert_allclose(means, y.mean())
+    assert_allclose(sgd(X, y, random_state=0).intercept, y.mean(), rtol=1e-2)
     assert_allclose(stack.intercept_stderr, stats.sem(y))
     assert_allclose(ols(X, y, fit_intercept=False).rss, y @ y)
 
