@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlinreg._data.rows import slices
 from fastlinreg._results.predict import predict
+from fastlinreg._select.algebra import kernel_product
 from fastlinreg._select.folds import Fold
 from fastlinreg._summary.correlations import Correlations
 from fastlinreg._summary.statistics import center, root_mean_squares, shares_of
@@ -28,6 +29,11 @@ class HeldOut:
         weights = np.ones(rows.count) if rows.weights is None else rows.weights.dense()[:, 0].astype(float)
         return np.where(weights[:, None] > 0, rows.y.dense(), 0), shares_of(weights)
 
+    @property
+    def count(self) -> int:
+        """Of the rows that have any weight."""
+        return int(np.count_nonzero(self.y_and_shares[1])) if self.moments is None else self.moments.nobs
+
     def variance(self) -> Array:
         if self.moments is not None and self.centered:
             return np.asarray(np.square(self.moments.y_units / self.unit))
@@ -38,8 +44,9 @@ class HeldOut:
         """Take (models, targets, features) and (models, targets); return (models, targets)."""
         if (moments := self.moments) is not None:
             scaled, y_units = coef * moments.x_units / np.reshape(self.unit, (-1, 1)), moments.y_units / self.unit
-            pull = scaled @ moments.gram - 2 * y_units[:, None] * moments.cross
-            offsets = (moments.y_means - intercept - coef @ moments.x_means) / self.unit
+            pull = kernel_product(scaled.reshape(intercept.size, -1), moments.gram).reshape(scaled.shape)
+            pull -= 2 * y_units[:, None] * moments.cross
+            offsets = (moments.y_means - intercept - np.einsum("atj,j", coef, moments.x_means)) / self.unit
             errors = y_units**2 + (scaled * pull).sum(axis=-1) + offsets**2
             if (errors * _MOST_CANCELLATION >= y_units**2 + np.square(scaled).sum(axis=-1)).all():
                 return np.asarray(errors)

@@ -8,7 +8,6 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._models.elastic_net import ElasticNetProblem, Grid, suits_gram
 from fastlinreg._models.lasso import fit_lasso
 from fastlinreg._results.fit import LassoFit
-from fastlinreg._runtime.pool import single_threaded_blas
 from fastlinreg._select.folds import Fold, Folds, Split
 from fastlinreg._select.held_out import HeldOut
 from fastlinreg._solvers.engine import Settings
@@ -49,8 +48,7 @@ def choose_lasso(
             errors.append(held_out.mean_squared_errors(paths.coef[0][:, None], paths.intercept.T)[:, 0])
         return errors
 
-    with single_threaded_blas():
-        errors = np.moveaxis(np.array(folds.map(evaluate, verbose=verbose)), 0, -1)
+    errors = np.moveaxis(np.array(folds.map(evaluate, verbose=verbose)), 0, -1)
     means = errors.mean(axis=-1)
     ratio, position = np.unravel_index(means.argmin(), means.shape)
     if one_se:

@@ -1,6 +1,6 @@
 """Choosing ridge's alpha by cross-validation."""
 
-import contextlib
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -11,18 +11,17 @@ from fastlinreg._kernels import kernels
 from fastlinreg._models.iterative import needs_iteration
 from fastlinreg._models.least_squares import Solver, fit_ridge
 from fastlinreg._results.fit import Fit, RidgeFit, plain_fit
-from fastlinreg._runtime.pool import single_threaded_blas
-from fastlinreg._select import leave_one_out
+from fastlinreg._results.predict import predict
+from fastlinreg._select import dominant_rows, leave_one_out
+from fastlinreg._select.algebra import UNTHREADED_ORDER, interruptibly
 from fastlinreg._select.folds import Fold, Folds, Split
 from fastlinreg._select.held_out import HeldOut
-from fastlinreg._select.spectrum import ERROR_ALLOWED, RowSpectrum, ridge_models
+from fastlinreg._select.spectrum import RowSpectrum, ridge_models, suits_pool
 from fastlinreg._summary.direct import is_wide, solve_each
 from fastlinreg._summary.dual import Dual
 from fastlinreg._summary.primal import Primal
-from fastlinreg._summary.statistics import standard_error
+from fastlinreg._summary.statistics import center, root_mean_squares, standard_error
 from fastlinreg._types import Array
-
-_MOST_SERIAL_ORDER = 600  # of an eigendecomposition; larger ones are worth BLAS's threads, one at a time
 
 # Scores a model (coef, intercept) on a fold's test rows: one number, or one for each target.
 ScoreModel: TypeAlias = Callable[[Fold, Array, Array], Array]
@@ -39,9 +38,16 @@ class Scores(NamedTuple):
 
 
 def choose(scores: Scores, alphas: Array, *, per_target: bool) -> tuple[Array, Array]:
-    """Return the first best alpha and its score: one of each, or one for each target."""
+    """Return the first best alpha and its score: one of each, or one for each target. A NaN score is passed over."""
     rank, mean = (values if per_target else values.mean(axis=1, keepdims=True) for values in (scores.rank, scores.mean))
-    best = np.nan_to_num(rank, nan=-np.inf).argmax(axis=0)
+    defined = rank > -np.inf
+    if not (usable := defined.any(axis=0)).all():
+        where = f" for target {usable.argmin()}" if per_target else ""
+        raise ValueError(
+            f"No alpha can be chosen{where}: the score of every one is undefined (NaN or -inf). R², for one, is "
+            'undefined on a fold of one row. Use larger folds, or another scoring such as "neg_mean_squared_error".'
+        )
+    best = np.where(defined, rank, -np.inf).argmax(axis=0)
     return alphas[best], mean[best, np.arange(len(best))]
 
 
@@ -54,6 +60,7 @@ class RidgeSearch:
         self.solver: Primal | Dual | None = None
         self.spectrum: RowSpectrum | None = None
 
+    @np.errstate(all="ignore")
     def by_folds(self, splits: list[Split], score: ScoreModel | None) -> Scores:
         """Without `score`, it is R²."""
         rows, alphas = self.rows, self.alphas
@@ -86,19 +93,26 @@ class RidgeSearch:
             if score is not None:
                 return np.array([score(fold, *model) for some in models for model in zip(*some, strict=True)])
             held_out = HeldOut(fold, unit)
-            errors, variance = (
-                np.concatenate([held_out.mean_squared_errors(*some) for some in models]),
-                held_out.variance(),
-            )
-            if held_out.rows.count == 1:  # one row has no variance, so that of all the rows stands in
-                variance = (y / unit).var(axis=0)
-            return np.asarray(np.where(variance > 0, 1 - errors / variance, errors == 0))
+            errors = np.concatenate([held_out.mean_squared_errors(*some) for some in models])
+            return np.vstack([errors, held_out.variance(), np.full(rows.targets, held_out.count)])
 
-        small = min(rows.X.shape) <= _MOST_SERIAL_ORDER or iterates
-        with single_threaded_blas() if small else contextlib.nullcontext():
-            each = np.array(folds.map(evaluate, in_parallel=small and score is None))
+        on_pool = iterates or (suits_pool(rows, alphas) if folds.whole is not None else rows.count <= UNTHREADED_ORDER)
+        each = np.array(folds.map(evaluate, in_parallel=on_pool and score is None))
+        if score is None:
+            each = self._r_squared(each[:, :-2], each[:, -2:-1], each[:, -1:], unit)
         mean = each.mean(axis=0)
         return Scores(mean, standard_error(np.moveaxis(each, 0, -1)), mean)
+
+    def _r_squared(self, errors: Array, variances: Array, counts: Array, unit: Array) -> Array:
+        """Each is (folds, alphas or 1, targets).
+
+        A fold whose y is constant scores 0 at every alpha, as in scikit-learn. That would leave nothing to choose by
+        if every fold were so, and then the variance of all the rows stands in, as it does for a fold of one row.
+        """
+        if (undefined := (counts == 1) | (variances == 0).all(axis=0)).any():
+            _, y, weights = self.rows.counted()
+            variances = np.where(undefined, root_mean_squares(center(y / unit, weights)[0], weights) ** 2, variances)
+        return np.asarray(np.where(variances == 0, errors == 0, 1 - errors / variances))
 
     @np.errstate(all="ignore")
     def by_leaving_one_out(self, score: ScorePredictions | None, *, keep: bool) -> tuple[Scores, Array | None]:
@@ -119,7 +133,7 @@ class RidgeSearch:
         unit = 1.0 if 1e-50 < unit < 1e50 else unit
         stored = np.empty((len(alphas), data.count, rows.targets)) if keep or score else None
 
-        def visit(part: slice, residuals: Array) -> Array:
+        def visit(part: slice | Array, residuals: Array) -> Array:
             if stored is not None:
                 stored[:, part] = residuals
             squares = np.square(residuals if unit == 1 else residuals / unit, out=residuals)
@@ -138,22 +152,31 @@ class RidgeSearch:
         else:
             results[:] = rows.y.dense()
             results[:, kept] -= stored
+            if len(absent := np.delete(np.arange(rows.count), kept)):
+                results[:, absent] = self._predictions(absent)
             found = np.array([score(predictions) for predictions in results])
             scores = Scores(found, np.zeros(found.shape), found)
         return scores, np.moveaxis(results, 0, -1) if keep else None
 
+    def _predictions(self, absent: Array) -> Array:
+        """Rows of weight zero are left out of every fit, but a scorer that takes no weights counts them."""
+        assert self.solver is not None
+        X, models = self.rows.X.pick(absent), ridge_models(self.solver, self.alphas)
+        return np.array(
+            [predict(X, coef, offset, np.float64) for some in models for coef, offset in zip(*some, strict=True)]
+        )
+
     def _visit_residuals(self, data: Rows, visit: leave_one_out.Visit) -> Array:
-        if not is_wide(data):
-            self.solver = Primal(data, centered=self.centered, needs_factor=False)
-            return leave_one_out.by_columns(self.solver, self.alphas, visit)
-        self.solver = dual = Dual(data, centered=self.centered, needs_factor=False)
-        with single_threaded_blas() if data.count <= _MOST_SERIAL_ORDER else contextlib.nullcontext():
-            spectrum = RowSpectrum(dual)
-        if spectrum.error_at(self.alphas.min()) <= ERROR_ALLOWED:
-            self.spectrum = spectrum
-            return leave_one_out.by_rows(spectrum, self.alphas, visit)
-        reduced = Rows(dual.row_space.reduction(penalised=True)[1], dual.y, dual.weights)
-        return leave_one_out.by_columns(Primal(reduced, centered=self.centered, needs_factor=False), self.alphas, visit)
+        alphas, centered = self.alphas, self.centered
+        if data.count > data.features + centered:
+            self.solver = Primal(data, centered=centered, needs_factor=False)
+            total, least = leave_one_out.by_columns(self.solver, alphas, visit)
+            return dominant_rows.of_tall_data(data, least, alphas, visit, centered=centered) if total is None else total
+        dual = Dual(data, centered=centered, needs_factor=False)
+        self.solver = dual if is_wide(data) else Primal(data, centered=centered, needs_factor=False)
+        self.spectrum = RowSpectrum(dual)
+        total = leave_one_out.by_rows(self.spectrum, alphas, visit)
+        return dominant_rows.of_wide_data(dual, alphas, visit) if total is None else total
 
     def refit(self, chosen: Array) -> Fit:
         """`chosen` is one alpha, or one for each target."""
@@ -163,4 +186,5 @@ class RidgeSearch:
         several = len(set(chosen.tolist())) > 1
         if several and self.spectrum is not None and self.spectrum.error_at(chosen.min()) <= kernels.TOLERANCE / 10:
             return plain_fit(*self.spectrum.solve(chosen), "dual-eigen", self.solver.rows.count, rows)
-        return RidgeFit(solve_each(self.solver, np.broadcast_to(chosen, rows.targets)), alpha)._matched_to(rows.X)
+        solve = functools.partial(solve_each, self.solver, np.broadcast_to(chosen, rows.targets))
+        return RidgeFit(interruptibly(min(rows.X.shape) // 2, solve), alpha)._matched_to(rows.X)

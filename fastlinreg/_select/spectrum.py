@@ -1,10 +1,14 @@
-"""Ridge at many alphas from one eigendecomposition, where that is accurate; otherwise by a solve for each."""
+"""Ridge at many alphas from one Gram matrix, where that is accurate; otherwise by a solve for each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._select.algebra import UNTHREADED_ORDER, blas_product, eigh, interruptibly, kernel_product
 from fastlinreg._summary.correlations import Correlations
 from fastlinreg._summary.dual import Dual
 from fastlinreg._summary.primal import Primal
@@ -13,6 +17,9 @@ from fastlinreg._types import Array
 
 _VALUES_AT_ONCE = 1 << 20
 ERROR_ALLOWED = 1e-10  # in the coefficients, which then serve only to score an alpha
+
+# Returns the (targets, features) solution for a penalty, and the condition number of its system.
+_Solve: TypeAlias = Callable[[float], tuple[Array, float]]
 
 
 class RowSpectrum:
@@ -29,15 +36,16 @@ class RowSpectrum:
             means = gram @ shares
             gram -= means + (means - means @ shares)[:, None]
         gram *= self.roots * self.roots[:, None]
-        self.size = size = np.trace(gram)
-        if 1e-200 < size < 1e200:
+        if 1e-200 < np.trace(gram) < 1e200:
             # Lifting the intercept's direction above every other eigenvalue tells it from a true zero.
             gram += dual.centered * 1.01 * np.abs(gram).sum(axis=0).max() * np.sqrt(np.outer(shares, shares))
-            values, vectors = np.linalg.eigh(gram)
-            self.size, kept = values[-1], dual.size - dual.centered
+            values, vectors = eigh(gram)
+            # Centring takes away most of a heavy row, but none of its rounding.
+            self.size = max(values[-1], ((dual.system.squares + dual.system.filler) * dual.weights).max())
+            kept = dual.size - dual.centered
             self.values, self.vectors = values[:kept], vectors[:, :kept]
             y, self.y_means = center(dual.y, dual.weights, centered=dual.centered)
-            self.rotated = self.vectors.T @ (y * self.roots[:, None])
+            self.rotated = blas_product(self.vectors.T, y.T * self.roots)
 
     def error_at(self, alpha: float) -> float:
         if self.values is None or not len(self.values):
@@ -47,18 +55,32 @@ class RowSpectrum:
     def solve(self, alphas: Array) -> tuple[Array, Array]:
         """Return (targets, features) and (targets,), for one alpha or one for each target."""
         assert self.values is not None
-        dual = (self.vectors @ (self.rotated / (self.values[:, None] + alphas))).T * self.roots
+        dual = blas_product((self.rotated / (self.values[:, None] + alphas)).T, self.vectors) * self.roots
         coef, means = self.dual.weighted_combination(dual)
         return coef, self.y_means - coef @ means
+
+
+def _cholesky_is_cheaper(rows: Rows, alphas: Array) -> bool:
+    """An eigendecomposition costs about 16 Cholesky factors, but has to run for one fold at a time, and wakes BLAS."""
+    return rows.features > UNTHREADED_ORDER and len(alphas) * (1 + 3 * rows.targets / rows.features) <= 40
+
+
+def suits_pool(rows: Rows, alphas: Array) -> bool:
+    """Tell whether `ridge_models` leaves BLAS's threads alone on these rows' moments."""
+    return rows.features <= UNTHREADED_ORDER or _cholesky_is_cheaper(rows, alphas)
 
 
 def ridge_models(solver: Primal | Dual, alphas: Array) -> Iterator[tuple[Array, Array]]:
     """Yield (models, targets, features) and (models, targets), for a few alphas at a time."""
     rows, everyone = solver.rows, np.arange(solver.rows.targets)
     quick = _by_rows(RowSpectrum(solver), alphas) if isinstance(solver, Dual) else _by_columns(solver, alphas)
+
+    def solved(alpha: float) -> tuple[Any, Any]:
+        return interruptibly(min(rows.X.shape), lambda: solver.solve(alpha, everyone))[:2]
+
     step = max(1, _VALUES_AT_ONCE // (rows.targets * rows.features))
     for first in range(0, len(alphas), step):
-        found = [next(quick) or solver.solve(float(alpha), everyone)[:2] for alpha in alphas[first : first + step]]
+        found = [next(quick) or solved(float(alpha)) for alpha in alphas[first : first + step]]
         yield np.array([coef for coef, _ in found]), np.array([intercept for _, intercept in found])
 
 
@@ -69,15 +91,33 @@ def _by_rows(spectrum: RowSpectrum, alphas: Array) -> Iterator[tuple[Array, Arra
 def _by_columns(solver: Primal, alphas: Array) -> Iterator[tuple[Array, Array] | None]:
     moments = Correlations(*solver.summarize())
     top = moments.x_units.max() or 1.0
-    units = moments.x_units / top
-    values, vectors = np.linalg.eigh(moments.gram * units * units[:, None])
-    rotated = (moments.cross * units) @ vectors
-    for alpha in alphas / moments.weight_sum / top / top:
-        error = DOUBLE_EPSILON * values[-1] / (values[0] + alpha)
+    units, penalties = moments.x_units / top, alphas / moments.weight_sum / top / top
+    gram, cross = moments.gram * units * units[:, None], moments.cross * units
+    solve = (_by_cholesky if _cholesky_is_cheaper(solver.rows, alphas) else _by_eigenvalues)(gram, cross)
+    for alpha in penalties:
+        coef, condition = solve(alpha)
         # The smaller the residual, the less error it takes to change the score.
-        unexplained = 1 - (rotated**2 * ((values + 2 * alpha) / (values + alpha) ** 2)).sum(axis=1).max()
+        error, unexplained = DOUBLE_EPSILON * condition, 1 - np.einsum("tj,tj->t", coef, cross + alpha * coef).max()
         if 0 <= error <= ERROR_ALLOWED and error**2 <= ERROR_ALLOWED**1.5 * unexplained and alpha < np.inf:
-            coef = (rotated / (values + alpha)) @ vectors.T * (moments.y_units[:, None] / top)
-            yield coef, moments.y_means - coef @ moments.x_means
+            coef *= moments.y_units[:, None] / top
+            yield coef, moments.y_means - np.einsum("tj,j", coef, moments.x_means)
         else:
             yield None
+
+
+def _by_eigenvalues(gram: Array, cross: Array) -> _Solve:
+    product = kernel_product if len(gram) <= UNTHREADED_ORDER and len(cross) > len(gram) else blas_product
+    values, vectors = eigh(gram)
+    rotated = product(cross, vectors.T)
+    return lambda alpha: (product(rotated / (values + alpha), vectors), values[-1] / (values[0] + alpha))
+
+
+def _by_cholesky(gram: Array, cross: Array) -> _Solve:
+    squares = gram.diagonal().copy()
+
+    def solve(alpha: float) -> tuple[Array, float]:
+        np.fill_diagonal(gram, squares + alpha)
+        factor = interruptibly(len(gram) // 3, lambda: kernels.Cholesky(gram))
+        return (factor.solve(cross), factor.rcond**-2) if factor.inverse_norm < np.inf else (0 * cross, np.inf)
+
+    return solve

@@ -25,7 +25,7 @@ CV = (
 
 
 class CrossValidated(LinearModel):
-    """A subclass's `_solve` takes the rows and a function that returns the splits."""
+    """A subclass's `_solve` takes the rows, a function that returns the splits, X, and the scorer's metadata."""
 
     cv: Any
 
@@ -37,14 +37,17 @@ class CrossValidated(LinearModel):
         X, y, sample_weight
             As for `LinearRegression.fit`.
         **params
-            `groups`, for a splitter that needs them; or, with metadata routing on, whatever the splitter requests.
+            `groups`, for a splitter that needs them; or, with metadata routing on, whatever the splitter or the
+            scorer requests.
 
         Returns
         -------
         self
         """
+        for_scorer = {}
         if get_config()["enable_metadata_routing"]:
-            params = process_routing(self, "fit", sample_weight=sample_weight, **params).splitter.split
+            routed = process_routing(self, "fit", sample_weight=sample_weight, **params)
+            params, for_scorer = routed.splitter.split, routed.get("scorer", {}).get("score", {})
         elif unknown := sorted(params.keys() - {"groups"}):
             raise ValueError(f"Passing {unknown} to fit is only supported if enable_metadata_routing=True.")
 
@@ -55,9 +58,9 @@ class CrossValidated(LinearModel):
 
         if params.get("groups") is not None and not hasattr(self.cv, "split"):
             raise ValueError("groups has no effect unless cv is a splitter that uses it, such as GroupKFold().")
-        return self._fit_with(lambda rows: self._solve(rows, splits, X), X, y, sample_weight)
+        return self._fit_with(lambda rows: self._solve(rows, splits, X, for_scorer), X, y, sample_weight)
 
-    def _solve(self, rows: Rows, splits: Any = None, X: Data = None) -> dict[str, Any]:
+    def _solve(self, rows: Rows, splits: Any = None, X: Data = None, for_scorer: Any = None) -> dict[str, Any]:
         raise NotImplementedError
 
     def get_metadata_routing(self) -> Any:

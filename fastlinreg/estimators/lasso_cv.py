@@ -103,7 +103,7 @@ class ElasticNetCV(CrossValidated, OneTarget):
     ) -> None:
         self._store(locals())
 
-    def _solve(self, rows: Rows, splits: Any = None, X: Data = None) -> dict[str, Any]:
+    def _solve(self, rows: Rows, splits: Any = None, X: Data = None, for_scorer: Any = None) -> dict[str, Any]:
         check_one_target(rows, f"For multi-task outputs, use scikit-learn's MultiTask{type(self).__name__}.")
         given = vars(self)
         ratios = np.ravel(given.get("l1_ratio", 1.0)).tolist()

@@ -4,9 +4,11 @@ import inspect
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import MetadataRequest, MethodMapping, get_routing_for_object
 
 from fastlinreg._data.rows import Rows
 from fastlinreg._results.fit import Fit
@@ -37,6 +39,7 @@ class RidgeCV(CrossValidated):
     fit_intercept : bool, default True
     scoring : str or callable, optional
         A scikit-learn scorer. By default, minus the mean squared error for leave-one-out, and R² with `cv`.
+        It gets `sample_weight` if it takes it and has not declined it. An alpha whose score is NaN is never chosen.
     cv : int, splitter or list of (train, test), optional
         By default, exact leave-one-out.
     gcv_mode : {"auto", "svd", "eigen"}, optional
@@ -106,30 +109,39 @@ class RidgeCV(CrossValidated):
                 )
         return alphas.astype(float)
 
-    def _solve(self, rows: Rows, splits: Any = None, X: Data = None) -> dict[str, Any]:
+    def _solve(self, rows: Rows, splits: Any = None, X: Data = None, for_scorer: Any = None) -> dict[str, Any]:
         alphas, per_target = self._checked_alphas(), bool(self.alpha_per_target) and rows.targets > 1
         search, extras = RidgeSearch(rows, alphas, centered=bool(self.fit_intercept)), {}
         targets = [slice(t, t + 1) for t in range(rows.targets)] if per_target else [slice(None)]
         flat = per_target or rows.y.is_vector
 
-        def score(model: Any, features: Data, data: Rows, target: slice) -> float:
-            scorer, y = get_scorer(self.scoring), data.y.dense(columns=target)
-            weighted = data.weights is not None and _takes_weights(scorer)
-            options = {"sample_weight": data.weights.dense()[:, 0]} if weighted and data.weights else {}
+        scorer = get_scorer(self.scoring)
+        metadata = dict(for_scorer or {})
+        if scorer is not None and rows.weights is not None and _wants_weights(scorer):
+            metadata["sample_weight"] = rows.weights.dense()[:, 0]
+
+        def score(model: Any, features: Data, y: Array, options: dict[str, Any]) -> float:
             return float(scorer(model, features, y[:, 0] if flat else y, **options))
 
         def score_predictions(fitted: Array) -> Array:
-            return np.array([score(_Predictions(), fitted[:, t][:, 0] if flat else fitted, rows, t) for t in targets])
+            y = rows.y.dense()
+            return np.array(
+                [score(_Predictions(), fitted[:, t][:, 0] if flat else fitted, y[:, t], metadata) for t in targets]
+            )
 
         def score_model(fold: Fold, coef: Array, intercept: Array) -> Array:
-            data, found = fold.test_rows(), []
-            features = _safe_indexing(X, np.arange(rows.count)[fold.split.test]) if callable(self.scoring) else data.X
+            data, test, found = fold.test_rows(), np.arange(rows.count)[fold.split.test], []
+            features, y = _safe_indexing(X, test) if callable(self.scoring) else data.X, data.y.dense()
+            options = {
+                name: _safe_indexing(value, test) if np.shape(value)[:1] == (rows.count,) else value
+                for name, value in metadata.items()
+            }
             for t in targets:
                 model = Ridge(fit_intercept=self.fit_intercept)
                 model.coef_, model.intercept_ = (coef[t][0], intercept[t][0]) if flat else (coef, intercept)
                 if hasattr(features, "columns") and all(isinstance(name, str) for name in rows.X.column_names or [0]):
                     model.feature_names_in_ = np.array(rows.X.column_names, object)
-                found.append(score(model, features, data, t))
+                found.append(score(model, features, y[:, t], options))
             return np.array(found)
 
         if self.cv is None:
@@ -155,8 +167,25 @@ class RidgeCV(CrossValidated):
             }
         )
 
+    def get_metadata_routing(self) -> Any:
+        """Route metadata from `fit` to the splitter, and to a scorer that requests any."""
+        router = super().get_metadata_routing()
+        if any(_requests(self.scoring).values()):
+            router.add(scorer=self.scoring, method_mapping=MethodMapping().add(caller="fit", callee="score"))
+        return router
 
-def _takes_weights(scorer: Any) -> bool:
-    return any(
-        p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in inspect.signature(scorer).parameters.values()
-    )
+
+def _requests(scorer: Any) -> dict[str, bool | str | None]:
+    """Return what the scorer has said of each kind of metadata: yes, no, the name to take it from, or nothing."""
+    routing = get_routing_for_object(scorer)
+    return dict(routing.score.requests) if isinstance(routing, MetadataRequest) else {}
+
+
+def _wants_weights(scorer: Any) -> bool:
+    """Tell whether the scorer takes weights, and has neither declined the fit's nor asked for others."""
+    request = _requests(scorer).get("sample_weight")
+    if request is False or (isinstance(request, str) and get_config()["enable_metadata_routing"]):
+        return False
+    # A scorer from `make_scorer` has the parameter even if its metric does not, and no public way to tell.
+    parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)

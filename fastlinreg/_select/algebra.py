@@ -1,0 +1,42 @@
+"""Products and factorisations for the searches.
+
+BLAS and LAPACK bring their own threads, so only a search's calling thread uses them. Tasks on the pool use the kernels.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from fastlinreg._kernels import kernels
+from fastlinreg._runtime.pool import run_interruptibly
+from fastlinreg._types import Array
+
+T = TypeVar("T")
+
+UNTHREADED_ORDER = 24  # LAPACK decomposes a matrix up to this order without waking BLAS's threads
+_MOST_BRIEF_ORDER = 700  # cubic work on a matrix up to this order takes a fraction of a second
+
+
+def interruptibly(order: int, run: Callable[[], T]) -> T:
+    """Do work that is cubic in `order`, and that releases the GIL, without holding up Ctrl-C."""
+    return run() if order <= _MOST_BRIEF_ORDER else run_interruptibly(run)
+
+
+def blas_product(left: Array, right: Array) -> Array:
+    """Return ``left @ right.T``."""
+    order = round((left.size * len(right) / 30) ** (1 / 3))  # an eigendecomposition takes about 30 products' time
+    return interruptibly(order, lambda: np.asarray(left @ right.T))
+
+
+def kernel_product(left: Array, right: Array) -> Array:
+    """Return ``left @ right.T``, using only this thread."""
+    out = np.zeros((len(left), len(right)))
+    if out.size and left.size:
+        view = kernels.View([np.ascontiguousarray(left)], None, np.zeros(left.shape[1]))
+        kernels.multiply(view, np.ascontiguousarray(right), np.zeros(len(right)), out)
+    return out
+
+
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    return interruptibly(len(matrix), lambda: np.linalg.eigh(matrix))

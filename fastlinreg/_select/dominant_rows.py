@@ -1,0 +1,204 @@
+"""Leave-one-out residuals that keep their digits when a leverage is near 1, or the rows differ vastly in size.
+
+A far outlier, a heavy weight, the only row of a category and every row of wide data are *dominant*: the fit all but
+passes through them, so both their residual and 1 - leverage would be small differences. They go to `dual_residuals`,
+in a system that is made small first: wide data's features are folded into a triangle, and so are tall data's other,
+*ordinary*, rows.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+import scipy.linalg
+
+from fastlinreg._data.rows import Rows, slices
+from fastlinreg._kernels import kernels
+from fastlinreg._select.algebra import blas_product, eigh, interruptibly
+from fastlinreg._select.dual_residuals import (
+    Dependencies,
+    System,
+    bands,
+    dual_residuals,
+    find_dependencies,
+    inverse_root,
+    inverted,
+    largest_first,
+)
+from fastlinreg._select.leave_one_out import Filters, Visit, block_height
+from fastlinreg._summary.driver import run_pass
+from fastlinreg._summary.dual import Dual
+from fastlinreg._summary.primal import Primal
+from fastlinreg._types import Array
+
+_LEAST_ORDINARY_COMPLEMENT = 1e-2
+_LARGE_FEATURE = 100  # times the features that are folded together, whose digits it would take
+_DEPENDENCY_ROUNDING = 1e-13  # of a sum that should be zero, relative to its terms
+
+# Takes ordinary rows' X and y; returns their residuals, and their leverages for each unit of weight.
+_Evaluate: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+
+
+def _visit_all(rows: Array, residuals: Callable[[slice], Array], values_per_row: int, visit: Visit) -> Array | int:
+    height = block_height(values_per_row)
+    blocks = (slice(start, min(start + height, len(rows))) for start in range(0, len(rows), height))
+    return sum(visit(rows[block], residuals(block)) for block in blocks)
+
+
+class _Differences:
+    """A source whose rows are X's features, less their values in one row of X, and scaled."""
+
+    sparse_cost: float | None = None
+
+    def __init__(self, data: Rows, pivot: int | None) -> None:
+        self.X, self.pivot, self.count = data.X, pivot, data.features
+        self.scales = np.ones(data.features)
+
+    def blocks(self, start: int, stop: int) -> Iterator[tuple[slice, Array]]:
+        for features in slices(start, stop, self.X.shape[0], least=256):
+            values = self.X.dense(columns=features).astype(float)
+            values -= 0 if self.pivot is None else values[self.pivot].copy()
+            yield features, values
+
+    def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
+        for features, values in self.blocks(start, stop):
+            yield features, kernels.View([(values * self.scales[features]).T], None, np.zeros(len(values)))
+
+
+def _narrowed(data: Rows, pivot: int | None) -> tuple[Array, Array]:
+    """Return at most twice as many columns as rows, with the same XX' as the differences; and each one's unit."""
+    source, count = _Differences(data, pivot), data.count
+    extents = np.concatenate([np.abs(values).max(axis=0) for _, values in source.blocks(0, data.features)])
+    unit = float(np.sort(extents)[-count - 1]) if data.features > count else 0.0
+    large = extents > _LARGE_FEATURE * unit
+    columns = [values[:, large[features]] for features, values in source.blocks(0, data.features)]
+    if not unit:
+        return np.hstack(columns), extents[large]
+    source.scales = ~large / unit
+    request = kernels.Pass(kernels.PassKind.FACTOR, count, count, False, shift=np.zeros(count))
+    triangle = kernels.unpack_triangle(run_pass(request, source), count, count)[0]
+    return np.hstack([*columns, triangle.T * unit]), np.r_[extents[large], np.full(count, unit)]
+
+
+def of_wide_data(dual: Dual, alphas: Array, visit: Visit) -> Array:
+    """Every row must have a weight above zero."""
+    data, squares = dual.rows, dual.system.squares
+    # Subtracting a heavy row from the crowd adds neither its noise nor its size to the others.
+    pivot = int(np.where(squares > np.median(squares), 0, dual.weights).argmax())
+    X, units = _narrowed(data, pivot if dual.centered else None)
+    y = dual.y - dual.centered * dual.y[pivot]
+    system = System(X, y, np.sqrt(dual.weights), np.full(data.count, float(dual.centered)))
+    residuals = dual_residuals(system, pivot, find_dependencies(system, units), alphas)
+    return np.asarray(_visit_all(np.arange(data.count), residuals, len(alphas) * data.targets, visit))
+
+
+def _condensed(data: Rows, dominant: Array, ordinary: Array, centered: bool) -> tuple[System, Array, Array]:
+    """Return the dominant rows, then rows that stand for the ordinary ones; and the origins of their X and y.
+
+    With an intercept, the last row is at the origin.
+    """
+    X, y = data.X.dense(dominant), data.y.dense(dominant)
+    roots = np.sqrt(np.ones(len(X)) if data.weights is None else data.weights.dense(dominant)[:, 0].astype(float))
+    solver = Primal(data.pick(ordinary), centered=centered, needs_factor=True)
+    factor = interruptibly(data.features, lambda: solver.solve(0.0, np.arange(data.targets))).factor
+    rank, means = len(factor.root), int(centered)
+    system = System(
+        np.vstack([X - factor.x_means, factor.root, np.zeros((means, data.features))]),
+        np.vstack([y - factor.y_means, factor.projections.T, np.zeros((means, data.targets))]),
+        np.r_[roots, np.full(rank + means, math.sqrt(factor.weight_sum))],
+        np.r_[np.ones(len(dominant)), np.zeros(rank), np.ones(means)] * centered,
+    )
+    return system, factor.x_means, factor.y_means
+
+
+def _independent_columns(X: Array) -> tuple[Array, Array]:
+    """Return columns that span the rest, and P such that |P coef|^2 on them is the least |coef|^2 on them all."""
+    features = X.shape[1]
+    transposed = System(X.T, np.empty((features, 0)), np.ones(features), np.zeros(features))
+    found = _exact_dependencies(transposed, np.zeros(len(X))) if X.any() else None
+    if found is None:
+        return np.arange(features), np.eye(features)
+    return found.basis, inverse_root(np.vstack([np.eye(len(found.basis)), found.null[:, found.basis]])).T
+
+
+def _primal_band(system: System, columns: Array, penalty: Array, base: float, alphas: Array) -> _Evaluate:
+    """The primal twin of `dual_residuals`: a sorted, pivoted QR at `base`, and a correction for each larger alpha."""
+    X, y, roots, ones = system
+    rank, centered = len(columns), int(ones.any())
+    design = np.column_stack([X[:, columns], ones][: 1 + centered]) * roots[:, None]
+    penalty = math.sqrt(base) * np.pad(penalty, [(0, 0), (0, centered)])
+    order = largest_first(stacked := np.vstack([design, penalty]))
+    targets = np.pad(y * roots[:, None], [(0, rank), (0, 0)])[order]
+    qr = functools.partial(scipy.linalg.qr_multiply, stacked[order], targets.T, pivoting=True)
+    projections, triangle, pivots = interruptibly(rank, qr)
+    inverse = inverted(triangle, pivots)
+    coef, penalised = blas_product(projections, inverse), blas_product(inverse.T, penalty)
+    values, vectors = eigh(blas_product(penalised, penalised))
+    rotation, steps = blas_product(vectors.T, inverse), alphas[:, None] / base - 1
+    pulls = blas_product(vectors.T, blas_product(blas_product(coef, penalty), penalised))
+    filters = Filters(1 / (1 + steps * values.clip(0)), pulls)
+
+    def evaluate(X: Array, y: Array) -> tuple[Array, Array]:
+        X = np.column_stack([X[:, columns], np.ones((len(X), centered))])
+        U = blas_product(X, rotation)
+        residuals = filters.of_targets(U) * steps[..., None] + (y - blas_product(X, coef))
+        return residuals, filters.of_squares(np.square(U))
+
+    return evaluate
+
+
+def _exact_dependencies(system: System, origin: Array) -> Dependencies | None:
+    """Beside a far outlier, the combinations can be too inexact to use, so each column of them is checked."""
+    extents = np.abs(system.X).max(axis=0)
+    if (found := find_dependencies(system, np.where(extents > 0, extents, 1))) is None:
+        return None
+    terms = blas_product(np.abs(found.null), (np.abs(system.X) + np.outer(system.ones, np.abs(origin))).T)
+    return found if (np.abs(blas_product(found.null, system.X.T)) <= _DEPENDENCY_ROUNDING * terms).all() else None
+
+
+def of_tall_data(data: Rows, least: Array, alphas: Array, visit: Visit, *, centered: bool) -> Array:
+    """`least` is an estimate of each row's least complement. Every row must have a weight above zero."""
+    is_dominant, total = np.zeros(data.count, bool), None
+    while total is None:
+        # Leverages add up to at most the number of coefficients, so any more suspects than that are only rounding.
+        suspects = np.argsort(np.where(is_dominant, np.inf, np.nan_to_num(least)))[: data.features + centered]
+        suspects = suspects[: data.count - is_dominant.sum() - 1]
+        is_dominant[suspects[~(least[suspects] >= _LEAST_ORDINARY_COMPLEMENT)]] = True
+        dominant, ordinary = np.flatnonzero(is_dominant), np.flatnonzero(~is_dominant)
+        system, x_origin, y_origin = _condensed(data, dominant, ordinary, centered)
+        independent = _independent_columns(system.X)
+        parts = [(places, _primal_band(system, *independent, base, alphas[places])) for base, places in bands(alphas)]
+        total = _visit_ordinary(data, ordinary, (x_origin, y_origin), parts, least, visit)
+        # A row may have been hidden by the rounding from a larger one.
+        if len(ordinary) > 1 and least[ordinary].min() < _LEAST_ORDINARY_COMPLEMENT / 100:
+            total = None
+    if len(dominant):
+        residuals = dual_residuals(system, len(system.y) - 1, _exact_dependencies(system, x_origin), alphas)
+        total = total + _visit_all(dominant, residuals, len(alphas) * data.targets, visit)
+    return np.asarray(total)
+
+
+def _visit_ordinary(
+    data: Rows,
+    ordinary: Array,
+    origins: tuple[Array, Array],
+    parts: list[tuple[Array, _Evaluate]],
+    least: Array,
+    visit: Visit,
+) -> Array | int:
+    """Also write each one's least complement to `least`."""
+    count = sum(len(places) for places, _ in parts)
+
+    def residuals(block: slice) -> Array:
+        rows = ordinary[block]
+        X, y = data.X.dense(rows) - origins[0], data.y.dense(rows) - origins[1]
+        found, leverages = np.empty((count, *y.shape)), np.empty((count, len(y)))
+        for places, evaluate in parts:
+            found[places], leverages[places] = evaluate(X, y)
+        complements = 1 - leverages * (1 if data.weights is None else data.weights.dense(rows)[:, 0])
+        least[rows] = complements.min(axis=0)
+        return np.asarray(found / complements[..., None])
+
+    return _visit_all(ordinary, residuals, max(data.features, count * data.targets), visit)
