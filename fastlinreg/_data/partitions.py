@@ -21,6 +21,7 @@ from dask.highlevelgraph import HighLevelGraph
 
 from fastlinreg._data.labels import as_labels
 from fastlinreg._data.lazy import is_lazy
+from fastlinreg._data.pairing import ADVICE, refuse_different_indexes, refuse_separate_shuffles
 from fastlinreg._data.refusals import NoWeightError
 from fastlinreg._runtime.pool import one_thread
 from fastlinreg._types import Array, Data
@@ -28,7 +29,6 @@ from fastlinreg._types import Array, Data
 T = TypeVar("T")
 
 _FAN_IN = 8  # results that one task merges
-_ADVICE = "Pass columns of one Dask DataFrame as they are, or convert that frame to one array and slice it."
 _CONFIGURING = threading.Lock()  # Dask's configuration is global, and overlapping changes would outlive us
 
 
@@ -66,17 +66,22 @@ def _lengths(data: Data) -> tuple[int, ...] | None:
     return None if _is_frame(data) or math.isnan(data.shape[0]) else tuple(data.chunks[0])
 
 
+def _count(data: Data) -> int:
+    """Of partitions. With query planning, an array has no `npartitions`."""
+    return int(data.npartitions if _is_frame(data) else data.numblocks[0])
+
+
 def _aligned(data: Data, name: str, X: Data) -> Data:
     """Return `data` cut as X is: a collection, or a list of slices of what is in memory."""
     lengths = _lengths(X)
     if is_lazy(data):
         data = _by_rows(data, name)
         if lengths is None or _lengths(data) is None:
-            if data.npartitions != X.npartitions:
-                raise ValueError(f"X has {X.npartitions} partitions, and {name} has {data.npartitions}. {_ADVICE}")
+            if _count(data) != _count(X):
+                raise ValueError(f"X has {_count(X)} partitions, and {name} has {_count(data)}. {ADVICE}")
             return data
     elif lengths is None:
-        raise ValueError(f"{name} is in memory, and cannot be matched to partitions of unknown length. {_ADVICE}")
+        raise ValueError(f"{name} is in memory, and cannot be matched to partitions of unknown length. {ADVICE}")
     if (count := data.shape[0] if hasattr(data, "shape") else len(data)) != sum(lengths):
         raise ValueError(
             f"Found inputs with inconsistent numbers of samples: X has {sum(lengths)} rows, and {name} has {count}."
@@ -92,22 +97,12 @@ def _cut(data: Data, start: int, stop: int) -> Data:
     return rows[start:stop]
 
 
-def _refuse_separate_shuffles(sources: list[Data]) -> None:
-    """Dask's local shuffle leaves a partition's rows in no fixed order, and each conversion of a frame has its own."""
-    names = ({key[0] for key in source.__dask_graph__() if isinstance(key, tuple)} for source in sources)
-    shuffles = {frozenset(name for name in each if str(name).startswith("diskshuffle")) for each in names}
-    if len(shuffles - {frozenset()}) > 1:
-        raise ValueError(
-            f"The arguments were converted separately from a shuffled, sorted or merged frame, so their rows would not "
-            f"match. {_ADVICE}"
-        )
-
-
 def _run(run: Callable[..., T], names: list[str], known: dict[str, Any], *blocks: Any, partition_info: Any) -> T:
     """Dask's DataFrames fill in `partition_info`, by that name."""
     try:
+        refuse_different_indexes(named := dict(zip(names, blocks, strict=True)))
         with one_thread():
-            return run(**known, **dict(zip(names, blocks, strict=True)))
+            return run(**known, **named)
     except (ValueError, TypeError) as error:
         if type(error) not in (ValueError, TypeError, NoWeightError):
             raise
@@ -124,7 +119,7 @@ class Partitions:
 
     def __init__(self, X: Data, **others: Data) -> None:
         self.lazy = {"X": _by_rows(X, "X")}
-        self.count = self.lazy["X"].npartitions
+        self.count = _count(self.lazy["X"])
         self.known: list[dict[str, Any]] = [{} for _ in range(self.count)]
         self.stand_ins = {"X": stand_in(self.lazy["X"], "X")}
         for name, data in others.items():
@@ -154,8 +149,9 @@ class Partitions:
             sources = [
                 data.to_delayed(optimize_graph=False)[0] if _is_frame(data) else data for data in self.lazy.values()
             ]
-            _refuse_separate_shuffles(sources)
-            blocks = zip(*(flatten(data.__dask_keys__()) for data in self.lazy.values()), strict=True)
+            each = [list(flatten(data.__dask_keys__())) for data in self.lazy.values()]
+            refuse_separate_shuffles(self.lazy, [source.__dask_graph__() for source in sources], each)
+            blocks = zip(*each, strict=True)
             for number, (known, inputs) in enumerate(zip(self.known, blocks, strict=True)):
                 task = functools.partial(_run, run, list(self.lazy), known, partition_info={"number": number})
                 tasks[name, number] = (task, *inputs)
@@ -178,6 +174,10 @@ class Partitions:
         results = first.map_partitions(task, *rest, meta=(None, object), enforce_metadata=False, clear_divisions=True)
         # Tuning joins the partitions of each source by its own factor, after which they would no longer match.
         with _CONFIGURING, dask.config.set({"optimization.tune.active": False}):
+            # Whether the arguments share a shuffle shows only once they are optimised together.
+            planned = results.optimize(fuse=False).expr.dependencies()
+            graphs, keys = [part.__dask_graph__() for part in planned], [part.__dask_keys__() for part in planned]
+            refuse_separate_shuffles(self.lazy, graphs, keys)
             return list(results.to_delayed())
 
 

@@ -49,6 +49,9 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
 
     _rules: ClassVar[dict[str, Rule]]
     _reads_summaries: ClassVar[bool] = False  # `_solve` can do without the rows themselves, and so takes Dask's
+    # From release 1.10, scikit-learn's estimators request weights unasked. This is all of its `AutoRequestMixin`,
+    # which earlier releases lack.
+    _auto_request_sample_weight: ClassVar[bool] = True
     fit_intercept: bool
     coef_: Array
     intercept_: Any
