@@ -22,6 +22,7 @@ __all__ = [
     "huber",
     "lars",
     "lasso",
+    "leave_one_out",
     "moments",
     "normal_equations",
     "ols",
@@ -304,3 +305,15 @@ def huber(
         scale = float(np.sqrt(np.mean(np.minimum(errors, epsilon * scale) ** 2)))
         weights = epsilon * scale / np.maximum(errors, epsilon * scale)
     return coef, intercept, scale
+
+
+def leave_one_out(
+    X: ArrayLike, y: ArrayLike, alpha: float, sample_weight: ArrayLike | None = None, fit_intercept: bool = True
+) -> Array:
+    """Return each row's residual from the ridge fit to the others, by the dual form."""
+    A, b = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
+    weights = np.ones(len(b)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+    differences = np.diff(np.eye(len(b)), int(fit_intercept), axis=0)  # which eliminate the intercept
+    triangle = np.linalg.qr(np.vstack([A.T, np.diag(np.sqrt(alpha / weights))]) @ differences.T, mode="r")
+    root = np.linalg.solve(triangle.T, differences)
+    return np.asarray(((root.T @ (root @ b)).T / np.square(root).sum(axis=0)).T)

@@ -40,3 +40,21 @@ class AlphaPerTarget(Job):
     def prepare(self, shape: str, cv: str) -> Callable[[], Any]:
         X, y = problems.dense(shape, targets=500)
         return lambda: flr.RidgeCV(ALPHAS, cv=SPLITTERS[cv], alpha_per_target=True).fit(X, y)
+
+
+class DominantRows(Job):
+    """Leave-one-out where leverages are near 1."""
+
+    params = (("400x2000", "400x400", "3000x400"), ("repeated", "outlier", "singletons"))
+    param_names = ("shape", "rows")
+
+    def prepare(self, shape: str, rows: str) -> Callable[[], Any]:
+        X, y = problems.dense(shape)
+        X = X * 1e4
+        if rows == "repeated":
+            X[1] = X[0]
+        elif rows == "outlier":
+            X[0] *= 1e8
+        else:
+            X[:, :300] = 1e4 * np.eye(len(X), 300)
+        return lambda: flr.RidgeCV(ALPHAS).fit(X, y)

@@ -45,7 +45,7 @@ def _persisted_shuffles(graph: Mapping[Any, Any]) -> frozenset[str]:
 
 
 def refuse_separate_shuffles(names: Iterable[str], graphs: list[Mapping[Any, Any]], keys: list[list[Any]]) -> None:
-    """Each argument has a name, a graph and its partitions' keys. No two runs of a shuffle need leave rows in the same order."""
+    """No two runs of a shuffle need order the rows alike. Each argument has a name, a graph and partitions' keys."""
     each = {name: _shuffles(graph, own) for name, graph, own in zip(names, graphs, keys, strict=True)}
     persisted = dict(zip(each, map(_persisted_shuffles, graphs), strict=True))
     for name in each:

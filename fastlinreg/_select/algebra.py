@@ -3,10 +3,12 @@
 BLAS and LAPACK bring their own threads, so only a search's calling thread uses them. Tasks on the pool use the kernels.
 """
 
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
+import scipy.linalg
 
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.pool import run_interruptibly
@@ -40,3 +42,22 @@ def kernel_product(left: Array, right: Array) -> Array:
 
 def eigh(matrix: Array) -> tuple[Array, Array]:
     return interruptibly(len(matrix), lambda: np.linalg.eigh(matrix))
+
+
+def unthreaded_eigh(matrix: Array) -> tuple[Array, Array]:
+    """As `eigh`, and a few times slower; but BLAS's threads, once woken, would take cores from the pass that follows.
+
+    Householder reflections make the matrix tridiagonal, and LAPACK's solver for that form has no threaded step.
+    """
+    matrix, rotation = matrix.copy(), np.eye(len(matrix))
+    for k in range(1, len(matrix) - 1):
+        v, rest = matrix[k - 1, k:].copy(), matrix[k:, k:]
+        matrix[k - 1, k] = length = -math.copysign(math.sqrt(v @ v), v[0])
+        if length:
+            v[0] -= length
+            v /= math.sqrt(-length * v[0])
+            w = np.einsum("ij,j", rest, v)
+            rest -= (update := np.einsum("i,j", v, w - (v @ w / 2) * v)) + update.T
+            rotation[k:] -= np.einsum("i,j", v, np.einsum("i,ij", v, rotation[k:]))
+    values, vectors = scipy.linalg.eigh_tridiagonal(matrix.diagonal(), matrix.diagonal(1), lapack_driver="stemr")
+    return values, kernel_product(rotation.T, vectors.T)

@@ -11,13 +11,14 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-import scipy.linalg
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
+from fastlinreg._kernels import kernels
 from fastlinreg._runtime.pool import map_in_order
-from fastlinreg._select.algebra import UNTHREADED_ORDER, blas_product, interruptibly, kernel_product
+from fastlinreg._select.algebra import UNTHREADED_ORDER, blas_product, interruptibly, kernel_product, unthreaded_eigh
 from fastlinreg._select.spectrum import ERROR_ALLOWED, RowSpectrum
 from fastlinreg._summary.primal import Primal
+from fastlinreg._summary.solution import Solution
 from fastlinreg._types import Array
 
 # Is given some rows and their (alphas, rows, targets) residuals, from any thread, and returns what to add up.
@@ -26,7 +27,10 @@ Visit: TypeAlias = Callable[[slice | Array, Array], Array]
 
 _BLOCK_VALUES = 1 << 16
 _LEAST_BLOCK_ROWS = 64
-_BLOCKS_PER_TASK = 16
+_BLOCKS_PER_TASK = 4
+_MOST_POOL_ORDER = 256  # with more features, BLAS's own threads are the faster
+_LONG_PASS_ROWS = 200  # for each feature: from here the pass repays a slower decomposition
+_LEAST_GRAM_RCOND = 1e-2  # of a factor that may be squared
 _RESIDUAL_ERROR = 1e-8  # the relative error that a residual may have
 _LEAST_COMPLEMENT = 1e-5
 
@@ -46,6 +50,21 @@ def _add_over_blocks(count: int, height: int, block: Callable[[slice], Array], *
     return np.asarray(sum(map_in_order(run, tasks)))
 
 
+def _spanned(filters: Array) -> tuple[Array, Array] | None:
+    """Return two factors whose product is `filters`, by pivoted Gram-Schmidt; or None if that would save nothing."""
+    if filters.shape[1] <= UNTHREADED_ORDER or not (filters > 1e-3 * (sizes := filters.max(axis=1)[:, None])).all():
+        return None
+    rest, mixing, spanning = filters / sizes, [], []
+    while np.abs(rest).max() > 1e-13:
+        if len(spanning) >= len(filters) - 1:
+            return None
+        lengths = np.linalg.norm(rest, axis=1)
+        spanning.append(rest[lengths.argmax()] / lengths.max())
+        mixing.append(np.einsum("ak,k", rest, spanning[-1]))
+        rest -= np.outer(mixing[-1], spanning[-1])
+    return np.column_stack(mixing) * sizes, np.array(spanning)
+
+
 class Filters:
     """Sums over U's columns, weighted by a row of positive `filters` for each alpha.
 
@@ -55,32 +74,27 @@ class Filters:
     def __init__(self, filters: Array, rotated: Array, *, on_pool: bool = False) -> None:
         """`rotated` is U'y: (rank, targets)."""
         self.product = kernel_product if on_pool else blas_product
-        self.mixing: Array | None = None
-        self.spanning, self.rotated = filters, np.ascontiguousarray(rotated.T)
-        if not on_pool and filters.size and (filters > 1e-3 * (sizes := filters.max(axis=1, keepdims=True))).all():
-            left, values, right = np.linalg.svd(filters / sizes, full_matrices=False)
-            if (needed := values > 1e-14 * values[0]).sum() < len(filters):
-                self.mixing, self.spanning = left[:, needed] * values[needed] * sizes, right[needed]
-        self.stacked = None
+        self.mixing, self.spanning = _spanned(filters) or (None, filters)
+        self.rotated, self.stacked = np.ascontiguousarray(rotated.T), None
         if on_pool or len(self.rotated) <= _LEAST_BLOCK_ROWS:
-            self.stacked = np.concatenate(self.spanning[:, None] * self.rotated)
+            self.stacked = np.concatenate(self.rotated[:, None] * self.spanning)
 
     def _mixed(self, sums: Array) -> Array:
-        if self.mixing is None:
-            return sums
-        return np.asarray(self.mixing @ sums.reshape(len(sums), -1)).reshape(-1, *sums.shape[1:])
+        """Take (sums, spanning filters); return (alphas, sums)."""
+        return sums.T if self.mixing is None else self.product(self.mixing, sums)
 
     def of_targets(self, U: Array) -> Array:
         """Return U (f * U'y): (alphas, rows, targets)."""
-        count, targets = len(self.spanning), len(self.rotated)
+        count = len(self.spanning)
         if self.stacked is None:
-            sums = self.product((self.spanning[:, None] * U).reshape(count * len(U), -1), self.rotated)
-            return self._mixed(sums.reshape(count, len(U), targets))
-        return self._mixed(self.product(U, self.stacked).reshape(len(U), count, targets).transpose(1, 0, 2))
+            sums = self.product(np.concatenate(self.spanning[:, None] * U), self.rotated).reshape(count, -1).T
+        else:
+            sums = self.product(U, self.stacked).reshape(-1, count)
+        return self._mixed(sums).reshape(-1, len(U), len(self.rotated))
 
     def of_squares(self, squares: Array) -> Array:
         """Return U^2 f: (alphas, rows)."""
-        return self._mixed(self.product(squares, self.spanning).T)
+        return self._mixed(self.product(squares, self.spanning))
 
 
 def by_rows(spectrum: RowSpectrum, alphas: Array, visit: Visit) -> Array | None:
@@ -102,6 +116,26 @@ def by_rows(spectrum: RowSpectrum, alphas: Array, visit: Visit) -> Array | None:
     return _add_over_blocks(len(roots), height, block, on_pool=False)
 
 
+def _principal_axes(solution: Solution, least_penalty: float) -> tuple[Array, Array, Array, bool]:
+    """Return the factor's singular values and left vectors, the rotation from its basis columns to U's, and whether
+    BLAS's threads are still asleep.
+    """
+    factor, rank = solution.factor, solution.rank
+    root, triangle = factor.root, factor.root[:, factor.basis]
+    is_long = solution.nobs >= _LONG_PASS_ROWS * rank
+    if UNTHREADED_ORDER < rank <= _MOST_POOL_ORDER and is_long and solution.rcond >= _LEAST_GRAM_RCOND:
+        unit = np.abs(root).max()
+        values, left = unthreaded_eigh(kernel_product(root / unit, root / unit))
+        singular = np.sqrt(values.clip(0)) * unit
+        if max(singular[0], least_penalty) >= _LEAST_GRAM_RCOND * singular[-1]:
+            cholesky = kernels.Cholesky(np.ascontiguousarray(triangle.T / unit), factored=True)
+            return singular, left, cholesky.solve(kernel_product(left.T, triangle.T / unit)) / unit, True
+    left, singular, _ = interruptibly(rank, lambda: np.linalg.svd(root, full_matrices=False))
+    # SciPy's triangular solve would wake the threads of its own copy of BLAS, at any size.
+    rotation = interruptibly(rank, lambda: np.linalg.solve(triangle, left))
+    return singular, left, rotation.T, root.shape[1] <= UNTHREADED_ORDER
+
+
 def by_columns(solver: Primal, alphas: Array, visit: Visit) -> tuple[Array | None, Array]:
     """Return the sum of the visits, or None if they were too inexact; and each row's least complement.
 
@@ -109,42 +143,33 @@ def by_columns(solver: Primal, alphas: Array, visit: Visit) -> tuple[Array | Non
     """
     data = solver.rows
     free = interruptibly(data.features, lambda: solver.solve(0.0, np.arange(data.targets)))
-    factor, rank, on_pool = free.factor, free.rank, data.features <= UNTHREADED_ORDER
-    left, singular, _ = interruptibly(rank, lambda: np.linalg.svd(factor.root, full_matrices=False))
+    factor, rank = free.factor, free.rank
     rotation, penalties = np.zeros((rank, data.features)), np.sqrt(alphas / factor.weight_sum)
-    if rank:
-        rotation[:, factor.basis] = _solved(factor.root[:, factor.basis], left, on_pool=on_pool).T
+    singular, left, rotation[:, factor.basis], on_pool = _principal_axes(free, penalties.min())
     product = kernel_product if on_pool else blas_product
-    filters = Filters(
-        1 / (1 + np.square(singular / penalties[:, None])), product(left.T, factor.projections), on_pool=on_pool
-    )
-    least = np.empty(data.count)
+    rotated = product(left.T, factor.projections)
+    filters = Filters(1 / (1 + np.square(singular / penalties[:, None])), rotated, on_pool=on_pool)
+    least, weakest = np.empty(data.count), alphas.argmin()
 
     def block(rows: slice) -> Array:
         shares = (1 if data.weights is None else data.weights.dense(rows)[:, 0].astype(float)) / factor.weight_sum
         X = data.X.dense(rows) - factor.x_means
-        U = product(X, rotation)
+        unexplained, U = data.y.dense(rows) - factor.y_means - product(X, free.coef), product(X, rotation)
         residuals = filters.of_targets(U)
-        residuals += data.y.dense(rows) - factor.y_means - product(X, free.coef)
-        complements = 1 / shares - solver.centered - np.einsum("ij,ij->i", U, U)
-        complements = filters.of_squares(np.square(U, out=U)) + complements
-        least[rows] = complements[alphas.argmin()] * shares
+        residuals += unexplained
+        squares = np.square(U, out=U)
+        complements = filters.of_squares(squares)
+        complements += 1 / shares - solver.centered - np.einsum("ij->i", squares)
+        least[rows] = complements[weakest] * shares
         residuals *= np.divide(1 / shares, complements, out=complements)[..., None]
         return visit(rows, residuals)
 
-    height = block_height(max(data.features, len(alphas) * data.targets))
+    height = block_height(max(data.features, len(alphas) * data.targets)) * (1 if on_pool else _BLOCKS_PER_TASK)
     total = _add_over_blocks(data.count, height, block, on_pool=on_pool)
 
     # The errors of the factor, of the filters and of the least-squares residuals all grow by 1 / complement.
     error = DOUBLE_EPSILON / free.rcond ** (1 if "qr" in free.method else 2) if rank else 0.0
-    blur = DOUBLE_EPSILON * singular[0] / max(singular[-1], penalties.min()) if rank else 0.0
+    blur = DOUBLE_EPSILON * singular.max() / max(singular.min(), penalties.min()) if rank else 0.0
     cancelled = DOUBLE_EPSILON * np.nan_to_num(factor.y_rms / factor.residual_rms).max()
     needed = max(_LEAST_COMPLEMENT, error / _RESIDUAL_ERROR, min(cancelled / _RESIDUAL_ERROR, 1e-2))
     return total if least.min() >= needed and blur <= _RESIDUAL_ERROR else None, least
-
-
-def _solved(triangle: Array, columns: Array, *, on_pool: bool) -> Array:
-    """OpenBLAS wakes its threads for a triangular solve of any size, but not for a small general one."""
-    if on_pool:
-        return np.asarray(np.linalg.solve(triangle, columns))
-    return interruptibly(len(triangle), lambda: scipy.linalg.solve_triangular(triangle, columns))

@@ -170,7 +170,9 @@ class RidgeCV(CrossValidated):
     def get_metadata_routing(self) -> Any:
         """Route metadata from `fit` to the splitter, and to a scorer that requests more than the fit's weights."""
         router = super().get_metadata_routing()
-        if any(request and (name, request) != ("sample_weight", True) for name, request in _requests(self.scoring).items()):
+        if any(
+            request and (name, request) != ("sample_weight", True) for name, request in _requests(self.scoring).items()
+        ):
             router.add(scorer=self.scoring, method_mapping=MethodMapping().add(caller="fit", callee="score"))
         return router
 

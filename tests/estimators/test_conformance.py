@@ -119,3 +119,11 @@ def test_metadata_routing(kind):
     with sklearn.config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(kind().set_fit_request(sample_weight="trust")).fit(X, y, trust=weights)
     assert_array_equal(pipeline[-1].coef_, kind().fit(X, y, sample_weight=weights).coef_)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in ESTIMATORS if "sample_weight" in parameters(kind.fit)])
+def test_weights_are_requested_unasked_where_scikit_learns_are(kind):
+    with sklearn.config_context(enable_metadata_routing=True):
+        ours, theirs = (k().get_metadata_routing() for k in (kind, sklearn.linear_model.Ridge))
+        for method in ("fit", "score"):
+            assert ours.consumes(method, ["sample_weight"]) == theirs.consumes(method, ["sample_weight"])

@@ -336,6 +336,60 @@ def test_columns_converted_separately_from_a_shuffle_are_refused():
         assert_exact(fastlinreg.ols(*arguments), exact(X, y))
 
 
+SHUFFLES = {
+    "set_index": lambda frame: frame.set_index("w"),
+    "sort": lambda frame: frame.sort_values("w").reset_index(drop=True),
+    "merge": lambda frame: frame.merge(frame[["town"]].drop_duplicates(split_out=2), on="town", broadcast=False),
+}
+
+
+@pytest.mark.parametrize("method", ["disk", "tasks"])
+@pytest.mark.parametrize("name", SHUFFLES)
+def test_a_shuffle_must_be_shared(name, method):
+    with dask.config.set({"dataframe.shuffle.method": method}):
+        frame = SHUFFLES[name](dd.from_pandas(FRAME, npartitions=3))
+        features, whole = frame[NAMES], frame.persist()
+        apart = [(features.persist(), frame.y), (features, whole.y), (features.values, whole.y.values)]
+        for arguments in apart + [(features.persist(), frame.y.persist())] * (name != "sort"):
+            with pytest.raises(ValueError, match=r"X and y may not match.*persist that whole frame"):
+                fastlinreg.ols(*arguments)
+        with pytest.raises(ValueError, match="X and groups may not match"):
+            fastlinreg.ols(features, frame.y, cov_type="cluster", groups=whole.town)
+        for arguments in [(features, frame.y), (whole[NAMES], whole.y), dask.persist(features, frame.y)]:
+            assert_allclose(fastlinreg.ols(*arguments).coef, fastlinreg.ols(X, y).coef)
+
+
+def test_a_shuffle_that_orders_no_rows_need_not_be_shared():
+    frame = dd.from_pandas(FRAME, npartitions=3)
+    fit = fastlinreg.ols(frame[NAMES], frame.y, sample_weight=frame.w / frame.town.nunique())
+    assert_allclose(fit.coef, fastlinreg.ols(X, y, sample_weight=WEIGHTS).coef)
+
+
+@pytest.mark.parametrize("name, column", [("y", "y"), ("sample_weight", "w"), ("groups", "town")])
+def test_different_indexes_are_refused(name, column):
+    frame, backwards = (dd.from_pandas(each, npartitions=2, sort=False) for each in (FRAME, FRAME[::-1]))
+    arguments = {"y": frame.y, "sample_weight": frame.w, "groups": frame.town} | {name: backwards[column]}
+    with pytest.raises(ValueError, match=f"X and {name} have different indexes.*reset_index"):
+        fastlinreg.ols(frame[NAMES], cov_type="cluster", **arguments)
+
+
+def test_the_remedy_for_different_indexes_pairs_by_position():
+    frame, moved = (dd.from_pandas(each, npartitions=2) for each in (FRAME, FRAME.set_index(FRAME.index + 7)))
+    assert_exact(fastlinreg.ols(frame[NAMES].reset_index(drop=True), moved.y.reset_index(drop=True)), exact(X, y))
+
+
+def test_with_array_query_planning():
+    script = """
+import dask.array as da, numpy as np, fastlinreg
+X = np.random.default_rng(0).normal(size=(90, 3))
+y = X @ [1, 2, 3] + X[::-1, 0]
+lazy_X, lazy_y = da.from_array(X, (40, 2)), da.from_array(y, 25)
+got, want = fastlinreg.ols(lazy_X, lazy_y, cov_type="HC1"), fastlinreg.ols(X, y, cov_type="HC1")
+assert np.allclose(got.stderr, want.stderr) and np.allclose(got.predict(lazy_X).compute(), want.predict(X))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"})
+
+
 def test_a_list_of_groups_is_checked_as_in_memory():
     with pytest.raises(ValueError, match="missing label"):
         fastlinreg.ols(lazy(X), lazy(y), cov_type="cluster", groups=["a", float("nan")] * 500)
