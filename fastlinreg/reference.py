@@ -314,6 +314,6 @@ def leave_one_out(
     A, b = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
     weights = np.ones(len(b)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
     differences = np.diff(np.eye(len(b)), int(fit_intercept), axis=0)  # which eliminate the intercept
-    triangle = np.linalg.qr(np.vstack([A.T, np.diag(np.sqrt(alpha / weights))]) @ differences.T, mode="r")
+    triangle = np.linalg.qr(np.vstack([A.T, np.diag(np.sqrt(alpha / weights))]) @ differences.T).R
     root = np.linalg.solve(triangle.T, differences)
     return np.asarray(((root.T @ (root @ b)).T / np.square(root).sum(axis=0)).T)

@@ -24,7 +24,7 @@ def _shuffles(graph: Mapping[Any, Any], keys: list[Any]) -> set[str]:
         return set()
     # What all partitions take from a single one, such as a mean or a table to look values up in, orders no rows.
     several = {key[0] for key in graph if isinstance(key, tuple) and any(key[1:2])}
-    graph, found, seen = dict(graph), set(), set()
+    graph, found, seen = dict(graph), set[str](), set[Any]()
     while keys := list(set(keys) - seen):
         seen.update(keys)
         found |= names & set(map(_name, keys))

@@ -6,7 +6,6 @@ in a system that is made small first: wide data's features are folded into a tri
 *ordinary*, rows.
 """
 
-import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
@@ -113,11 +112,11 @@ def _condensed(data: Rows, dominant: Array, ordinary: Array, centered: bool) -> 
     return system, factor.x_means, factor.y_means
 
 
-def _independent_columns(X: Array) -> tuple[Array, Array]:
+def _independent_columns(X: Array, known_rank: int) -> tuple[Array, Array]:
     """Return columns that span the rest, and P such that |P coef|^2 on them is the least |coef|^2 on them all."""
     features = X.shape[1]
     transposed = System(X.T, np.empty((features, 0)), np.ones(features), np.zeros(features))
-    found = _exact_dependencies(transposed, np.zeros(len(X))) if X.any() else None
+    found = _exact_dependencies(transposed, np.zeros(len(X))) if known_rank < features and X.any() else None
     if found is None:
         return np.arange(features), np.eye(features)
     return found.basis, inverse_root(np.vstack([np.eye(len(found.basis)), found.null[:, found.basis]])).T
@@ -131,8 +130,9 @@ def _primal_band(system: System, columns: Array, penalty: Array, base: float, al
     penalty = math.sqrt(base) * np.pad(penalty, [(0, 0), (0, centered)])
     order = largest_first(stacked := np.vstack([design, penalty]))
     targets = np.pad(y * roots[:, None], [(0, rank), (0, 0)])[order]
-    qr = functools.partial(scipy.linalg.qr_multiply, stacked[order], targets.T, pivoting=True)
-    projections, triangle, pivots = interruptibly(rank, qr)
+    projections, triangle, pivots = interruptibly(
+        rank, lambda: scipy.linalg.qr_multiply(stacked[order], targets.T, mode="right", pivoting=True)
+    )
     inverse = inverted(triangle, pivots)
     coef, penalised = blas_product(projections, inverse), blas_product(inverse.T, penalty)
     values, vectors = eigh(blas_product(penalised, penalised))
@@ -168,7 +168,7 @@ def of_tall_data(data: Rows, least: Array, alphas: Array, visit: Visit, *, cente
         is_dominant[suspects[~(least[suspects] >= _LEAST_ORDINARY_COMPLEMENT)]] = True
         dominant, ordinary = np.flatnonzero(is_dominant), np.flatnonzero(~is_dominant)
         system, x_origin, y_origin = _condensed(data, dominant, ordinary, centered)
-        independent = _independent_columns(system.X)
+        independent = _independent_columns(system.X, len(system.X) - len(dominant) - centered)
         parts = [(places, _primal_band(system, *independent, base, alphas[places])) for base, places in bands(alphas)]
         total = _visit_ordinary(data, ordinary, (x_origin, y_origin), parts, least, visit)
         # A row may have been hidden by the rounding from a larger one.

@@ -54,7 +54,7 @@ def _spanned(filters: Array) -> tuple[Array, Array] | None:
     """Return two factors whose product is `filters`, by pivoted Gram-Schmidt; or None if that would save nothing."""
     if filters.shape[1] <= UNTHREADED_ORDER or not (filters > 1e-3 * (sizes := filters.max(axis=1)[:, None])).all():
         return None
-    rest, mixing, spanning = filters / sizes, [], []
+    rest, mixing, spanning = filters / sizes, list[Array](), list[Array]()
     while np.abs(rest).max() > 1e-13:
         if len(spanning) >= len(filters) - 1:
             return None
@@ -74,6 +74,7 @@ class Filters:
     def __init__(self, filters: Array, rotated: Array, *, on_pool: bool = False) -> None:
         """`rotated` is U'y: (rank, targets)."""
         self.product = kernel_product if on_pool else blas_product
+        self.mixing: Array | None
         self.mixing, self.spanning = _spanned(filters) or (None, filters)
         self.rotated, self.stacked = np.ascontiguousarray(rotated.T), None
         if on_pool or len(self.rotated) <= _LEAST_BLOCK_ROWS:
@@ -117,8 +118,9 @@ def by_rows(spectrum: RowSpectrum, alphas: Array, visit: Visit) -> Array | None:
 
 
 def _principal_axes(solution: Solution, least_penalty: float) -> tuple[Array, Array, Array, bool]:
-    """Return the factor's singular values and left vectors, the rotation from its basis columns to U's, and whether
-    BLAS's threads are still asleep.
+    """Return the factor's singular values and left vectors, and the rotation from its basis columns to U's.
+
+    Also tell whether BLAS's threads are still asleep, so that the pass can have the pool.
     """
     factor, rank = solution.factor, solution.rank
     root, triangle = factor.root, factor.root[:, factor.basis]
