@@ -1,6 +1,7 @@
 """Products and factorisations for the searches.
 
-BLAS and LAPACK bring their own threads, so only a search's calling thread uses them. Tasks on the pool use the kernels.
+BLAS and LAPACK bring their own threads, so only a search's calling thread gives them large matrices. Tasks on the pool
+use the kernels.
 """
 
 import math
@@ -17,6 +18,7 @@ from fastlinreg._types import Array
 T = TypeVar("T")
 
 UNTHREADED_ORDER = 24  # LAPACK decomposes a matrix up to this order without waking BLAS's threads
+_UNTHREADED_PRODUCTS = 1 << 18  # and OpenBLAS multiplies matrices alone, up to this many multiply-adds
 _MOST_BRIEF_ORDER = 700  # cubic work on a matrix up to this order takes a fraction of a second
 
 
@@ -33,10 +35,19 @@ def blas_product(left: Array, right: Array) -> Array:
 
 def kernel_product(left: Array, right: Array) -> Array:
     """Return ``left @ right.T``, using only this thread."""
-    out = np.zeros((len(left), len(right)))
-    if out.size and left.size:
-        view = kernels.View([np.ascontiguousarray(left)], None, np.zeros(left.shape[1]))
-        kernels.multiply(view, np.ascontiguousarray(right), np.zeros(len(right)), out)
+    if not (left.size and right.size):
+        return np.zeros((len(left), len(right)))
+    out = np.empty((len(left), len(right)))
+    view = kernels.View([np.ascontiguousarray(left)], None, np.zeros(left.shape[1]))
+    kernels.multiply(view, np.ascontiguousarray(right), np.zeros(len(right)), out)
+    return out
+
+
+def shallow_product(left: Array, right: Array) -> Array:
+    """As `kernel_product`, for a small `left` with rows too short for the kernel: in pieces too small for threads."""
+    out, step = np.empty((len(left), len(right))), max(1, _UNTHREADED_PRODUCTS // left.size)
+    for start in range(0, len(right), step):
+        np.matmul(left, right[start : start + step].T, out=out[:, start : start + step])
     return out
 
 

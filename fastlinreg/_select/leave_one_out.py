@@ -15,7 +15,14 @@ import numpy as np
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.pool import map_in_order
-from fastlinreg._select.algebra import UNTHREADED_ORDER, blas_product, interruptibly, kernel_product, unthreaded_eigh
+from fastlinreg._select.algebra import (
+    UNTHREADED_ORDER,
+    blas_product,
+    interruptibly,
+    kernel_product,
+    shallow_product,
+    unthreaded_eigh,
+)
 from fastlinreg._select.spectrum import ERROR_ALLOWED, RowSpectrum
 from fastlinreg._summary.primal import Primal
 from fastlinreg._summary.solution import Solution
@@ -73,7 +80,7 @@ class Filters:
 
     def __init__(self, filters: Array, rotated: Array, *, on_pool: bool = False) -> None:
         """`rotated` is U'y: (rank, targets)."""
-        self.product = kernel_product if on_pool else blas_product
+        self.product, self.mix = (kernel_product, shallow_product) if on_pool else (blas_product, blas_product)
         self.mixing: Array | None
         self.mixing, self.spanning = _spanned(filters) or (None, filters)
         self.rotated, self.stacked = np.ascontiguousarray(rotated.T), None
@@ -82,13 +89,14 @@ class Filters:
 
     def _mixed(self, sums: Array) -> Array:
         """Take (sums, spanning filters); return (alphas, sums)."""
-        return sums.T if self.mixing is None else self.product(self.mixing, sums)
+        return sums.T if self.mixing is None else self.mix(self.mixing, sums)
 
     def of_targets(self, U: Array) -> Array:
         """Return U (f * U'y): (alphas, rows, targets)."""
         count = len(self.spanning)
         if self.stacked is None:
-            sums = self.product(np.concatenate(self.spanning[:, None] * U), self.rotated).reshape(count, -1).T
+            filtered = (self.spanning[:, None] * U).reshape(count * len(U), -1)
+            sums = self.product(filtered, self.rotated).reshape(count, -1).T
         else:
             sums = self.product(U, self.stacked).reshape(-1, count)
         return self._mixed(sums).reshape(-1, len(U), len(self.rotated))
@@ -146,7 +154,7 @@ def by_columns(solver: Primal, alphas: Array, visit: Visit) -> tuple[Array | Non
     data = solver.rows
     free = interruptibly(data.features, lambda: solver.solve(0.0, np.arange(data.targets)))
     factor, rank = free.factor, free.rank
-    rotation, penalties = np.zeros((rank, data.features)), np.sqrt(alphas / factor.weight_sum)
+    rotation, penalties = np.zeros((rank, data.features)), np.sqrt(alphas) / np.sqrt(factor.weight_sum)
     singular, left, rotation[:, factor.basis], on_pool = _principal_axes(free, penalties.min())
     product = kernel_product if on_pool else blas_product
     rotated = product(left.T, factor.projections)
