@@ -1,7 +1,7 @@
 """Products and factorisations for the searches.
 
 BLAS and LAPACK bring their own threads, so only a search's calling thread gives them large matrices. Tasks on the pool
-use the kernels.
+use the kernels, or small pieces.
 """
 
 import math
@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 UNTHREADED_ORDER = 24  # LAPACK decomposes a matrix up to this order without waking BLAS's threads
 _UNTHREADED_PRODUCTS = 1 << 18  # and OpenBLAS multiplies matrices alone, up to this many multiply-adds
+_LEAST_PIECE_ROWS = 20  # that repay BLAS's packing of the other side
 _MOST_BRIEF_ORDER = 700  # cubic work on a matrix up to this order takes a fraction of a second
 
 
@@ -43,11 +44,19 @@ def kernel_product(left: Array, right: Array) -> Array:
     return out
 
 
-def shallow_product(left: Array, right: Array) -> Array:
-    """As `kernel_product`, for a small `left` with rows too short for the kernel: in pieces too small for threads."""
-    out, step = np.empty((len(left), len(right))), max(1, _UNTHREADED_PRODUCTS // left.size)
-    for start in range(0, len(right), step):
-        np.matmul(left, right[start : start + step].T, out=out[:, start : start + step])
+def unthreaded_product(left: Array, right: Array) -> Array:
+    """As `kernel_product`. If one side is small, BLAS is faster, given the other in pieces too small for threads."""
+    small = min(left.size, right.size)
+    if not small or (step := _UNTHREADED_PRODUCTS // small // 4 * 4) < _LEAST_PIECE_ROWS:
+        return kernel_product(left, right)
+    out = np.empty((len(left), len(right)))
+    if left.size == small:
+        for start in range(0, len(right), step):
+            np.matmul(left, right[start : start + step].T, out=out[:, start : start + step])
+        return out
+    whole = len(left) // step * step
+    np.matmul(left[:whole].reshape(-1, step, left.shape[1]), right.T, out=out[:whole].reshape(-1, step, len(right)))
+    np.matmul(left[whole:], right.T, out=out[whole:])
     return out
 
 

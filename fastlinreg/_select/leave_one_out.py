@@ -20,8 +20,8 @@ from fastlinreg._select.algebra import (
     blas_product,
     interruptibly,
     kernel_product,
-    shallow_product,
     unthreaded_eigh,
+    unthreaded_product,
 )
 from fastlinreg._select.spectrum import ERROR_ALLOWED, RowSpectrum
 from fastlinreg._summary.primal import Primal
@@ -80,7 +80,7 @@ class Filters:
 
     def __init__(self, filters: Array, rotated: Array, *, on_pool: bool = False) -> None:
         """`rotated` is U'y: (rank, targets)."""
-        self.product, self.mix = (kernel_product, shallow_product) if on_pool else (blas_product, blas_product)
+        self.product = unthreaded_product if on_pool else blas_product
         self.mixing: Array | None
         self.mixing, self.spanning = _spanned(filters) or (None, filters)
         self.rotated, self.stacked = np.ascontiguousarray(rotated.T), None
@@ -89,7 +89,7 @@ class Filters:
 
     def _mixed(self, sums: Array) -> Array:
         """Take (sums, spanning filters); return (alphas, sums)."""
-        return sums.T if self.mixing is None else self.mix(self.mixing, sums)
+        return sums.T if self.mixing is None else self.product(self.mixing, sums)
 
     def of_targets(self, U: Array) -> Array:
         """Return U (f * U'y): (alphas, rows, targets)."""
@@ -156,14 +156,14 @@ def by_columns(solver: Primal, alphas: Array, visit: Visit) -> tuple[Array | Non
     factor, rank = free.factor, free.rank
     rotation, penalties = np.zeros((rank, data.features)), np.sqrt(alphas) / np.sqrt(factor.weight_sum)
     singular, left, rotation[:, factor.basis], on_pool = _principal_axes(free, penalties.min())
-    product = kernel_product if on_pool else blas_product
+    product = unthreaded_product if on_pool else blas_product
     rotated = product(left.T, factor.projections)
     filters = Filters(1 / (1 + np.square(singular / penalties[:, None])), rotated, on_pool=on_pool)
     least, weakest = np.empty(data.count), alphas.argmin()
 
     def block(rows: slice) -> Array:
         shares = (1 if data.weights is None else data.weights.dense(rows)[:, 0].astype(float)) / factor.weight_sum
-        X = data.X.dense(rows) - factor.x_means
+        X = np.subtract(data.X.dense(rows), factor.x_means, order="C")
         unexplained, U = data.y.dense(rows) - factor.y_means - product(X, free.coef), product(X, rotation)
         residuals = filters.of_targets(U)
         residuals += unexplained
