@@ -2,6 +2,9 @@
 
 BLAS and LAPACK bring their own threads, so only a search's calling thread gives them large matrices. Tasks on the pool
 use the kernels, or small pieces.
+
+NumPy and SciPy may each have their own BLAS, and the idle threads of one then spin on the cores that the other needs.
+So brief work stays with SciPy's, which the kernels use too. Long work goes to NumPy, which releases the GIL.
 """
 
 import math
@@ -31,7 +34,11 @@ def interruptibly(order: int, run: Callable[[], T]) -> T:
 def blas_product(left: Array, right: Array) -> Array:
     """Return ``left @ right.T``."""
     order = round((left.size * len(right) / 30) ** (1 / 3))  # an eigendecomposition takes about 30 products' time
-    return interruptibly(order, lambda: np.asarray(left @ right.T))
+    if order > _MOST_BRIEF_ORDER or left.size * len(right) <= _UNTHREADED_PRODUCTS:
+        return interruptibly(order, lambda: np.asarray(left @ right.T))
+    # BLAS reads an array in C order as its transpose.
+    a, b = (side.T if side.flags.c_contiguous else side for side in (right, left))
+    return np.asarray(scipy.linalg.blas.dgemm(1.0, a, b, trans_a=a is not right, trans_b=b is left).T)
 
 
 def kernel_product(left: Array, right: Array) -> Array:
@@ -61,7 +68,23 @@ def unthreaded_product(left: Array, right: Array) -> Array:
 
 
 def eigh(matrix: Array) -> tuple[Array, Array]:
+    if UNTHREADED_ORDER < len(matrix) <= _MOST_BRIEF_ORDER:
+        return scipy.linalg.eigh(matrix, driver="evd", check_finite=False)
     return interruptibly(len(matrix), lambda: np.linalg.eigh(matrix))
+
+
+def svd(matrix: Array) -> tuple[Array, Array]:
+    """Return the left vectors and the singular values."""
+    if UNTHREADED_ORDER < len(matrix) <= _MOST_BRIEF_ORDER:
+        return scipy.linalg.svd(matrix, full_matrices=False, check_finite=False)[:2]
+    return interruptibly(len(matrix), lambda: np.linalg.svd(matrix, full_matrices=False))[:2]
+
+
+def solve_upper(triangle: Array, columns: Array) -> Array:
+    """A triangular solve wakes BLAS's threads at any size. NumPy's general one leaves a triangle as it is."""
+    if UNTHREADED_ORDER < len(triangle) <= _MOST_BRIEF_ORDER:
+        return scipy.linalg.solve_triangular(triangle, columns, check_finite=False)
+    return np.asarray(interruptibly(len(triangle), lambda: np.linalg.solve(triangle, columns)))
 
 
 def unthreaded_eigh(matrix: Array) -> tuple[Array, Array]:

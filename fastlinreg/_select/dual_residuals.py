@@ -21,7 +21,7 @@ import scipy.linalg
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.memory import require_memory
-from fastlinreg._select.algebra import blas_product, eigh, interruptibly
+from fastlinreg._select.algebra import blas_product, eigh, interruptibly, solve_upper
 from fastlinreg._select.leave_one_out import Filters
 from fastlinreg._types import Array
 
@@ -59,8 +59,8 @@ def largest_first(matrix: Array) -> Array:
 
 
 def inverted(triangle: Array, pivots: Array) -> Array:
-    """Undo a pivoted QR's triangle. NumPy's LU leaves a triangle as it is, and releases the GIL."""
-    return np.asarray(interruptibly(len(triangle), lambda: np.linalg.inv(triangle))[np.argsort(pivots)])
+    """Return the inverse of a pivoted QR's triangle, with the pivoting undone."""
+    return np.asarray(solve_upper(triangle, np.eye(len(triangle)))[np.argsort(pivots)])
 
 
 def inverse_root(matrix: Array) -> Array:

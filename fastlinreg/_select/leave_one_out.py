@@ -20,6 +20,8 @@ from fastlinreg._select.algebra import (
     blas_product,
     interruptibly,
     kernel_product,
+    solve_upper,
+    svd,
     unthreaded_eigh,
     unthreaded_product,
 )
@@ -140,10 +142,8 @@ def _principal_axes(solution: Solution, least_penalty: float) -> tuple[Array, Ar
         if max(singular[0], least_penalty) >= _LEAST_GRAM_RCOND * singular[-1]:
             cholesky = kernels.Cholesky(np.ascontiguousarray(triangle.T / unit), factored=True)
             return singular, left, cholesky.solve(kernel_product(left.T, triangle.T / unit)) / unit, True
-    left, singular, _ = interruptibly(rank, lambda: np.linalg.svd(root, full_matrices=False))
-    # SciPy's triangular solve would wake the threads of its own copy of BLAS, at any size.
-    rotation = interruptibly(rank, lambda: np.linalg.solve(triangle, left))
-    return singular, left, rotation.T, root.shape[1] <= UNTHREADED_ORDER
+    left, singular = svd(root)
+    return singular, left, solve_upper(triangle, left).T, root.shape[1] <= UNTHREADED_ORDER
 
 
 def by_columns(solver: Primal, alphas: Array, visit: Visit) -> tuple[Array | None, Array]:
