@@ -37,6 +37,7 @@ Visit: TypeAlias = Callable[[slice | Array, Array], Array]
 _BLOCK_VALUES = 1 << 16
 _LEAST_BLOCK_ROWS = 64
 _BLOCKS_PER_TASK = 4
+_MOST_STACKED_VALUES = 1 << 21  # of the filters times the targets, which every block reads
 _MOST_POOL_ORDER = 256  # with more features, BLAS's own threads are the faster
 _LONG_PASS_ROWS = 200  # for each feature: from here the pass repays a slower decomposition
 _LEAST_GRAM_RCOND = 1e-2  # of a factor that may be squared
@@ -86,7 +87,7 @@ class Filters:
         self.mixing: Array | None
         self.mixing, self.spanning = _spanned(filters) or (None, filters)
         self.rotated, self.stacked = np.ascontiguousarray(rotated.T), None
-        if on_pool or len(self.rotated) <= _LEAST_BLOCK_ROWS:
+        if on_pool or len(self.spanning) * rotated.size <= _MOST_STACKED_VALUES:
             self.stacked = np.concatenate(self.rotated[:, None] * self.spanning)
 
     def _mixed(self, sums: Array) -> Array:

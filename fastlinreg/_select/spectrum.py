@@ -53,11 +53,13 @@ class RowSpectrum:
         return float(DOUBLE_EPSILON * self.size / max(self.values[0] + alpha, 1e-300))
 
     def solve(self, alphas: Array) -> tuple[Array, Array]:
-        """Return (targets, features) and (targets,), for one alpha or one for each target."""
+        """Return (..., targets, features) and (..., targets). The last axis has one alpha, or one for each target."""
         assert self.values is not None
-        dual = blas_product((self.rotated / (self.values[:, None] + alphas)).T, self.vectors) * self.roots
+        rotated = self.rotated.T / (self.values + alphas[..., None])
+        dual = blas_product(rotated.reshape(-1, len(self.values)), self.vectors) * self.roots
         coef, means = self.dual.weighted_combination(dual)
-        return coef, self.y_means - coef @ means
+        coef = coef.reshape(*rotated.shape[:-1], -1)
+        return coef, self.y_means - np.einsum("...j,j", coef, means)
 
 
 def _cholesky_is_cheaper(rows: Rows, alphas: Array) -> bool:
@@ -73,19 +75,23 @@ def suits_pool(rows: Rows, alphas: Array) -> bool:
 def ridge_models(solver: Primal | Dual, alphas: Array) -> Iterator[tuple[Array, Array]]:
     """Yield (models, targets, features) and (models, targets), for a few alphas at a time."""
     rows, everyone = solver.rows, np.arange(solver.rows.targets)
-    quick = _by_rows(RowSpectrum(solver), alphas) if isinstance(solver, Dual) else _by_columns(solver, alphas)
+    step = max(1, _VALUES_AT_ONCE // (rows.targets * rows.features))
+    quick = _by_rows(RowSpectrum(solver), alphas, step) if isinstance(solver, Dual) else _by_columns(solver, alphas)
 
     def solved(alpha: float) -> tuple[Any, Any]:
         return interruptibly(min(rows.X.shape), lambda: solver.solve(alpha, everyone))[:2]
 
-    step = max(1, _VALUES_AT_ONCE // (rows.targets * rows.features))
     for first in range(0, len(alphas), step):
         found = [next(quick) or solved(float(alpha)) for alpha in alphas[first : first + step]]
         yield np.array([coef for coef, _ in found]), np.array([intercept for _, intercept in found])
 
 
-def _by_rows(spectrum: RowSpectrum, alphas: Array) -> Iterator[tuple[Array, Array] | None]:
-    return (spectrum.solve(alpha) if spectrum.error_at(alpha) <= ERROR_ALLOWED else None for alpha in alphas)
+def _by_rows(spectrum: RowSpectrum, alphas: Array, step: int) -> Iterator[tuple[Array, Array] | None]:
+    """One pass over X serves `step` alphas."""
+    for some in np.split(alphas, range(step, len(alphas), step)):
+        accurate = np.array([spectrum.error_at(alpha) <= ERROR_ALLOWED for alpha in some])
+        models = zip(*spectrum.solve(some[accurate, None]) if accurate.any() else (), strict=True)
+        yield from (next(models) if usable else None for usable in accurate)
 
 
 def _by_columns(solver: Primal, alphas: Array) -> Iterator[tuple[Array, Array] | None]:
