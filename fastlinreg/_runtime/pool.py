@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -65,47 +65,6 @@ def _run_on(cpus: set[int], work: Callable[[], T]) -> T:
 os.register_at_fork(after_in_child=_executor.cache_clear)
 
 
-class _BlasLimit:
-    """BLAS limits are process-wide, so overlapping holders share one, and the last to leave restores the old ones."""
-
-    lock = threading.Lock()
-    holders = 0
-    lifted: ClassVar[list[int]] = []
-
-
-def _restore_blas_limits() -> None:
-    for library, threads in zip(_blas_libraries() if _BlasLimit.lifted else [], _BlasLimit.lifted, strict=True):
-        library.set_num_threads(threads)
-    _BlasLimit.lifted = []
-
-
-def _forget_blas_holders() -> None:
-    """A forked child has none of the threads that held the limit, or its lock."""
-    _BlasLimit.lock, _BlasLimit.holders = threading.Lock(), 0
-    _restore_blas_limits()
-
-
-os.register_at_fork(after_in_child=_forget_blas_holders)
-
-
-@contextlib.contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """For work on the pool that calls BLAS, whose own threads would compete with it, and then spin."""
-    with _BlasLimit.lock:
-        if not _BlasLimit.holders:
-            _BlasLimit.lifted = [library.num_threads for library in _blas_libraries()]
-            for library in _blas_libraries():
-                library.set_num_threads(1)
-        _BlasLimit.holders += 1
-    try:
-        yield
-    finally:
-        with _BlasLimit.lock:
-            _BlasLimit.holders = max(_BlasLimit.holders - 1, 0)  # a fork may have cleared the count
-            if not _BlasLimit.holders:
-                _restore_blas_limits()
-
-
 _alone = contextvars.ContextVar("alone", default=False)
 
 
@@ -123,7 +82,7 @@ def thread_count() -> int:
     """Return the least of the CPU affinity, ``OMP_NUM_THREADS`` and the BLAS thread limits."""
     if _alone.get():
         return 1
-    limits = list(_BlasLimit.lifted or [library.num_threads for library in _blas_libraries()])
+    limits = [library.num_threads for library in _blas_libraries()]
     limits.append(len(_usable_cpus()))
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if outermost.isdecimal():

@@ -1,116 +1,186 @@
-"""Ridge's exact leave-one-out residuals: each row's residual over 1 - its leverage.
+"""Ridge's exact leave-one-out residuals: each row's residual over the complement of its leverage, 1 - leverage.
 
 Let U be orthonormal columns that span the centred, weighted X, with eigenvalues s, and f = alpha / (s + alpha). Then
 
-    residual = least-squares residual + U (f * U'y),      1 - leverage = least squares' + U^2 f.
+    residual = least-squares residual + U (f * U'y),      complement = least squares' + U^2 f.
 
-So the rows are rotated once, and each alpha is cheap. Written so, a tiny alpha cancels nothing.
+So the rows are rotated once, and each alpha is cheap. Where that would lose digits, `dominant_rows` takes over.
 """
 
 from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-import scipy.linalg
 
-from fastlinreg._data.rows import Rows
-from fastlinreg._results.predict import predict
-from fastlinreg._runtime.pool import map_in_order, single_threaded_blas
-from fastlinreg._select.spectrum import RowSpectrum
-from fastlinreg._summary.direct import solve_direct
+from fastlinreg._data.matrix import DOUBLE_EPSILON
+from fastlinreg._kernels import kernels
+from fastlinreg._runtime.pool import map_in_order
+from fastlinreg._select.algebra import (
+    UNTHREADED_ORDER,
+    blas_product,
+    interruptibly,
+    solve_upper,
+    svd,
+    unthreaded_eigh,
+    unthreaded_product,
+)
+from fastlinreg._select.spectrum import ERROR_ALLOWED, RowSpectrum
+from fastlinreg._summary.driver import times_transposed
 from fastlinreg._summary.primal import Primal
+from fastlinreg._summary.solution import Solution
 from fastlinreg._types import Array
 
-# Is given a range of rows and their (alphas, rows, targets) residuals, from any thread, and returns what to add up.
-Visit: TypeAlias = Callable[[slice, Array], Array]
+# Is given some rows and their (alphas, rows, targets) residuals, from any thread, and returns what to add up.
+# A later visit to a row replaces an earlier one, whose sum is then discarded.
+Visit: TypeAlias = Callable[[slice | Array, Array], Array]
 
 _BLOCK_VALUES = 1 << 16
-_LEAST_BLOCK_ROWS = 32
-_TASKS = 8
-_LEAST_COMPLEMENT = 1e-7  # of a leverage; nearer to 1 than this, the row is really left out and refitted
+_LEAST_BLOCK_ROWS = 64
+_BLOCKS_PER_TASK = 4
+_MOST_STACKED_VALUES = 1 << 21  # of the filters times the targets, which every block reads
+_MOST_POOL_ORDER = 256  # with more features, BLAS's own threads are the faster
+_LONG_PASS_ROWS = 200  # for each feature: from here the pass repays a slower decomposition
+_LEAST_GRAM_RCOND = 1e-2  # of a factor that may be squared
+_RESIDUAL_ERROR = 1e-8  # the relative error that a residual may have
+_LEAST_COMPLEMENT = 1e-5
 
 
-def _add_over_blocks(count: int, height: int, block: Callable[[slice], Array]) -> Array:
+def block_height(values_per_row: int) -> int:
+    return max(_LEAST_BLOCK_ROWS, _BLOCK_VALUES // values_per_row)
+
+
+def _add_over_blocks(count: int, height: int, block: Callable[[slice], Array], *, on_pool: bool) -> Array:
     starts = range(0, count, height)
-    tasks = min(_TASKS, len(starts))
+    tasks = -(-len(starts) // _BLOCKS_PER_TASK) if on_pool else 1
 
     def run(task: int) -> Array:
         with np.errstate(all="ignore"):
             return np.asarray(sum(block(slice(start, min(start + height, count))) for start in starts[task::tasks]))
 
-    with single_threaded_blas():
-        return np.asarray(sum(map_in_order(run, tasks)))
+    return np.asarray(sum(map_in_order(run, tasks)))
 
 
-def _combiner(filters: Array, rotated: Array) -> Callable[[Array], Array]:
-    """Return the function from rows of U to their (alphas, rows, targets) products U (f * U'y).
+def _spanned(filters: Array) -> tuple[Array, Array] | None:
+    """Return two factors whose product is `filters`, by pivoted Gram-Schmidt; or None if that would save nothing."""
+    if filters.shape[1] <= UNTHREADED_ORDER or not (filters > 1e-3 * (sizes := filters.max(axis=1)[:, None])).all():
+        return None
+    rest, mixing, spanning = filters / sizes, list[Array](), list[Array]()
+    while np.abs(rest).max() > 1e-13:
+        if len(spanning) >= len(filters) - 1:
+            return None
+        lengths = np.linalg.norm(rest, axis=1)
+        spanning.append(rest[lengths.argmax()] / lengths.max())
+        mixing.append(np.einsum("ak,k", rest, spanning[-1]))
+        rest -= np.outer(mixing[-1], spanning[-1])
+    return np.column_stack(mixing) * sizes, np.array(spanning)
 
-    The filters are smooth in alpha, so fewer of them span the rest. With many targets, that saves products.
+
+class Filters:
+    """Sums over U's columns, weighted by a row of positive `filters` for each alpha.
+
+    The filters are smooth in alpha, so fewer of them span the rest, which saves products.
     """
-    alphas, (rank, targets) = len(filters), rotated.shape
-    if alphas * targets <= rank:
-        stacked = (filters[:, :, None] * rotated).transpose(1, 0, 2).reshape(rank, -1)
-        return lambda U: (U @ stacked).reshape(len(U), alphas, targets).transpose(1, 0, 2)
-    mixing, spanning = np.eye(alphas), filters
-    if rank and (filters > 1e-3 * (sizes := filters.max(axis=1, keepdims=True))).all():
-        left, values, right = np.linalg.svd(filters / sizes, full_matrices=False)
-        needed = values > 1e-13 * values[0]
-        mixing, spanning = left[:, needed] * values[needed] * sizes, right[needed]
 
-    def combine(U: Array) -> Array:
-        products = (spanning[:, None] * U).reshape(len(spanning) * len(U), rank) @ rotated
-        return np.asarray(mixing @ products.reshape(len(spanning), -1)).reshape(alphas, len(U), targets)
+    def __init__(self, filters: Array, rotated: Array, *, on_pool: bool = False) -> None:
+        """`rotated` is U'y: (rank, targets)."""
+        self.product = unthreaded_product if on_pool else blas_product
+        self.mixing: Array | None
+        self.mixing, self.spanning = _spanned(filters) or (None, filters)
+        self.rotated, self.stacked = np.ascontiguousarray(rotated.T), None
+        if on_pool or len(self.spanning) * rotated.size <= _MOST_STACKED_VALUES:
+            self.stacked = np.concatenate(self.rotated[:, None] * self.spanning)
 
-    return combine
+    def _mixed(self, sums: Array) -> Array:
+        """Take (sums, spanning filters); return (alphas, sums)."""
+        return sums.T if self.mixing is None else self.product(self.mixing, sums)
+
+    def of_targets(self, U: Array) -> Array:
+        """Return U (f * U'y): (alphas, rows, targets)."""
+        count = len(self.spanning)
+        if self.stacked is None:
+            filtered = (self.spanning[:, None] * U).reshape(count * len(U), -1)
+            sums = self.product(filtered, self.rotated).reshape(count, -1).T
+        else:
+            sums = self.product(U, self.stacked).reshape(-1, count)
+        return self._mixed(sums).reshape(-1, len(U), len(self.rotated))
+
+    def of_squares(self, squares: Array) -> Array:
+        """Return U^2 f: (alphas, rows)."""
+        return self._mixed(self.product(squares, self.spanning))
 
 
-def by_rows(spectrum: RowSpectrum, alphas: Array, visit: Visit) -> Array:
-    """For wide data, where least squares fits every row."""
-    assert spectrum.values is not None
-    filters = 1 / (spectrum.values + alphas[:, None])  # alpha itself cancels between the residual and the leverage
-    combine = _combiner(filters, spectrum.rotated)
+def by_rows(spectrum: RowSpectrum, alphas: Array, visit: Visit) -> Array | None:
+    """For wide data, where least squares fits every row. Return None if the spectrum is too inexact."""
+    # A light row's residual is a small entry of a vector whose error is relative to its largest.
+    error, roots = spectrum.error_at(alphas.min()), spectrum.roots
+    if spectrum.values is None or not (error <= ERROR_ALLOWED and error * roots.max() <= _RESIDUAL_ERROR * roots.min()):
+        return None
+    # Alpha itself cancels between the residual and the complement.
+    filters = Filters(1 / (spectrum.values + alphas[:, None]), spectrum.rotated)
 
     def block(rows: slice) -> Array:
         U = spectrum.vectors[rows]
-        residuals = combine(U)
-        residuals /= (filters @ np.square(U).T * spectrum.roots[rows])[..., None]
+        residuals = filters.of_targets(U)
+        residuals *= 1 / (filters.of_squares(np.square(U)) * roots[rows])[..., None]
         return visit(rows, residuals)
 
-    height = max(_LEAST_BLOCK_ROWS, _BLOCK_VALUES // (len(alphas) * spectrum.rotated.shape[1]))
-    return _add_over_blocks(len(spectrum.vectors), height, block)
+    height = block_height(len(alphas) * spectrum.rotated.shape[1])
+    return _add_over_blocks(len(roots), height, block, on_pool=False)
 
 
-def by_columns(solver: Primal, alphas: Array, visit: Visit) -> Array:
-    """Every row must have a weight above zero."""
+def _principal_axes(solution: Solution, least_penalty: float) -> tuple[Array, Array, Array, bool]:
+    """Return the factor's singular values and left vectors, and the rotation from its basis columns to U's.
+
+    Also tell whether BLAS's threads are still asleep, so that the pass can have the pool.
+    """
+    factor, rank = solution.factor, solution.rank
+    root, triangle = factor.root, factor.root[:, factor.basis]
+    is_long = solution.nobs >= _LONG_PASS_ROWS * rank
+    if UNTHREADED_ORDER < rank <= _MOST_POOL_ORDER and is_long and solution.rcond >= _LEAST_GRAM_RCOND:
+        unit = np.abs(root).max()
+        values, left = unthreaded_eigh(times_transposed(root / unit, root / unit))
+        singular = np.sqrt(values.clip(0)) * unit
+        if max(singular[0], least_penalty) >= _LEAST_GRAM_RCOND * singular[-1]:
+            cholesky = kernels.Cholesky(np.ascontiguousarray(triangle.T / unit), factored=True)
+            return singular, left, cholesky.solve(times_transposed(left.T, triangle.T / unit)) / unit, True
+    left, singular = svd(root)
+    return singular, left, solve_upper(triangle, left).T, root.shape[1] <= UNTHREADED_ORDER
+
+
+def by_columns(solver: Primal, alphas: Array, visit: Visit) -> tuple[Array | None, Array]:
+    """Return the sum of the visits, or None if they were too inexact; and each row's least complement.
+
+    Every row must have a weight above zero.
+    """
     data = solver.rows
-    free = solver.solve(0.0, np.arange(data.targets))
-    factor, rank, interpolates = free.factor, free.rank, free.rank + solver.centered == data.count
-    with single_threaded_blas():
-        left, singular, _ = np.linalg.svd(factor.root, full_matrices=False)
-        rotation = np.zeros((data.features, rank + data.targets))
-        rotation[factor.basis, :rank] = scipy.linalg.solve_triangular(factor.root[:, factor.basis], left) if rank else 0
-        rotation[:, rank:] = free.coef.T
-        filters = 1 / (1 + np.square(singular / np.sqrt(alphas[:, None] / factor.weight_sum)))
-        combine = _combiner(filters, left.T @ factor.projections.T)
+    free = interruptibly(data.features, lambda: solver.solve(0.0, np.arange(data.targets)))
+    factor, rank = free.factor, free.rank
+    rotation, penalties = np.zeros((rank, data.features)), np.sqrt(alphas) / np.sqrt(factor.weight_sum)
+    singular, left, rotation[:, factor.basis], on_pool = _principal_axes(free, penalties.min())
+    product = unthreaded_product if on_pool else blas_product
+    rotated = product(left.T, factor.projections)
+    filters = Filters(1 / (1 + np.square(singular / penalties[:, None])), rotated, on_pool=on_pool)
+    least, weakest = np.empty(data.count), alphas.argmin()
 
     def block(rows: slice) -> Array:
         shares = (1 if data.weights is None else data.weights.dense(rows)[:, 0].astype(float)) / factor.weight_sum
-        rotated = (data.X.dense(rows) - factor.x_means) @ rotation
-        residuals, squares = combine(rotated[:, :rank]), np.square(rotated[:, :rank])
-        if interpolates:
-            return visit(rows, residuals / (filters @ squares.T * shares)[..., None])
-        complements = 1 - ((1 - filters) @ squares.T + solver.centered) * shares
-        residuals = (residuals + (data.y.dense(rows) - factor.y_means - rotated[:, rank:])) / complements[..., None]
-        if complements.min() < _LEAST_COMPLEMENT:
-            for a, i in np.argwhere(complements < _LEAST_COMPLEMENT):
-                residuals[a, i] = _refitted_residual(data, rows.start + i, float(alphas[a]), solver.centered)
+        X = np.subtract(data.X.dense(rows), factor.x_means, order="C")
+        unexplained, U = data.y.dense(rows) - factor.y_means - product(X, free.coef), product(X, rotation)
+        residuals = filters.of_targets(U)
+        residuals += unexplained
+        squares = np.square(U, out=U)
+        complements = filters.of_squares(squares)
+        complements += 1 / shares - solver.centered - np.einsum("ij->i", squares)
+        least[rows] = complements[weakest] * shares
+        residuals *= np.divide(1 / shares, complements, out=complements)[..., None]
         return visit(rows, residuals)
 
-    height = max(_LEAST_BLOCK_ROWS, _BLOCK_VALUES // max(data.features, len(alphas) * data.targets))
-    return _add_over_blocks(data.count, height, block)
+    height = block_height(max(data.features, len(alphas) * data.targets)) * (1 if on_pool else _BLOCKS_PER_TASK)
+    total = _add_over_blocks(data.count, height, block, on_pool=on_pool)
 
-
-def _refitted_residual(data: Rows, row: int, alpha: float, centered: bool) -> Array:
-    fit = solve_direct(data.pick(np.delete(np.arange(data.count), row)), alpha, centered=centered)
-    alone = data.pick(slice(row, row + 1))
-    return np.asarray(alone.y.dense()[0] - predict(alone.X, np.atleast_2d(fit.coef), fit.intercept, np.float64)[0])
+    # The errors of the factor, of the filters and of the least-squares residuals all grow by 1 / complement.
+    error = DOUBLE_EPSILON / free.rcond ** (1 if "qr" in free.method else 2) if rank else 0.0
+    blur = DOUBLE_EPSILON * singular.max() / max(singular.min(), penalties.min()) if rank else 0.0
+    cancelled = DOUBLE_EPSILON * np.nan_to_num(factor.y_rms / factor.residual_rms).max()
+    needed = max(_LEAST_COMPLEMENT, error / _RESIDUAL_ERROR, min(cancelled / _RESIDUAL_ERROR, 1e-2))
+    return total if least.min() >= needed and blur <= _RESIDUAL_ERROR else None, least

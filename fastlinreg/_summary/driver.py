@@ -111,7 +111,9 @@ def multiply(source: Table, coef: Array, intercept: Array, out: Array) -> bool:
 def times_transposed(A: Array, B: Array, offsets: Array | None = None) -> Array:
     """Return ``A @ B.T + offsets``, in the calling thread alone."""
     out, offsets = np.empty((len(A), len(B))), np.zeros(len(B)) if offsets is None else offsets
-    kernels.multiply(kernels.View([A], None, np.zeros(A.shape[1])), np.ascontiguousarray(B), offsets, out)
+    if out.size:
+        view = kernels.View([np.ascontiguousarray(A)], None, np.zeros(A.shape[1]))
+        kernels.multiply(view, np.ascontiguousarray(B), offsets, out)
     return out
 
 

@@ -106,7 +106,7 @@ class RowSpace:
         if not len(live):
             return np.zeros((len(spread), 1))
         columns = np.ascontiguousarray(self.X.T[live] / spread[live, None]) / np.sqrt(len(self.X))
-        order, combinations = kernels.find_dependencies(columns, noise[live] / spread[live], spread[live])
+        order, combinations = kernels.find_dependencies(columns, noise[live] / spread[live], np.log(spread[live]))
         live, rank = live[order], combinations.shape[1]
 
         # Each feature in terms of the basis columns, in the caller's units, where rows may differ in size

@@ -8,6 +8,7 @@ from sklearn import get_config
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
+from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.rows import Rows
 from fastlinreg._select.folds import Split, contiguous_splits, listed_splits, weighted_splits
 from fastlinreg._types import Data
@@ -25,7 +26,7 @@ CV = (
 
 
 class CrossValidated(LinearModel):
-    """A subclass's `_solve` takes the rows and a function that returns the splits."""
+    """A subclass's `_solve` takes the rows, a function that returns the splits, X, and the scorer's metadata."""
 
     cv: Any
 
@@ -37,14 +38,18 @@ class CrossValidated(LinearModel):
         X, y, sample_weight
             As for `LinearRegression.fit`.
         **params
-            `groups`, for a splitter that needs them; or, with metadata routing on, whatever the splitter requests.
+            `groups`, for a splitter that needs them; or, with metadata routing on, whatever the splitter or the
+            scorer requests.
 
         Returns
         -------
         self
         """
+        check_pairing(warn=True, X=X, groups=params.get("groups"))
+        for_scorer = {}
         if get_config()["enable_metadata_routing"]:
-            params = process_routing(self, "fit", sample_weight=sample_weight, **params).splitter.split
+            routed = process_routing(self, "fit", sample_weight=sample_weight, **params)
+            params, for_scorer = routed.splitter.split, routed.get("scorer", {}).get("score", {})
         elif unknown := sorted(params.keys() - {"groups"}):
             raise ValueError(f"Passing {unknown} to fit is only supported if enable_metadata_routing=True.")
 
@@ -55,9 +60,9 @@ class CrossValidated(LinearModel):
 
         if params.get("groups") is not None and not hasattr(self.cv, "split"):
             raise ValueError("groups has no effect unless cv is a splitter that uses it, such as GroupKFold().")
-        return self._fit_with(lambda rows: self._solve(rows, splits, X), X, y, sample_weight)
+        return self._fit_with(lambda rows: self._solve(rows, splits, X, for_scorer), X, y, sample_weight)
 
-    def _solve(self, rows: Rows, splits: Any = None, X: Data = None) -> dict[str, Any]:
+    def _solve(self, rows: Rows, splits: Any = None, X: Data = None, for_scorer: Any = None) -> dict[str, Any]:
         raise NotImplementedError
 
     def get_metadata_routing(self) -> Any:

@@ -108,10 +108,10 @@ def noise_levels(const double[::1] precision, const double[::1] centered_norms, 
     return levels
 
 
-def find_dependencies(double[:, ::1] columns, noise, spreads):
+def find_dependencies(double[:, ::1] columns, noise, log_sizes):
     """Split unit-norm columns, the rows of `columns`, into a basis and the rest. Overwrites `columns`.
 
-    `spreads` are their sizes in the caller's units.
+    Columns with greater `log_sizes` are favoured for the basis.
     Return the order of the columns, basis first, and each other column's coefficients on the basis.
     """
     cdef index count = columns.shape[0], length = columns.shape[1], rank, c, i
@@ -122,7 +122,7 @@ def find_dependencies(double[:, ::1] columns, noise, spreads):
     workspace = new_vector(arena_size(&arena))
     arena = arena_on(doubles(workspace))
     lay_out_pivoting(&qr, &arena, count)
-    cdef double[::1] preference = np.log(spreads)
+    cdef double[::1] preference = np.array(log_sizes, float)
     np.divide(columns, noise[:, None], out=np.asarray(columns))
     with nogil:
         prefer_large_columns(&preference[0], count)

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -10,9 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from support.entry_points import ENTRIES, fit_on_shared_data
-from threadpoolctl import threadpool_info
-
-from fastlinreg._runtime import pool
+from threadpoolctl import ThreadpoolController, threadpool_info
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
@@ -50,20 +47,8 @@ def test_in_joblib(want):
     assert_all_match(joblib.Parallel(2, timeout=300)(map(joblib.delayed(fit_on_shared_data), ENTRIES)), want)
 
 
-def test_a_fork_while_another_thread_is_in_a_search(want):
-    """The child has none of the parent's other threads, so nothing that they held would ever be given back."""
-    blas, inside, forked = threadpool_info(), threading.Event(), threading.Event()
-
-    def search():
-        with pool.single_threaded_blas(), pool._BlasLimit.lock:
-            inside.set()
-            forked.wait(1)
-
-    searcher = threading.Thread(target=search)
-    searcher.start()
-    inside.wait()
-    with multiprocessing.get_context("fork").Pool(1) as child:
-        forked.set()
-        searcher.join()
-        assert_allclose(child.apply_async(fit_on_shared_data, ["LassoCV"]).get(10), want["LassoCV"], rtol=1e-9)
-        assert child.apply_async(threadpool_info).get(10) == blas
+def test_no_call_sets_a_blas_limit(monkeypatch):
+    for library in ThreadpoolController().lib_controllers:
+        monkeypatch.setattr(type(library), "set_num_threads", lambda *_: pytest.fail("a limit was set"))
+    for name in ENTRIES:
+        fit_on_shared_data(name)

@@ -20,6 +20,8 @@ X = pd.DataFrame(np.cos(np.arange(60.0) ** 2).reshape(20, 3), columns=list("abc"
 y = np.sin(np.arange(20.0))
 WIDE = np.cos(np.arange(1400.0) ** 2).reshape(20, 70)
 LABELS = list("ab" * 10)
+ONES = pd.DataFrame(np.c_[np.ones(20), X])
+GAPS = np.where(np.eye(20, 2), np.nan, np.c_[y, y**2])
 
 # Each maker is given its X.
 MAKERS = {
@@ -37,7 +39,7 @@ MAKERS = {
     "LassoCV": (X, lambda X: fastlinreg.LassoCV(alphas=5, alpha_rule="1se").fit(X, y)),
     "ElasticNetCV": (X, lambda X: fastlinreg.ElasticNetCV(alphas=5, l1_ratio=[0.5, 1]).fit(X, y)),
     "RidgeCV": (X, lambda X: fastlinreg.RidgeCV(store_cv_results=True).fit(X, y)),
-    "ols-cluster": (X, lambda X: fastlinreg.ols(X, y, cov_type="cluster", groups=np.arange(20) % 7)),
+    "ols-cluster": (X, lambda X: fastlinreg.ols(X, y, cov_type="cluster", groups=np.arange(20) % 7, use_t=False)),
     "BayesianRidge": (X, lambda X: fastlinreg.BayesianRidge(noise_precision=2, prior_precision=3).fit(X, y)),
     "HuberRegressor": (X, lambda X: fastlinreg.HuberRegressor(tol=0).fit(X, y)),
     "Lars": (X, lambda X: fastlinreg.Lars().fit(X, y)),
@@ -47,6 +49,10 @@ MAKERS = {
     "stacked-fit": (WIDE.reshape(10, 20, 7), lambda X: fastlinreg.ols(X, np.tile(y, (10, 1)), statistics=True)),
     "grouped-fit": (X, lambda X: fastlinreg.grouped_ols(X, y, LABELS, statistics=True, residuals=True)),
     "rolling-fit": (X, lambda X: fastlinreg.rolling_ols(X, y, 8, alpha=0.5, statistics=True)),
+    "ols-gaps": (X, lambda X: fastlinreg.ols(X, GAPS, cov_type="HC1", nan_policy="omit")),
+    "ols-own-constant": (ONES, lambda X: fastlinreg.ols(X, y, fit_intercept=False)),
+    "grouped-gaps": (X, lambda X: fastlinreg.grouped_ols(X, GAPS, LABELS, statistics=True, nan_policy="omit")),
+    "NormalEquations-gaps": (X, lambda X: fastlinreg.NormalEquations().update(X, GAPS, nan_policy="omit")),
     "Ridge-streamed": (X, lambda X: fastlinreg.Ridge(3.0).partial_fit(X[:7], y[:7]).partial_fit(X[7:], y[7:])),
 }
 SAMPLES = sorted(Path(__file__).parent.glob("format-*/*.pickle"))
@@ -60,7 +66,7 @@ def assert_same(got, want):
         assert got.keys() == want.keys()
         for name in want.keys() - {"rcond", "method", "n_iter", "n_iter_"}:  # these describe the route taken
             assert_same(got[name], want[name])
-    elif isinstance(want, tuple):
+    elif isinstance(want, tuple | list):
         for pair in zip(got, want, strict=True):
             assert_same(*pair)
     elif np.asarray(want).dtype.kind == "f":
@@ -76,7 +82,10 @@ def test_stored_samples_open_whole(path):
     assert_same(stored, fresh)
     assert repr(stored)
     if isinstance(stored, fastlinreg.NormalEquations):
-        stored, fresh = (equations.update(data, -y / 2).ols() for equations in (stored, fresh))
+        stored, fresh = (
+            equations.update(data, np.nan_to_num(GAPS) if np.ndim(fresh.nobs) else -y / 2).ols()
+            for equations in (stored, fresh)
+        )
     rows = (data, LABELS) if isinstance(stored, fastlinreg.GroupedFit) else (data,)
     assert_allclose(stored.predict(*rows), fresh.predict(*rows), atol=1e-7)
 
