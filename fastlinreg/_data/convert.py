@@ -13,10 +13,10 @@ from fastlinreg._types import Data
 
 def as_matrix(data: Data, name: str) -> Matrix:
     """Wrap an argument without copying or scanning it. NaN and inf are found by the pass that reads it."""
-    if isinstance(data, Matrix):
-        return data
     if isinstance(data, np.ndarray):
         return ArrayMatrix(data, name)
+    if isinstance(data, Matrix):
+        return data
     refuse_lazy(data, name)
     if isinstance(data, list):
         return ArrayMatrix(data, name)

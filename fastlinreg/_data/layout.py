@@ -44,10 +44,9 @@ def text_names(matrix: Matrix) -> tuple[str, ...] | None:
 
 def other_labels(matrix: Matrix) -> tuple[str, ...] | None:
     """Return the columns' labels, as they print, if some are not text."""
-    if isinstance(matrix, Outline):
-        return matrix.layout.labels
-    names = matrix.column_names
-    return None if names is None or all(isinstance(name, str) for name in names) else tuple(map(str, names))
+    if (names := matrix.column_names) is None:
+        return matrix.layout.labels if isinstance(matrix, Outline) else None
+    return None if all(isinstance(name, str) for name in names) else tuple(map(str, names))
 
 
 def layout_of(matrix: Matrix) -> Layout:

@@ -1,7 +1,7 @@
 """What every container looks like from above, and the NumPy one."""
 
 import sys
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,7 +56,7 @@ def readable(values: Array, what: str) -> Array:
         raise TypeError(f"{what} holds a value that is not a float64 number: {error}") from None
 
 
-class Matrix(ABC):
+class Matrix:  # not an ABC, whose isinstance would slow every small fit
     """X, y or the weights: a table of numbers that is read a slice at a time, and never changed."""
 
     name: str  # of the argument, for messages
@@ -128,8 +128,10 @@ class ArrayMatrix(Matrix):
 
     def __init__(self, values: Any, name: str) -> None:
         try:
-            if isinstance(values, list | tuple) and any(
-                issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, values))
+            if (
+                type(values) is not np.ndarray
+                and isinstance(values, list | tuple)
+                and any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, values)))
             ):
                 values = np.ma.stack(values)
             array = np.asarray(values)

@@ -29,9 +29,9 @@ def check_pairing(*, warn: bool = False, **arguments: Data) -> None:
     """
     if (pandas := sys.modules.get("pandas")) is None:
         return
-    kinds, seen = (pandas.DataFrame, pandas.Series), list[tuple[str, Any]]()
+    seen: list[tuple[str, Any]] = []
     for name, data in arguments.items():
-        if not isinstance(data, kinds) or any(data.index.is_(index) for _, index in seen):
+        if data is None or type(data) is np.ndarray or not isinstance(data, pandas.DataFrame | pandas.Series):
             continue
         for earlier, index in seen:
             if _is_reordering(index, data.index):

@@ -19,13 +19,13 @@ class NoWeightError(ValueError):
 
 
 def check_flag(value: object, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if type(value) is not bool and not isinstance(value, np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
 
 
 def check_number(value: Any, name: str, *, most: float = sys.float_info.max) -> float:
-    if not isinstance(value, float | numbers.Real):
+    if type(value) is not float and not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}.")
     if not 0 <= float(value) <= most:
         wanted = "finite and not negative" if most == sys.float_info.max else f"from 0 to {most}"

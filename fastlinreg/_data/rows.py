@@ -89,7 +89,7 @@ class Rows:
 
         `by_position` pairs pandas objects whatever their indexes say.
         """
-        if not by_position:
+        if not (by_position or (type(y) is np.ndarray and sample_weight is None)):
             check_pairing(X=X, y=y, sample_weight=sample_weight)
         self.nan_policy, self.omit_nan = nan_policy, nan_policy == "omit"
         self.X, self.y = as_matrix(X, "X"), as_matrix(y, "y")

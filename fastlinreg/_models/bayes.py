@@ -15,7 +15,9 @@ from fastlinreg._models.evidence import Evidence, Precision
 from fastlinreg._models.reduced import reduced_by_copy, reduced_by_factor
 from fastlinreg._results.convergence import warn_not_converged
 from fastlinreg._runtime.pool import run_interruptibly
+from fastlinreg._summary.algebra import MOST_POOL_ORDER, unthreaded_eigh
 from fastlinreg._summary.direct import is_wide, solve_direct
+from fastlinreg._summary.driver import gram_of
 from fastlinreg._types import Array
 
 _WEAK = 1e-6  # a default hyperprior's rate, for data of size 1
@@ -41,8 +43,8 @@ def _principal(A: Array, b: Array, rcond: float) -> tuple[Array, Array, Array]:
 
     The eigendecomposition is faster, if it is accurate.
     """
-    if len(A) == A.shape[1] and rcond > 4e-3:
-        values, vectors = np.linalg.eigh(A.T @ A)
+    if 0 < len(A) == A.shape[1] and rcond > 4e-3:
+        values, vectors = unthreaded_eigh(gram_of(A)) if len(A) <= MOST_POOL_ORDER else np.linalg.eigh(A.T @ A)
         if values[0] > 1e-5 * values[-1]:
             return np.sqrt(values), vectors.T, b @ A @ vectors / np.sqrt(values)
     _, singular, directions = np.linalg.svd(A, full_matrices=False)

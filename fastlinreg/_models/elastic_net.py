@@ -184,7 +184,7 @@ class ElasticNetProblem:
         ]
         nobs = self.columns.count if self.moments is None else self.moments.nobs
         if len(paths) == 1 and penalised == len(alphas):
-            coef, intercept, evidence = (part[None] for part in paths[0][:3])
+            coef, intercept, evidence = paths[0][0][None], paths[0][1][None], paths[0][2][None]
         else:
             shape = (rows.targets, len(alphas))
             coef, intercept = np.zeros((*shape, rows.features)), np.zeros(shape)

@@ -221,7 +221,9 @@ class LeastSquaresFit(_DirectFit, Inference):
     """
 
     def __init__(self, solution: tuple[Any, ...]) -> None:
-        self.coef, self.intercept, self.rss, self.method, self.rank, self.rcond, self.nobs, self._record = solution[:8]
+        self.coef, self.intercept, self.rss, self.method, self.rank, self.rcond, self.nobs, self._record, _, _ = (
+            solution
+        )
 
     @property
     def _factor(self) -> Factor:

@@ -15,7 +15,6 @@ import scipy.linalg
 
 from fastlinreg._data.rows import Rows, slices
 from fastlinreg._kernels import kernels
-from fastlinreg._select.algebra import blas_product, eigh, interruptibly
 from fastlinreg._select.dual_residuals import (
     Dependencies,
     System,
@@ -27,6 +26,7 @@ from fastlinreg._select.dual_residuals import (
     largest_first,
 )
 from fastlinreg._select.leave_one_out import Filters, Visit, block_height
+from fastlinreg._summary.algebra import blas_product, eigh, interruptibly
 from fastlinreg._summary.driver import run_pass
 from fastlinreg._summary.dual import Dual
 from fastlinreg._summary.primal import Primal

@@ -15,16 +15,18 @@ import numpy as np
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.pool import map_in_order
-from fastlinreg._select.algebra import (
+from fastlinreg._select.spectrum import ERROR_ALLOWED, RowSpectrum
+from fastlinreg._summary.algebra import (
+    MOST_POOL_ORDER,
     UNTHREADED_ORDER,
     blas_product,
+    eigh,
     interruptibly,
     solve_upper,
     svd,
     unthreaded_eigh,
     unthreaded_product,
 )
-from fastlinreg._select.spectrum import ERROR_ALLOWED, RowSpectrum
 from fastlinreg._summary.driver import times_transposed
 from fastlinreg._summary.primal import Primal
 from fastlinreg._summary.solution import Solution
@@ -38,7 +40,6 @@ _BLOCK_VALUES = 1 << 16
 _LEAST_BLOCK_ROWS = 64
 _BLOCKS_PER_TASK = 4
 _MOST_STACKED_VALUES = 1 << 21  # of the filters times the targets, which every block reads
-_MOST_POOL_ORDER = 256  # with more features, BLAS's own threads are the faster
 _LONG_PASS_ROWS = 200  # for each feature: from here the pass repays a slower decomposition
 _LEAST_GRAM_RCOND = 1e-2  # of a factor that may be squared
 _RESIDUAL_ERROR = 1e-8  # the relative error that a residual may have
@@ -135,12 +136,14 @@ def _principal_axes(solution: Solution, least_penalty: float) -> tuple[Array, Ar
     """
     factor, rank = solution.factor, solution.rank
     root, triangle = factor.root, factor.root[:, factor.basis]
-    is_long = solution.nobs >= _LONG_PASS_ROWS * rank
-    if UNTHREADED_ORDER < rank <= _MOST_POOL_ORDER and is_long and solution.rcond >= _LEAST_GRAM_RCOND:
-        unit = np.abs(root).max()
-        values, left = unthreaded_eigh(times_transposed(root / unit, root / unit))
+    on_pool = rank <= MOST_POOL_ORDER and solution.nobs >= _LONG_PASS_ROWS * rank
+    if rank > UNTHREADED_ORDER and solution.rcond >= _LEAST_GRAM_RCOND:
+        unit, product = np.abs(root).max(), times_transposed if on_pool else blas_product
+        values, left = (unthreaded_eigh if on_pool else eigh)(product(root / unit, root / unit))
         singular = np.sqrt(values.clip(0)) * unit
         if max(singular[0], least_penalty) >= _LEAST_GRAM_RCOND * singular[-1]:
+            if not on_pool:
+                return singular, left, solve_upper(triangle, left).T, False
             cholesky = kernels.Cholesky(np.ascontiguousarray(triangle.T / unit), factored=True)
             return singular, left, cholesky.solve(times_transposed(left.T, triangle.T / unit)) / unit, True
     left, singular = svd(root)

@@ -13,10 +13,10 @@ from fastlinreg._models.least_squares import Solver, fit_ridge
 from fastlinreg._results.fit import Fit, RidgeFit, plain_fit
 from fastlinreg._results.predict import predict
 from fastlinreg._select import dominant_rows, leave_one_out
-from fastlinreg._select.algebra import UNTHREADED_ORDER, interruptibly
 from fastlinreg._select.folds import Fold, Folds, Split
 from fastlinreg._select.held_out import HeldOut
 from fastlinreg._select.spectrum import RowSpectrum, ridge_models, suits_pool
+from fastlinreg._summary.algebra import UNTHREADED_ORDER, interruptibly
 from fastlinreg._summary.direct import is_wide, solve_each
 from fastlinreg._summary.dual import Dual
 from fastlinreg._summary.primal import Primal

@@ -8,7 +8,7 @@ import numpy as np
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
-from fastlinreg._select.algebra import UNTHREADED_ORDER, blas_product, eigh, interruptibly
+from fastlinreg._summary.algebra import UNTHREADED_ORDER, blas_product, eigh, interruptibly
 from fastlinreg._summary.correlations import Correlations
 from fastlinreg._summary.driver import times_transposed
 from fastlinreg._summary.dual import Dual

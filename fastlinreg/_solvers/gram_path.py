@@ -50,7 +50,7 @@ class GramPath:
     def solve(self, alphas: Array, start: Array | None) -> Path:
         moments, count = self.moments, len(alphas)
         coef = np.zeros(len(self.correlation)) if start is None else start * (moments.x_units / self.y_unit)
-        tols = np.full(count, self.settings.tol)
+        tols = np.array([self.settings.tol] * count)
         if start is None and moments.nobs < 2 * len(coef):
             # Without rows to spare, a cold start at a small alpha would fill the support with columns to be dropped.
             ratio = self._first_entry()[0] / alphas[0]

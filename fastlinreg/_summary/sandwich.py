@@ -6,6 +6,7 @@ value at the means, and root @ coef. Each is in units of its target's residual m
 The products are the kernels', since BLAS would start threads of its own inside each of the pool's.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ class Sandwich:
         self.leverage_error = float(np.clip(32 * DOUBLE_EPSILON / max(self.rcond, 1e-9) ** 2, 1e-12, 1e-6))
         with np.errstate(all="ignore"):
             self.level = np.einsum("tj,j->t", np.abs(self.coef), np.abs(self.factor.x_means)) / self.unit
-            self.no_residual = 1e-4 + 1e-10 * (self.level + self.factor.y_rms / self.unit)
+            self.no_residual = 1e-6 + 1e-10 * (self.level + self.factor.y_rms / self.unit)
 
     @np.errstate(all="ignore")
     def covariance(self, cov_type: str) -> tuple[Array, int, Array]:
@@ -85,10 +86,13 @@ class Sandwich:
         weights = self.rows.weights
         return np.asarray((1 if weights is None else weights.dense(part).astype(float)) / self.factor.weight_sum)
 
-    def _blind_among(self, part: slice, shares: Array, scores: Array) -> list[Array]:
-        """Only a row with next to no residual can have a leverage of 1, so few need to be rotated."""
-        small = np.abs(scores) <= self.no_residual * np.sqrt(shares / self.nobs)
-        if not small.any() or not len(suspects := np.flatnonzero((small & (shares > 0)).all(axis=1))):
+    def _blind_among(self, part: slice, shares: Array, squares: Array) -> list[Array]:
+        """Only a row with next to no residual can have a leverage of 1, so few need to be rotated.
+
+        `squares` are of the first target's scores.
+        """
+        small = squares <= shares * (self.no_residual[0] ** 2 / self.nobs)
+        if not len(suspects := np.flatnonzero(small if self.rows.weights is None else small & (shares > 0))):
             return []
         U, shares, _ = self._rotated(part.start + suspects)
         U *= np.sqrt(shares)
@@ -106,9 +110,11 @@ class Sandwich:
                 X, scores = rows.X.read(part), np.empty((part.stop - part.start, rows.targets))
                 kernels.multiply(kernels.View(X, None, rows.X.precision), self.coef, self.intercept, scores)
                 shares = self._shares(part)
-                scores = np.where(shares > 0, (scores - rows.y.dense(part)) * (shares / self.unit), 0)
-                blind[part.start] = self._blind_among(part, shares, scores)
-                for result, column in zip(results, np.square(scores, out=scores).T, strict=True):
+                scores -= rows.y.dense(part)
+                scores *= shares / self.unit
+                squares = np.square(scores if rows.weights is None else np.where(shares > 0, scores, 0), out=scores)
+                blind[part.start] = self._blind_among(part, shares, squares[:, :1])
+                for result, column in zip(results, squares.T, strict=True):
                     request.add(result, kernels.View(X, column, rows.X.precision))
             return results
 
@@ -142,7 +148,7 @@ class Sandwich:
             found = Scores(np.zeros((self.rows.targets, self.size, self.size)), [])
             for part in slices(start, stop, 4 * self.rows.width, least=256):
                 U, shares, scores = self._rotated(part)
-                found.blind.extend(self._blind_among(part, shares, scores))
+                found.blind.extend(self._blind_among(part, shares, np.square(scores[:, :1])))
                 if power:
                     rest = 1 - shares * np.einsum("ij,ij->i", U, U)[:, None]
                     scores /= np.where(rest > self.leverage_error, rest, np.inf) ** power
@@ -157,12 +163,18 @@ class Sandwich:
         from scipy.sparse import csc_array
 
         clusters, count = self.rows.clusters.row_places, len(self.rows.clusters.places)
-        found, seen = Scores(np.zeros((self.rows.targets, count, self.size)), []), np.zeros(count, bool)
-        for part in slices(0, self.rows.count, self.rows.width):
-            U, shares, scores = self._rotated(part)
-            found.blind.extend(self._blind_among(part, shares, scores))
-            seen[clusters[part][shares[:, 0] > 0]] = True
-            present, places = np.unique(clusters[part], return_inverse=True)
-            for sums, column in zip(found.sums, scores.T, strict=True):
-                sums[present] += csc_array((column, places, np.arange(len(U) + 1)), (len(present), len(U))) @ U
-        return found, seen
+        shape, seen = (self.rows.targets, count, self.size), np.zeros(count, bool)
+
+        def run(start: int, stop: int) -> Scores:
+            found = Scores(np.zeros(shape), [])
+            for part in slices(start, stop, 4 * self.rows.width):
+                U, shares, scores = self._rotated(part)
+                found.blind.extend(self._blind_among(part, shares, np.square(scores[:, :1])))
+                present, places = np.unique(clusters[part], return_inverse=True)
+                seen[clusters[part][shares[:, 0] > 0]] = True
+                for sums, column in zip(found.sums, scores.T, strict=True):
+                    sums[present] += csc_array((column, places, np.arange(len(U) + 1)), (len(present), len(U))) @ U
+            return found
+
+        cost = 4 * (self.size + 16) ** 2 + 100 * self.size * self.rows.targets
+        return reduce_rows(self.rows.count, cost, run, Scores.absorb, 8 * math.prod(shape), max(512, count // 4)), seen

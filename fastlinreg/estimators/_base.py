@@ -37,7 +37,8 @@ def _as_table(X: Data) -> Matrix:
             "Expected 2D array, got 1D array instead. Reshape your data: X.reshape(-1, 1) if it has one feature, "
             "or X.reshape(1, -1) if it has one sample."
         )
-    check_not_empty(matrix, needs_rows=False)
+    if not matrix.shape[1]:
+        check_not_empty(matrix, needs_rows=False)
     return matrix
 
 
@@ -110,7 +111,8 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         if y is None:
             raise ValueError(f"This {type(self).__name__} estimator requires y to be passed, but the target y is None.")
         if type(X) is np.ndarray or not (self._reads_summaries and is_lazy(X)):
-            check_pairing(warn=True, X=X, y=y, sample_weight=sample_weight)
+            if type(y) is not np.ndarray or sample_weight is not None:
+                check_pairing(warn=True, X=X, y=y, sample_weight=sample_weight)
             return Rows(_as_table(X), y, sample_weight, may_be_empty=chunk, by_position=True)
         rows = read_rows(X, y, sample_weight)
         _as_table(rows.X)

@@ -41,7 +41,7 @@ def one_of(*names: str) -> Rule:
 
 
 NONE = Rule("None", lambda value: value is None)
-FLAG = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
+FLAG = Rule("True or False", lambda value: value is True or value is False or isinstance(value, np.bool_))
 ARRAY = Rule("an array", lambda value: hasattr(value, "__len__") and not isinstance(value, str | dict))
 RANDOM_STATE = NONE | integer(0) | Rule("a RandomState", lambda value: isinstance(value, np.random.RandomState))
 

@@ -25,7 +25,7 @@ cdef struct Residuals:
 
 cdef inline index most_trials(index features, index width) noexcept nogil:
     """A pass packs every column, so with many targets it takes enough trials to outweigh that."""
-    return min(width, max(<index>USUAL_TRIALS, width // (features + 1)))
+    return width if width <= USUAL_TRIALS else max(<index>USUAL_TRIALS, width // (features + 1))
 
 
 cdef inline index trial_size(index features) noexcept nogil:

@@ -143,6 +143,38 @@ def find_dependencies(double[:, ::1] columns, noise, log_sizes):
     return order, np.asarray(columns)[rank:, :rank]
 
 
+def tridiagonalize(matrix):
+    """Return the two diagonals of Q' A Q, and Q', by Householder reflections. LAPACK's would use threads."""
+    cdef double[:, ::1] A = np.array(matrix, float, order="C"), rotation = np.eye(len(matrix))
+    cdef double[::1] beside = np.zeros(len(matrix)), scratch = np.empty(len(matrix))
+    cdef index size = len(matrix), k, i, rest
+    cdef double* w = &scratch[0]
+    cdef double* v
+    cdef double length
+    with nogil:
+        for k in range(1, size):
+            v, rest = &A[k - 1, k], size - k
+            beside[k] = length = -norm(v, rest) if v[0] > 0 else norm(v, rest)
+            if length == 0:
+                continue
+            v[0] -= length
+            length = sqrt(-length * v[0])
+            for i in range(rest):
+                v[i] /= length  # the reflection is then I - v v'
+            for i in range(rest):
+                w[i] = dot(&A[k + i, k], v, rest)
+            add_multiple(w, -dot(v, w, rest) / 2, v, rest)
+            for i in range(rest):
+                add_multiple(&A[k + i, k], -v[i], w, rest)
+                add_multiple(&A[k + i, k], -w[i], v, rest)
+            clear(w, size)
+            for i in range(rest):
+                add_multiple(w, v[i], &rotation[k + i, 0], size)
+            for i in range(rest):
+                add_multiple(&rotation[k + i, 0], -v[i], w, size)
+    return np.diagonal(A), np.asarray(beside)[1:], np.asarray(rotation)
+
+
 def singular_values(matrix, index count):
     """Return the `count` greatest singular values, with zeros after the matrix's own.
 

@@ -46,5 +46,6 @@ cdef solve_small_wide(X, const Part* part, y, weights, double alpha, bint center
         record += (system.root(factor.lower()) if needs_root else None,)
     return (
         *((coef[0], intercept.item(), rss.item()) if one_target else (coef, intercept, rss)),
-        "dual-" + METHODS[refined], count - centered if alpha == 0 else features, factor.rcond, count, record, rounds,
+        "dual-" + METHODS[refined], count - centered if alpha == 0 else features, factor.rcond, count, record,
+        rounds, None,
     )

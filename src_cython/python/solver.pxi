@@ -10,7 +10,7 @@ cdef inline Problem direct_problem(index features, index width, double alpha, bi
     )
 
 
-cdef tuple solution_of(Solver* s, bint one_target):
+cdef tuple solution_of(Solver* s, bint one_target, bint may_be_float32):
     """Return the fields of `fastlinreg._summary.solution.Solution`, or None if the answer overflows."""
     cdef index features = s.problem.features, targets = s.problem.targets
     cdef double intercept, rss
@@ -34,7 +34,7 @@ cdef tuple solution_of(Solver* s, bint one_target):
     return (
         coef, <object>intercept if one_target else intercepts, <object>rss if one_target else sums,
         METHODS[2 * s.by_qr + s.refined], s.rank, reciprocal_condition(s), <index>s.summary.totals.count, record,
-        answer_may_round(s, answer),
+        may_be_float32 and answer_may_round(s, answer), None,
     )
 
 
@@ -92,7 +92,7 @@ cdef class Decision:
         return correlations_of(&self.solver)
 
     def solution(self):
-        return solution_of(&self.solver, False)
+        return solution_of(&self.solver, False, True)
 
 
 def solve_small(
@@ -141,11 +141,11 @@ def solve_small(
             return None
         if only_summary:
             return correlations_of(&serial.solver)
-        solution = solution_of(&serial.solver, cnp.PyArray_NDIM(y) == 1)
+        solution = solution_of(&serial.solver, cnp.PyArray_NDIM(y) == 1, parts[0].storage == FLOAT32)
         if dual_is_more_accurate(&serial.solver, count):
             return None
         if keep_moments and solution is not None and not serial.solver.request.scale:
-            return (*solution, vector_copy(serial.summary, summary_size(features, features + targets)))
+            return (*solution[:9], vector_copy(serial.summary, summary_size(features, features + targets)))
         return solution
     finally:
         PyMem_Free(memory)

@@ -147,7 +147,7 @@ cdef class Tallies:
         with nogil:
             lay_out_serial(&serial, memory, &problem, 1)
             status = solve_tally(&serial, &t, memory + size)
-        return solution_of(&serial.solver, one_target) if status == SOLVED else None
+        return solution_of(&serial.solver, one_target, True) if status == SOLVED else None
 
     def root(self, values, bint centered):
         """Return what `write_root` does, in the tally's own scale, and the pivots' columns."""

@@ -1,19 +1,19 @@
-"""Products and factorisations for the searches.
+"""Products and factorisations for the searches and the evidence.
 
-BLAS and LAPACK bring their own threads, so only a search's calling thread gives them large matrices. Tasks on the pool
+BLAS and LAPACK bring their own threads, so only a fit's calling thread gives them large matrices. Tasks on the pool
 use the kernels, or small pieces.
 
 NumPy and SciPy may each have their own BLAS, and the idle threads of one then spin on the cores that the other needs.
 So brief work stays with SciPy's, which the kernels use too. Long work goes to NumPy, which releases the GIL.
 """
 
-import math
 from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 import scipy.linalg
 
+from fastlinreg._kernels import kernels
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._summary.driver import times_transposed
 from fastlinreg._types import Array
@@ -21,6 +21,7 @@ from fastlinreg._types import Array
 T = TypeVar("T")
 
 UNTHREADED_ORDER = 24  # LAPACK decomposes a matrix up to this order without waking BLAS's threads
+MOST_POOL_ORDER = 256  # with more features, BLAS's own threads are the faster
 _UNTHREADED_PRODUCTS = 1 << 18  # and OpenBLAS multiplies matrices alone, up to this many multiply-adds
 _LEAST_PIECE_ROWS = 20  # that repay BLAS's packing of the other side
 _MOST_BRIEF_ORDER = 700  # cubic work on a matrix up to this order takes a fraction of a second
@@ -78,19 +79,12 @@ def solve_upper(triangle: Array, columns: Array) -> Array:
 
 
 def unthreaded_eigh(matrix: Array) -> tuple[Array, Array]:
-    """As `eigh`, and a few times slower; but BLAS's threads, once woken, would take cores from the pass that follows.
+    """As `eigh`, but BLAS's threads, once woken, would take cores from the pass that follows.
 
     Householder reflections make the matrix tridiagonal, and LAPACK's solver for that form has no threaded step.
     """
-    matrix, rotation = matrix.copy(), np.eye(len(matrix))
-    for k in range(1, len(matrix) - 1):
-        v, rest = matrix[k - 1, k:].copy(), matrix[k:, k:]
-        matrix[k - 1, k] = length = -math.copysign(math.sqrt(v @ v), v[0])
-        if length:
-            v[0] -= length
-            v /= math.sqrt(-length * v[0])
-            w = np.einsum("ij,j", rest, v)
-            rest -= (update := np.einsum("i,j", v, w - (v @ w / 2) * v)) + update.T
-            rotation[k:] -= np.einsum("i,j", v, np.einsum("i,ij", v, rotation[k:]))
-    values, vectors = scipy.linalg.eigh_tridiagonal(matrix.diagonal(), matrix.diagonal(1), lapack_driver="stemr")
+    if len(matrix) <= UNTHREADED_ORDER:
+        return eigh(matrix)
+    diagonal, beside, rotation = kernels.tridiagonalize(matrix)
+    values, vectors = scipy.linalg.eigh_tridiagonal(diagonal, beside, lapack_driver="stemr")
     return values, times_transposed(rotation.T, vectors.T)
