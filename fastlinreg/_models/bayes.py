@@ -13,8 +13,8 @@ import numpy as np
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.evidence import Evidence, Precision
 from fastlinreg._models.reduced import reduced_by_copy, reduced_by_factor
-from fastlinreg._results.convergence import warn_not_converged
 from fastlinreg._runtime.pool import run_interruptibly
+from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._summary.algebra import MOST_POOL_ORDER, unthreaded_eigh
 from fastlinreg._summary.direct import is_wide, solve_direct
 from fastlinreg._summary.driver import gram_of

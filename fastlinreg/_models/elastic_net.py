@@ -11,8 +11,8 @@ from fastlinreg._data.refusals import as_generator, check_choice, check_flag, ch
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.nonnegative import nonnegative
 from fastlinreg._models.reduced import reduced_by_factor
-from fastlinreg._results.convergence import warn_not_converged
 from fastlinreg._results.predict import predict
+from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.columns import Columns
 from fastlinreg._solvers.doubt import CONVERGED, DOUBTFUL, EVIDENCE, GAP, GRAM_ROUNDING, SWEEPS
 from fastlinreg._solvers.engine import Path, Settings

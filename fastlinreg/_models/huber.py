@@ -16,7 +16,7 @@ from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.huber_interior import interior_points
 from fastlinreg._models.huber_problem import SKETCH_ROWS, Point, Problem
-from fastlinreg._results.convergence import warn_not_converged
+from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.products import times
 from fastlinreg._types import Array
 

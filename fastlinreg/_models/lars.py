@@ -8,7 +8,7 @@ import numpy as np
 from fastlinreg._data.refusals import check_choice, check_flag, check_integer, check_number
 from fastlinreg._data.rows import Rows, check_has_columns
 from fastlinreg._models.elastic_net import is_given, moments_of, suits_gram
-from fastlinreg._results.convergence import warn_not_converged
+from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.columns import Columns
 from fastlinreg._solvers.given_gram import GIVEN_ROUNDING
 from fastlinreg._solvers.lars import Knots, least_angle

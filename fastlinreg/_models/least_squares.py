@@ -141,7 +141,7 @@ def _fit_robustly(rows: Rows, cov_type: str, *, centered: bool) -> LeastSquaresF
     if rows.in_memory:
         sandwich = Sandwich
     else:
-        from fastlinreg._summary.partitioned import PartitionedSandwich as sandwich  # imports Dask
+        from fastlinreg._summary.partitioned_sandwich import PartitionedSandwich as sandwich  # imports Dask
     solution = solve_direct(rows, 0.0, centered=centered)
     fit = LeastSquaresFit(solution)._matched_to(rows.X, solution.may_round)
     fit.cov_type, fit._robust = cov_type, sandwich(rows, solution).covariance(cov_type)

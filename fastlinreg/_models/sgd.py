@@ -14,8 +14,8 @@ from fastlinreg._data.refusals import (
     check_start,
 )
 from fastlinreg._data.rows import Rows
-from fastlinreg._results.convergence import warn_not_converged
 from fastlinreg._results.fit import SGDFit
+from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.sgd import LOSSES, Descent, Options
 from fastlinreg._solvers.sgd_memory import Memory, fresh_memory
 from fastlinreg._summary.rounding import Sizes, may_round

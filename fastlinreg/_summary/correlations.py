@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
-from fastlinreg._summary.primal import Primal
+from fastlinreg._summary.decision import Passes
 from fastlinreg._types import Array
 
 
@@ -27,4 +27,4 @@ class Correlations(NamedTuple):
 def correlations(rows: Rows, *, centered: bool) -> Correlations:
     arrays = rows.plain_arrays()
     small = arrays and kernels.solve_small(*arrays, 0.0, centered, True)
-    return Correlations(*small or Primal(rows, centered=centered, needs_factor=False).summarize())
+    return Correlations(*small or Passes(rows, centered=centered).summarize())

@@ -8,8 +8,8 @@ from fastlinreg._data.layout import Layout, layout_of, layout_of_array
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.memory import require_memory
+from fastlinreg._summary.decision import Passes
 from fastlinreg._summary.driver import run_short_pass
-from fastlinreg._summary.primal import Primal
 from fastlinreg._types import Array, Data
 
 _SQUARES_HELD = 8  # of features x width doubles: a pass's work, and the tallies being merged
@@ -85,10 +85,10 @@ def tally_of(rows: Rows) -> Tally:
     kernel, scale = kernels.Tallies(rows.features, rows.width), None
     moments = run_short_pass(kernels.Pass(kernels.PassKind.MOMENTS, rows.features, rows.width, True), rows)
     if not kernel.in_range(moments):
-        primal = Primal(rows, centered=True, needs_factor=False, moments=moments)
-        if not primal.find_moments():
+        passes = Passes(rows, centered=True, moments=moments)
+        if not passes.find_moments():
             return empty_tally(x, y)
-        moments, scale = primal.moments, primal.scale
+        moments, scale = passes.moments, passes.scale
     if kernel.takes_exactly(rows.count):
         views = (view for _, view in rows.views(0, rows.count, dense=True))
         return Tally(x, y, kernel.of_rows(moments, scale, views))
