@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlinreg._data.rows import Rows
-from fastlinreg._summary.statistics import standard_error
+from fastlinreg._passes.statistics import standard_error
 from fastlinreg._types import Array, Data
 
 if TYPE_CHECKING:

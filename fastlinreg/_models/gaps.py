@@ -7,8 +7,8 @@ from typing import TypeVar
 from fastlinreg._data.refusals import NoWeightError
 from fastlinreg._data.rows import Rows
 from fastlinreg._data.stack import Stack
+from fastlinreg._passes.downdate import split_by_gaps
 from fastlinreg._results.fit import Fit
-from fastlinreg._summary.downdate import split_by_gaps
 from fastlinreg._types import Array
 
 D = TypeVar("D", Rows, Stack)

@@ -8,7 +8,7 @@ import numpy as np
 from fastlinreg._data.matrix import DOUBLE_EPSILON, Matrix
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.least_squares import Solver, fit_ridge
-from fastlinreg._results.predict import predict
+from fastlinreg._passes.predict import predict
 from fastlinreg._solvers.products import dot
 from fastlinreg._types import Array
 

@@ -7,18 +7,18 @@ import numpy as np
 
 from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.rows import Rows
+from fastlinreg._passes.decision import SQUARES_HELD
+from fastlinreg._passes.rounding import Sizes, may_round
 from fastlinreg._results.fit import IterativeFit
 from fastlinreg._runtime.memory import PHYSICAL_BYTES, require_memory
 from fastlinreg._runtime.warn import warn_not_converged
-from fastlinreg._solvers.bounded import BoundedIteration
-from fastlinreg._solvers.krylov import Iteration
-from fastlinreg._solvers.operator import NormalOperator, normal_operator
+from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE
+from fastlinreg._solvers.krylov.bounded import BoundedIteration
+from fastlinreg._solvers.krylov.iteration import Iteration
+from fastlinreg._solvers.krylov.operator import NormalOperator, normal_operator
+from fastlinreg._solvers.krylov.steps import Method
 from fastlinreg._solvers.products import times
-from fastlinreg._solvers.steps import Method
 from fastlinreg._solvers.units import quotient
-from fastlinreg._summary.decision import SQUARES_HELD
-from fastlinreg._summary.rounding import Sizes, may_round
-from fastlinreg._summary.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array
 
 # For sparse X. Least squares stays direct for longer, as it then has its rank and its factor, and CG would

@@ -8,19 +8,19 @@ import numpy as np
 from fastlinreg._data.refusals import check_choice, check_flag, check_integer, check_number
 from fastlinreg._data.rows import Rows, check_has_columns
 from fastlinreg._models.elastic_net import is_given, moments_of, suits_gram
+from fastlinreg._passes.correlations import Correlations
+from fastlinreg._passes.rounding import in_float32, may_round, sizes_in
 from fastlinreg._runtime.warn import warn_not_converged
-from fastlinreg._solvers.columns import Columns
-from fastlinreg._solvers.given_gram import GIVEN_ROUNDING
-from fastlinreg._solvers.lars import Knots, least_angle
-from fastlinreg._solvers.on_root import least_angle_on_root
-from fastlinreg._solvers.roots import WholeRoots, WideRoots
-from fastlinreg._solvers.tableau import Root
+from fastlinreg._solvers.direct.primal import Primal
+from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE, Solution
+from fastlinreg._solvers.direct.solve import is_wide, solve_direct, solve_each
+from fastlinreg._solvers.lasso.columns import Columns
+from fastlinreg._solvers.lasso.given_gram import GIVEN_ROUNDING
+from fastlinreg._solvers.lasso.lars import Knots, least_angle
+from fastlinreg._solvers.lasso.on_root import least_angle_on_root
+from fastlinreg._solvers.lasso.roots import WholeRoots, WideRoots
+from fastlinreg._solvers.lasso.tableau import Root
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, MOST_ALPHA, in_own_units
-from fastlinreg._summary.correlations import Correlations
-from fastlinreg._summary.direct import is_wide, solve_direct, solve_each
-from fastlinreg._summary.primal import Primal
-from fastlinreg._summary.rounding import in_float32, may_round, sizes_in
-from fastlinreg._summary.solution import OVERFLOW_MESSAGE, Solution
 from fastlinreg._types import Array, Data
 
 EPS = float(np.finfo(float).eps)

@@ -10,12 +10,12 @@ from fastlinreg._data.refusals import NAN_POLICIES, check_choice, check_flag, ch
 from fastlinreg._data.rows import Rows, check_has_columns
 from fastlinreg._models.elastic_net import ElasticNetProblem, Grid, check_settings
 from fastlinreg._models.gaps import on_own_rows
+from fastlinreg._passes.condensed import read_rows
+from fastlinreg._passes.rounding import in_float32, may_round
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._runtime.pool import run_interruptibly
-from fastlinreg._solvers.engine import Settings
-from fastlinreg._summary.condensed import read_rows
-from fastlinreg._summary.direct import solve_direct
-from fastlinreg._summary.rounding import in_float32, may_round
+from fastlinreg._solvers.direct.solve import solve_direct
+from fastlinreg._solvers.lasso.engine import Settings
 from fastlinreg._types import Array, Data
 
 

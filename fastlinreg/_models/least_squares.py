@@ -9,18 +9,18 @@ from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import NAN_POLICIES, check_alphas, check_choice, check_flag, check_integer, check_number
 from fastlinreg._data.rows import Rows
 from fastlinreg._data.stack import Stack, is_stack
+from fastlinreg._inference.sandwich import COVARIANCES, Sandwich
+from fastlinreg._inference.significance import Significance
 from fastlinreg._kernels import kernels
 from fastlinreg._models.gaps import on_own_rows
 from fastlinreg._models.iterative import fit_iteratively, needs_iteration
 from fastlinreg._models.many.batch import Options, check_options
 from fastlinreg._models.many.stacked import fit_stack
+from fastlinreg._passes.condensed import read_rows
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit
 from fastlinreg._results.many import StackedFit
-from fastlinreg._results.significance import Significance
-from fastlinreg._summary.condensed import read_rows
-from fastlinreg._summary.direct import solve_direct
-from fastlinreg._summary.sandwich import COVARIANCES, Sandwich
-from fastlinreg._summary.solution import Solution
+from fastlinreg._solvers.direct.solution import Solution
+from fastlinreg._solvers.direct.solve import solve_direct
 from fastlinreg._types import Array, Data
 
 F = TypeVar("F", bound=Fit)
@@ -141,7 +141,7 @@ def _fit_robustly(rows: Rows, cov_type: str, *, centered: bool) -> LeastSquaresF
     if rows.in_memory:
         sandwich = Sandwich
     else:
-        from fastlinreg._summary.partitioned_sandwich import PartitionedSandwich as sandwich  # imports Dask
+        from fastlinreg._inference.partitioned import PartitionedSandwich as sandwich  # imports Dask
     solution = solve_direct(rows, 0.0, centered=centered)
     fit = LeastSquaresFit(solution)._matched_to(rows.X, solution.may_round)
     fit.cov_type, fit._robust = cov_type, sandwich(rows, solution).covariance(cov_type)

@@ -13,10 +13,10 @@ from fastlinreg._data.stack import Stack, is_stack
 from fastlinreg._kernels import kernels
 from fastlinreg._models.many.batch import Options
 from fastlinreg._models.many.stacked import singular_values_of, solve_stack
-from fastlinreg._models.reduced import cutoff_of, singular_values, truncate
-from fastlinreg._summary.direct import solve_direct
-from fastlinreg._summary.rounding import in_float32
-from fastlinreg._summary.solution import Solution
+from fastlinreg._passes.rounding import in_float32
+from fastlinreg._solvers.direct.reduced import cutoff_of, singular_values, truncate
+from fastlinreg._solvers.direct.solution import Solution
+from fastlinreg._solvers.direct.solve import solve_direct
 from fastlinreg._types import Array, Data
 
 Results = tuple[Array, Array, Any, Array]

@@ -8,14 +8,14 @@ import scipy.optimize
 
 from fastlinreg._data.rows import Rows
 from fastlinreg._models.iterative import fit_iteratively, needs_iteration
-from fastlinreg._models.reduced import reduced_by_copy, reduced_by_factor
 from fastlinreg._results.fit import Fit, LeastSquaresFit, plain_fit
 from fastlinreg._runtime.pool import run_interruptibly
-from fastlinreg._solvers.active_set import lawson_hanson
+from fastlinreg._solvers.direct.active_set import lawson_hanson
+from fastlinreg._solvers.direct.primal import Primal
+from fastlinreg._solvers.direct.reduced import reduced_by_copy, reduced_by_factor
+from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE, Factor
+from fastlinreg._solvers.direct.solve import is_wide
 from fastlinreg._solvers.units import in_own_units, quotient
-from fastlinreg._summary.direct import is_wide
-from fastlinreg._summary.primal import Primal
-from fastlinreg._summary.solution import OVERFLOW_MESSAGE, Factor
 from fastlinreg._types import Array
 
 _MOST_AUGMENTED_FEATURES = 500

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from fastlinreg._data.layout import Layout
 from fastlinreg._data.refusals import NAN_POLICIES, check_choice, check_flag
 from fastlinreg._models.least_squares import ols, ridge
+from fastlinreg._passes.condensed import Condensed, condense, read_rows
+from fastlinreg._passes.gapped import AnyTally, GappedTally, merged
+from fastlinreg._passes.tally import Tally, empty_tally, small_tally
 from fastlinreg._results.fit import LassoFit, LeastSquaresFit, RidgeFit
 from fastlinreg._results.storage import opened, public, stamped
-from fastlinreg._summary.condensed import Condensed, condense, read_rows
-from fastlinreg._summary.gapped import AnyTally, GappedTally, merged
-from fastlinreg._summary.tally import Tally, empty_tally, small_tally
 from fastlinreg._types import Array, Data
 
 # Held while a tally is replaced by its merge, so that threads that feed one stream lose no chunk.

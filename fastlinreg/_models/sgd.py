@@ -14,12 +14,12 @@ from fastlinreg._data.refusals import (
     check_start,
 )
 from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rounding import Sizes, may_round
 from fastlinreg._results.fit import SGDFit
 from fastlinreg._runtime.warn import warn_not_converged
-from fastlinreg._solvers.sgd import LOSSES, Descent, Options
-from fastlinreg._solvers.sgd_memory import Memory, fresh_memory
-from fastlinreg._summary.rounding import Sizes, may_round
-from fastlinreg._summary.solution import OVERFLOW_MESSAGE
+from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE
+from fastlinreg._solvers.sgd.epochs import LOSSES, Descent, Options
+from fastlinreg._solvers.sgd.memory import Memory, fresh_memory
 from fastlinreg._types import Data
 
 PENALTIES = ("l2", "l1", "elasticnet")

@@ -13,14 +13,14 @@ from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.pairing import check_column_order
 from fastlinreg._data.rows import Rows
+from fastlinreg._inference.gathering import Parts, gathered
+from fastlinreg._inference.statistics import Inference
 from fastlinreg._kernels import kernels
-from fastlinreg._results.gathering import Parts, gathered
-from fastlinreg._results.inference import Inference
-from fastlinreg._results.predict import predict
+from fastlinreg._passes.predict import predict
+from fastlinreg._passes.rounding import in_float32, may_round
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import opened, public, stamped
-from fastlinreg._summary.rounding import in_float32, may_round
-from fastlinreg._summary.solution import Factor, Solution, as_factor
+from fastlinreg._solvers.direct.solution import Factor, Solution, as_factor
 from fastlinreg._types import Array, Data
 
 _ABOUT_X = ("feature_names", "basis", "_inputs", "_labels")

@@ -14,10 +14,10 @@ from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import refuse_bad_value
 from fastlinreg._data.rows import Rows, slices
 from fastlinreg._data.stack import Stack, as_array, is_stack, readable_stack
+from fastlinreg._inference.gathering import Parts, gathered
+from fastlinreg._inference.significance import Significance
 from fastlinreg._results.fit import Fit
-from fastlinreg._results.gathering import Parts, gathered
 from fastlinreg._results.score import error_and_spread, r_squared
-from fastlinreg._results.significance import Significance
 from fastlinreg._results.storage import public
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._types import Array, Data

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlinreg._data.matrix import ArrayMatrix, Matrix
 from fastlinreg._data.rows import Rows
-from fastlinreg._summary.spreads import spreads
+from fastlinreg._passes.spreads import spreads
 from fastlinreg._types import Array, Data
 
 

@@ -15,6 +15,8 @@ import scipy.linalg
 
 from fastlinreg._data.rows import Rows, slices
 from fastlinreg._kernels import kernels
+from fastlinreg._passes.algebra import blas_product, eigh, interruptibly
+from fastlinreg._passes.driver import run_pass
 from fastlinreg._select.dual_residuals import (
     Dependencies,
     System,
@@ -26,10 +28,8 @@ from fastlinreg._select.dual_residuals import (
     largest_first,
 )
 from fastlinreg._select.leave_one_out import Filters, Visit, block_height
-from fastlinreg._summary.algebra import blas_product, eigh, interruptibly
-from fastlinreg._summary.driver import run_pass
-from fastlinreg._summary.dual import Dual
-from fastlinreg._summary.primal import Primal
+from fastlinreg._solvers.direct.dual import Dual
+from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._types import Array
 
 _LEAST_ORDINARY_COMPLEMENT = 1e-2

@@ -20,9 +20,9 @@ import scipy.linalg
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
+from fastlinreg._passes.algebra import blas_product, eigh, interruptibly, solve_upper
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._select.leave_one_out import Filters
-from fastlinreg._summary.algebra import blas_product, eigh, interruptibly, solve_upper
 from fastlinreg._types import Array
 
 _BAND = 1e7  # the ratio of its largest alpha to its least

@@ -14,9 +14,7 @@ import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
-from fastlinreg._runtime.pool import map_in_order
-from fastlinreg._select.spectrum import ERROR_ALLOWED, RowSpectrum
-from fastlinreg._summary.algebra import (
+from fastlinreg._passes.algebra import (
     MOST_POOL_ORDER,
     UNTHREADED_ORDER,
     blas_product,
@@ -27,9 +25,11 @@ from fastlinreg._summary.algebra import (
     unthreaded_eigh,
     unthreaded_product,
 )
-from fastlinreg._summary.driver import times_transposed
-from fastlinreg._summary.primal import Primal
-from fastlinreg._summary.solution import Solution
+from fastlinreg._passes.driver import times_transposed
+from fastlinreg._runtime.pool import map_in_order
+from fastlinreg._select.spectrum import ERROR_ALLOWED, RowSpectrum
+from fastlinreg._solvers.direct.primal import Primal
+from fastlinreg._solvers.direct.solution import Solution
 from fastlinreg._types import Array
 
 # Is given some rows and their (alphas, rows, targets) residuals, from any thread, and returns what to add up.

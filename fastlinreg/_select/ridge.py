@@ -10,17 +10,17 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._models.iterative import needs_iteration
 from fastlinreg._models.least_squares import Solver, fit_ridge
+from fastlinreg._passes.algebra import UNTHREADED_ORDER, interruptibly
+from fastlinreg._passes.predict import predict
+from fastlinreg._passes.statistics import center, root_mean_squares, standard_error
 from fastlinreg._results.fit import Fit, RidgeFit, plain_fit
-from fastlinreg._results.predict import predict
 from fastlinreg._select import dominant_rows, leave_one_out
 from fastlinreg._select.folds import Fold, Folds, Split
 from fastlinreg._select.held_out import HeldOut
 from fastlinreg._select.spectrum import RowSpectrum, ridge_models, suits_pool
-from fastlinreg._summary.algebra import UNTHREADED_ORDER, interruptibly
-from fastlinreg._summary.direct import is_wide, solve_each
-from fastlinreg._summary.dual import Dual
-from fastlinreg._summary.primal import Primal
-from fastlinreg._summary.statistics import center, root_mean_squares, standard_error
+from fastlinreg._solvers.direct.dual import Dual
+from fastlinreg._solvers.direct.primal import Primal
+from fastlinreg._solvers.direct.solve import is_wide, solve_each
 from fastlinreg._types import Array
 
 # Scores a model (coef, intercept) on a fold's test rows: one number, or one for each target.

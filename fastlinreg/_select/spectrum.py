@@ -8,12 +8,12 @@ import numpy as np
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
-from fastlinreg._summary.algebra import UNTHREADED_ORDER, blas_product, eigh, interruptibly
-from fastlinreg._summary.correlations import Correlations
-from fastlinreg._summary.driver import times_transposed
-from fastlinreg._summary.dual import Dual
-from fastlinreg._summary.primal import Primal
-from fastlinreg._summary.statistics import center
+from fastlinreg._passes.algebra import UNTHREADED_ORDER, blas_product, eigh, interruptibly
+from fastlinreg._passes.correlations import Correlations
+from fastlinreg._passes.driver import times_transposed
+from fastlinreg._passes.statistics import center
+from fastlinreg._solvers.direct.dual import Dual
+from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._types import Array
 
 _VALUES_AT_ONCE = 1 << 20

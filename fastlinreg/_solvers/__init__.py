@@ -1,5 +1,5 @@
-"""The iterative solvers. Their loops are numba's, so this package is imported only when one is needed.
+"""The solvers, with a folder for each family.
 
-All of them work in standard units: weights that sum to 1, and centred columns and a centred target of
+The iterative ones work in standard units: weights that sum to 1, and centred columns and a centred target of
 norm 1. Penalties carry the caller's units instead. So no sum overflows, and rounding has one scale.
 """

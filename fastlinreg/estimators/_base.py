@@ -18,11 +18,11 @@ from fastlinreg._data.pairing import check_column_order, check_pairing
 from fastlinreg._data.refusals import check_not_empty
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
+from fastlinreg._passes.condensed import read_rows
+from fastlinreg._passes.predict import predict
 from fastlinreg._results.fit import Fit, bare_fit
-from fastlinreg._results.predict import predict
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import opened, stamped
-from fastlinreg._summary.condensed import read_rows
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._names import check_names, feature_names
 from fastlinreg.estimators._parameters import Rule, check_parameters

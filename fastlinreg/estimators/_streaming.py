@@ -9,9 +9,9 @@ from sklearn.exceptions import NotFittedError
 
 from fastlinreg._data.layout import Layout, other_labels, text_names
 from fastlinreg._models.normal_equations import JOINING, NormalEquations
-from fastlinreg._summary.condensed import Condensed, condense
-from fastlinreg._summary.resume import CannotResume
-from fastlinreg._summary.tally import Tally
+from fastlinreg._passes.condensed import Condensed, condense
+from fastlinreg._passes.tally import Tally
+from fastlinreg._solvers.direct.resume import CannotResume
 from fastlinreg._types import Data
 from fastlinreg.estimators._base import LinearModel
 from fastlinreg.estimators._names import feature_names

@@ -9,11 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.rows import Rows, slices
-from fastlinreg._models.bayes import posterior
-from fastlinreg._models.evidence import Precision
+from fastlinreg._passes.rounding import in_float32, may_round
 from fastlinreg._results.storage import public
 from fastlinreg._runtime.memory import require_memory
-from fastlinreg._summary.rounding import in_float32, may_round
+from fastlinreg._solvers.bayes.evidence import Precision
+from fastlinreg._solvers.bayes.posterior import posterior
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._base import OneTarget, check_one_target
 from fastlinreg.estimators._parameters import FLAG, NONE, Rule, integer, number

@@ -12,11 +12,11 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._models.iterative import needs_iteration
 from fastlinreg._models.least_squares import Solver, fit_least_squares, fit_ridge
 from fastlinreg._models.nonnegative import nonnegative, nonnegative_from
-from fastlinreg._models.reduced import singular_values, truncate
+from fastlinreg._passes.tally import Tally
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit, plain_fit
 from fastlinreg._results.storage import public
-from fastlinreg._summary.resume import CannotResume, tally_of_factor, tally_of_moments
-from fastlinreg._summary.tally import Tally
+from fastlinreg._solvers.direct.reduced import singular_values, truncate
+from fastlinreg._solvers.direct.resume import CannotResume, tally_of_factor, tally_of_moments
 from fastlinreg._types import Array
 from fastlinreg.estimators._parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
 from fastlinreg.estimators._streaming import START_AGAIN, Streaming, deferred

@@ -11,8 +11,8 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._models.sgd import PENALTIES, SCHEDULES, check_options, fit_sgd, start_at
 from fastlinreg._results.fit import SGDFit
 from fastlinreg._results.storage import public
-from fastlinreg._solvers.sgd import LOSSES, Options
-from fastlinreg._solvers.sgd_memory import Memory
+from fastlinreg._solvers.sgd.epochs import LOSSES, Options
+from fastlinreg._solvers.sgd.memory import Memory
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._base import OneTarget, check_one_target
 from fastlinreg.estimators._parameters import FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of

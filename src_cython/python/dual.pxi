@@ -1,4 +1,4 @@
-# The dual system that `fastlinreg._summary.dual` describes: solving it, judging the answer, and refining it.
+# The dual system that `fastlinreg._solvers.direct.dual` describes: solving it, judging the answer, and refining it.
 # That module runs the passes on the pool. `solve_small_wide` runs them itself, in one call.
 
 cdef double SLOWEST_DUAL_CONTRACTION = 1e-2  # the share of the error that a step of refinement may leave

@@ -11,7 +11,7 @@ cdef inline Problem direct_problem(index features, index width, double alpha, bi
 
 
 cdef tuple solution_of(Solver* s, bint one_target, bint may_be_float32):
-    """Return the fields of `fastlinreg._summary.solution.Solution`, or None if the answer overflows."""
+    """Return the fields of `fastlinreg._solvers.direct.solution.Solution`, or None if the answer overflows."""
     cdef index features = s.problem.features, targets = s.problem.targets
     cdef double intercept, rss
     cdef cnp.ndarray record = None, intercepts = None, sums = None
@@ -39,7 +39,7 @@ cdef tuple solution_of(Solver* s, bint one_target, bint may_be_float32):
 
 
 cdef tuple correlations_of(const Solver* s):
-    """Return the fields of `fastlinreg._summary.correlations.Correlations`."""
+    """Return the fields of `fastlinreg._passes.correlations.Correlations`."""
     cdef index features = s.problem.features, width = s.problem.width
     table, means, units = new_matrix(width, features), new_vector(width), new_vector(width)
     write_correlations(s, doubles(table), doubles(means), doubles(units))
@@ -152,7 +152,7 @@ def solve_small(
 
 
 def unpack_record(cnp.ndarray flat not None):
-    """Return the fields of `fastlinreg._summary.solution.Factor`."""
+    """Return the fields of `fastlinreg._solvers.direct.solution.Factor`."""
     cdef index features = int(flat[0]), targets = int(flat[1]), rank = int(flat[2])
     cdef FactorRecord record = record_on(
         doubles(checked(flat, record_size(features, targets, rank))), features, targets, rank,

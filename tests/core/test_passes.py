@@ -9,7 +9,7 @@ from support.problems import plain
 from fastlinreg import ols, reference
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
-from fastlinreg._summary.driver import run_pass
+from fastlinreg._passes.driver import run_pass
 
 
 def moments(X, y, weights=None, centered=True):

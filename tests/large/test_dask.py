@@ -164,9 +164,9 @@ def test_each_partition_is_read_once_and_the_pool_is_left_alone(as_frame, monkey
         threads.add(thread_count())
         return tally_of(rows)
 
-    from fastlinreg._summary.partitioned import tally_of
+    from fastlinreg._passes.partitioned import tally_of
 
-    monkeypatch.setattr("fastlinreg._summary.partitioned.tally_of", spy)
+    monkeypatch.setattr("fastlinreg._passes.partitioned.tally_of", spy)
     parts = [dask.delayed(read)(number) for number in range(10)]
     if as_frame:
         frame = dd.from_delayed(parts, meta=FRAME[[*NAMES, "y"]])
@@ -307,7 +307,7 @@ def test_on_a_cluster_of_two_processes(folder, tmp_path):
         assert_same_fit(robust, fastlinreg.ols(FRAME[NAMES], y, cov_type="HC1"))
         assert_allclose(got.score(frame[NAMES], frame.y), got.rsquared)
         assert_allclose(got.predict(frame[NAMES]).compute(), got.predict(X))
-        assert any(client.run(lambda: "fastlinreg._summary.partitioned" in sys.modules).values())
+        assert any(client.run(lambda: "fastlinreg._passes.partitioned" in sys.modules).values())
         assert os.getpid() not in client.run(os.getpid).values()
 
         with dask.annotate(retries=2):

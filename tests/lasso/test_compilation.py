@@ -19,7 +19,7 @@ from fastlinreg._solvers.compiled import compiled
 
 FIT = """
 import fastlinreg
-from fastlinreg._solvers.descent import descend_on_gram as loop
+from fastlinreg._solvers.lasso.descent import descend_on_gram as loop
 assert fastlinreg.__file__.startswith(__import__("os").getcwd())
 print(fastlinreg.lasso([-1, 1], [-3, 3]).coef, sum(loop.stats.cache_hits.values()))
 """

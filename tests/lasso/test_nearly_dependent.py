@@ -20,7 +20,7 @@ from fastlinreg import (
     lasso_path,
     reference,
 )
-from fastlinreg._solvers import roots
+from fastlinreg._solvers.lasso import roots
 
 
 def times(rng, n):

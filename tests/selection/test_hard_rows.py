@@ -9,8 +9,8 @@ from support.exact import exact
 from support.problems import plain
 
 from fastlinreg import RidgeCV, reference
-from fastlinreg._summary.dual import Dual
-from fastlinreg._summary.primal import Primal
+from fastlinreg._solvers.direct.dual import Dual
+from fastlinreg._solvers.direct.primal import Primal
 
 ALPHAS = [1e-7, 1e-2, 50.0]
 CASES = ["far row", "far cells", "heavy", "graded", "repeated", "repeated heavy", "dependent", "singletons", "copy"]

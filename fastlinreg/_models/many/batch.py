@@ -9,11 +9,11 @@ from fastlinreg._data.refusals import NAN_POLICIES, NoWeightError, check_alphas,
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._models.gaps import D, on_own_rows
+from fastlinreg._passes.statistics import center, root_mean_squares
 from fastlinreg._results.fit import LeastSquaresFit
 from fastlinreg._results.many import GroupedFit, RollingFit, StackedFit, Table
 from fastlinreg._runtime.memory import require_memory
-from fastlinreg._summary.direct import solve_direct
-from fastlinreg._summary.statistics import center, root_mean_squares
+from fastlinreg._solvers.direct.solve import solve_direct
 from fastlinreg._types import Array
 
 F = TypeVar("F", StackedFit, GroupedFit, RollingFit)

@@ -8,9 +8,9 @@ from fastlinreg._data.rows import slices
 from fastlinreg._data.stack import Stack
 from fastlinreg._kernels import kernels
 from fastlinreg._models.many.batch import Batch, Options, batches, cost_of, is_large, new_table, with_each_targets_rows
+from fastlinreg._passes.driver import reduce_rows
 from fastlinreg._results.many import StackedFit, Table
 from fastlinreg._runtime.pool import map_in_order
-from fastlinreg._summary.driver import reduce_rows
 from fastlinreg._types import Array
 
 _MOST_SERIAL_SVD_VALUES = 8192  # with more, BLAS starts threads of its own, which would compete with the pool's

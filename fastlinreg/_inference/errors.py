@@ -1,0 +1,137 @@
+"""The standard errors of combinations of a least-squares fit's coefficients, and why some are NaN."""
+
+import enum
+
+import numpy as np
+
+from fastlinreg._data.matrix import DOUBLE_EPSILON
+from fastlinreg._inference.sandwich import inverse_root
+from fastlinreg._inference.significance import quietly
+from fastlinreg._kernels import kernels
+from fastlinreg._solvers.direct.solution import Factor
+from fastlinreg._types import Array
+
+Robust = tuple[Array, int, Array]  # see `Sandwich.covariance`
+
+_MOST_BLIND_SHARE = 1e-6  # of a variance, that may come from rows of leverage 1
+
+
+class Doubt(enum.IntEnum):
+    """Why the data cannot support an error. Where several hold, the last is given."""
+
+    NONE = 0
+    ROUNDING = 1  # a robust variance is only rounding, as with too few clusters
+    LEVERAGE = 2  # it rests on a row of leverage 1
+    PERFECT = 3  # the residuals are only rounding
+    UNIDENTIFIED = 4
+
+
+class Errors:
+    """Combinations are rows in the covariance's coordinates; see `fastlinreg._inference.sandwich`."""
+
+    @quietly
+    def __init__(self, factor: Factor, coef: Array, rank: int, rcond: float, nobs: int, robust: Robust | None) -> None:
+        self.factor, self.robust, self.nobs = factor, robust, nobs
+        self.freedom, self.has_factor = nobs - rank - factor.centered, len(factor.basis) == rank  # the dual has none
+        root, basis = factor[:2]
+        self.rotation = inverse_root(root, basis)  # (features, rank)
+        self.spreads = spreads = np.abs(root).max(axis=0, initial=0)  # zero for a constant
+        self.tolerance = 64 * max(DOUBLE_EPSILON / rcond, factor.precision)
+        self.null = self.rotation[:, :0]  # (features, dependents): the combinations that vanish, each of size about 1
+        if len(basis) < len(spreads) and self.has_factor:
+            dependents = np.setdiff1d(np.flatnonzero(spreads), basis)
+            self.null = null = -self.rotation @ (root[:, dependents] / spreads[dependents])
+            null[dependents, np.arange(len(dependents))] = 1 / spreads[dependents]
+            null[np.abs(null) * spreads[:, None] <= min(self.tolerance, 1e-3)] = 0
+
+        # The terms whose differences the residuals are, in units of the residuals.
+        slopes, unit = np.array(coef, float, ndmin=2), factor.residual_rms
+        self.terms = np.hypot(np.linalg.norm(slopes * spreads / unit[:, None], axis=1), factor.y_rms / unit)
+        levels = np.hypot(np.linalg.norm(slopes * factor.x_means / unit[:, None], axis=1), factor.y_means / unit)
+        self.noise = kernels.noise_levels(np.full(len(unit), DOUBLE_EPSILON), self.terms, np.hypot(self.terms, levels))
+        self.perfect = ~(self.noise < 1)
+
+    def slopes(self) -> tuple[Array, Array]:
+        """Return each coefficient as a combination, and whether the data identifies it."""
+        rows = np.concatenate([np.zeros((len(self.rotation), 1)), self.rotation], axis=1)
+        return rows, (self.spreads > 0) & ~self.null.any(axis=1)
+
+    def intercept(self) -> tuple[Array, Array]:
+        """As `slopes`. A constant column is held at zero, and so does not compete with the intercept."""
+        rows, identified = self._along(np.zeros((1, len(self.rotation))), self.tolerance)
+        return rows, identified & self.factor.centered
+
+    def fitted(self, X: Array, precision: float) -> tuple[Array, Array]:
+        """As `slopes`, for the fit at those rows. It is identified within the span of the training rows."""
+        tolerance = max(self.tolerance, 4 * precision)
+        rows, identified = self._along(X, tolerance)
+        constants, values = X[:, self.spreads == 0], self.factor.x_means[self.spreads == 0]
+        return rows, identified & (np.abs(constants - values) <= tolerance * np.abs(values)).all(axis=1)
+
+    def _along(self, X: Array, tolerance: float) -> tuple[Array, Array]:
+        centered = X - self.factor.x_means
+        size = 1 + (np.abs(X) + np.abs(self.factor.x_means)) @ np.abs(self.null)
+        identified = (np.abs(centered @ self.null) <= tolerance * size).all(axis=1) & self.has_factor
+        return np.column_stack([np.full(len(X), float(self.factor.centered)), centered @ self.rotation]), identified
+
+    @quietly
+    def of(self, rows: Array, identified: Array) -> tuple[Array, Array]:
+        """Return the standard errors of those combinations, and each one's `Doubt`. Both are (targets, rows)."""
+        sizes = np.abs(rows).max(axis=1, keepdims=True).clip(1e-300)
+        rows = rows / sizes
+        squares, doubts = np.square(rows).sum(axis=1), np.zeros((len(self.perfect), len(rows)), np.int8)
+        if self.robust is None:
+            variances = squares / (self.freedom or np.nan)
+        else:
+            covariance, _, blind = self.robust
+            variances = ((rows @ covariance) * rows).sum(axis=-1)
+            doubts[variances < self._rounding(rows)] = Doubt.ROUNDING
+            doubts[:, np.square(rows @ blind.T).sum(axis=1) > _MOST_BLIND_SHARE * squares] = Doubt.LEVERAGE
+        doubts[self.perfect], doubts[:, ~identified] = Doubt.PERFECT, Doubt.UNIDENTIFIED
+        return np.where(doubts, np.nan, np.sqrt(variances) * sizes[:, 0] * self.factor.residual_rms[:, None]), doubts
+
+    def _rounding(self, rows: Array) -> Array:
+        """Bound the error of robust variances: from the sums of the scores' products, and from the scores."""
+        assert self.robust is not None
+        spreads = np.sqrt(np.abs(np.diagonal(self.robust[0], axis1=1, axis2=2)))
+        in_scores = np.clip((kernels.TOLERANCE * self.terms + self.noise) ** 2, 1e-20, 1e-6 / self.nobs)
+        in_sums = 64 * DOUBLE_EPSILON * np.square(spreads @ np.abs(rows).T)
+        return np.asarray(in_sums + in_scores[:, None] * np.square(rows).sum(axis=1))
+
+    @quietly
+    def covariance(self, rows: Array, identified: Array) -> Array:
+        """Return the (targets, rows, rows) covariances of those combinations."""
+        known = np.where(self.of(rows, identified)[1], np.nan, self.factor.residual_rms[:, None])
+        scaled = rows * known[:, :, None]
+        inner = scaled / (self.freedom or np.nan) if self.robust is None else scaled @ self.robust[0]
+        return np.asarray(inner @ scaled.transpose(0, 2, 1))
+
+    @quietly
+    def joint_test(self) -> tuple[Array, int]:
+        """Return each target's F statistic against a constant, or else against zero, and how many terms that tests."""
+        factor = self.factor
+        effects, axes = factor.projections / factor.residual_rms[:, None], np.eye(len(factor.basis))
+        if factor.constant is not None and self.has_factor:
+            axes = np.linalg.qr(factor.constant[:, None], "complete").Q[:, 1:]
+        if not (count := axes.shape[1]) or self.freedom <= 0:
+            return np.full(len(effects), np.nan), count
+        if self.robust is not None:
+            rows = np.concatenate([np.zeros((count, 1)), axes.T], axis=1)
+            explained = np.array([self._wald(target, rows, each @ axes) for target, each in enumerate(effects)])
+        elif factor.y_spreads is None:
+            explained = np.square(effects).sum(axis=1) * self.freedom
+        else:  # the effects would lose digits to y's mean
+            explained = np.maximum(np.square(factor.y_spreads / factor.residual_rms) - 1, 0) * self.freedom
+        return np.where(self.perfect, np.nan, explained / count), count
+
+    def _wald(self, target: int, rows: Array, effects: Array) -> float:
+        """NaN where a combination of the rows has no variance to go on, as with fewer clusters than slopes."""
+        assert self.robust is not None
+        if not np.isfinite(covariance := rows @ self.robust[0][target] @ rows.T).all():
+            return np.nan
+        variances, axes = np.linalg.eigh(covariance)
+        if np.square(rows @ self.robust[2].T).sum() > _MOST_BLIND_SHARE:
+            return np.nan
+        if not (variances > self._rounding(axes.T @ rows)[target]).all():
+            return np.nan
+        return float((np.square(effects @ axes) / variances).sum())

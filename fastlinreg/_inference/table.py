@@ -1,0 +1,122 @@
+"""A least-squares fit's summary, as text and as HTML."""
+
+import html
+import unicodedata
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlinreg._inference.errors import Doubt
+from fastlinreg._types import Array
+
+_REORDERING = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")  # Unicode's bidirectional classes
+_ROUNDING = {False: "its rows have a perfect fit", True: "too few clusters"}  # by whether the errors are clustered
+
+
+class _Section(NamedTuple):
+    """One target's."""
+
+    title: str
+    facts: list[str]
+    rows: list[list[str]]  # the first is the heading
+    notes: list[str]
+
+
+class Summary:
+    def __init__(self, sections: list[_Section]) -> None:
+        self._sections = sections
+
+    def __repr__(self) -> str:
+        lines = []
+        for title, facts, rows, notes in self._sections:
+            first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+            table = [
+                "  ".join(
+                    [row[0].ljust(first), *(cell.rjust(width) for cell, width in zip(row[1:], widths, strict=True))]
+                )
+                for row in rows
+            ]
+            lines += [title, *facts, "", table[0], "-" * len(table[0]), *table[1:], *notes, ""]
+        return "\n".join(lines[:-1])
+
+    def _repr_html_(self) -> str:
+        def tagged(tag: str, texts: list[str]) -> str:
+            return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
+
+        parts = []
+        for title, facts, rows, notes in self._sections:
+            body = "".join(f"<tr>{tagged('th', row[:1])}{tagged('td', row[1:])}</tr>" for row in rows[1:])
+            table = f"<table><thead><tr>{tagged('th', rows[0])}</tr></thead><tbody>{body}</tbody></table>"
+            parts.append(tagged("strong", [title]) + tagged("div", facts) + table + tagged("div", notes))
+        return "".join(parts)
+
+
+def summarize(fit: Any, alpha: float) -> Summary:
+    count = len(np.atleast_2d(fit.coef))
+    titles = [f"Least squares, target {target}" for target in range(count)] if fit.coef.ndim == 2 else ["Least squares"]
+    sections = [_Section(title, [], [["term"]], ["No row is left for this target."]) for title in titles]
+    for targets, part in fit._parts or [(range(count), fit)]:
+        for target, (facts, rows, notes) in zip(targets, _contents(part, alpha), strict=True):
+            sections[target] = _Section(titles[target], facts, rows, notes)
+    return Summary(sections)
+
+
+def _printable(name: object) -> str:
+    """Spell out the characters that would move a terminal's cursor, or reorder or break the line."""
+    return "".join(ascii(letter)[1:-1] if _is_control(letter) else letter for letter in str(name))
+
+
+def _is_control(letter: str) -> bool:
+    return unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") or unicodedata.bidirectional(letter) in _REORDERING
+
+
+def _contents(fit: Any, alpha: float) -> Iterator[tuple[list[str], list[list[str]], list[str]]]:
+    """Yield each target's facts, rows and notes."""
+    coef, centered = np.atleast_2d(fit.coef), fit._factor.centered
+    labels = ["intercept"] * centered + [*map(_printable, fit.term_names or (f"x{j}" for j in range(coef.shape[1])))]
+    letter = "t" if fit.use_t else "z"
+    heading = ["", "coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    slopes = np.concatenate(
+        [np.stack([fit.coef, fit.stderr, fit.tvalues, fit.pvalues], axis=-1), fit.conf_int(alpha)], axis=-1
+    )
+    own = [fit.intercept, fit.intercept_stderr, fit.intercept_tvalue, fit.intercept_pvalue]
+    intercepts = np.concatenate([np.stack(own, axis=-1), fit.intercept_conf_int(alpha)], axis=-1).reshape(
+        len(coef), 1, 6
+    )
+    numbers = np.concatenate([intercepts, slopes.reshape(*coef.shape, 6)], axis=1)[:, 1 - centered :]
+    figures = np.reshape(
+        [fit.rsquared, fit.rsquared_adj, fit.sigma, fit.fvalue, fit.f_pvalue, fit.llf, fit.aic, fit.bic], (8, -1)
+    )
+    doubts = fit._errors.of(*fit._terms(with_intercept=centered))[1]
+    kind = "R²" if fit.has_constant else "Uncentred R² (about zero: there is no intercept)"
+    clusters = f", {fit._freedom + 1} clusters" if fit.cov_type == "cluster" and fit.df_resid > 0 else ""
+
+    for target, (r2, adjusted, sigma, f, f_pvalue, llf, aic, bic) in enumerate(figures.T):
+        facts = [
+            f"{fit.nobs} rows, {fit.df_resid} residual degrees of freedom, {fit.cov_type} covariance{clusters}",
+            f"{kind} {r2:.4f}, adjusted {adjusted:.4f}, residual standard error {sigma:.4g}",
+            f"F {f:.4g} (p {f_pvalue:.3g}), log-likelihood {llf:.6g}, AIC {aic:.6g}, BIC {bic:.6g}",
+        ]
+        rows = [[label, *(f"{value:.4g}" for value in row)] for label, row in zip(labels, numbers[target], strict=True)]
+        yield facts, [heading, *rows], _notes(fit, target, np.array(labels, object), doubts[target], f)
+
+
+def _notes(fit: Any, target: int, labels: Array, doubts: Array, fvalue: float) -> list[str]:
+    errors = fit._errors
+    if fit.df_resid <= 0 or not errors.has_factor:
+        return ["There are too few rows for this many columns, so no error can be estimated."]
+    constant = np.r_[np.zeros(int(fit._factor.centered), bool), errors.spreads == 0]
+    reasons = {
+        "Constant, so held at zero": constant,
+        "Collinear, so not identified (the minimum-norm values are shown)": (doubts == Doubt.UNIDENTIFIED) & ~constant,
+        "Resting on a row of leverage 1, which has no residual, so with no robust error": doubts == Doubt.LEVERAGE,
+        f"With a variance that is only rounding ({_ROUNDING[fit.cov_type == 'cluster']})": doubts == Doubt.ROUNDING,
+    }
+    notes = [f"{reason}: {', '.join(labels[which])}" for reason, which in reasons.items() if which.any()]
+    if errors.perfect[target]:
+        notes.append("The fit is perfect: its residuals are only rounding, so no error can be estimated.")
+    elif fit._robust is not None and np.isnan(fvalue) and fit.rank > fit.has_constant - fit._factor.centered:
+        cause = "a row has leverage 1" if len(fit._robust[2]) else _ROUNDING[fit.cov_type == "cluster"]
+        notes.append(f"There is no F test, as some combination of the terms has no variance to go on: {cause}.")
+    return notes

@@ -1,0 +1,74 @@
+"""The tallies of targets that are missing in different rows: one for each set of targets that share their gaps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlinreg._data.gaps import sets_of_equals
+from fastlinreg._data.layout import Layout, layout_of
+from fastlinreg._data.rows import Rows
+from fastlinreg._passes.tally import Tally, empty_tally, tally_of
+from fastlinreg._types import Array
+
+
+class GappedTally(NamedTuple):
+    x: Layout
+    y: Layout
+    parts: list[tuple[Array, Tally]]  # the targets, in rising order, and their tally
+
+    @property
+    def nobs(self) -> Array:
+        counts = np.zeros(self.y.columns, np.int64)
+        for targets, tally in self.parts:
+            counts[targets] = tally.nobs
+        return counts
+
+    def means(self) -> tuple[Array, Array]:
+        """Return X's means over each target's rows, and y's. They are NaN for a target with no rows."""
+        x_means, y_means = np.full((self.y.columns, self.x.columns), np.nan), np.full(self.y.columns, np.nan)
+        for targets, tally in self.parts:
+            if tally.nobs:
+                x_means[targets], y_means[targets] = np.split(tally.means, [self.x.columns])
+        return x_means, y_means
+
+
+AnyTally = Tally | GappedTally
+
+
+def tally_with_gaps(rows: Rows) -> AnyTally:
+    if (sets := rows.targets_by_gaps()) is None:
+        return tally_of(rows)
+    parts = [(targets, tally_of(rows.for_targets(targets))) for targets in sets]
+    return GappedTally(layout_of(rows.X), layout_of(rows.y), parts)
+
+
+def merged(first: AnyTally, second: AnyTally) -> AnyTally:
+    if isinstance(first, Tally) and isinstance(second, Tally):
+        return first.merged(second)
+    first.x.joined(second.x, "X")  # refuses other columns before any work
+    y = first.y.joined(second.y, "y")
+    sides = [
+        side.parts if isinstance(side, GappedTally) else [(np.arange(y.columns), side)] for side in (first, second)
+    ]
+    owners = np.empty((y.columns, 2), np.intp)
+    for column, parts in zip(owners.T, sides, strict=True):
+        for number, (targets, _) in enumerate(parts):
+            column[targets] = number
+    joined = []
+    for targets in sets_of_equals(owners):
+        one, other = (_narrowed(parts[k], targets) for parts, k in zip(sides, owners[targets[0]], strict=True))
+        joined.append((targets, one.merged(other)))
+    return GappedTally(joined[0][1].x, y, joined)
+
+
+def _narrowed(part: tuple[Array, Tally], wanted: Array) -> Tally:
+    """Return the tally of some of its targets."""
+    (targets, tally), y = part, Layout(len(wanted), None, False, False)
+    if len(wanted) == len(targets):
+        return tally._replace(y=y)
+    features, chosen, fields = tally.x.columns, np.searchsorted(targets, wanted), tally.fields
+    columns, shared = np.r_[:features, features + chosen], features * (features + 1) // 2
+    own = fields["products"][:, shared:].reshape(2, len(targets), features + 1)[:, chosen].reshape(2, -1)
+    fields["products"] = np.hstack([fields["products"][:, :shared], own])
+    fields["means"], fields["exponents"] = fields["means"][:, columns], fields["exponents"][np.r_[columns, -1]]
+    return empty_tally(tally.x, y).with_fields(**fields)

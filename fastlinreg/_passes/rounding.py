@@ -1,0 +1,77 @@
+"""Rounding an answer for float32 X to float32, where that is harmless (see src_cython/solve/single.pxi).
+
+The direct solves judge that in the kernels. The other models ask here.
+"""
+
+import contextlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlinreg._data.operator import OperatorMatrix
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._passes.correlations import Correlations, correlations
+from fastlinreg._passes.driver import run_pass
+from fastlinreg._passes.spreads import spreads
+from fastlinreg._types import Array
+
+_MOST_PASSES = 8  # for residuals, one for each target; an answer that needs more stays float64
+
+
+class Sizes(NamedTuple):
+    """Of the columns of [X y]."""
+
+    means: Array
+    units: Array
+    weight_sum: float
+
+
+def sizes_in(moments: Correlations) -> Sizes:
+    means, units = (
+        np.concatenate([moments.x_means, moments.y_means]),
+        np.concatenate([moments.x_units, moments.y_units]),
+    )
+    return Sizes(means, units, moments.weight_sum)
+
+
+def _measure(rows: Rows) -> Sizes:
+    if not rows.in_memory:
+        return sizes_in(correlations(rows, centered=True))
+    _, weight, means, units, scale = spreads(rows, centered=True)
+    scale = np.ones(rows.width + 1) if scale is None else scale
+    return Sizes(means / scale[:-1], units / scale[:-1], weight / scale[-1])
+
+
+def _residual_rms(rows: Rows, target: int, coef: Array, intercept: float, weight_sum: float) -> float:
+    shift, direction = np.zeros((2, rows.width))
+    direction[: rows.features], direction[rows.features + target] = -coef, 1
+    shift[rows.features + target] = intercept
+    request = kernels.Pass(kernels.PassKind.PRODUCT, rows.features, rows.width, False, None, shift, fits=direction)
+    return float(np.nan_to_num(np.sqrt(run_pass(request, rows)[-1] / weight_sum), posinf=0))
+
+
+def may_round(rows: Rows, coef: Array, intercept: Any, sizes: Sizes | None = None) -> bool:
+    """Each target may have a path of answers, whose last fits best. Without `sizes`, this takes a pass for them."""
+    if rows.X.float_dtype is not np.float32:
+        return False
+    features, intercepts = rows.features, np.reshape(intercept, (rows.targets, -1))
+    paths = np.reshape(coef, (*intercepts.shape, features))
+    with np.errstate(all="ignore"):
+        means, units, weight_sum = sizes or _measure(rows)
+        x_rms, y_means, y_units = np.hypot(means, units)[:features], means[features:], units[features:]
+
+        def passes(t: int, residual_rms: float) -> bool:
+            return kernels.may_round(paths[t], intercepts[t], x_rms, y_means[t], y_units[t], residual_rms)
+
+        doubtful = [t for t in range(rows.targets) if not passes(t, 0.0)]
+        if len(doubtful) > _MOST_PASSES * (rows.in_memory and not isinstance(rows.X, OperatorMatrix)):
+            return False
+        return all(passes(t, _residual_rms(rows, t, paths[t, -1], intercepts[t, -1], weight_sum)) for t in doubtful)
+
+
+def in_float32(coef: Array, intercept: Any) -> tuple[Array, Any]:
+    """Round an answer that `may_round`. One that is out of float32's range is returned as it is."""
+    with np.errstate(all="raise"), contextlib.suppress(FloatingPointError):
+        return coef.astype(np.float32), np.asarray(intercept).astype(np.float32)[()]
+    return coef, intercept

@@ -1,0 +1,109 @@
+"""The tally: the summary of any number of chunks, in double-double (see src_cython/passes/tally.pxi)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlinreg._data.layout import Layout, layout_of, layout_of_array
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._passes.decision import Passes
+from fastlinreg._passes.driver import run_short_pass
+from fastlinreg._runtime.memory import require_memory
+from fastlinreg._types import Array, Data
+
+_SQUARES_HELD = 8  # of features x width doubles: a pass's work, and the tallies being merged
+
+
+class Tally(NamedTuple):
+    """It is never changed, so it can be shared, and an interrupted merge spoils nothing."""
+
+    x: Layout
+    y: Layout
+    values: Array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An array that comes off the network need not be aligned, as kernels require. Bytes are copied instead."""
+        return _from_bytes, (self.x, self.y, self.values.tobytes())
+
+    @property
+    def kernel(self) -> kernels.Tallies:
+        return kernels.Tallies(self.x.columns, self.x.columns + self.y.columns)
+
+    @property
+    def fields(self) -> dict[str, Array]:
+        return self.kernel.fields(self.values)
+
+    @property
+    def nobs(self) -> int:
+        return self.kernel.count(self.values)
+
+    @property
+    def means(self) -> Array:
+        fields = self.fields
+        return np.asarray(np.ldexp(fields["means"][0], -fields["exponents"][:-1].astype(int)))
+
+    def merged(self, other: "Tally") -> "Tally":
+        x, y = self.x.joined(other.x, "X"), self.y.joined(other.y, "y")
+        if self.x.is_float32 != other.x.is_float32 and not (self.nobs and other.nobs):
+            x = x._replace(is_float32=(self if self.nobs else other).x.is_float32)  # no rows, so no say
+        return Tally(x, y, self.kernel.merged(self.values, other.values))
+
+    def with_fields(self, **fields: Any) -> "Tally":
+        tally = self._replace(values=self.values.copy())
+        windows = tally.fields
+        for name, value in fields.items():
+            windows[name][...] = value
+        return tally
+
+    def replay(self, request: kernels.Pass) -> Array:
+        """Return the result that the pass would have on the rows."""
+        return self.kernel.replay(self.values, request)
+
+
+def _from_bytes(x: Layout, y: Layout, values: bytes) -> Tally:
+    return Tally(x, y, np.frombuffer(values).copy())
+
+
+def empty_tally(x: Layout, y: Layout) -> Tally:
+    return Tally(x, y, kernels.Tallies(x.columns, x.columns + y.columns).empty())
+
+
+def small_tally(X: Data, y: Data, sample_weight: Data) -> Tally | None:
+    """As `tally_of`, in one call. Return None unless the chunk is a few plain, finite rows that need no QR."""
+    if (values := kernels.tally_small(X, y, sample_weight)) is None:
+        return None
+    return Tally(layout_of_array(X), layout_of_array(y), values)
+
+
+def tally_of(rows: Rows) -> Tally:
+    """Take the cheapest way that loses nothing: exact products, the moments, or QR. No rows need count."""
+    x, y = layout_of(rows.X), layout_of(rows.y)
+    require_memory(8 * _SQUARES_HELD * rows.width * rows.features, rows.X.shape)
+    if not rows.count:
+        return empty_tally(x, y)
+    kernel, scale = kernels.Tallies(rows.features, rows.width), None
+    moments = run_short_pass(kernels.Pass(kernels.PassKind.MOMENTS, rows.features, rows.width, True), rows)
+    if not kernel.in_range(moments):
+        passes = Passes(rows, centered=True, moments=moments)
+        if not passes.find_moments():
+            return empty_tally(x, y)
+        moments, scale = passes.moments, passes.scale
+    if kernel.takes_exactly(rows.count):
+        views = (view for _, view in rows.views(0, rows.count, dense=True))
+        return Tally(x, y, kernel.of_rows(moments, scale, views))
+    if kernel.moments_suffice(moments):
+        return Tally(x, y, kernel.of_moments(moments, scale))
+    means = kernels.unpack_summary(moments, rows.features, rows.width)[2]
+    request = kernels.Pass(kernels.PassKind.FACTOR, rows.features, rows.width, True, scale, means)
+    root, leftover = kernels.unpack_triangle(run_short_pass(request, rows), rows.features, rows.width)
+    values = kernel.begin(moments, scale)
+    kernel.add_root(values, with_leftover(root, np.sqrt(leftover)), 1.0)
+    return Tally(x, y, values)
+
+
+def with_leftover(root: Array, residual_norms: Array) -> Array:
+    """Return a root of [X y], with a last row for what X leaves of each target."""
+    rows = np.zeros((len(root) + 1, root.shape[1]))
+    rows[:-1], rows[-1, -len(residual_norms) :] = root, residual_norms
+    return rows

@@ -1,0 +1,1 @@
+"""Bayesian ridge: the evidence and its peaks, and the posterior."""

@@ -1,0 +1,72 @@
+"""Variants of least squares that follow from a small equivalent problem: min |A coef - b|^2."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dgejsv
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._passes.statistics import center, shares_of
+from fastlinreg._runtime.memory import require_memory
+from fastlinreg._solvers.direct.solution import Factor
+from fastlinreg._types import Array
+
+_GRADED = 1e-5
+
+
+class Reduced(NamedTuple):
+    """The centred problem with weights that sum to 1, or a rotation of it."""
+
+    A: Array
+    b: Array  # (targets, rows of A)
+    x_means: Array
+    y_means: Array
+
+    def intercept(self, coef: Array) -> Array:
+        return np.asarray(self.y_means - coef @ self.x_means)
+
+
+def reduced_by_factor(factor: Factor) -> Reduced:
+    return Reduced(factor.root, factor.projections, factor.x_means, factor.y_means)
+
+
+def reduced_by_copy(rows: Rows, *, centered: bool) -> tuple[Reduced, float]:
+    """Wide data is already as small as it can be. Also return 1 / the weight sum."""
+    require_memory(8 * 4 * rows.count * rows.features, rows.X.shape)
+    kept, y, weights = rows.counted()
+    rows.refuse_bad_values()
+    (X, x_means), (y, y_means) = (center(values, weights, centered=centered) for values in (rows.X.dense()[kept], y))
+    shares = shares_of(weights)
+    roots = np.sqrt(shares)
+    X *= roots[:, None]
+    return Reduced(X, y.T * roots, x_means, y_means), float(shares.max() / weights.max())
+
+
+def singular_values(factor: Factor, count: int) -> Array:
+    """Return the `count` greatest singular values of the centred, weighted X, in its own units."""
+    root = factor.root if factor.dual_root is None else factor.dual_root
+    values = kernels.singular_values(root, count)
+    if 0 < len(factor.root) <= count and values[len(root) - 1] < _GRADED * values[0]:
+        # The usual SVD errs by eps times the greatest. Jacobi's is slower, but unharmed by the columns' units.
+        accurate, _, _, scaling, _, _ = dgejsv(root.T, joba=2, jobu=3, jobv=3, jobr=0, jobp=0)
+        values[: len(root)] = accurate * (scaling[0] / scaling[1])
+    values *= factor.weight_sum**0.5
+    return values
+
+
+def cutoff_of(rcond: float) -> float:
+    return rcond if 0 < rcond < 1 else float(np.finfo(float).eps / 2)
+
+
+def truncate(rows: Rows, factor: Factor, rank: int, rcond: float, *, centered: bool) -> tuple[Array, Array, int] | None:
+    """Apply LAPACK's rule, which drops singular values of `rcond` times the greatest, or less.
+
+    Return coef, intercept and rank, or None if it drops nothing of the `rank` directions already kept.
+    """
+    values = singular_values(factor, rank)
+    if not rank or values[-1] > values[0] * cutoff_of(rcond):
+        return None
+    reduced = reduced_by_factor(factor) if factor.dual_root is None else reduced_by_copy(rows, centered=centered)[0]
+    coef, _, kept, _ = np.linalg.lstsq(reduced.A, reduced.b.T, rcond)
+    return coef.T, reduced.intercept(coef.T), int(kept)

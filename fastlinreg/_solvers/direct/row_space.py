@@ -1,0 +1,120 @@
+"""The last resort for wide data: reduce it to a tall problem.
+
+Both the ridge and the minimum-norm answer lie in the row space of X. With an orthonormal basis Q of
+it, they are Q times the answer for the features X Q, which the primal form can scale and refine.
+Unlike every other route, this one holds copies of X.
+"""
+
+import numpy as np
+import scipy.linalg
+
+from fastlinreg._data.matrix import DOUBLE_EPSILON
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._passes.statistics import center, root_mean_squares
+from fastlinreg._runtime.memory import require_memory
+from fastlinreg._solvers.direct.primal import Primal
+from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE, Factor, Solution
+from fastlinreg._types import Array
+
+_COPIES_HELD = 7
+_ROUNDINGS_LEFT = 4  # a row may stray from the others' span by this many of its own roundings
+
+
+class RowSpace:
+    """Wide data of any rank and units."""
+
+    def __init__(self, rows: Rows, kept: Array | slice, y: Array, weights: Array, *, centered: bool) -> None:
+        require_memory(8 * _COPIES_HELD * len(y) * rows.features, rows.X.shape)
+        self.y, self.weights, self.centered, self.precision = y, weights, centered, rows.X.precision
+        self.X, self.means = center(rows.X.dense()[kept], weights, centered=centered)
+        self.reductions: dict[bool, tuple[Array, Array]] = {}
+
+    def reduction(self, *, penalised: bool) -> tuple[Array, Array]:
+        """Return Q and X Q."""
+        if penalised not in self.reductions:
+            # With a penalty the stored numbers define one answer, so their own rounding does not count.
+            basis = None if penalised or self.precision.max() <= DOUBLE_EPSILON else self._narrow_basis()
+            if basis is None:
+                basis = self._find_basis(np.minimum(self.precision, DOUBLE_EPSILON) * (not penalised))
+            self.reductions[penalised] = basis, self.X @ basis
+        return self.reductions[penalised]
+
+    @np.errstate(all="ignore")
+    def _narrow_basis(self) -> Array | None:
+        """Return the basis that a narrow dtype's rounding allows, or None if that may have dropped data.
+
+        Wide data leaves no residual by which y could judge a direction. So what is dropped must look like rounding
+        in every row and column: within the row's own, and a small part of the column.
+        """
+        basis = self._find_basis(self.precision)
+        features = np.column_stack([self.X @ basis, np.full(len(self.X), float(self.centered))])
+        span = np.linalg.qr(features[:, np.abs(features).max(axis=0) > 0]).Q
+        if span.shape[1] >= len(self.X) or not basis.any():
+            return None
+        dropped, ones = self.X - span @ (span.T @ self.X), np.ones(len(self.X))
+        roundings = np.linalg.norm((self.X + self.means) * self.precision, axis=1)
+        in_rows = np.linalg.norm(dropped, axis=1) <= _ROUNDINGS_LEFT * np.maximum(roundings, np.median(roundings))
+        in_columns = root_mean_squares(dropped, ones) <= root_mean_squares(self.X, ones) / 2
+        return basis if in_rows.all() and in_columns.all() else None
+
+    def solve(self, alpha: float, targets: Array, *, needs_factor: bool) -> Solution:
+        basis, features = self.reduction(penalised=alpha > 0)
+        y = self.y[:, targets]
+        reduced = Primal(Rows(features, y, self.weights), centered=self.centered, needs_factor=False)
+        inner = reduced.solve(alpha, np.arange(len(targets)))
+        with np.errstate(all="ignore"):
+            coef = inner.coef @ basis.T
+            intercept = inner.intercept - coef @ self.means
+        if not np.isfinite(intercept).all():
+            raise ValueError(OVERFLOW_MESSAGE)
+        record = None
+        if inner.record is not None:
+            factor = inner.factor
+            fields = kernels.wide_record(self.means, np.ascontiguousarray(y.T), self.weights, self.centered)
+            record = Factor(*fields)._replace(
+                residual_rms=factor.residual_rms,
+                dual_root=factor.root if needs_factor else None,
+                constant=factor.constant,
+                y_spreads=factor.y_spreads,
+            )
+        rank = inner.rank if alpha == 0 else len(self.means)
+        return inner._replace(
+            coef=coef,
+            intercept=intercept,
+            method="row-space",
+            rank=rank,
+            record=record,
+            may_round=self._may_round(coef, intercept, y, inner.rss),
+        )
+
+    @np.errstate(all="ignore")
+    def _may_round(self, coef: Array, intercept: Array, y: Array, rss: Array | float) -> bool:
+        y, y_means = center(y, self.weights)
+        x_rms, y_spreads = (
+            np.hypot(root_mean_squares(self.X, self.weights), self.means),
+            root_mean_squares(y, self.weights),
+        )
+        return kernels.may_round(coef, intercept, x_rms, y_means, y_spreads, np.sqrt(rss / self.weights.sum()))
+
+    def _find_basis(self, precision: Array) -> Array:
+        """Return an orthonormal basis of the row space: (features, rank), or one zero column at rank 0."""
+        # Weights do not change the row space, so the rank is judged without them.
+        spread = root_mean_squares(self.X, np.ones(len(self.X)))
+        noise = kernels.noise_levels(precision, spread, np.hypot(spread, self.means))
+        live = np.flatnonzero(spread > noise)
+        if not len(live):
+            return np.zeros((len(spread), 1))
+        columns = np.ascontiguousarray(self.X.T[live] / spread[live, None]) / np.sqrt(len(self.X))
+        order, combinations = kernels.find_dependencies(columns, noise[live] / spread[live], np.log(spread[live]))
+        live, rank = live[order], combinations.shape[1]
+
+        # Each feature in terms of the basis columns, in the caller's units, where rows may differ in size
+        # by any factor. Elimination, largest first, and then a triangular solve keep each row accurate
+        # relative to its own size. Forming Q from Householder reflectors would not.
+        spanning = np.vstack([np.eye(rank), combinations]) * (spread[live, None] / spread.max())
+        largest_first = np.argsort(-np.abs(spanning).max(axis=0))
+        lower = scipy.linalg.lu(spanning[:, largest_first], permute_l=True, overwrite_a=True, check_finite=False)[0]
+        basis = np.zeros((len(spread), rank))
+        basis[live] = scipy.linalg.solve_triangular(np.linalg.qr(lower, mode="r"), lower.T, trans="T").T
+        return basis

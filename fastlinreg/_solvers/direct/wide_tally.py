@@ -1,0 +1,56 @@
+"""Least squares on a tally of far fewer rows than columns, such as a stream's first chunk.
+
+The primal form would factor a matrix of order `features`, nearly all of it null space. The tally's root has only a
+row for each row of data, and is the same problem, so the dual form solves that instead.
+"""
+
+import numpy as np
+
+from fastlinreg._data.matrix import DOUBLE_EPSILON
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._passes.tally import Tally
+from fastlinreg._solvers.direct.dual import Dual
+from fastlinreg._solvers.direct.solution import Factor, Solution
+from fastlinreg._types import Array
+
+_CLEAR_PIVOT = 1e3  # times its column's rounding; below this, the primal form must judge the rank
+
+
+@np.errstate(all="ignore")
+def solve_wide_tally(tally: Tally, *, centered: bool) -> Solution | None:
+    """Return None if the rank is in doubt, or the columns had to be rescaled."""
+    fields, features = tally.fields, tally.x.columns
+    weight = float(fields["weight"][0, 0])
+    root, basis = tally.kernel.root(tally.values, centered)
+    root /= np.sqrt(weight)
+    means, spreads = tally.means * centered, np.linalg.norm(root, axis=0)
+    levels = np.hypot(spreads, means)
+
+    def noise(precision: Array) -> Array:
+        return kernels.noise_levels(precision, spreads[:features], levels[:features])
+
+    pivots, least_noise = root[np.arange(len(basis)), basis], noise(np.full(features, DOUBLE_EPSILON))
+    rank = int(np.count_nonzero(np.minimum.accumulate(pivots > least_noise[basis])))
+    basis, least_pivots = basis[:rank], _CLEAR_PIVOT * noise(fields["precision"])
+    if fields["exponents"].any() or not rank or (pivots[:rank] < least_pivots[basis]).any():
+        return None
+    if (np.linalg.norm(root[rank:, :features], axis=0) > least_noise).any():
+        return None
+    A, b = root[:rank, :features] * (spreads[:features] > least_noise), root[:rank, features:]
+    A[:, basis] = np.triu(A[:, basis])
+    solution = Dual(Rows(A, b), centered=False, needs_factor=False).solve(0.0, np.arange(tally.y.columns))
+    if solution.rank < rank:
+        return None
+
+    residual_rms = np.linalg.norm(root[rank:, features:], axis=0) * (tally.nobs > rank + centered)
+    x_means, y_means, y_rms = means[:features], means[features:], spreads[features:]
+    intercept = y_means - solution.coef @ x_means
+    log_weight = float(fields["log_weight"][0])
+    return solution._replace(
+        intercept=intercept,
+        rss=residual_rms**2 * weight,
+        nobs=tally.nobs,
+        record=Factor(A, basis, b.T.copy(), x_means, y_means, y_rms, residual_rms, weight, log_weight, centered),
+        may_round=kernels.may_round(solution.coef, intercept, levels[:features], y_means, y_rms, residual_rms),
+    )

@@ -1,0 +1,193 @@
+"""Least squares and ridge by iteration, with a bound on the error.
+
+Each solve is of A coef = X'y in standard units, where A = X'X + penalty. With a preconditioner T, and a diagonal L that
+lies below T'AT, a residual r bounds the error e:
+
+    sqrt(e'Ae) <= |T'r / sqrt(L)|,    |e_j| <= sqrt(e'Ae) |row j of T / sqrt(L)|.
+
+L comes from the penalty or, where that is weak, from a probe. The residual is a true one, with an allowance for its
+rounding. If that leaves the answer in doubt, the iteration starts again from a residual computed in double-double.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlinreg._data.matrix import DOUBLE_EPSILON
+from fastlinreg._solvers.krylov.operator import NormalOperator, PassOperator
+from fastlinreg._solvers.krylov.preconditioner import Block, Preconditioner
+from fastlinreg._solvers.krylov.probe import MOST_REDUCTION, NullSpace, Probe
+from fastlinreg._solvers.krylov.steps import Method, System
+from fastlinreg._solvers.products import dot, norm
+from fastlinreg._solvers.units import in_own_units, quotient
+from fastlinreg._types import Array
+
+_COEF_ERROR = 5e-7  # of the largest coefficient, both in standard units and in the caller's
+_NO_SIGNAL = 1e-14  # coefficients below this share of y are only its rounding
+_LOW = 1e-10  # a step this small, relative to the coefficients, is kept as their low part
+_STRONG = 1e-7  # a penalty that bounds the error in one run, with no block
+_USABLE = 1e-10  # one that bounds it with refinement, for less than a probe costs
+_USABLE_UNREFINED = 1e-5  # likewise for a LinearOperator, which has no exact residuals
+_PROBE_MARGIN = 4  # a probe's least eigenvalue approaches the true one from above
+_STIFF = 1e30  # a column with this penalty has no say in the residual, and its coefficient follows from that
+
+
+class Problem(NamedTuple):
+    """What the solves for one penalty share."""
+
+    system: System
+    measure: System  # has the preconditioner that the bound is for
+    weights: Array  # 1 / sqrt(L)
+    null_space: NullSpace | None = None
+
+    @property
+    def is_singular(self) -> bool:
+        """Tell whether X has a null space that the steps do not settle."""
+        T = self.measure.preconditioner
+        return len(T.places) < len(T.columns) or (self.null_space is not None and self.null_space.is_singular)
+
+    def energy(self, residual: Array) -> float:
+        """Bound sqrt(e'Ae)."""
+        return norm(self.measure.preconditioner.transposed_times(residual) * self.weights)
+
+
+class Iteration:
+    """Solves for one target and alpha after another. `n_iter` and `converged` describe the last."""
+
+    usual_iterations = 10_000
+
+    def __init__(self, operator: NormalOperator, method: Method, tol: float | None, max_iter: int | None) -> None:
+        self.operator, self.features, self.method, self.tol = operator, operator.features, method, tol
+        self.max_iter = max_iter or self.usual_iterations * (10 if method == "gd" else 1)
+        self.units, self.block = operator.units[: self.features], Block(operator)
+        self.live = self.units > 0
+        self.n_iter, self.converged = 0, True
+        self.null_space: NullSpace | None = None
+        self.problem: Problem | None = None
+
+    def solve(self, target: int, alpha: float) -> tuple[Array, float]:
+        """Return the coefficients and the residual sum of squares, in the caller's units."""
+        self.n_iter, self.converged = 0, True
+        units, weight_sum = self.units, self.operator.weight_sum
+        y_unit, penalty = self.operator.units[self.features + target], np.zeros(self.features)
+        if y_unit == 0:
+            return np.zeros(self.features), 0.0
+        if alpha:
+            penalty[self.live] = np.minimum(quotient([alpha], [weight_sum, *[units[self.live]] * 2]), _STIFF)
+        standard = self._minimize(target, penalty) if self.live.any() else np.zeros(self.features)
+        gradient, mean_square = self.operator.gradient(standard, target)
+        coef = in_own_units(standard, units, y_unit) * self.live
+        if (stiff := penalty == _STIFF).any():
+            coef[stiff] = quotient([gradient[stiff], units[stiff], y_unit, weight_sum], [alpha])
+        return coef, float(quotient([mean_square, weight_sum, y_unit, y_unit]))
+
+    def _minimize(self, target: int, penalty: Array) -> Array:
+        """Return the coefficients in standard units."""
+        if self.problem is None or not np.array_equal(self.problem.system.penalty, penalty):
+            self.problem = self._problem(penalty, self.live)
+        coef, self.n_iter, self.converged = self._refine(self.problem, target, np.zeros(self.features), self.max_iter)
+        if self.problem.null_space is not None:
+            self.n_iter = max(self.n_iter, self.problem.null_space.probe.n_iter)
+        return coef
+
+    def _problem(self, penalty: Array, free: Array, *, least_norm: bool = True) -> Problem:
+        """Find L, for the coefficients that are `free` to leave zero."""
+        scales, shares = free / np.sqrt(1 + penalty), np.where(free, penalty / (1 + penalty), 1)
+        strong = shares.min() >= _STRONG
+        T = Preconditioner(scales) if strong else self.block.preconditioner(scales, penalty)
+        system = System(self.operator, penalty, T)
+        if len(T.columns):
+            # The other columns can cancel the block's only with coefficients that their own penalty counts.
+            others = T.scales > 0
+            least = penalty.min(where=others, initial=_STIFF)
+            shares[T.columns] = least and least / (least + self.block.greatest_eigenvalue(others))
+            shares /= 2
+        usable = _USABLE if isinstance(self.operator, PassOperator) else _USABLE_UNREFINED
+        if shares.min() >= usable:
+            return Problem(system, system, 1 / np.sqrt(shares))
+        null_space, probe = None, Probe(system, self.max_iter)
+        if not (penalty.any() and probe.recovers() and probe.least_eigenvalue >= usable):
+            if self.null_space is None or free is not self.live:
+                self.null_space = NullSpace(self.operator, self.block, free, self.max_iter, needed=least_norm)
+            null_space, probe = self.null_space, self.null_space.probe
+        weights = np.full(self.features, math.sqrt(_PROBE_MARGIN / probe.least_eigenvalue))
+        if null_space is None or null_space.is_listed:
+            return Problem(system, system, weights, null_space)
+        return Problem(System(self.operator, penalty, null_space.preconditioner(penalty)), system, weights, null_space)
+
+    def _allowed_errors(self, coef: Array) -> Array:
+        """Return the error that the promise allows in each coefficient."""
+        units, sizes = np.where(self.live, self.units, np.inf), np.abs(coef)
+        largest, own_largest = sizes.max(), np.argmax(sizes * (units.min() / units))
+        shares = np.minimum(units / units[own_largest] * sizes[own_largest], largest) if largest else sizes
+        return np.asarray(np.maximum(_COEF_ERROR * shares, DOUBLE_EPSILON * largest))
+
+    def _allowed_energy(self, problem: Problem, coef: Array) -> float:
+        norms = problem.measure.preconditioner.row_norms
+        shrunk = np.minimum(norms, 1)  # a heavy penalty shrinks y's rounding too
+        allowed = np.maximum(self._allowed_errors(coef), _COEF_ERROR * _NO_SIGNAL * shrunk.max() * shrunk)
+        return float(np.min(allowed / (norms * problem.weights), where=norms > 0, initial=np.inf))
+
+    def _refine(self, problem: Problem, target: int, coef: Array, budget: int) -> tuple[Array, int, bool]:
+        """Improve `coef` in rounds. Also return the iterations used, and whether the answer is what was asked for."""
+        (system, measure, weights, null_space), operator = problem, self.operator
+        used, before, first, leverage = 0, math.inf, None, measure.rounding * weights.max()
+        low = np.zeros(self.features)  # steps that adding to `coef` would round away
+        while True:
+            gradient = operator.exact_gradient(coef, low, target) if coef.any() else None
+            rms = blur = 0.0  # of the rows' residuals, where X'r carries their rounding; and that rounding's energy
+            if gradient is None:
+                gradient, mean_square = operator.gradient(coef + low, target)
+                rms = math.sqrt(mean_square)
+                blur = operator.rounding_of(coef) + operator.roundings[self.features + target] + leverage * rms
+            residual = gradient - system.penalty * coef - system.penalty * low
+            first = measure.size(residual) if first is None else first
+            wanted = None if self.tol is None else max(self.tol, measure.rounding, 16 * DOUBLE_EPSILON) * first
+            is_done = _Stop(self, problem, coef, residual, rms, wanted)
+            step, iterations, least_eigenvalue = system.run(self.method, residual, is_done, budget - used)
+            used += iterations
+            if null_space is not None and null_space.is_singular:
+                # The iterates drift into the null space by the products' rounding over the least eigenvalue.
+                reach = system.preconditioner.scales.max(initial=1)
+                drifted = system.rounding * reach > least_eigenvalue * _COEF_ERROR / 16
+                step = step - null_space.excess(coef + low + step, drifted=drifted)
+            change, mean_square = operator.gradient(step)
+            residual, low = residual + change - system.penalty * step, low + step
+            blur += operator.rounding_of(low) + leverage * math.sqrt(mean_square)
+            if not np.abs(low).max() < _LOW * np.abs(coef).max():
+                coef, low = coef + low, 0 * low
+            if wanted is None:
+                error = problem.energy(residual) + blur
+                wanted = self._allowed_energy(problem, coef)
+            else:
+                error = measure.size(residual)
+            trusted = null_space is None or null_space.probe.conclusive
+            if error <= wanted or used >= budget or not (trusted and error < before / 2):
+                return coef + low, used, trusted and error <= wanted
+            before = error
+
+
+class _Stop:
+    """Ends a run when its own residual says that the answer will do, or that only rounding is left."""
+
+    def __init__(
+        self, iteration: Iteration, problem: Problem, coef: Array, residual: Array, rms: float, wanted: float | None
+    ) -> None:
+        self.iteration, self.problem, self.coef, self.wanted = iteration, problem, coef, wanted
+        measure, singular = problem.measure, problem.null_space is not None and problem.null_space.is_singular
+        reduction = max(measure.rounding, MOST_REDUCTION if singular else 16 * DOUBLE_EPSILON)
+        self.floor = max(reduction * measure.size(residual), measure.rounding * rms / 4)
+        self.calls, self.allowed = 0, 0.0
+
+    def __call__(self, step: Array, residual: Array) -> bool:
+        scaled = self.problem.measure.preconditioner.transposed_times(residual)
+        if norm(scaled) <= max(self.floor, 0.9 * (self.wanted or 0)):
+            return True
+        if self.wanted is not None:
+            return False
+        scaled *= self.problem.weights
+        energy, self.calls = math.sqrt(dot(scaled, scaled)), self.calls + 1
+        if self.calls.bit_count() == 1 or energy <= self.allowed:  # the allowance changes slowly
+            self.allowed = 0.7 * self.iteration._allowed_energy(self.problem, self.coef + step)
+        return energy <= self.allowed

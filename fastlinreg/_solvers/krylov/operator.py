@@ -1,0 +1,127 @@
+"""X'WX as an operator in standard units, for the solvers that never form it."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from fastlinreg._data.matrix import DOUBLE_EPSILON
+from fastlinreg._data.operator import OperatorMatrix
+from fastlinreg._data.refusals import refuse_bad_value
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._passes.driver import run_pass
+from fastlinreg._passes.spreads import spreads
+from fastlinreg._passes.statistics import center, root_mean_squares, shares_of
+from fastlinreg._solvers.products import norm, times
+from fastlinreg._types import Array
+
+_NORM_PROBES = 16
+_LARGE_MEAN = 10  # standard deviations
+_ROUNDING = 16  # in a product, as a multiple of its dtype's epsilon
+
+
+class NormalOperator(ABC):
+    """A constant column has a unit of zero, and acts as a column of zeros."""
+
+    nobs: int
+    features: int
+    weight_sum: float
+    means: Array  # of [X y], in the caller's units
+    units: Array
+    roundings: Array  # in a product with each column of [X y]
+
+    @abstractmethod
+    def correlate(self, direction: Array) -> tuple[Array, float]:
+        """Return X'r and r'r, for r = [X y] @ direction."""
+
+    def gradient(self, coef: Array, target: int | None = None) -> tuple[Array, float]:
+        """Return X'r and r'r, for r = y - X @ coef. With no target, y is zero."""
+        direction = np.zeros(len(self.units))
+        direction[: self.features] = -coef
+        if target is not None:
+            direction[self.features + target] = 1
+        return self.correlate(direction)
+
+    def exact_gradient(self, coef: Array, low: Array, target: int) -> Array | None:
+        """Return X'r at `coef` plus the far smaller `low`, free of the products' rounding, if X can be read."""
+        return None
+
+    def rounding_of(self, coef: Array) -> float:
+        """Return the norm of the rounding in X @ coef."""
+        return norm(self.roundings[: self.features] * coef)
+
+
+class PassOperator(NormalOperator):
+    """Each product is one pass over the rows, on the thread pool."""
+
+    def __init__(self, rows: Rows, *, centered: bool) -> None:
+        self.rows, self.centered, self.spreads = rows, centered, spreads(rows, centered=centered)
+        self.features, (self.nobs, weight, means, units, scale) = rows.features, self.spreads
+        scale = np.ones(rows.width + 1) if scale is None else scale
+        self.weight_sum, self.means, self.units = weight / scale[-1], means / scale[:-1], units / scale[:-1]
+        self.inverse = np.divide(1, units, out=np.zeros(len(units)), where=units > 0)
+        # Sparse columns are centred after they are multiplied.
+        levers = np.ones(rows.width) if rows.sparse_cost is None else np.hypot(1, means * self.inverse)
+        self.roundings = _ROUNDING * DOUBLE_EPSILON * levers
+
+    def correlate(self, direction: Array) -> tuple[Array, float]:
+        rows, (_, weight, means, _, scale) = self.rows, self.spreads
+        kind, fits = kernels.PassKind.PRODUCT, direction * self.inverse
+        result = run_pass(kernels.Pass(kind, rows.features, rows.width, self.centered, scale, means, fits=fits), rows)
+        return result[:-2] * (self.inverse[: rows.features] / weight), result[-1] / weight
+
+    def exact_gradient(self, coef: Array, low: Array, target: int) -> Array:
+        rows, features, (_, weight, means, units, scale) = self.rows, self.features, self.spreads
+        response, fits = features + target, np.zeros((2, features + 1))
+        parts = np.where(coef == 0, [low, coef], [coef, low])  # the pass skips a column whose high part is zero
+        fits[:, :features] = parts * self.inverse[:features] * units[response]
+        fits[:, features] = [means[response], 0] - times(fits[:, :features], means[:features])
+        kind, responses = kernels.PassKind.GRADIENT, np.array([response], np.intp)
+        # The means' rounding enters times the residuals' sum. With large means, a second pass makes that sum vanish.
+        for _ in range(1 + (np.abs(means * self.inverse)[:features].max() > _LARGE_MEAN)):
+            request = kernels.Pass(kind, features, rows.width, self.centered, scale, None, responses, fits.ravel())
+            sums = run_pass(request, rows).reshape(2, -1).sum(axis=0)
+            fits[1, features] += sums[features] / weight
+        centered_sums = sums[:features] - means[:features] * sums[features]
+        return np.asarray(centered_sums * (self.inverse[:features] / weight) * self.inverse[response])
+
+
+class WrappedOperator(NormalOperator):
+    """A LinearOperator. The columns' units serve only to precondition, so random probes estimate them."""
+
+    def __init__(self, rows: Rows, X: OperatorMatrix, *, centered: bool) -> None:
+        weights = np.ones(rows.count) if rows.weights is None else rows.weights.dense()[:, 0].astype(float)
+        if rows.omit_nan:
+            X.read(slice(None))
+        for matrix in filter(None, (rows.weights, rows.y)):
+            refuse_bad_value(matrix, allow_negative=matrix is rows.y)
+        if not weights.any():
+            rows.refuse_no_weight()
+        self.X, self.centered, self.shares = X, centered, shares_of(weights)
+        self.nobs, self.features, self.weight_sum = int(np.count_nonzero(weights)), rows.features, float(weights.sum())
+        self.y, y_means = center(rows.y.dense(), weights, centered=centered)
+        x_means = X.times(self.shares, transposed=True) * centered
+        noises = (np.random.default_rng(seed).standard_normal(rows.count) for seed in range(_NORM_PROBES))
+        probes = np.array([self._transposed(noise * np.sqrt(self.shares)) for noise in noises])
+        x_units = root_mean_squares(probes, np.ones(_NORM_PROBES))
+        x_units[x_units <= 64 * DOUBLE_EPSILON * np.abs(x_means)] = 0
+        self.means, self.units = np.r_[x_means, y_means], np.r_[x_units, root_mean_squares(self.y, weights)]
+        self.inverse = np.divide(1, self.units, out=np.zeros(rows.width), where=self.units > 0)
+        levers = np.hypot(1, np.r_[x_means, 0 * y_means] * self.inverse)
+        self.roundings = _ROUNDING * X.product_epsilon() * levers
+
+    def _transposed(self, weighted: Array) -> Array:
+        return self.X.times(weighted - self.centered * weighted.sum() * self.shares, transposed=True)
+
+    def correlate(self, direction: Array) -> tuple[Array, float]:
+        features, direction = self.X.shape[1], direction * self.inverse
+        residual = self.X.times(direction[:features]) + self.y @ direction[features:]
+        residual -= self.centered * (self.shares @ residual)
+        weighted = self.shares * residual
+        return self._transposed(weighted) * self.inverse[:features], float(weighted @ residual)
+
+
+def normal_operator(rows: Rows, *, centered: bool) -> NormalOperator:
+    if isinstance(rows.X, OperatorMatrix):
+        return WrappedOperator(rows, rows.X, centered=centered)
+    return PassOperator(rows, centered=centered)

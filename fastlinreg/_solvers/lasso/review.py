@@ -1,0 +1,95 @@
+"""Settling the answers that descent has left in doubt: by the columns' conditioning, or on the accurate factor."""
+
+import functools
+
+import numpy as np
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._passes.correlations import Correlations, correlations
+from fastlinreg._solvers.lasso.columns import Columns
+from fastlinreg._solvers.lasso.doubt import ALLOWANCE, CONVERGED, DOUBTFUL, GAP, MORE_ARE_WEAK, SAFE, vouch
+from fastlinreg._solvers.lasso.engine import Path, Settings
+from fastlinreg._solvers.lasso.gram_path import GramPath
+from fastlinreg._solvers.lasso.on_root import descend_on_root
+from fastlinreg._solvers.lasso.roots import WholeRoots, WideRoots
+from fastlinreg._solvers.lasso.tableau import Root
+from fastlinreg._solvers.lasso.wide_path import WidePath
+from fastlinreg._solvers.products import times
+from fastlinreg._solvers.units import in_own_units
+from fastlinreg._types import Array
+
+_MOST_WEAK_COLUMNS = 5000
+_TOLERATED_ROUNDING = 1e-4  # a gap that is only rounding gives no warning below this, whatever `tol`
+
+
+class Review:
+    """One data set, for any number of targets."""
+
+    def __init__(
+        self, rows: Rows, source: Correlations | Columns, settings: Settings, rounding: float, *, centered: bool
+    ) -> None:
+        self.rows, self.source, self.settings, self.rounding, self.centered = rows, source, settings, rounding, centered
+        self.inverse_norms: dict[bytes, float] = {}
+
+    @functools.cached_property
+    def roots(self) -> WholeRoots | WideRoots:
+        source = self.source
+        return (
+            WideRoots(source) if isinstance(source, Columns) else WholeRoots(self.rows, source, centered=self.centered)
+        )
+
+    def settle(self, path: Path, alphas: Array, target: int, solver: GramPath | WidePath) -> None:
+        """Correct the path, and its evidence, in place."""
+        if self.source.y_units[target] and not self._vouch(path, alphas, solver):
+            evidence, doubtful = path.evidence, np.flatnonzero(path.evidence[:, DOUBTFUL])
+            evidence[doubtful, GAP] += evidence[doubtful, ALLOWANCE]  # in case the factor is too large
+            self._solve_again(path, alphas, doubtful, target)
+            evidence[doubtful, CONVERGED] = evidence[doubtful, GAP] <= max(self.settings.tol, _TOLERATED_ROUNDING)
+
+    def _vouch(self, path: Path, alphas: Array, solver: GramPath | WidePath) -> bool:
+        if isinstance(solver, GramPath):
+            features, coef = np.arange(self.rows.features), path.coef
+            units, penalties = solver.moments.x_units, solver.penalties
+        else:
+            features = np.flatnonzero(~solver.outside | path.coef.any(axis=0))
+            coef, units = np.ascontiguousarray(path.coef[:, features]), solver.columns.gather(features).units
+            penalties = self.settings.penalties(features, units, path.y_unit)
+        problem = (coef, units, path.y_unit, penalties, alphas, self.settings.tol, self.rounding)
+        weak, inverse_norm = np.zeros(len(features), bool), 0.0
+        while (outcome := vouch(*problem, weak, inverse_norm, path.evidence)) == MORE_ARE_WEAK:
+            inverse_norm = self._inverse_norm(features[weak])
+        return outcome == SAFE
+
+    def _inverse_norm(self, features: Array) -> float:
+        if len(features) == 1:
+            return 1.0
+        source, key = self.source, features.tobytes()
+        if key not in self.inverse_norms:
+            if not isinstance(source, Columns):
+                gram = source.gram if len(features) == len(source.gram) else source.gram[features[:, None], features]
+            elif len(features) <= min(source.count, _MOST_WEAK_COLUMNS):
+                gram = correlations(source.rows_of(features, 0), centered=self.centered).gram
+            else:
+                return np.inf
+            self.inverse_norms[key] = kernels.Cholesky(gram).inverse_norm
+        return self.inverse_norms[key]
+
+    def _solve_again(self, path: Path, alphas: Array, doubtful: Array, target: int) -> None:
+        roots, positive, alphas = self.roots, self.settings.positive, alphas[doubtful]
+        penalties = self.settings.penalties(slice(None), roots.units, path.y_unit)
+        start = np.nan_to_num(path.coef[doubtful[0]] * (roots.units / path.y_unit), posinf=0, neginf=0)
+
+        def solve(root: Root, features: Array) -> tuple[Array, Array, tuple[Array, Array]]:
+            found = descend_on_root(root, penalties[:, features], alphas, positive, start[features])
+            start[features] = found[0][0]
+            return alphas, found[0], found
+
+        support = np.flatnonzero(path.coef[doubtful].any(axis=0))
+        if (answer := roots.solve(target, solve, support, penalties[0], positive)) is not None:
+            features, (coef, gaps) = answer
+            coef = in_own_units(coef, roots.units[features], path.y_unit)
+            path.coef[doubtful] = 0
+            path.coef[doubtful[:, None], features] = coef
+            path.intercept[doubtful] = self.source.y_means[target] - times(coef, roots.means[features])
+            path.evidence[doubtful, GAP] = gaps

@@ -1,0 +1,119 @@
+"""The accurate factor, for the solvers in `on_root`: of all the columns, or of as many of a wide X as may matter."""
+
+import functools
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._kernels import kernels
+from fastlinreg._passes.correlations import Correlations
+from fastlinreg._passes.driver import run_pass
+from fastlinreg._solvers.direct.primal import Primal
+from fastlinreg._solvers.lasso.columns import Columns, rounding_in_columns
+from fastlinreg._solvers.lasso.tableau import ROUNDING, Root
+from fastlinreg._types import Array
+
+T = TypeVar("T")
+# Takes a root and its features. Returns the alphas, the (alphas, features) coefficients, and the answer.
+Solve = Callable[[Root, Array], tuple[Array, Array, T]]
+
+_MOST_VALUES = 6000**2  # in the root of some of a wide X
+_MOST_EXTRA = 1.4  # with no more columns than this times the support, one round on all of them is cheapest
+_LEAST_NEWCOMERS = 100
+_CHECKED_TOGETHER = 32
+
+
+def _triangle(rows: Rows, units: Array, *, centered: bool) -> tuple[Array, Array]:
+    """Run the factor pass. Return R for [X y] over those units, and the norm that it leaves of each target."""
+    primal = Primal(rows, centered=centered, needs_factor=False)
+    primal.find_moments()
+    _, weight, shift, _, _ = kernels.unpack_summary(primal.moments, rows.features, rows.width)
+    request = kernels.Pass(kernels.PassKind.FACTOR, rows.features, rows.width, centered, primal.scale, shift)
+    result = run_pass(request, rows) if rows.in_memory else rows.replay(request)
+    triangle, leftover = kernels.unpack_triangle(result, rows.features, rows.width)
+    norms = np.where(units > 0, units * (1 if primal.scale is None else primal.scale[:-1]) * weight**0.5, np.inf)
+    return triangle / norms, np.sqrt(leftover) / norms[rows.features :]
+
+
+def _for_target(triangle: Array, leftover: Array, target: int) -> Array:
+    features = len(triangle)
+    rows = np.zeros((features + 1, features + 1))
+    rows[:-1, :-1], rows[:-1, -1] = triangle[:, :features], triangle[:, features + target]
+    rows[-1, -1] = leftover[target]
+    return rows
+
+
+class WholeRoots:
+    """Where the moments are known. One factor pass serves all the targets."""
+
+    def __init__(self, rows: Rows, moments: Correlations, *, centered: bool) -> None:
+        self.rows, self.moments, self.centered = rows, moments, centered
+        self.means, self.units = moments.x_means, moments.x_units
+
+    @functools.cached_property
+    def triangle(self) -> tuple[Array, Array]:
+        return _triangle(self.rows, np.append(self.units, self.moments.y_units), centered=self.centered)
+
+    def solve(self, target: int, solve: Solve[T], support: Array, l1: Array, positive: bool) -> tuple[Array, T] | None:
+        """As `WideRoots.solve`."""
+        features = np.arange(self.rows.features)
+        root = Root(_for_target(*self.triangle, target), _noise(self.means, self.units))
+        return features, solve(root, features)[2]
+
+
+class WideRoots:
+    def __init__(self, columns: Columns) -> None:
+        self.columns = columns
+        self.means, self.units = columns.describe()
+
+    def solve(self, target: int, solve: Solve[T], support: Array, l1: Array, positive: bool) -> tuple[Array, T] | None:
+        """Solve on `support`, and then on more until no column outside may want to enter. `l1` is at an alpha of 1.
+
+        Return the features and the answer, or None if their root would be too large.
+        """
+        features = np.union1d(support, np.flatnonzero(l1 == 0))
+        if len(l1) <= _MOST_EXTRA * len(features):
+            features = np.arange(len(l1))
+        elif not len(features):
+            features = np.array([l1.argmin()])
+        first = True
+        while len(features) * min(len(features), self.columns.count) <= _MOST_VALUES:
+            alphas, path, answer = solve(self._root(features, target), features)
+            scores = self._scores(features, target, alphas, path, l1, positive)
+            if not (violators := int(np.count_nonzero(scores > 0))):
+                return features, answer
+            # Each round costs a factor pass, so the columns nearest to entering come too.
+            count = min(min(2 * violators, len(features)) + _LEAST_NEWCOMERS, len(l1) - len(features))
+            # The rough answer's needless columns leave. After that none does, so the rounds must end.
+            kept, first = features[path.any(axis=0) | (l1[features] == 0)] if first else features, False
+            features = np.union1d(kept, np.argpartition(scores, -count)[-count:])
+        return None
+
+    def _root(self, features: Array, target: int) -> Root:
+        columns, units = self.columns, self.units[features]
+        if len(features) >= columns.count:
+            rows = np.column_stack([columns.dense(features).T * (units > 0), columns.y[target]])
+        else:
+            every_unit = np.append(units, columns.y_units[target])
+            rows = _for_target(*_triangle(columns.rows_of(features, target), every_unit, centered=columns.centered), 0)
+        return Root(rows, _noise(self.means[features], units))
+
+    def _scores(self, features: Array, target: int, alphas: Array, path: Array, l1: Array, positive: bool) -> Array:
+        """Return how far past its bound each outside column's gradient may be, allowing for the rounding in it."""
+        columns, scores = self.columns, np.full(len(l1), -np.inf)
+        gathered, inverse = columns.gather(features), np.where(self.units > 0, 1 / self.units, 0)[:, None]
+        for first in range(0, len(alphas), _CHECKED_TOGETHER):
+            part = slice(first, first + _CHECKED_TOGETHER)
+            gradient = columns.correlate(columns.residuals(gathered, target, path[part])) * inverse
+            # The products are with the uncentred X, and carry the rounding of its means.
+            rounding = ROUNDING * (1 + np.abs(self.means[:, None]) * inverse) * (1 + np.abs(path[part]).sum(axis=1))
+            excess = (gradient if positive else np.abs(gradient)) + rounding - l1[:, None] * alphas[part]
+            scores = np.fmax(scores, np.fmax.reduce(excess, axis=1))
+        scores[features] = -np.inf
+        return scores
+
+
+def _noise(means: Array, units: Array) -> Array:
+    return np.where(units > 0, rounding_in_columns(means, units) / units, 0)

@@ -1,0 +1,175 @@
+"""The elastic net for wide or sparse X, by working sets.
+
+Each round admits the columns whose gradients are largest, solves on them for as many alphas as they are
+likely to serve, and then checks every other column at all of those alphas in one pass over X. An answer
+stands only if no column outside wants to enter, so the working set's duality gap is the true one.
+"""
+
+import numpy as np
+
+from fastlinreg._solvers.compiled import compiled
+from fastlinreg._solvers.lasso.columns import Columns
+from fastlinreg._solvers.lasso.doubt import EVIDENCE, SWEEPS
+from fastlinreg._solvers.lasso.engine import Path, Settings
+from fastlinreg._solvers.lasso.optimality import LOOSE
+from fastlinreg._solvers.lasso.working_set import WorkingSet
+from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, LEAST_ALPHA, MOST_ALPHA, in_own_units
+from fastlinreg._types import Array
+
+# Set on the wide and sparse cases of benchmarks/suite/lasso.py.
+_LEAST_CANDIDATES = 100
+_CANDIDATES_PER_ACTIVE, _CANDIDATES_PER_ACTIVE_ON_PATH = 1.5, 0.7
+_PATH_REACH = 0.8  # a round goes down to this times the alpha at which the best column left out would enter
+_STONE_REACH = 0.55  # likewise, on the way to a distant alpha
+_MARGIN = 0.9  # a column that scores below this times the last alpha is no candidate
+_MOST_ALPHAS_CHECKED = 100
+_LEAST_PATH = 4
+_STRAIGHT = 1e-13
+_HUGE = float(np.finfo(float).max)
+
+
+@compiled
+def _score(products: Array, gain: Array, alphas: Array, outside: Array, positive: bool, scores: Array) -> int:
+    """Return how many of the alphas, from the first, no outside column violates.
+
+    A column's score is the alpha below which it would enter. It is set from the first violated alpha, and
+    is at least that if the column would enter at the last.
+    """
+    valid, last = len(alphas), len(alphas) - 1
+    for j in range(len(gain)):
+        if outside[j]:
+            for a in range(valid):
+                if (products[j, a] if positive else abs(products[j, a])) * gain[j] > alphas[a]:
+                    valid = a
+                    break
+    at = min(valid, last)
+    for j in range(len(gain)):
+        now = products[j, at] if positive else abs(products[j, at])
+        later = (products[j, last] if positive else abs(products[j, last])) * gain[j]
+        scores[j] = np.inf if gain[j] == np.inf else max(now * gain[j], later)
+    return valid
+
+
+def _bends(path: Array, alphas: Array) -> Array:
+    """Mark the path's ends, and each point that is off the line between its neighbours."""
+    bends = np.ones(len(alphas), bool)
+    if len(alphas) > 2:
+        share = (alphas[1:-1] - alphas[:-2]) / (alphas[2:] - alphas[:-2])
+        off_line = path[1:-1] - path[:-2] - share[:, None] * (path[2:] - path[:-2])
+        bends[1:-1] = ~(np.abs(off_line).sum(axis=1) <= _STRAIGHT)
+    return bends
+
+
+class WidePath:
+    """One target."""
+
+    method = "working-set-descent"
+
+    def __init__(self, columns: Columns, target: int, settings: Settings, units: Array | None) -> None:
+        """`units` are every column's, and are needed only to standardize."""
+        self.columns, self.settings, self.y_mean = columns, settings, columns.y_means[target]
+        self.set = WorkingSet(columns, target, settings)
+        self.y_unit = self.set.y_unit
+        l1 = np.full(columns.features, settings.l1_ratio) * (1 if settings.factors is None else settings.factors)
+        self.gain = self.set.y_unit / l1  # turns a product with the residual into a score
+        if units is not None:
+            self.gain = np.where(units > 0, self.gain / units, 0)
+        self.outside, self.scores = np.ones(columns.features, bool), np.empty(columns.features)
+        self.alpha = np.inf  # the last one solved
+
+    def greatest_alpha(self) -> float:
+        """Return the least alpha at which every penalised coefficient is zero, to start a grid of alphas."""
+        if not LEAST_ALPHA < self._first_entry() < MOST_ALPHA:
+            products = self.columns.correlate(self.set.residuals(self.set.coef[None]))[self.outside & (self.gain > 0)]
+            if (products > 0 if self.settings.positive else products).any():
+                raise ValueError(ALPHA_RANGE_MESSAGE)
+        return self.alpha
+
+    def _first_entry(self) -> float:
+        if self.alpha == np.inf:
+            self._enter(
+                np.flatnonzero((self.gain == np.inf) & self.outside & (self.settings.l1_ratio > 0)),
+                np.empty(0, np.int64),
+            )
+            if len(self.set.features) and self.settings.l1_ratio > 0:
+                self.set.solve(np.ones(1), np.zeros(1))
+            self._check(self.set.coef[None], np.array([np.inf]))
+            self.alpha = min(float(self.scores.max(initial=0, where=self.outside)), _HUGE)
+        return self.alpha
+
+    def count_entering(self, alpha: float) -> int:
+        """Return how many columns would enter at that alpha, if none had yet."""
+        self._first_entry()
+        return int(np.count_nonzero(self.scores > alpha))
+
+    def solve(self, alphas: Array, start: Array | None) -> Path:
+        active, done = self.set, 0
+        active.on_path = len(alphas) > _LEAST_PATH
+        coef, intercept = np.zeros((len(alphas), self.columns.features)), np.empty(len(alphas))
+        evidence = np.zeros((len(alphas), len(EVIDENCE)))
+        self._enter(np.flatnonzero((self.gain == np.inf) & self.outside), np.empty(0, np.int64))  # no l1 penalty
+        if start is None:
+            self._first_entry()
+        else:
+            self._enter(np.flatnonzero((start != 0) & self.outside), np.empty(0, np.int64))
+            active.coef[:] = start[active.features] * (active.gathered.units / active.y_unit)
+            self._check(active.coef[None], alphas[:1])
+            self.alpha = alphas[0]
+
+        while done < len(alphas):
+            threshold = self._admit_candidates(alphas[-1] * _MARGIN, may_evict=self.alpha != alphas[done])
+            stone = min(threshold * _STONE_REACH, self.alpha * 0.9)
+            # Where a pass is cheap beside a solve, a rough solve first shows which columns are still missing.
+            rough_first = not active.on_path and len(self.scores) < 8 * len(active.features)
+            if alphas[done] < (self.alpha if rough_first else stone):
+                stone = max(stone, alphas[done])
+                self._check(active.solve(np.array([stone]), np.array([LOOSE]))[0], np.array([stone]))
+                self.alpha = stone
+                continue
+            batch = alphas[done : done + _MOST_ALPHAS_CHECKED]
+            batch = batch[: max(1, np.count_nonzero(batch >= threshold * _PATH_REACH))]
+            path, found = active.solve(batch, np.full(len(batch), self.settings.tol))
+            found[0, SWEEPS] = max(found[0, SWEEPS], evidence[done, SWEEPS])
+            evidence[done : done + len(batch)] = found
+            valid = self._check(path, batch)
+            accepted = in_own_units(path[:valid], active.gathered.units, active.y_unit)
+            coef[done : done + valid, active.features] = accepted
+            intercept[done : done + valid] = self.y_mean - np.vecdot(accepted, active.gathered.means)
+            last = min(valid, len(batch) - 1)
+            active.coef[:], self.alpha, done = path[last], batch[last], done + valid
+        return Path(coef, intercept, evidence, active.y_unit)
+
+    def _check(self, path: Array, alphas: Array) -> int:
+        """Score every column, and return how many of the alphas stand."""
+        # Where the path is straight, so is each gradient, and it need be checked only at the ends.
+        checked = np.flatnonzero(_bends(path, alphas))
+        products = self.columns.correlate(self.set.residuals(path[checked]))
+        valid = _score(products, self.gain, alphas[checked], self.outside, self.settings.positive, self.scores)
+        return int(checked[valid - 1]) + 1 if valid else 0
+
+    def _admit_candidates(self, floor: float, *, may_evict: bool) -> float:
+        """Bring in the best-scoring columns, and return the best score left out.
+
+        Nothing leaves while an alpha is being retried, so its rounds must end.
+        """
+        active, scores = self.set, self.scores
+        support = np.count_nonzero(active.coef)
+        least = min(max(_LEAST_CANDIDATES, len(scores) // 64), 3 * _LEAST_CANDIDATES)  # more, if passes are dear
+        share = _CANDIDATES_PER_ACTIVE_ON_PATH if active.on_path else _CANDIDATES_PER_ACTIVE
+        wanted = support + max(least, int(share * support))
+        threshold = floor
+        if wanted < len(scores):
+            threshold = max(floor, float(np.partition(scores, -wanted - 1)[-wanted - 1]))
+        newcomers = np.flatnonzero((scores > threshold) & self.outside)
+        if not len(newcomers) and not may_evict:  # the violators tie with, or rank below, columns already in
+            newcomers = np.flatnonzero((scores > self.alpha) & self.outside)[:wanted]
+        idle = active.idle_slots() if may_evict else np.empty(0, np.int64)
+        idle = idle[scores[active.features[idle]] < min(threshold, _HUGE)]
+        self._enter(newcomers, idle)
+        return float(scores.max(initial=0, where=self.outside))
+
+    def _enter(self, features: Array, free_slots: Array) -> None:
+        if len(features):
+            self.outside[self.set.features[free_slots[: len(features)]]] = True
+            self.outside[features] = False
+            self.set.admit(features, free_slots)

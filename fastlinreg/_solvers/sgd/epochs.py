@@ -1,0 +1,386 @@
+"""Stochastic gradient descent: the schedules, the epochs, and when to stop.
+
+An explicit schedule is the textbook one, on the data as it is. The automatic one works in standard units,
+takes its rate from the rows' norms and the Gram matrix's greatest eigenvalue, and averages the iterates.
+"""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._passes.spreads import spreads
+from fastlinreg._runtime.pool import read_ahead
+from fastlinreg._runtime.progress import progress
+from fastlinreg._solvers.products import norm, times
+from fastlinreg._solvers.sgd import steps
+from fastlinreg._solvers.sgd.memory import Memory, with_rows
+from fastlinreg._solvers.sgd.newton import Quadratic
+from fastlinreg._solvers.sgd.windows import Standard, Window, Windows
+from fastlinreg._solvers.units import in_own_units, quotient
+from fastlinreg._types import Array
+
+LOSSES = ("squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive")
+_MOST_AUTO_BATCH = 32
+_RATE_SHARE = 0.3  # of half the greatest stable rate
+# In rows, as multiples of the mean squared norm of a row, which is about the time for a step to settle.
+_SQUARED_HORIZON, _OTHER_HORIZON, _PATIENCE = 1000, 100, 400
+_WARM_UP = 20  # times the rows in which an error shrinks by a factor of e, if the columns do not correlate
+_STALE_AVERAGE = 0.7
+_LEAST_SAMPLE, _TRUSTED_SAMPLE = 256, 50
+_FEW_ROWS_PER_COLUMN = 300  # with fewer, steps are slow to settle; so data that fits one window is its own sample
+_PATIENT_ROWS, _PATIENT_EPOCHS = 2e4, 25  # patience never asks for more than either, nor less than an epoch
+_CHANCE_GAIN = 16  # over the rows: the share of a sample's objective that luck can save, at four deviations
+_STIFF = 1e150  # penalties are held to this in standard units, where it leaves a column no say in the fit
+_MOST_DENSITY = 0.2  # beyond it, the dense loop is faster
+
+
+class Options(NamedTuple):
+    loss: str
+    epsilon: float
+    l1: float  # alpha times its share
+    l2: float
+    alpha: float
+    centered: bool
+    learning_rate: str
+    eta0: float
+    power_t: float
+    batch_size: int | None
+    average_from: float  # in rows; infinite for no averaging
+    shuffle: bool
+    max_iter: int
+    tol: float | None
+    n_iter_no_change: int
+    validation_fraction: float  # zero without early stopping
+    verbose: bool
+
+
+class Descent:
+    """One call's worth of epochs."""
+
+    def __init__(self, rows: Rows, options: Options, memory: Memory, rng: np.random.Generator) -> None:
+        self.rows, self.options, self.rng, self.auto = rows, options, rng, options.learning_rate == "auto"
+        found = spreads(rows, centered=options.centered)
+        self.nobs, self.memory = found.nobs, with_rows(memory, rows, found)
+        self.sparse = rows.sparse is not None and rows.sparse.canonical.nnz < _MOST_DENSITY * rows.count * rows.features
+        if not self.auto and options.l1 > 0 and options.average_from < np.inf:
+            self.sparse = False  # the average of a shrinking coefficient cannot be kept lazily
+        self.standard = self._choose_units()
+        self.windows = Windows(
+            rows, self.standard, sparse=self.sparse, batch=options.batch_size or 1, rng=rng if options.shuffle else None
+        )
+        self.validation = self._leave_rows_out(rng)
+        self._load(self.memory)
+        self.sample = self._take_sample(rng)
+        # Where the sample is all the data, a Newton step on squares lands on the optimum, and ends the run.
+        self.whole = int(np.count_nonzero(self.sample[2])) == self.nobs
+        self.solvable = self.whole and options.loss == "squared_error" and not options.l1
+        self.recipe = self._automatic_recipe(rng) if self.auto else self._explicit_recipe()
+        self.base_rate, self.curvature = self.recipe.rate, memory.curvature
+        self.losses: list[float] = []
+
+    def _choose_units(self) -> Standard:
+        memory, features = self.memory, self.rows.features
+        if not self.auto:
+            return Standard(np.zeros(features), np.ones(features), 0.0, 1.0, 1.0)
+        means, units = memory.means[:-1], memory.units[:-1]
+        if self.sparse:  # centring a column fills it, so only the ones that need it most are centred
+            shifted = np.abs(means) > units
+            means, units = means * shifted, np.where(shifted, units, np.hypot(means, units))
+        inverse = np.divide(1, units, out=np.zeros(features), where=units > 0)
+        return Standard(means, inverse, memory.means[-1], memory.units[-1] or 1.0, memory.nobs / memory.weight)
+
+    def _leave_rows_out(self, rng: np.random.Generator) -> Array:
+        """Keep omitted rows and a validation set from training, and return the latter."""
+        rows, fraction = self.rows, self.options.validation_fraction
+        if not (rows.omit_nan or fraction):
+            return np.empty(0, int)
+        counted = np.arange(rows.count)[rows.counted()[0]]
+        validation = np.sort(rng.choice(counted, math.ceil(fraction * len(counted)), replace=False))
+        if len(validation) == len(counted):
+            raise ValueError(f"validation_fraction={fraction} leaves none of the {len(counted)} sample(s) to train on.")
+        self.windows.left_out = np.ones(rows.count, bool)
+        self.windows.left_out[counted], self.windows.left_out[validation] = False, True
+        return validation
+
+    def _load(self, memory: Memory) -> None:
+        options, (means, inverse, y_mean, y_unit, per_weight) = self.options, self.standard
+        # The sparse loop wants a feature's state in one cache line, and the dense loop wants rows.
+        if self.sparse:
+            self.state = _aligned_zeros(len(means), 8).T
+        else:
+            self.padded_state = _aligned_zeros(9, -(-len(means) // 8) * 8)
+            self.state = self.padded_state[:, : len(means)]
+            self.state[steps.MEAN], self.state[steps.INVERSE] = means, inverse
+        self.clock = np.zeros(8)
+        self.clock[[steps.SEEN, steps.SUM_WEIGHT, steps.DECAY]] = memory.seen, memory.average_weight, 1
+        for row, entry, values, weight in (
+            (steps.COEF, steps.INTERCEPT, memory.iterate, 1.0),
+            (steps.COEF_SUM, steps.INTERCEPT_SUM, memory.average, memory.average_weight),
+        ):
+            np.divide(values[:-1] / y_unit * weight, inverse, out=self.state[row], where=inverse > 0)
+            self.clock[entry] = weight * (values[-1] + np.sum(values[:-1] * means) - y_mean) / y_unit
+        if self.auto and not (memory.seen or memory.iterate.any()):
+            self.clock[steps.INTERCEPT] = 0  # a cold start is at y's mean
+        self.loss_unit = (y_unit if options.loss == "epsilon_insensitive" else y_unit * y_unit) / per_weight
+        slope_unit = 1.0 if options.loss == "epsilon_insensitive" else y_unit
+        self.per_loss = inverse * per_weight / slope_unit
+        self.state[steps.PULL_SUM] = (
+            np.where(memory.pull[:-1], memory.pull[:-1] * self.per_loss, 0) * memory.average_weight
+        )
+        self.l1 = np.minimum(options.l1 * self.per_loss, _STIFF) if options.l1 else np.zeros(len(means))
+        self.l2_factors: list[Array | float] = [options.l2, per_weight, y_unit / slope_unit, inverse, inverse]
+        self.l2 = np.minimum(quotient(self.l2_factors), _STIFF)
+        if self.auto:
+            rarity = np.where(means != 0, 1, memory.nobs / np.maximum(memory.stored[:-1], 1)) if self.sparse else 1
+            self.state[steps.L1], self.state[steps.L2] = self.l1 * rarity, self.l2 * rarity
+
+    def _take_sample(self, rng: np.random.Generator) -> tuple[Any, Array, Array]:
+        """Return some training rows in standard units, and weights that make their sums means."""
+        spread = Windows(self.rows, self.standard, sparse=self.sparse, batch=1, rng=rng.spawn(1)[0])
+        spread.left_out = self.windows.left_out
+        if self.rows.count > min(spread.size, _FEW_ROWS_PER_COLUMN * self.rows.features):
+            spread.size = max(spread.size // 8, _LEAST_SAMPLE)
+        window = next(w for w in map(spread.read, spread.indices()) if w.weights.any())
+        return self._as_matrix(window), window.y, window.weights / len(window.y)
+
+    def _as_matrix(self, window: Window) -> Any:
+        if self.sparse:
+            starts, columns, values = window.X
+            shape = (len(window.y), self.rows.features)
+            return scipy.sparse.csr_array((values[: starts[-1]], columns[: starts[-1]], starts), shape=shape)
+        X = (window.X[window.order] - self.standard.means) * self.standard.inverse
+        X[window.weights == 0] = 0
+        return X
+
+    def _explicit_recipe(self) -> steps.Recipe:
+        options = self.options
+        schedule = {"pa1": steps.PA1, "pa2": steps.PA2}.get(options.learning_rate, steps.POWER)
+        rate, horizon, power = options.eta0, 1.0, options.power_t if options.learning_rate == "invscaling" else 0.0
+        if options.learning_rate == "optimal":  # Bottou's: 1 / (alpha * (t0 + t)), starting at a typical weight
+            rate, horizon, power = options.alpha**-0.25, options.alpha**-0.75, 1.0
+        return self._recipe(schedule, rate, horizon, power, options.batch_size or 1, options.l1, options.l2)
+
+    def _automatic_recipe(self, rng: np.random.Generator) -> steps.Recipe:
+        X, _, weights = self.sample
+        # Weights make steps uneven, which stability feels as longer rows.
+        unevenness = np.square(weights).sum() * len(weights) / weights.sum() ** 2
+        self.trace = (np.count_nonzero(self.standard.inverse) + 1.0) * unevenness
+        batch, greatest = self.options.batch_size or 1, 1.0
+        if batch > 1 or not (self.sparse or self.options.batch_size):
+            vector = rng.standard_normal(X.shape[1])
+            for _ in range(5):
+                vector = times(X.T, weights * times(X, vector / (norm(vector) or 1)))
+            greatest = min(max(1.0, 1.2 * norm(vector)), self.trace)
+            batch = self.options.batch_size or int(np.clip(2 * self.trace / greatest, 1, _MOST_AUTO_BATCH))
+        horizon = self.trace * (_SQUARED_HORIZON if self.options.loss == "squared_error" else _OTHER_HORIZON)
+        rate = _RATE_SHARE * batch / (self.trace + (batch - 1) * greatest)
+        return self._recipe(steps.AUTO, rate, horizon, 0.5, batch, 0.0, 0.0)
+
+    def _recipe(
+        self, schedule: int, rate: float, horizon: float, power: float, batch: int, l1: float, l2: float
+    ) -> steps.Recipe:
+        options = self.options
+        return steps.Recipe(
+            loss=LOSSES.index(options.loss),
+            epsilon=float(options.epsilon / self.standard.y_unit),
+            schedule=schedule,
+            rate=float(rate),
+            horizon=float(horizon),
+            power=power,
+            batch=batch,
+            intercept=float(options.centered),
+            average_from=options.average_from,
+            warm_up=float(_WARM_UP * batch / rate),
+            l1=l1,
+            l2=l2,
+        )
+
+    def point(self, *, averaged: bool = True) -> Array:
+        """Return the answer so far in standard units, with the intercept last."""
+        if self.sparse:
+            steps.settle(self.state, self.clock)
+        if averaged and (total := self.clock[steps.SUM_WEIGHT]):
+            return np.asarray(np.append(self.state[steps.COEF_SUM], self.clock[steps.INTERCEPT_SUM]) / total)
+        return np.append(self.state[steps.COEF], self.clock[steps.INTERCEPT])
+
+    def _misses(self, sample: tuple[Any, Array, Array], point: Array) -> tuple[Array, Array, Array]:
+        """Return each row's error, loss and slope."""
+        X, y, weights = sample
+        errors = np.where(weights > 0, times(X, point[:-1]) + point[-1] - y, 0)
+        losses, slopes = np.empty((2, len(y)))
+        steps.losses_and_slopes(self.recipe.loss, self.recipe.epsilon, errors, losses, slopes)
+        return errors, losses, slopes
+
+    def _on_sample(self, point: Array) -> tuple[float, float]:
+        """Return the objective on the sample, and the loss's typical slope over its typical error."""
+        weights, (errors, losses, slopes), curvature = self.sample[2], self._misses(self.sample, point), 1.0
+        if self.recipe.loss == steps.SQUARED_INSENSITIVE:
+            curvature = 2.0
+        elif self.recipe.loss != steps.SQUARED and slopes.any():
+            typical = np.median(np.abs(errors[slopes != 0]))
+            curvature = np.median(np.abs(slopes[slopes != 0])) / typical
+            losses = np.minimum(losses, 10 * np.median(losses[slopes != 0]))  # outliers would drown any progress
+        return float((weights * losses).sum()) + self._penalty(point), float(curvature)
+
+    def _penalty(self, point: Array) -> float:
+        return float((np.abs(point[:-1]) * (self.l1 + self.l2 * np.abs(point[:-1]) / 2)).sum())
+
+    def _step(self, window: Window) -> None:
+        if self.sparse:
+            scratch = np.empty(min(self.recipe.batch, len(window.y)))
+            starts, columns, values = window.X
+            steps.sparse_steps(
+                starts, columns, values, window.y, window.weights, self.recipe, self.state, self.clock, scratch
+            )
+        else:
+            steps.dense_steps(*window, self.recipe, self.padded_state, self.clock)
+
+    def run(self) -> bool:
+        """Run the epochs, and return whether a stopping rule ended them."""
+        options, self.start = self.options, self.point(averaged=False)
+        self.checkpoints: list[tuple[float, Array]] = []
+        self.best, self.stalls, stopped = np.inf, 0, False
+        for _ in progress(range(options.max_iter), "epoch", shown=options.verbose):
+            before, self.clock[steps.LOSS] = self.clock[steps.SEEN], 0
+            for window in read_ahead(
+                map(self.windows.read, self.windows.indices()), self.rows.count > self.windows.size
+            ):
+                if self.auto and (not self.checkpoints or self.clock[steps.SEEN] >= 2 * self.checkpoints[-1][0]):
+                    self._checkpoint()
+                self._step(window)
+            objective = self.clock[steps.LOSS] / (self.clock[steps.SEEN] - before) + self._penalty(
+                self.point(averaged=False)
+            )
+            self.losses.append(float(objective * self.loss_unit))
+            if stopped := not math.isfinite(objective) or self._may_stop(objective):
+                break
+        if not self.auto and self._has_diverged():
+            raise ValueError(
+                f"SGD diverged by epoch {len(self.losses)}: the learning rate is too large for the scale of this data. "
+                'Lower eta0, scale the columns, or leave learning_rate at "auto" and eta0 unset.'
+            )
+        return stopped
+
+    @functools.cached_property
+    def first_objective(self) -> float:
+        return max(self._on_sample(self.start)[0], self._on_sample(0 * self.start)[0])
+
+    def _has_diverged(self) -> bool:
+        """A small chunk can happen to fit well at the start, so the size of all y so far counts too."""
+        far = np.r_[0 * self.start[1:], 2 * math.hypot(self.memory.means[-1], self.memory.units[-1])]
+        return not self._on_sample(self.point())[0] <= 100 * max(self.first_objective, self._on_sample(far)[0])
+
+    def _checkpoint(self) -> None:
+        """Note the answer so far, fit the rate to the loss's curvature there, and drop an average that lags."""
+        point = self.point()
+        objective, curvature = self._on_sample(point)
+        self.checkpoints = [*self.checkpoints[-2:], (self.clock[steps.SEEN], point)]
+        # A small chunk is weak evidence: it moves the curvature only a little, and cannot condemn the average.
+        trust = min(1.0, len(self.sample[1]) / _TRUSTED_SAMPLE)
+        change = (curvature / self.curvature) ** trust
+        self.curvature *= change
+        self.recipe = self.recipe._replace(rate=self.base_rate / self.curvature)
+        if trust < 1 or not self.clock[steps.SUM_WEIGHT]:
+            return
+        if change > 1.5 or self._on_sample(self.point(averaged=False))[0] < _STALE_AVERAGE * objective:
+            self._forget_average()
+
+    def _may_stop(self, objective: float) -> bool:
+        options = self.options
+        if options.tol is None:
+            return False
+        if self.auto and not len(self.validation):
+            settled, epoch = self._has_settled(options.tol), len(self.losses)
+            due = settled or (epoch >= 8 and epoch.bit_count() == 1)
+            due |= self.solvable and epoch == options.n_iter_no_change
+            leapt, exact = self._leap(options.tol) if due else (False, False)
+            return exact or (settled and not leapt)
+        score = -self._validation_score() if len(self.validation) else objective
+        self.stalls, self.best = self.stalls + 1 if score > self.best - options.tol else 0, min(self.best, score)
+        if self.stalls >= options.n_iter_no_change and options.learning_rate == "adaptive" and self.recipe.rate > 1e-6:
+            self.recipe, self.stalls = self.recipe._replace(rate=self.recipe.rate / 5), 0
+        return self.stalls >= options.n_iter_no_change
+
+    def _has_settled(self, tol: float) -> bool:
+        """Tell whether the answer has moved, over the latter half of the run, by less than `tol` of the objective."""
+        seen, (X, _, weights) = self.clock[steps.SEEN], self.sample
+        earlier = [point for then, point in self.checkpoints if 0 < then <= seen / 2]
+        enough = np.clip(_PATIENT_ROWS, self.rows.count, _PATIENT_EPOCHS * self.rows.count)
+        if not earlier or seen < self.options.n_iter_no_change * min(_PATIENCE * self.trace, enough):
+            return False
+        point = self.point()
+        move, (objective, curvature) = point - earlier[-1], self._on_sample(point)
+        shift = float((weights * np.square(times(X, move[:-1]) + move[-1])).sum())
+        return curvature * shift / 2 <= tol * max(objective, tol * tol * self.first_objective)
+
+    def _leap(self, tol: float) -> tuple[bool, bool]:
+        """Take a Newton step found on one sample, if another confirms it. Return whether it did, and was exact.
+
+        Along a narrow valley, which correlated columns make, gradient steps are so slow as to look settled.
+        """
+        point, sample = self.point(), self.sample if self.whole else self._take_sample(self.rng)
+        (X, _, weights), (objective, curvature) = sample, self._on_sample(point)
+        nearby = Quadratic(X, weights, curvature, self.l2, self.options.centered)
+        gradient = nearby.pulled(self._misses(sample, point)[2], self.l2 * point[:-1] + self.l1 * np.sign(point[:-1]))
+        step, finished = nearby.step(gradient, whole=self.whole)
+        point, exact = point - step, self.solvable and finished
+        chance = _CHANCE_GAIN / len(self.sample[1]) if len(self.sample[1]) < self.nobs else 0.0
+        worthwhile = (tol + chance) * max(objective, tol * tol * self.first_objective)
+        if not objective - self._on_sample(point)[0] > (0 if exact else worthwhile):
+            return False, exact
+        self.state[steps.COEF], self.clock[steps.INTERCEPT] = point[:-1], point[-1]
+        self._forget_average()
+        self.checkpoints = [(self.clock[steps.SEEN], point)]
+        return True, exact
+
+    def _forget_average(self) -> None:
+        self.state[[steps.COEF_SUM, steps.PULL_SUM]] = self.clock[[steps.INTERCEPT_SUM, steps.SUM_WEIGHT]] = 0
+
+    def _validation_score(self) -> float:
+        """Return R² on the rows held out."""
+        point, parts = self.point(), []
+        for chosen in np.array_split(self.validation, math.ceil(len(self.validation) / self.windows.size)):
+            window = self.windows.read(chosen)
+            parts.append((window.y, window.weights, times(self._as_matrix(window), point[:-1]) + point[-1]))
+        y, weights, fitted = map(np.concatenate, zip(*parts, strict=True))
+        spread = np.average(np.square(y - np.average(y, weights=weights)), weights=weights)
+        return float(1 - np.average(np.square(y - fitted), weights=weights) / (spread or 1))
+
+    def _in_own_units(self, point: Array) -> Array:
+        inverse = self.standard.inverse
+        coef = in_own_units(point[:-1] * (inverse > 0), 1 / np.where(inverse > 0, inverse, 1), self.standard.y_unit)
+        return np.append(
+            coef, self.standard.y_mean + point[-1] * self.standard.y_unit - np.sum(coef * self.standard.means)
+        )
+
+    def finish(self) -> tuple[Array, Memory]:
+        """Return the answer, with the intercept last, and the memory for a later call."""
+        point, total = self.point(), self.clock[steps.SUM_WEIGHT]
+        pull = self.state[steps.PULL_SUM] / (total or 1)
+        memory = self.memory._replace(
+            iterate=self._in_own_units(self.point(averaged=False)),
+            average=self._in_own_units(point),
+            pull=np.r_[np.divide(pull, self.per_loss, out=np.zeros(len(pull)), where=self.per_loss > 0), 0],
+            average_weight=float(total),
+            curvature=self.curvature,
+            seen=float(self.clock[steps.SEEN]),
+        )
+        if self.auto and total and self.options.l1:
+            # An average is never exactly zero. The soft threshold, at the average gradient, says where it should be.
+            point[:-1][np.abs(point[:-1] * self.curvature + pull) <= self.l1] = 0
+        answer = self._in_own_units(point)
+        if self.auto and (stiff := self.l2 == _STIFF).any():  # these shrink in proportion to their true penalty
+            true = quotient([point[:-1], _STIFF, self.standard.inverse, self.standard.y_unit], self.l2_factors)
+            answer[:-1][stiff] = true[stiff]
+        return answer, memory
+
+
+def _aligned_zeros(rows: int, columns: int) -> Array:
+    """Start on a cache line: a vector that straddles two costs double."""
+    memory = np.zeros(rows * columns + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + rows * columns].reshape(rows, columns)

@@ -1,0 +1,53 @@
+"""What one run of SGD remembers for the next."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlinreg._data.rows import Rows
+from fastlinreg._passes.spreads import Spreads
+from fastlinreg._types import Array
+
+
+class Memory(NamedTuple):
+    """What one call hands to the next, in the caller's units. Estimators pickle it. Each vector ends with
+    the intercept's entry, or y's.
+    """
+
+    iterate: Array
+    average: Array
+    pull: Array  # the average gradient
+    average_weight: float
+    seen: float
+    curvature: float  # of the loss, in standard units
+    nobs: float  # the rest describe all the rows so far
+    weight: float
+    means: Array
+    units: Array
+    stored: Array  # entries in each column of a sparse X
+
+
+def fresh_memory(coef: Array, intercept: float) -> Memory:
+    start, zeros = np.r_[coef, intercept], np.zeros(len(coef) + 1)
+    return Memory(start, start, zeros, 0.0, 0.0, 1.0, 0.0, 0.0, zeros, zeros, zeros)
+
+
+def with_rows(memory: Memory, rows: Rows, found: Spreads) -> Memory:
+    """Merge the rows' means and spreads into the memory's."""
+    nobs, weight, means, units, scale = found
+    if scale is not None:
+        weight, means, units = weight / scale[-1], means / scale[:-1], units / scale[:-1]
+    share, gap = weight / (weight + memory.weight), means - memory.means
+    if memory.weight:
+        units = np.hypot(
+            np.hypot(memory.units * (1 - share) ** 0.5, units * share**0.5), gap * (share - share**2) ** 0.5
+        )
+    count = nobs if rows.omit_nan else rows.count  # as in scikit-learn, the loss is a mean over rows, not weights
+    stored = count if rows.sparse is None else np.bincount(rows.sparse.csr.indices, minlength=rows.width)
+    return memory._replace(
+        nobs=memory.nobs + count,
+        weight=memory.weight + weight,
+        means=memory.means + share * gap,
+        units=units,
+        stored=memory.stored + stored,
+    )

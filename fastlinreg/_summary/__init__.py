@@ -1,1 +1,0 @@
-"""Running passes over rows, and driving the decision to a solution."""
