@@ -1,5 +1,6 @@
 """What every container looks like from above, and the NumPy one."""
 
+import copy
 import sys
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -106,9 +107,11 @@ class Matrix:  # not an ABC, whose isinstance would slow every small fit
             self._precision = np.full(self.shape[1], [precision_of(dtype) for dtype in self.dtypes])
         return self._precision
 
-    def take_as_exact(self) -> None:
-        """Keep the dtype's rounding out of the rank decision, because the user has given another rule."""
-        self._precision, self.plain, self.taken_as_exact = np.full(self.shape[1], DOUBLE_EPSILON), None, True
+    def as_exact(self) -> "Matrix":
+        """Return the same numbers, with their dtype's rounding kept out of the rank decision."""
+        exact = copy.copy(self)
+        exact._precision, exact.plain, exact.taken_as_exact = np.full(self.shape[1], DOUBLE_EPSILON), None, True
+        return exact
 
 
 class PickedRows(Matrix):

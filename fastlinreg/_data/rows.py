@@ -137,6 +137,12 @@ class Rows:
             return self
         return Rows(self.X.pick(rows), self.y.pick(rows), self.weights and self.weights.pick(rows), self.nan_policy)
 
+    def as_exact(self) -> Self:
+        """See `Matrix.as_exact`."""
+        rows = copy.copy(self)
+        rows.X = self.X.as_exact()
+        return rows
+
     def targets_by_gaps(self) -> list[Array] | None:
         """Return the sets of targets that omit the same rows, or None if all do."""
         if not (self.omit_nan and self.targets > 1):

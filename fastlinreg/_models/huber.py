@@ -43,7 +43,6 @@ def huber(
     A wild y, such as a fill value of 1e30, would drown the rest in rounding. The optimum depends only on which
     side an outlier lies, so such values are first pulled in. That is exact if they stay outliers on their side.
     """
-    rows.X.float_dtype = np.float64  # the steps must not be rounded; and scikit-learn returns float64
     kept, counted, counted_weights = rows.counted()
     y, weights = counted[:, 0], None if rows.weights is None else counted_weights
     if not isinstance(kept, slice):

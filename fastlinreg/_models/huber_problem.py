@@ -7,8 +7,8 @@ import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON, Matrix
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.least_squares import Solver, fit_ridge
 from fastlinreg._passes.predict import predict
+from fastlinreg._solvers.least_squares import solve_least_squares
 from fastlinreg._solvers.products import dot
 from fastlinreg._types import Array
 
@@ -97,5 +97,5 @@ class Problem:
         if root and not 1e-150 < root < 1e150:  # the penalty is out of range, so the weights take on some of it
             shift = min(max(root, 1e-140), 1e140)
             root, weights = min(root / shift, 1e150), weights / shift / shift
-        fit = fit_ridge(Rows(self.X, y, weights), root * root, Solver(), centered=self.centered)
+        fit = solve_least_squares(Rows(self.X, y, weights), root * root, centered=self.centered)
         return np.concatenate([fit.coef, np.asarray(fit.intercept)[..., None]], axis=-1)

@@ -1,4 +1,4 @@
-"""Least squares and ridge without a Gram matrix, and when to choose that."""
+"""Least squares and ridge without a Gram matrix."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,37 +9,19 @@ from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.rows import Rows
 from fastlinreg._passes.decision import SQUARES_HELD
 from fastlinreg._passes.rounding import Sizes, may_round
-from fastlinreg._results.fit import IterativeFit
 from fastlinreg._runtime.memory import PHYSICAL_BYTES, require_memory
 from fastlinreg._runtime.warn import warn_not_converged
-from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE
+from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE, Iterated
 from fastlinreg._solvers.krylov.bounded import BoundedIteration
 from fastlinreg._solvers.krylov.iteration import Iteration
 from fastlinreg._solvers.krylov.operator import NormalOperator, normal_operator
-from fastlinreg._solvers.krylov.steps import Method
+from fastlinreg._solvers.krylov.steps import MethodName
 from fastlinreg._solvers.products import times
 from fastlinreg._solvers.units import quotient
 from fastlinreg._types import Array
 
-# For sparse X. Least squares stays direct for longer, as it then has its rank and its factor, and CG would
-# need further solves for the null space. See docs/solvers.md.
-_MOST_DIRECT_RIDGE_FEATURES = 1000
-_MOST_DIRECT_OLS_FEATURES = 4000
-_MOST_DUAL_WORK = 1e10  # rows^2 x features
 _MOST_FALLBACK_WORK = 1e13  # products in a QR of X: a few minutes
 _VECTORS_HELD = 32
-
-
-def needs_iteration(rows: Rows, *, penalised: bool) -> bool:
-    if isinstance(rows.X, OperatorMatrix):
-        return True
-    if rows.sparse is not None:
-        if rows.features > rows.count:
-            return rows.count**2 * rows.features > _MOST_DUAL_WORK
-        return rows.features > (_MOST_DIRECT_RIDGE_FEATURES if penalised else _MOST_DIRECT_OLS_FEATURES)
-    # Hundreds of passes over a dense X far larger than memory should be asked for, so that one is refused.
-    too_large = 8 * SQUARES_HELD * min(rows.X.shape) ** 2 > PHYSICAL_BYTES
-    return too_large and rows.count * rows.features < PHYSICAL_BYTES
 
 
 def _readable(rows: Rows) -> Rows | None:
@@ -70,17 +52,17 @@ def _warn(iteration: Iteration) -> None:
 
 
 @np.errstate(all="ignore")
-def fit_iteratively(
+def solve_iteratively(
     rows: Rows,
     alphas: Array,
-    method: Method,
+    method: MethodName,
     *,
     centered: bool,
     tol: float | None,
     max_iter: int | None,
     positive: bool = False,
     directly: Callable[[Rows], tuple[Any, Any, str]] | None = None,
-) -> IterativeFit:
+) -> Iterated:
     """If iteration fails and the user set it no limit, `directly` gives the coef, the intercept and its method."""
     require_memory(8 * rows.features * (_VECTORS_HELD + rows.targets), rows.X.shape)
     operator, features, name = normal_operator(rows, centered=centered), rows.features, str(method)
@@ -104,7 +86,7 @@ def fit_iteratively(
         (coef[0], intercept.item(), rss.item(), n_iter.item()) if rows.y.is_vector else (coef, intercept, rss, n_iter)
     )
     rounds = may_round(rows, coef, intercept, Sizes(operator.means, operator.units, operator.weight_sum))
-    return IterativeFit((*answer, name, operator.nobs))._matched_to(rows.X, rounds)
+    return Iterated(*answer, name, operator.nobs, rounds)
 
 
 def _sums_of_squares(operator: NormalOperator, coef: Array) -> Array:

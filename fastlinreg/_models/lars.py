@@ -13,13 +13,14 @@ from fastlinreg._passes.rounding import in_float32, may_round, sizes_in
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE, Solution
-from fastlinreg._solvers.direct.solve import is_wide, solve_direct, solve_each
+from fastlinreg._solvers.direct.solve import solve_direct, solve_each
 from fastlinreg._solvers.lasso.columns import Columns
 from fastlinreg._solvers.lasso.given_gram import GIVEN_ROUNDING
 from fastlinreg._solvers.lasso.lars import Knots, least_angle
 from fastlinreg._solvers.lasso.on_root import least_angle_on_root
 from fastlinreg._solvers.lasso.roots import WholeRoots, WideRoots
 from fastlinreg._solvers.lasso.tableau import Root
+from fastlinreg._solvers.route import is_wide
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, MOST_ALPHA, in_own_units
 from fastlinreg._types import Array, Data
 

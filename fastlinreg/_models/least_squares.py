@@ -1,6 +1,6 @@
 """Ordinary least squares and ridge regression."""
 
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,15 +13,17 @@ from fastlinreg._inference.sandwich import COVARIANCES, Sandwich
 from fastlinreg._inference.significance import Significance
 from fastlinreg._kernels import kernels
 from fastlinreg._models.gaps import on_own_rows
-from fastlinreg._models.iterative import fit_iteratively, needs_iteration
-from fastlinreg._models.many.batch import Options, check_options
+from fastlinreg._models.many.batch import check_options
 from fastlinreg._models.many.stacked import fit_stack
 from fastlinreg._passes.condensed import read_rows
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit
 from fastlinreg._results.many import StackedFit
-from fastlinreg._solvers.direct.solution import Solution
+from fastlinreg._solvers.direct.solution import Iterated, Solution
 from fastlinreg._solvers.direct.solve import solve_direct
-from fastlinreg._types import Array, Data
+from fastlinreg._solvers.least_squares import solve_least_squares
+from fastlinreg._solvers.many.batch import BatchOptions
+from fastlinreg._solvers.route import Method
+from fastlinreg._types import Data
 
 F = TypeVar("F", bound=Fit)
 
@@ -122,7 +124,7 @@ def ols(
     if groups is not None and cov_type != "cluster":
         raise ValueError('groups has no effect unless cov_type="cluster".')
     if cov_type == "nonrobust":
-        return on_own_rows(rows, lambda rows, _: _tested_by(fit_least_squares(rows, chosen, centered=centered), use_t))
+        return on_own_rows(rows, lambda rows, _: _tested_by(_fit_plainly(rows, chosen, centered=centered), use_t))
     if solver not in ("auto", "direct"):
         raise ValueError(f'cov_type={cov_type!r} needs the factor of a direct solve. Pass solver="auto".')
     if cov_type == "cluster":
@@ -202,7 +204,7 @@ def ridge(
     return found
 
 
-def _fit_stack(X: Data, y: Data, sample_weight: Data, options: Options, plain: bool) -> StackedFit:
+def _fit_stack(X: Data, y: Data, sample_weight: Data, options: BatchOptions, plain: bool) -> StackedFit:
     if not plain:
         raise ValueError(
             "A stack is solved directly, so it takes no iterative solver, tol, max_iter, basis, cov_type or groups. "
@@ -211,58 +213,28 @@ def _fit_stack(X: Data, y: Data, sample_weight: Data, options: Options, plain: b
     return fit_stack(Stack(X, y, sample_weight, options.nan_policy), options)
 
 
-class Solver(NamedTuple):
-    name: Any = "auto"
-    tol: float | None = None
-    max_iter: int | None = None
-
-    def iterate(self, rows: Rows, alphas: Array, *, centered: bool) -> IterativeFit | None:
-        """Return None if the solve should be direct."""
-        if not rows.in_memory:
-            if self.name not in ("auto", "direct"):
-                raise ValueError(f'solver={self.name!r} needs the rows in memory. With Dask, pass solver="auto".')
-            return None
-        if not rows.features:
-            return None
-        if self.name == "direct" or (self.name == "auto" and not needs_iteration(rows, penalised=bool(alphas[0]))):
-            return None
-
-        def directly(readable: Rows) -> tuple[Any, Any, str]:
-            solution = solve_direct(readable, alphas, centered=centered)
-            return solution.coef, solution.intercept, solution.method
-
-        method: Any = "cg" if self.name == "auto" else self.name
-        fallback = directly if self.name == "auto" else None
-        return fit_iteratively(
-            rows, alphas, method, centered=centered, tol=self.tol, max_iter=self.max_iter, directly=fallback
-        )
-
-
-def _checked(solver: str, tol: float | None, max_iter: int | None) -> Solver:
+def _checked(solver: str, tol: float | None, max_iter: int | None) -> Method:
     check_choice(solver, "solver", _SOLVERS)
     tol = None if tol is None else check_number(tol, "tol")
-    return Solver(solver, tol, None if max_iter is None else check_integer(max_iter, "max_iter", least=1))
+    return Method(solver, tol, None if max_iter is None else check_integer(max_iter, "max_iter", least=1))
 
 
-def fit_least_squares(
-    rows: Rows, solver: Solver, *, centered: bool, needs_factor: bool = False
-) -> LeastSquaresFit | IterativeFit:
-    if iterated := solver.iterate(rows, np.zeros(rows.targets), centered=centered):
-        return iterated
-    solution = solve_direct(rows, 0.0, centered=centered, needs_factor=needs_factor, keep_moments=needs_factor)
-    return LeastSquaresFit(solution)._matched_to(rows.X, solution.may_round)
+def _fit_plainly(rows: Rows, method: Method, *, centered: bool) -> LeastSquaresFit | IterativeFit:
+    found = solve_least_squares(rows, 0.0, method, centered=centered)
+    fit = IterativeFit(found) if isinstance(found, Iterated) else LeastSquaresFit(found)
+    return fit._matched_to(rows.X, found.may_round)
 
 
 def fit_ridge(
-    rows: Rows, alpha: ArrayLike, solver: Solver, *, centered: bool, resumable: bool = False
+    rows: Rows, alpha: ArrayLike, method: Method, *, centered: bool, resumable: bool = False
 ) -> RidgeFit | IterativeFit:
     """A `resumable` fit keeps its moments, if they are small, so that more rows can join them."""
     alphas = check_alphas(alpha, rows.targets)
-    if iterated := solver.iterate(rows, alphas, centered=centered):
-        return iterated
     keep = resumable and rows.in_memory and rows.features <= _MOST_RESUMABLE_FEATURES
-    solution = solve_direct(rows, alphas, centered=centered, keep_moments=keep)
-    fit = RidgeFit(solution, alphas if np.ndim(alpha) else float(alphas[0]))
-    if solution.moments is not None:
-        fit._kept = solution, solution.coef.copy(), centered
-    return fit._matched_to(rows.X, solution.may_round)
+    found = solve_least_squares(rows, alphas, method, centered=centered, keep_moments=keep)
+    if isinstance(found, Iterated):
+        return IterativeFit(found)._matched_to(rows.X, found.may_round)
+    fit = RidgeFit(found, alphas if np.ndim(alpha) else float(alphas[0]))
+    if found.moments is not None:
+        fit._kept = found, found.coef.copy(), centered
+    return fit._matched_to(rows.X, found.may_round)

@@ -11,12 +11,13 @@ from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.rows import Rows
 from fastlinreg._data.stack import Stack, is_stack
 from fastlinreg._kernels import kernels
-from fastlinreg._models.many.batch import Options
-from fastlinreg._models.many.stacked import singular_values_of, solve_stack
+from fastlinreg._models.many.stacked import solve_stack
 from fastlinreg._passes.rounding import in_float32
 from fastlinreg._solvers.direct.reduced import cutoff_of, singular_values, truncate
 from fastlinreg._solvers.direct.solution import Solution
 from fastlinreg._solvers.direct.solve import solve_direct
+from fastlinreg._solvers.many.batch import BatchOptions
+from fastlinreg._solvers.many.stack import singular_values_of
 from fastlinreg._types import Array, Data
 
 Results = tuple[Array, Array, Any, Array]
@@ -83,7 +84,7 @@ def _as_linalg_error() -> Iterator[None]:
 
 
 def _solve_stack(stack: Stack, rcond: float | None) -> tuple[Any, ...]:
-    table, values = solve_stack(stack, Options(0.0, False, "raise", True)), singular_values_of(stack)
+    table, values = solve_stack(stack, BatchOptions(0.0, False, "raise", True)), singular_values_of(stack)
     x, rank, residuals = table.coef.swapaxes(1, 2), table.rank, np.asarray(table.rss)
     if rcond is not None:  # NumPy's rule may differ from ours only in these
         for k in np.flatnonzero((values[:, -1] <= values[:, 0] * cutoff_of(rcond)) | (rank < values.shape[1])):
@@ -108,7 +109,7 @@ def _solve_real(a: Data, b: Data, rcond: float | None) -> Results:
         raise ValueError("1-dimensional array given. Array must be two-dimensional: for one column, pass a[:, None].")
     single = rows.X.float_dtype is rows.y.float_dtype is np.float32
     if rcond is not None:
-        rows.X.take_as_exact()
+        rows = rows.as_exact()
     solution = solve_direct(rows, 0.0, centered=False, needs_factor=True)
     if rcond is not None and (
         truncated := truncate(rows, solution.factor, solution.rank, float(rcond), centered=False)

@@ -7,14 +7,13 @@ import scipy.linalg
 import scipy.optimize
 
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.iterative import fit_iteratively, needs_iteration
-from fastlinreg._results.fit import Fit, LeastSquaresFit, plain_fit
+from fastlinreg._models.iterative import solve_iteratively
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._solvers.direct.active_set import lawson_hanson
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.direct.reduced import reduced_by_copy, reduced_by_factor
-from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE, Factor
-from fastlinreg._solvers.direct.solve import is_wide
+from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE, Answer, Factor, Iterated, Solution
+from fastlinreg._solvers.route import is_wide, needs_iteration
 from fastlinreg._solvers.units import in_own_units, quotient
 from fastlinreg._types import Array
 
@@ -27,17 +26,17 @@ _STATIONARY = 1e-12  # a gradient this small, relative to its terms, is zero
 @np.errstate(all="ignore")  # what overflows is refused
 def nonnegative(
     rows: Rows, alphas: Array, *, centered: bool, tol: float | None = None, max_iter: int | None = None
-) -> Fit:
+) -> Answer | Iterated:
     """Fit each target with its own penalty. `tol` and `max_iter` apply if X is too large for a direct solve."""
 
     def directly(readable: Rows) -> tuple[Array, Array, str]:
         return *_solve_directly(readable, alphas, centered=centered)[:2], "nnls"
 
     if rows.sparse is not None and needs_iteration(rows, penalised=False):
-        return fit_iteratively(
+        return solve_iteratively(
             rows, alphas, "cg", centered=centered, tol=tol, max_iter=max_iter, positive=True, directly=directly
         )
-    return _fit(*_solve_directly(rows, alphas, centered=centered), rows)
+    return _answer(*_solve_directly(rows, alphas, centered=centered))
 
 
 def _solve_directly(rows: Rows, alphas: Array, *, centered: bool) -> tuple[Array, Array, int]:
@@ -57,11 +56,11 @@ def _solve_directly(rows: Rows, alphas: Array, *, centered: bool) -> tuple[Array
 
 
 @np.errstate(all="ignore")
-def nonnegative_from(free: LeastSquaresFit, rows: Rows) -> Fit:
+def nonnegative_from(free: Solution, rows: Rows) -> Answer | Iterated:
     """As `nonnegative` with no penalty, given the unconstrained fit."""
-    if len(free._factor.basis) < free.rank:  # the dual form keeps no factor
-        return nonnegative(rows, np.zeros(rows.targets), centered=free._factor.centered)
-    return _fit(*_bounded(free.coef, free.intercept, free._factor), free.nobs, rows)
+    if len(free.factor.basis) < free.rank:  # the dual form keeps no factor
+        return nonnegative(rows, np.zeros(rows.targets), centered=free.factor.centered)
+    return _answer(*_bounded(free.coef, free.intercept, free.factor), free.nobs)
 
 
 def _bounded(free_coef: Array, free_intercept: Array | float, factor: Factor) -> tuple[Array, Array]:
@@ -77,10 +76,10 @@ def _bounded(free_coef: Array, free_intercept: Array | float, factor: Factor) ->
     return coef, intercept
 
 
-def _fit(coef: Array, intercept: Array, nobs: int, rows: Rows) -> Fit:
+def _answer(coef: Array, intercept: Array, nobs: int) -> Answer:
     if not np.isfinite(intercept).all():
         raise ValueError(OVERFLOW_MESSAGE)
-    return plain_fit(coef, intercept, "nnls", nobs, rows)
+    return Answer(coef, intercept, "nnls", nobs)
 
 
 def _nnls(A: Array, b: Array) -> Array:

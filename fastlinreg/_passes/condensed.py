@@ -60,7 +60,8 @@ class Condensed(Rows):
         return self.filled_tally().replay(request)
 
     def solve_at_once(self, alpha: float, centered: bool, keep_moments: bool, needs_factor: bool) -> Any:
-        if self.features > _MOST_FEATURES_AT_ONCE or self.X.taken_as_exact or not self.count:
+        wide = not alpha and self.features > max(self.count, kernels.SMALL_FEATURES)
+        if wide or self.features > _MOST_FEATURES_AT_ONCE or self.X.taken_as_exact or not self.count:
             return None
         return self.tally.kernel.solve(self.tally.values, alpha, centered, self.y.is_vector)
 

@@ -58,6 +58,10 @@ class Partitioned(Condensed):
         declared = empty_tally(*self.layouts)
         return merged(declared, self.reduce(tally_with_gaps, merged) or declared)
 
+    def as_exact(self) -> Self:
+        _ = self.whole  # computed first, so that the copy shares it
+        return super().as_exact()
+
     def in_clusters(self, groups: Data) -> Self:
         check_clusters(groups)
         rows = copy.copy(self)

@@ -20,7 +20,7 @@ from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rounding import in_float32, may_round
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import opened, public, stamped
-from fastlinreg._solvers.direct.solution import Factor, Solution, as_factor
+from fastlinreg._solvers.direct.solution import Answer, Factor, Iterated, Solution, as_factor
 from fastlinreg._types import Array, Data
 
 _ABOUT_X = ("feature_names", "basis", "_inputs", "_labels")
@@ -180,11 +180,12 @@ class Fit:
         vars(self).update(opened(state))
 
 
-def plain_fit(coef: Array, intercept: Array, method: str, nobs: int, rows: Rows) -> Fit:
-    """Return a fit with no further evidence. `coef` and `intercept` have a leading axis for the targets."""
-    fit = Fit()
+def plain_fit(answer: Answer | Iterated, rows: Rows) -> Fit:
+    if isinstance(answer, Iterated):
+        return IterativeFit(answer)._matched_to(rows.X, answer.may_round)
+    fit, (coef, intercept) = Fit(), answer[:2]
     fit.coef, fit.intercept = (coef[0], intercept.item()) if rows.y.is_vector else (coef, intercept)
-    fit.method, fit.nobs = method, nobs
+    fit.method, fit.nobs = answer.method, answer.nobs
     return fit._matched_to(rows.X, may_round(rows, coef, intercept))
 
 
@@ -308,7 +309,7 @@ class IterativeFit(Fit):
     _evidence = ("method", "nobs", "n_iter", "rss")
 
     def __init__(self, answer: tuple[Any, ...]) -> None:
-        self.coef, self.intercept, self.rss, self.n_iter, self.method, self.nobs = answer
+        self.coef, self.intercept, self.rss, self.n_iter, self.method, self.nobs = answer[:6]
 
 
 @public

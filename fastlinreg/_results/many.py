@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,36 +20,14 @@ from fastlinreg._results.fit import Fit
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import public
 from fastlinreg._runtime.pool import map_in_order
+from fastlinreg._solvers.many.batch import Results
 from fastlinreg._types import Array, Data
 
 
-class Table(NamedTuple):
-    """What kernels fill: float64, with an axis for the problems and, but for the counts, one for the targets."""
-
-    coef: Array
-    intercept: Array
-    nobs: Array  # int64
-    rank: Array  # int32
-    rss: Array | None
-    rsquared: Array | None
-    stderr: Array | None
-    intercept_stderr: Array | None
-    spans_constant: Array | None  # bool, for each problem, if there is no intercept and R² is wanted
-    needs_float64: Array | None  # one bool for them all, if X is float32
-
-    @property
-    def may_round(self) -> bool:
-        return self.needs_float64 is not None and not self.needs_float64[0]
-
-    def blank(self, places: Any) -> None:
-        for column in self[:-1]:
-            if column is not None:
-                column[places] = np.nan if column.dtype.kind == "f" else 0
-
-    def residuals(self, rows: Rows, places: Array | None) -> Array:
-        fitted = _row_by_row(rows.X, self.coef, self.intercept, places)
-        np.subtract(rows.y.dense(), fitted, out=fitted)
-        return fitted[:, 0] if rows.y.is_vector else fitted
+def residuals_of(table: Results, rows: Rows, places: Array | None) -> Array:
+    fitted = _row_by_row(rows.X, table.coef, table.intercept, places)
+    np.subtract(rows.y.dense(), fitted, out=fitted)
+    return fitted[:, 0] if rows.y.is_vector else fitted
 
 
 def _row_by_row(X: Matrix, coef: Array, intercept: Array, places: Array | None) -> Array:
@@ -77,14 +55,14 @@ class _ManyFits(Fit, Significance):
 
     _evidence: Sequence[str] = ("alpha", "nobs", "rank")
 
-    def __init__(self, table: Table, leading: tuple[int, ...], one_target: bool, centered: bool) -> None:
+    def __init__(self, table: Results, leading: tuple[int, ...], one_target: bool, centered: bool) -> None:
         def shaped(column: Array) -> Array:
             kept = column[: math.prod(leading)]
             return kept.reshape((*leading, *kept.shape[1 + one_target :]))
 
         columns = table._replace(needs_float64=None)._asdict()
         found = {name: shaped(column) for name, column in columns.items() if column is not None}
-        self.coef, self.intercept, self.nobs, self.rank = (found.pop(name) for name in Table._fields[:4])
+        self.coef, self.intercept, self.nobs, self.rank = (found.pop(name) for name in Results._fields[:4])
         self.method, self._statistics, self._centered = "direct", found, centered
 
     def _joined(self, parts: Parts, targets: int) -> Self:

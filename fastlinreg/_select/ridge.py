@@ -8,8 +8,7 @@ import numpy as np
 
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
-from fastlinreg._models.iterative import needs_iteration
-from fastlinreg._models.least_squares import Solver, fit_ridge
+from fastlinreg._models.least_squares import fit_ridge
 from fastlinreg._passes.algebra import UNTHREADED_ORDER, interruptibly
 from fastlinreg._passes.predict import predict
 from fastlinreg._passes.statistics import center, root_mean_squares, standard_error
@@ -20,7 +19,9 @@ from fastlinreg._select.held_out import HeldOut
 from fastlinreg._select.spectrum import RowSpectrum, ridge_models, suits_pool
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
-from fastlinreg._solvers.direct.solve import is_wide, solve_each
+from fastlinreg._solvers.direct.solution import Answer
+from fastlinreg._solvers.direct.solve import solve_each
+from fastlinreg._solvers.route import Method, is_wide, needs_iteration
 from fastlinreg._types import Array
 
 # Scores a model (coef, intercept) on a fold's test rows: one number, or one for each target.
@@ -55,7 +56,7 @@ class RidgeSearch:
     """Scores the alphas in one of two ways, and then refits from what that has already computed."""
 
     def __init__(self, rows: Rows, alphas: Array, *, centered: bool) -> None:
-        rows.X.take_as_exact()  # a penalty gives the stored numbers one answer, whatever their dtype
+        rows = rows.as_exact()  # a penalty gives the stored numbers one answer, whatever their dtype
         self.rows, self.alphas, self.centered = rows, alphas, centered
         self.solver: Primal | Dual | None = None
         self.spectrum: RowSpectrum | None = None
@@ -78,7 +79,7 @@ class RidgeSearch:
 
         def evaluate(fold: Fold) -> Array:
             if iterates:
-                fits = (fit_ridge(fold.train_rows(), alpha, Solver(), centered=self.centered) for alpha in alphas)
+                fits = (fit_ridge(fold.train_rows(), alpha, Method(), centered=self.centered) for alpha in alphas)
                 shape = (1, rows.targets)
                 models = (
                     (fit.coef.reshape(*shape, -1).astype(float), np.reshape(fit.intercept, shape)) for fit in fits
@@ -182,10 +183,10 @@ class RidgeSearch:
         """`chosen` is one alpha, or one for each target."""
         rows, alpha = self.rows, chosen if len(chosen) > 1 else float(chosen[0])
         if self.solver is None:
-            return fit_ridge(rows, alpha, Solver(), centered=self.centered)
+            return fit_ridge(rows, alpha, Method(), centered=self.centered)
         several = len(set(chosen.tolist())) > 1
         if several and self.spectrum is not None and self.spectrum.error_at(chosen.min()) <= kernels.TOLERANCE / 10:
-            return plain_fit(*self.spectrum.solve(chosen), "dual-eigen", self.solver.rows.count, rows)
+            return plain_fit(Answer(*self.spectrum.solve(chosen), "dual-eigen", self.solver.rows.count), rows)
         solve = functools.partial(solve_each, self.solver, np.broadcast_to(chosen, rows.targets))
         solution = interruptibly(min(rows.X.shape) // 2, solve)
         return RidgeFit(solution, alpha)._matched_to(rows.X, solution.may_round)

@@ -9,14 +9,16 @@ from sklearn.utils.validation import check_is_fitted
 from fastlinreg._data.layout import Layout
 from fastlinreg._data.refusals import check_alphas
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.iterative import needs_iteration
-from fastlinreg._models.least_squares import Solver, fit_least_squares, fit_ridge
+from fastlinreg._models.least_squares import fit_ridge
 from fastlinreg._models.nonnegative import nonnegative, nonnegative_from
 from fastlinreg._passes.tally import Tally
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit, plain_fit
 from fastlinreg._results.storage import public
 from fastlinreg._solvers.direct.reduced import singular_values, truncate
 from fastlinreg._solvers.direct.resume import CannotResume, tally_of_factor, tally_of_moments
+from fastlinreg._solvers.direct.solution import Answer, Iterated
+from fastlinreg._solvers.least_squares import solve_least_squares
+from fastlinreg._solvers.route import Method, needs_iteration
 from fastlinreg._types import Array
 from fastlinreg.estimators._parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
 from fastlinreg.estimators._streaming import START_AGAIN, Streaming, deferred
@@ -94,22 +96,23 @@ class LinearRegression(Streaming):
         centered = bool(self.fit_intercept)
         if self.positive and rows.sparse is not None and needs_iteration(rows, penalised=False):
             bounded = nonnegative(rows, np.zeros(rows.targets), centered=centered, tol=self.tol)
-            return self._attributes_of(bounded) | {"_unconstrained": None}
+            return self._attributes_of(plain_fit(bounded, rows)) | {"_unconstrained": None}
         cutoff = None if self.positive or rows.sparse is not None else self.tol
-        if cutoff is not None:
-            rows.X.take_as_exact()
-        free = fit_least_squares(
-            rows, Solver("direct" if self.positive else "auto", self.tol), centered=centered, needs_factor=True
+        rows, method = (
+            rows if cutoff is None else rows.as_exact(),
+            Method("direct" if self.positive else "auto", self.tol),
         )
-        if isinstance(free, IterativeFit):
-            return self._attributes_of(free) | {"_unconstrained": None}
+        # A stream can go on from the primal form's summary, which is what `keep_moments` asks for.
+        found = solve_least_squares(rows, 0.0, method, centered=centered, needs_factor=True, keep_moments=True)
+        if isinstance(found, Iterated):
+            return self._attributes_of(plain_fit(found, rows)) | {"_unconstrained": None}
+        free, rank = LeastSquaresFit(found)._matched_to(rows.X, found.may_round), found.rank
         fit: Fit = free
-        rank = free.rank
-        if self.positive and (free.coef < 0).any():
-            fit = nonnegative_from(free, rows)
-        elif cutoff is not None and (truncated := truncate(rows, free._factor, rank, cutoff, centered=centered)):
+        if self.positive and (found.coef < 0).any():
+            fit = plain_fit(nonnegative_from(found, rows), rows)
+        elif cutoff is not None and (truncated := truncate(rows, found.factor, rank, cutoff, centered=centered)):
             coef, intercept, rank = truncated
-            fit = plain_fit(coef, intercept, "truncated-svd", free.nobs, rows)
+            fit = plain_fit(Answer(coef, intercept, "truncated-svd", found.nobs), rows)
         extras = {"rank_": rank, "_unconstrained": free, "_singular_count": min(rows.X.shape)}
         return self._attributes_of(fit) | extras | self._kept_of(rows)
 
@@ -207,9 +210,10 @@ class Ridge(Streaming):
     def _solve(self, rows: Rows) -> dict[str, Any]:
         if self.positive:
             alphas = check_alphas(self.alpha, rows.targets)
-            fit = nonnegative(rows, alphas, centered=bool(self.fit_intercept), tol=self.tol, max_iter=self.max_iter)
+            bounded = nonnegative(rows, alphas, centered=bool(self.fit_intercept), tol=self.tol, max_iter=self.max_iter)
+            fit = plain_fit(bounded, rows)
         else:
-            solver = Solver("auto", self.tol, self.max_iter)
+            solver = Method("auto", self.tol, self.max_iter)
             fit = fit_ridge(rows, self.alpha, solver, centered=bool(self.fit_intercept), resumable=True)
         iterated = isinstance(fit, IterativeFit)
         automatic = "lbfgs" if self.positive else "sparse_cg" if iterated else "cholesky"

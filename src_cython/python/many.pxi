@@ -1,4 +1,4 @@
-# Stacks, groups and windows, for Python. The drivers in `fastlinreg._models.many` make every index that these trust.
+# Stacks, groups and windows, for Python. The drivers in `fastlinreg._solvers.many` make every index that these trust.
 
 from cpython.exc cimport PyErr_CheckSignals
 
@@ -24,7 +24,7 @@ cdef Stacked as_stacked(cnp.ndarray array):
 cdef class Many:
     """Writes the fits of some targets to a table of results. Threads may share it.
 
-    `table` is a `fastlinreg._results.many.Table`. Stacks and windows return how many they deferred.
+    `table` is a `fastlinreg._solvers.many.batch.Results`. Stacks and windows return how many they deferred.
     """
 
     cdef Batch batch

@@ -9,7 +9,8 @@ from support.exact import exact
 from support.problems import beside_dummies, dummies, plain
 
 from fastlinreg import LinearRegression, Ridge, reference
-from fastlinreg._models import iterative, nonnegative
+from fastlinreg._solvers import nonnegative, route
+from fastlinreg._solvers.krylov import solve as iterative
 
 
 @pytest.mark.parametrize("alpha", [0.0, 1e-3, 100.0])
@@ -19,8 +20,8 @@ def test_agrees_with_the_direct_solve(shape, alpha, monkeypatch):
     X = np.c_[np.cumsum(X, axis=1) * np.geomspace(0.1, 10, shape[1]), dummies(len(X), 5), np.ones(len(X))]
     weights = np.arange(len(X)) % 4
     want = Ridge(alpha, positive=True).fit(X, y, weights)
-    monkeypatch.setattr(iterative, "_MOST_DIRECT_OLS_FEATURES", 0)
-    monkeypatch.setattr(iterative, "_MOST_DUAL_WORK", 0)
+    monkeypatch.setattr(route, "_MOST_DIRECT_OLS_FEATURES", 0)
+    monkeypatch.setattr(route, "_MOST_DUAL_WORK", 0)
     model = Ridge(alpha, positive=True).fit(sparse.csr_array(X), y, weights)
     assert model.fit_.method == "cg" and model.coef_.min() == 0
     assert_allclose(model.predict(X[weights > 0]), want.predict(X[weights > 0]), atol=1e-6 * y.std())
@@ -38,7 +39,7 @@ def test_a_gram_matrix_of_terabytes_is_not_needed(model, alpha):
 
 @pytest.fixture
 def iterating(monkeypatch):
-    monkeypatch.setattr(iterative, "_MOST_DIRECT_OLS_FEATURES", 0)
+    monkeypatch.setattr(route, "_MOST_DIRECT_OLS_FEATURES", 0)
 
 
 def test_tol_and_max_iter_are_obeyed(iterating):

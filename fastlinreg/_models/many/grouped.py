@@ -1,6 +1,6 @@
 """A fit for each group of rows."""
 
-from typing import Literal, NoReturn
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,26 +9,11 @@ from fastlinreg._data.labels import Groups
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import check_flag
 from fastlinreg._data.rows import Rows
-from fastlinreg._kernels import kernels
-from fastlinreg._models.many.batch import (
-    Batch,
-    Options,
-    batches,
-    check_options,
-    cost_of,
-    is_large,
-    new_table,
-    read_records,
-    with_each_targets_rows,
-)
-from fastlinreg._results.many import GroupedFit
-from fastlinreg._runtime.pool import map_in_order, reduce_in_order, thread_count
-from fastlinreg._types import Array, Data
-
-# Set on benchmarks/suite/many.py.
-_TASK_VALUES = 1 << 18  # of X, or of sums
-_FREE_TABLE_VALUES = 1 << 21  # tables of sums may take this much, or twice as much as the data, as sorting it would
-_MOST_SUMMED_ROWS = 400  # in the average group; longer runs are faster by the shared routine
+from fastlinreg._models.many.batch import check_options, fill, with_each_targets_rows
+from fastlinreg._results.many import GroupedFit, residuals_of
+from fastlinreg._solvers.many.batch import BatchOptions, new_table
+from fastlinreg._solvers.many.groups import GroupSolver
+from fastlinreg._types import Data
 
 
 def grouped_ols(
@@ -81,10 +66,9 @@ def grouped_ols(
     return with_each_targets_rows(rows, options, lambda rows, options: _fit_groups(rows, numbered, options, residuals))
 
 
-def _fit_groups(rows: Rows, groups: Groups, options: Options, residuals: bool) -> GroupedFit:
+def _fit_groups(rows: Rows, groups: Groups, options: BatchOptions, residuals: bool) -> GroupedFit:
     table = new_table(len(groups.places), rows.features, rows.targets, options, single=rows.X.float_dtype is np.float32)
-    for batch in batches(table, options, rows.X.precision):
-        _GroupSolver(batch, rows, groups).solve()
+    fill(table, options, rows.X.precision, lambda batch: GroupSolver(batch, rows, groups).solve())
     if len(groups.labels) < len(groups.places):
         table.blank(slice(len(groups.labels), None))
     if not np.count_nonzero(table.nobs):
@@ -92,108 +76,5 @@ def _fit_groups(rows: Rows, groups: Groups, options: Options, residuals: bool) -
     fit = GroupedFit(table, (len(groups.labels),), rows.y.is_vector, options.centered)
     fit.labels = groups.labels
     if residuals:
-        fit._residuals = table.residuals(rows, groups.row_places)
+        fit._residuals = residuals_of(table, rows, groups.row_places)
     return fit._matched_to(rows.X, table.may_round)
-
-
-def _tasks_of(sizes: Array) -> Array:
-    """Return the bounds of runs of groups that each add up to about `_TASK_VALUES`."""
-    ends = np.cumsum(sizes)
-    if ends[-1] <= _TASK_VALUES:
-        return np.array([0, len(sizes)])
-    return np.unique(np.r_[0, np.searchsorted(ends, np.arange(0, ends[-1], _TASK_VALUES), "right"), len(sizes)])
-
-
-class _GroupSolver:
-    def __init__(self, batch: Batch, rows: Rows, groups: Groups) -> None:
-        self.batch, self.kernel, self.rank = batch, batch.kernel, batch.table.rank
-        self.rows, self.groups, self.count = rows, groups, len(groups.places)
-
-    def solve(self) -> None:
-        rows, groups = self.rows, self.groups
-        narrow, short = rows.width <= kernels.LANE_WIDTH, rows.count <= _MOST_SUMMED_ROWS * self.count
-        tables = max(_FREE_TABLE_VALUES, 2 * rows.count * rows.width) // (self.count * self.kernel.sums_size)
-        if narrow and tables and (not groups.in_runs or rows.count * rows.width < _TASK_VALUES):
-            self._sum_in_place(tables)
-        elif narrow and short:
-            self._sum_runs()
-        else:
-            self.rank.fill(kernels.Unfinished.DOUBTFUL)
-        self.rank[len(groups.labels) :] = 0
-        if np.count_nonzero(doubtful := self.rank[groups.places] == kernels.Unfinished.DOUBTFUL):
-            self._solve_runs(doubtful)
-
-    def _shifts(self, numbers: slice) -> Array:
-        """Each group is summed about its first row. If that is a poor choice, the lanes' bound shows it."""
-        first_rows = self.groups.first_rows[numbers]
-        shifts = read_records(self.batch, self.rows.pick(first_rows), 0, len(first_rows))[0]
-        if not self.batch.centered:
-            shifts.fill(0)
-        return shifts
-
-    def _sum(self, rows: Rows, numbers: Array, part: slice, groups: slice, shifts: Array) -> Array:
-        """Return the sums of that part of the rows, which all belong to those groups."""
-        sums = self.kernel.new_sums(groups.stop - groups.start)
-        for some, view in rows.views(part.start, part.stop, dense=True):
-            if not self.kernel.sum_groups(sums, shifts, groups.start, view, numbers[some]):
-                self.rows.refuse_bad_values()
-        return sums
-
-    def _sum_in_place(self, most_tables: int) -> None:
-        """Rows in any order: each task has a table of all the groups. More tasks make the sums shorter."""
-        rows, everyone = self.rows, slice(0, self.count)
-        shifts, values = self._shifts(everyone), rows.count * rows.width
-        threads = min(most_tables, 1 + values // _TASK_VALUES, thread_count()) if values > _TASK_VALUES else 1
-        tasks = threads * max(1, min(values // _TASK_VALUES, rows.count // (200 * self.count)) // threads)
-
-        def run(task: int) -> Array:
-            part = slice(rows.count * task // tasks, rows.count * (task + 1) // tasks)
-            return self._sum(rows, self.groups.numbers, part, everyone, shifts)
-
-        sums = reduce_in_order(tasks, threads, run, lambda total, more: np.add(total, more, out=total))
-        self.kernel.solve_groups(sums, shifts, self.groups.places, rows.count // tasks + 1, tasks)
-
-    def _sum_runs(self) -> None:
-        """Short groups, one after another: each task has a small table of its own groups."""
-        order, bounds = self.groups.gather(np.ones(self.count, bool))
-        rows, numbers = self.rows.pick(order), self.groups.numbers[order]
-        tasks = _tasks_of(self.groups.sizes * rows.width + self.kernel.sums_size).tolist()
-
-        def run(task: int) -> None:
-            groups = slice(tasks[task], tasks[task + 1])
-            shifts = self._shifts(groups)
-            sums = self._sum(rows, numbers, slice(bounds[groups.start], bounds[groups.stop]), groups, shifts)
-            self.kernel.solve_groups(sums, shifts, self.groups.places[groups], rows.count, 1)
-
-        map_in_order(run, len(tasks) - 1)
-
-    def _solve_runs(self, chosen: Array) -> None:
-        """Give each of those groups, by number, the whole decision."""
-        groups, shape = self.groups, (self.rows.features, self.rows.targets)
-        large = chosen & is_large(groups.sizes, *shape)
-        self.rank[groups.places[large]] = kernels.Unfinished.DEFERRED
-        if (chosen := chosen & ~large).any():
-            order, bounds = groups.gather(chosen)
-            rows, places = self.rows.pick(order), groups.places[chosen]
-            tasks = _tasks_of(cost_of(groups.sizes[chosen], *shape) / 100).tolist()
-
-            def run(task: int) -> None:
-                runs = bounds[tasks[task] : tasks[task + 1] + 1]
-                view = rows.view(slice(runs[0], runs[-1]))
-                self.kernel.solve_runs(view, runs - runs[0], places[tasks[task] : tasks[task + 1]])
-
-            map_in_order(run, len(tasks) - 1)
-        if (deferred := self.rank[groups.places] == kernels.Unfinished.DEFERRED).any():
-            self._solve_alone(deferred)
-
-    def _solve_alone(self, chosen: Array) -> None:
-        order, bounds = self.groups.gather(chosen)
-        runs = dict(zip(self.groups.places[chosen].tolist(), map(slice, bounds[:-1], bounds[1:]), strict=True))
-
-        def refuse(place: int, error: ValueError) -> NoReturn:
-            self.rows.refuse_bad_values()
-            raise ValueError(f"In group {self.groups.labels[[place]].tolist()[0]!r}: {error}") from None
-
-        self.batch.solve_deferred(
-            lambda place: self.rows.pick(runs[place] if isinstance(order, slice) else order[runs[place]]), refuse
-        )

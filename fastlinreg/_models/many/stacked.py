@@ -1,68 +1,26 @@
 """A fit for each problem of a stack."""
 
-from typing import NoReturn
-
-import numpy as np
-
-from fastlinreg._data.rows import slices
 from fastlinreg._data.stack import Stack
-from fastlinreg._kernels import kernels
-from fastlinreg._models.many.batch import Batch, Options, batches, cost_of, is_large, new_table, with_each_targets_rows
-from fastlinreg._passes.driver import reduce_rows
-from fastlinreg._results.many import StackedFit, Table
-from fastlinreg._runtime.pool import map_in_order
-from fastlinreg._types import Array
-
-_MOST_SERIAL_SVD_VALUES = 8192  # with more, BLAS starts threads of its own, which would compete with the pool's
+from fastlinreg._models.many.batch import fill, with_each_targets_rows
+from fastlinreg._results.many import StackedFit
+from fastlinreg._solvers.many.batch import BatchOptions, Results, new_table
+from fastlinreg._solvers.many.stack import run_stack
 
 
-def fit_stack(stack: Stack, options: Options) -> StackedFit:
+def fit_stack(stack: Stack, options: BatchOptions) -> StackedFit:
     return with_each_targets_rows(stack, options, _fit_targets)
 
 
-def _fit_targets(stack: Stack, options: Options) -> StackedFit:
+def _fit_targets(stack: Stack, options: BatchOptions) -> StackedFit:
     table = solve_stack(stack, options)
     fit = StackedFit(table, stack.leading, stack.one_target, options.centered)
     return fit._in_float32() if table.may_round else fit
 
 
-def solve_stack(stack: Stack, options: Options) -> Table:
-    def refuse(place: int, error: ValueError) -> NoReturn:
-        raise ValueError(f"In {stack.name_of(place)}: {error}") from None
-
+def solve_stack(stack: Stack, options: BatchOptions) -> Results:
     table = new_table(stack.count, stack.features, stack.targets, options, single=stack.X.dtype.char == "f")
-    for batch in batches(table, options, stack.precision) if stack.count else ():
-        if is_large(stack.rows, stack.features, stack.targets):
-            table.rank.fill(kernels.Unfinished.DEFERRED)
-        elif not _run_kernel(batch, stack):
-            continue
-        batch.solve_deferred(stack.problem, refuse)
+    if stack.count:
+        fill(table, options, stack.precision, lambda batch: run_stack(batch, stack))
     if stack.count and not table.nobs[0] and not table.nobs.any():
         stack.problem(0).refuse_no_weight()
     return table
-
-
-def _run_kernel(batch: Batch, stack: Stack) -> bool:
-    """Return True if any problem was deferred."""
-    arrays = (array for array in (stack.X, stack.y, stack.weights) if array is not None)
-    in_place = all(kernels.reads_in_place(array[0]) for array in arrays)
-
-    def run(start: int, stop: int) -> list[int]:
-        parts = slices(start, stop, stack.rows * stack.features, whole=in_place, least=8)
-        return [batch.kernel.solve_stack(*stack.read(part), part.start) for part in parts]
-
-    cost = cost_of(stack.rows, stack.features, stack.targets)
-    deferred: list[int] = reduce_rows(stack.count, cost, run, list.extend, least_rows=1)
-    return any(deferred)
-
-
-def singular_values_of(stack: Stack) -> Array:
-    values = np.empty((stack.count, min(stack.rows, stack.features)))
-    parts = list(slices(0, stack.count, 8 * stack.rows * stack.features, least=1))
-
-    def run(task: int) -> None:
-        values[parts[task]] = np.linalg.svdvals(stack.read(parts[task])[0].astype(np.float64))
-
-    if parts:
-        map_in_order(run, len(parts), in_parallel=stack.rows * stack.features <= _MOST_SERIAL_SVD_VALUES)
-    return values

@@ -17,7 +17,8 @@ from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.bayes.evidence import Evidence, Precision
 from fastlinreg._solvers.direct.reduced import reduced_by_copy, reduced_by_factor
-from fastlinreg._solvers.direct.solve import is_wide, solve_direct
+from fastlinreg._solvers.direct.solve import solve_direct
+from fastlinreg._solvers.route import is_wide
 from fastlinreg._types import Array
 
 _WEAK = 1e-6  # a default hyperprior's rate, for data of size 1
@@ -93,7 +94,7 @@ def posterior(
 
     Then `tol` bounds the sum of the coefficients' changes; None asks for a relative 1e-9.
     """
-    rows.X.take_as_exact()
+    rows = rows.as_exact()
     if is_wide(rows):
         reduced, per_weight = reduced_by_copy(rows, centered=centered)
         weight, nobs, leftover, rcond = 1 / per_weight, len(reduced.A), 0.0, 1.0

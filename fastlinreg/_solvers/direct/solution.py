@@ -53,6 +53,27 @@ class Solution(NamedTuple):
         return as_factor(self.record)
 
 
+class Iterated(NamedTuple):
+    """Of an iterative solve. In float64, with a leading axis for the targets unless y was a vector."""
+
+    coef: Array
+    intercept: Any
+    rss: Any
+    n_iter: Any
+    method: str
+    nobs: int
+    may_round: bool
+
+
+class Answer(NamedTuple):
+    """Of a solve that gives no further evidence. In float64, with a leading axis for the targets."""
+
+    coef: Array
+    intercept: Array
+    method: str
+    nobs: int
+
+
 def as_factor(record: Factor | Array | None) -> Factor:
     """The kernels return a factor as one flat array or a plain tuple, which is unpacked only if someone asks."""
     assert record is not None, "this solve was not asked to keep its factor"

@@ -1,19 +1,17 @@
 """Least squares and ridge by the primal or the dual form, with one penalty for each target."""
 
+from typing import cast
+
 import numpy as np
 
 from fastlinreg._data.rows import Rows
-from fastlinreg._kernels import kernels
 from fastlinreg._passes.condensed import Condensed
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.direct.solution import Solution
 from fastlinreg._solvers.direct.wide_tally import solve_wide_tally
+from fastlinreg._solvers.route import Route, choose_route
 from fastlinreg._types import Array
-
-
-def is_wide(rows: Rows) -> bool:
-    return rows.in_memory and rows.features > rows.count
 
 
 def _distinct(alphas: Array | float) -> list[float]:
@@ -28,21 +26,18 @@ def solve_direct(
     `needs_factor` asks a least-squares solve for its singular values even if it is wide.
     """
     distinct = _distinct(alphas)
-    if isinstance(rows, Condensed) and distinct == [0] and (wide := _solve_if_wide(rows, centered)):
-        return shaped_like_y(wide, rows)
     if len(distinct) == 1 and (small := rows.solve_at_once(distinct[0], centered, keep_moments, needs_factor)):
         return Solution(*small)
-    solver = (Dual if is_wide(rows) else Primal)(rows, centered=centered, needs_factor=needs_factor)
+    route = choose_route(rows, "direct", penalised=distinct != [0])
+    if route is Route.WIDE_TALLY and (
+        wide := solve_wide_tally(cast(Condensed, rows).filled_tally(), centered=centered)
+    ):
+        return shaped_like_y(wide, rows)
+    solver = (Dual if route is Route.DUAL else Primal)(rows, centered=centered, needs_factor=needs_factor)
     solution = solve_each(solver, alphas)
     if keep_moments and isinstance(solver, Primal) and solver.scale is None:
         return solution._replace(moments=solver.moments)
     return solution
-
-
-def _solve_if_wide(rows: Condensed, centered: bool) -> Solution | None:
-    if rows.features <= max(rows.count, kernels.SMALL_FEATURES):
-        return None
-    return solve_wide_tally(rows.filled_tally(), centered=centered)
 
 
 def solve_each(solver: Primal | Dual, alphas: Array | float) -> Solution:

@@ -18,7 +18,7 @@ from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._solvers.krylov.operator import NormalOperator, PassOperator
 from fastlinreg._solvers.krylov.preconditioner import Block, Preconditioner
 from fastlinreg._solvers.krylov.probe import MOST_REDUCTION, NullSpace, Probe
-from fastlinreg._solvers.krylov.steps import Method, System
+from fastlinreg._solvers.krylov.steps import MethodName, System
 from fastlinreg._solvers.products import dot, norm
 from fastlinreg._solvers.units import in_own_units, quotient
 from fastlinreg._types import Array
@@ -57,7 +57,7 @@ class Iteration:
 
     usual_iterations = 10_000
 
-    def __init__(self, operator: NormalOperator, method: Method, tol: float | None, max_iter: int | None) -> None:
+    def __init__(self, operator: NormalOperator, method: MethodName, tol: float | None, max_iter: int | None) -> None:
         self.operator, self.features, self.method, self.tol = operator, operator.features, method, tol
         self.max_iter = max_iter or self.usual_iterations * (10 if method == "gd" else 1)
         self.units, self.block = operator.units[: self.features], Block(operator)

@@ -13,7 +13,7 @@ from fastlinreg._solvers.krylov.preconditioner import Preconditioner
 from fastlinreg._solvers.products import dot, norm
 from fastlinreg._types import Array
 
-Method = Literal["cg", "gd", "lbfgs"]
+MethodName = Literal["cg", "gd", "lbfgs"]
 IsDone = Callable[[Array, Array], bool]  # given the step so far, and the residual that it leaves
 
 
@@ -35,7 +35,7 @@ class System:
     def size(self, residual: Array) -> float:
         return norm(self.preconditioner.transposed_times(residual))
 
-    def run(self, method: Method, residual: Array, is_done: IsDone, budget: int) -> Run:
+    def run(self, method: MethodName, residual: Array, is_done: IsDone, budget: int) -> Run:
         if method == "lbfgs":
             return self._lbfgs(residual, is_done, budget)
         T = self.preconditioner

@@ -1,0 +1,1 @@
+"""Many small problems at once: stacks, groups and rolling windows."""

@@ -1,0 +1,52 @@
+"""Running the kernel over the problems of a stack."""
+
+from typing import NoReturn
+
+import numpy as np
+
+from fastlinreg._data.rows import slices
+from fastlinreg._data.stack import Stack
+from fastlinreg._kernels import kernels
+from fastlinreg._passes.driver import reduce_rows
+from fastlinreg._runtime.pool import map_in_order
+from fastlinreg._solvers.many.batch import Batch, Deferred, cost_of, is_large
+from fastlinreg._types import Array
+
+_MOST_SERIAL_SVD_VALUES = 8192  # with more, BLAS starts threads of its own, which would compete with the pool's
+
+
+def run_stack(batch: Batch, stack: Stack) -> Deferred | None:
+    def refuse(place: int, error: ValueError) -> NoReturn:
+        raise ValueError(f"In {stack.name_of(place)}: {error}") from None
+
+    if is_large(stack.rows, stack.features, stack.targets):
+        batch.table.rank.fill(kernels.Unfinished.DEFERRED)
+    elif not _run_kernel(batch, stack):
+        return None
+    return Deferred(stack.problem, refuse)
+
+
+def _run_kernel(batch: Batch, stack: Stack) -> bool:
+    """Return True if any problem was deferred."""
+    arrays = (array for array in (stack.X, stack.y, stack.weights) if array is not None)
+    in_place = all(kernels.reads_in_place(array[0]) for array in arrays)
+
+    def run(start: int, stop: int) -> list[int]:
+        parts = slices(start, stop, stack.rows * stack.features, whole=in_place, least=8)
+        return [batch.kernel.solve_stack(*stack.read(part), part.start) for part in parts]
+
+    cost = cost_of(stack.rows, stack.features, stack.targets)
+    deferred: list[int] = reduce_rows(stack.count, cost, run, list.extend, least_rows=1)
+    return any(deferred)
+
+
+def singular_values_of(stack: Stack) -> Array:
+    values = np.empty((stack.count, min(stack.rows, stack.features)))
+    parts = list(slices(0, stack.count, 8 * stack.rows * stack.features, least=1))
+
+    def run(task: int) -> None:
+        values[parts[task]] = np.linalg.svdvals(stack.read(parts[task])[0].astype(np.float64))
+
+    if parts:
+        map_in_order(run, len(parts), in_parallel=stack.rows * stack.features <= _MOST_SERIAL_SVD_VALUES)
+    return values
