@@ -1,12 +1,12 @@
 from . import jit, plot, reference
-from ._models.lars import lars_path
-from ._models.lasso import enet_path, lasso, lasso_path
-from ._models.least_squares import ols, ridge
-from ._models.lstsq import lstsq
-from ._models.many.grouped import grouped_ols
-from ._models.many.rolling import rolling_ols
-from ._models.normal_equations import NormalEquations
-from ._models.sgd import sgd
+from ._api.grouped import grouped_ols
+from ._api.lars import lars_path
+from ._api.lasso import enet_path, lasso, lasso_path
+from ._api.least_squares import ols, ridge
+from ._api.lstsq import lstsq
+from ._api.normal_equations import NormalEquations
+from ._api.rolling import rolling_ols
+from ._api.sgd import sgd
 from ._results.fit import Fit, IterativeFit, LassoFit, LeastSquaresFit, RidgeFit, SGDFit
 from ._results.many import GroupedFit, RollingFit, StackedFit
 from ._runtime.config import show_config

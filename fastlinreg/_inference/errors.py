@@ -8,7 +8,7 @@ from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._inference.sandwich import inverse_root
 from fastlinreg._inference.significance import quietly
 from fastlinreg._kernels import kernels
-from fastlinreg._solvers.direct.solution import Factor
+from fastlinreg._solvers.solution import Factor
 from fastlinreg._types import Array
 
 Robust = tuple[Array, int, Array]  # see `Sandwich.covariance`

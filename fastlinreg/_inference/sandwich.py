@@ -15,7 +15,7 @@ from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._data.rows import Rows, slices
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import gram_of, reduce_rows, times_transposed
-from fastlinreg._solvers.direct.solution import Solution
+from fastlinreg._solvers.solution import Solution
 from fastlinreg._types import Array
 
 COVARIANCES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster")

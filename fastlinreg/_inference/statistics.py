@@ -14,7 +14,7 @@ from fastlinreg._inference.errors import Errors, Robust
 from fastlinreg._inference.gathering import Parts, from_parts
 from fastlinreg._inference.significance import Significance, quietly
 from fastlinreg._passes.predict import predict
-from fastlinreg._solvers.direct.solution import Factor
+from fastlinreg._solvers.solution import Factor
 from fastlinreg._types import Array, Data
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rounding import in_float32, may_round
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import opened, public, stamped
-from fastlinreg._solvers.direct.solution import Answer, Factor, Iterated, Solution, as_factor
+from fastlinreg._solvers.solution import Answer, Factor, Iterated, Solution, as_factor
 from fastlinreg._types import Array, Data
 
 _ABOUT_X = ("feature_names", "basis", "_inputs", "_labels")

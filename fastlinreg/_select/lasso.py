@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlinreg._api.lasso import fit_lasso
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.elastic_net import ElasticNetProblem, Grid, suits_gram
-from fastlinreg._models.lasso import fit_lasso
 from fastlinreg._passes.correlations import Correlations
 from fastlinreg._passes.statistics import standard_error
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._select.folds import Fold, Folds, Split
 from fastlinreg._select.held_out import HeldOut
+from fastlinreg._solvers.lasso.elastic_net import ElasticNetProblem, Grid, suits_gram
 from fastlinreg._solvers.lasso.engine import Settings
 from fastlinreg._solvers.lasso.halt import Halt
 from fastlinreg._types import Array

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from fastlinreg._api.least_squares import fit_ridge
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
-from fastlinreg._models.least_squares import fit_ridge
 from fastlinreg._passes.algebra import UNTHREADED_ORDER, interruptibly
 from fastlinreg._passes.predict import predict
 from fastlinreg._passes.statistics import center, root_mean_squares, standard_error
@@ -19,9 +19,9 @@ from fastlinreg._select.held_out import HeldOut
 from fastlinreg._select.spectrum import RowSpectrum, ridge_models, suits_pool
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
-from fastlinreg._solvers.direct.solution import Answer
 from fastlinreg._solvers.direct.solve import solve_each
 from fastlinreg._solvers.route import Method, is_wide, needs_iteration
+from fastlinreg._solvers.solution import Answer
 from fastlinreg._types import Array
 
 # Scores a model (coef, intercept) on a fold's test rows: one number, or one for each target.

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.iterative import solve_iteratively
-from fastlinreg._solvers.direct.solution import Iterated, Solution
 from fastlinreg._solvers.direct.solve import solve_direct
+from fastlinreg._solvers.krylov.solve import solve_iteratively
 from fastlinreg._solvers.route import Method, Route, choose_route
+from fastlinreg._solvers.solution import Iterated, Solution
 from fastlinreg._types import Array
 
 _AUTO = Method()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE
+from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array
 
 ALPHA_RANGE_MESSAGE = "The path's alphas are out of float64's range. Rescale X or y, so that their units are nearer 1."

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
+from fastlinreg._api.normal_equations import JOINING, NormalEquations
 from fastlinreg._data.layout import Layout, other_labels, text_names
-from fastlinreg._models.normal_equations import JOINING, NormalEquations
 from fastlinreg._passes.condensed import Condensed, condense
 from fastlinreg._passes.tally import Tally
 from fastlinreg._solvers.direct.resume import CannotResume

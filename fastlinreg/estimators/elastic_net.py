@@ -6,12 +6,12 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils.metadata_routing import UNUSED
 
+from fastlinreg._api.lasso import enet_path, fit_lasso
 from fastlinreg._data.refusals import check_start
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.elastic_net import check_settings
-from fastlinreg._models.lasso import enet_path, fit_lasso
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._results.storage import public
+from fastlinreg._solvers.lasso.elastic_net import check_settings
 from fastlinreg._types import Data
 from fastlinreg.estimators._base import LinearModel
 from fastlinreg.estimators._parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastlinreg._data.refusals import check_start
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.huber import huber
 from fastlinreg._results.storage import public
+from fastlinreg._solvers.robust.huber import huber
 from fastlinreg._types import Array
 from fastlinreg.estimators._base import OneTarget, check_one_target
 from fastlinreg.estimators._parameters import FLAG, Rule, integer, number

@@ -4,12 +4,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fastlinreg._api.lasso import check_grid, enet_path, lasso_path
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.elastic_net import check_settings
-from fastlinreg._models.lasso import check_grid, enet_path, lasso_path
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._results.storage import public
 from fastlinreg._select.lasso import choose_lasso
+from fastlinreg._solvers.lasso.elastic_net import check_settings
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._base import OneTarget, check_one_target
 from fastlinreg.estimators._cross_validated import CV, CrossValidated

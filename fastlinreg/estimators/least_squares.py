@@ -6,19 +6,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from fastlinreg._api.least_squares import fit_ridge
 from fastlinreg._data.layout import Layout
 from fastlinreg._data.refusals import check_alphas
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.least_squares import fit_ridge
-from fastlinreg._models.nonnegative import nonnegative, nonnegative_from
 from fastlinreg._passes.tally import Tally
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit, plain_fit
 from fastlinreg._results.storage import public
 from fastlinreg._solvers.direct.reduced import singular_values, truncate
 from fastlinreg._solvers.direct.resume import CannotResume, tally_of_factor, tally_of_moments
-from fastlinreg._solvers.direct.solution import Answer, Iterated
 from fastlinreg._solvers.least_squares import solve_least_squares
+from fastlinreg._solvers.nonnegative import nonnegative, nonnegative_from
 from fastlinreg._solvers.route import Method, needs_iteration
+from fastlinreg._solvers.solution import Answer, Iterated
 from fastlinreg._types import Array
 from fastlinreg.estimators._parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
 from fastlinreg.estimators._streaming import START_AGAIN, Streaming, deferred

@@ -11,7 +11,7 @@ cdef inline Problem direct_problem(index features, index width, double alpha, bi
 
 
 cdef tuple solution_of(Solver* s, bint one_target, bint may_be_float32):
-    """Return the fields of `fastlinreg._solvers.direct.solution.Solution`, or None if the answer overflows."""
+    """Return the fields of `fastlinreg._solvers.solution.Solution`, or None if the answer overflows."""
     cdef index features = s.problem.features, targets = s.problem.targets
     cdef double intercept, rss
     cdef cnp.ndarray record = None, intercepts = None, sums = None
@@ -152,7 +152,7 @@ def solve_small(
 
 
 def unpack_record(cnp.ndarray flat not None):
-    """Return the fields of `fastlinreg._solvers.direct.solution.Factor`."""
+    """Return the fields of `fastlinreg._solvers.solution.Factor`."""
     cdef index features = int(flat[0]), targets = int(flat[1]), rank = int(flat[2])
     cdef FactorRecord record = record_on(
         doubles(checked(flat, record_size(features, targets, rank))), features, targets, rank,

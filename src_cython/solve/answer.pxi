@@ -7,7 +7,7 @@ cdef struct Answer:
 
 cdef struct FactorRecord:
     # What a fit keeps in place of X. It lies in one flat array, which a tiny fit can afford to make.
-    # `fastlinreg._solvers.direct.solution.Factor` describes the fields.
+    # `fastlinreg._solvers.solution.Factor` describes the fields.
     double* header  # features, targets, rank, weight sum, sum of log weights, centred, spans a constant, precision
     double* x_means
     double* y_means

@@ -21,7 +21,7 @@ from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import multiply, run_pass
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._solvers.direct.row_space import RowSpace
-from fastlinreg._solvers.direct.solution import Factor, Solution
+from fastlinreg._solvers.solution import Factor, Solution
 from fastlinreg._types import Array
 
 _SQUARES_HELD = 5  # of rows x rows doubles

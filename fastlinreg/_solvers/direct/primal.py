@@ -3,7 +3,7 @@
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.decision import Passes
-from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE, Solution
+from fastlinreg._solvers.solution import OVERFLOW_MESSAGE, Solution
 from fastlinreg._types import Array
 
 

@@ -9,7 +9,7 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.statistics import center, shares_of
 from fastlinreg._runtime.memory import require_memory
-from fastlinreg._solvers.direct.solution import Factor
+from fastlinreg._solvers.solution import Factor
 from fastlinreg._types import Array
 
 _GRADED = 1e-5

@@ -10,7 +10,7 @@ from fastlinreg._data.layout import Layout
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.tally import Tally, empty_tally, with_leftover
-from fastlinreg._solvers.direct.solution import Factor, Solution
+from fastlinreg._solvers.solution import Factor, Solution
 from fastlinreg._types import Array
 
 

@@ -14,7 +14,7 @@ from fastlinreg._kernels import kernels
 from fastlinreg._passes.statistics import center, root_mean_squares
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._solvers.direct.primal import Primal
-from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE, Factor, Solution
+from fastlinreg._solvers.solution import OVERFLOW_MESSAGE, Factor, Solution
 from fastlinreg._types import Array
 
 _COPIES_HELD = 7

@@ -8,9 +8,9 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._passes.condensed import Condensed
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
-from fastlinreg._solvers.direct.solution import Solution
 from fastlinreg._solvers.direct.wide_tally import solve_wide_tally
 from fastlinreg._solvers.route import Route, choose_route
+from fastlinreg._solvers.solution import Solution
 from fastlinreg._types import Array
 
 

@@ -9,13 +9,11 @@ from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.pairing import check_column_order, labels_of
 from fastlinreg._data.refusals import as_generator, check_choice, check_flag, check_integer, check_number
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.nonnegative import nonnegative
 from fastlinreg._passes.correlations import Correlations, correlations
 from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rounding import may_round, sizes_in
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.direct.reduced import reduced_by_factor
-from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE
 from fastlinreg._solvers.direct.solve import solve_direct
 from fastlinreg._solvers.lasso.columns import Columns
 from fastlinreg._solvers.lasso.doubt import CONVERGED, DOUBTFUL, EVIDENCE, GAP, GRAM_ROUNDING, SWEEPS
@@ -24,6 +22,8 @@ from fastlinreg._solvers.lasso.given_gram import GIVEN_ROUNDING, with_given_gram
 from fastlinreg._solvers.lasso.gram_path import GramPath
 from fastlinreg._solvers.lasso.review import Review
 from fastlinreg._solvers.lasso.wide_path import WidePath
+from fastlinreg._solvers.nonnegative import nonnegative
+from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array, Data
 
 # The whole Gram matrix costs features^2 for each row, and working sets about ten passes over X and a copy

@@ -7,9 +7,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlinreg._api.least_squares import ols, ridge
 from fastlinreg._data.layout import Layout
 from fastlinreg._data.refusals import NAN_POLICIES, check_choice, check_flag
-from fastlinreg._models.least_squares import ols, ridge
 from fastlinreg._passes.condensed import Condensed, condense, read_rows
 from fastlinreg._passes.gapped import AnyTally, GappedTally, merged
 from fastlinreg._passes.tally import Tally, empty_tally, small_tally
@@ -113,7 +113,7 @@ class NormalEquations:
 
     def lasso(self, alpha: float = 1.0, **options: Any) -> LassoFit:
         """Return what `fastlinreg.lasso` would for all the rows so far, with its options, such as `l1_ratio`."""
-        from fastlinreg._models.lasso import lasso  # imports numba
+        from fastlinreg._api.lasso import lasso  # imports numba
 
         return lasso(Condensed(self._filled()), None, alpha, **options)
 
@@ -122,7 +122,7 @@ class NormalEquations:
 
         With `fit_intercept` it is the path of the centred rows, whose intercepts are ``y_means - x_means @ coefs``.
         """
-        from fastlinreg._models.lasso import enet_path
+        from fastlinreg._api.lasso import enet_path
 
         if isinstance(tally := self._filled(), GappedTally):
             raise TypeError("A path is for one target. Keep a NormalEquations for each column of y.")

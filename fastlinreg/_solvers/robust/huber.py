@@ -14,10 +14,10 @@ import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.huber_interior import interior_points
-from fastlinreg._models.huber_problem import SKETCH_ROWS, Point, Problem
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.products import times
+from fastlinreg._solvers.robust.interior import interior_points
+from fastlinreg._solvers.robust.objective import SKETCH_ROWS, Point, Problem
 from fastlinreg._types import Array
 
 _HISTORY = 5

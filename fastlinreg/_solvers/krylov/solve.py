@@ -11,12 +11,12 @@ from fastlinreg._passes.decision import SQUARES_HELD
 from fastlinreg._passes.rounding import Sizes, may_round
 from fastlinreg._runtime.memory import PHYSICAL_BYTES, require_memory
 from fastlinreg._runtime.warn import warn_not_converged
-from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE, Iterated
 from fastlinreg._solvers.krylov.bounded import BoundedIteration
 from fastlinreg._solvers.krylov.iteration import Iteration
 from fastlinreg._solvers.krylov.operator import NormalOperator, normal_operator
 from fastlinreg._solvers.krylov.steps import MethodName
 from fastlinreg._solvers.products import times
+from fastlinreg._solvers.solution import OVERFLOW_MESSAGE, Iterated
 from fastlinreg._solvers.units import quotient
 from fastlinreg._types import Array
 

@@ -17,9 +17,9 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._passes.rounding import Sizes, may_round
 from fastlinreg._results.fit import SGDFit
 from fastlinreg._runtime.warn import warn_not_converged
-from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE
 from fastlinreg._solvers.sgd.epochs import LOSSES, Descent, Options
 from fastlinreg._solvers.sgd.memory import Memory, fresh_memory
+from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Data
 
 PENALTIES = ("l2", "l1", "elasticnet")

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastlinreg._models.huber_problem import Point, Problem
+from fastlinreg._solvers.robust.objective import Point, Problem
 from fastlinreg._types import Array
 
 _TO_THE_EDGE = 0.99

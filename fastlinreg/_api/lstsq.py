@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from fastlinreg._api.stacked import solve_stack
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.rows import Rows
 from fastlinreg._data.stack import Stack, is_stack
 from fastlinreg._kernels import kernels
-from fastlinreg._models.many.stacked import solve_stack
 from fastlinreg._passes.rounding import in_float32
 from fastlinreg._solvers.direct.reduced import cutoff_of, singular_values, truncate
-from fastlinreg._solvers.direct.solution import Solution
 from fastlinreg._solvers.direct.solve import solve_direct
 from fastlinreg._solvers.many.batch import BatchOptions
 from fastlinreg._solvers.many.stack import singular_values_of
+from fastlinreg._solvers.solution import Solution
 from fastlinreg._types import Array, Data
 
 Results = tuple[Array, Array, Any, Array]

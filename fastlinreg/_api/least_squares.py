@@ -5,6 +5,9 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlinreg._api.batch import check_options
+from fastlinreg._api.gaps import on_own_rows
+from fastlinreg._api.stacked import fit_stack
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import NAN_POLICIES, check_alphas, check_choice, check_flag, check_integer, check_number
 from fastlinreg._data.rows import Rows
@@ -12,17 +15,14 @@ from fastlinreg._data.stack import Stack, is_stack
 from fastlinreg._inference.sandwich import COVARIANCES, Sandwich
 from fastlinreg._inference.significance import Significance
 from fastlinreg._kernels import kernels
-from fastlinreg._models.gaps import on_own_rows
-from fastlinreg._models.many.batch import check_options
-from fastlinreg._models.many.stacked import fit_stack
 from fastlinreg._passes.condensed import read_rows
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit
 from fastlinreg._results.many import StackedFit
-from fastlinreg._solvers.direct.solution import Iterated, Solution
 from fastlinreg._solvers.direct.solve import solve_direct
 from fastlinreg._solvers.least_squares import solve_least_squares
 from fastlinreg._solvers.many.batch import BatchOptions
 from fastlinreg._solvers.route import Method
+from fastlinreg._solvers.solution import Iterated, Solution
 from fastlinreg._types import Data
 
 F = TypeVar("F", bound=Fit)

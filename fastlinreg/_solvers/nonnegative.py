@@ -7,13 +7,13 @@ import scipy.linalg
 import scipy.optimize
 
 from fastlinreg._data.rows import Rows
-from fastlinreg._models.iterative import solve_iteratively
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._solvers.direct.active_set import lawson_hanson
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.direct.reduced import reduced_by_copy, reduced_by_factor
-from fastlinreg._solvers.direct.solution import OVERFLOW_MESSAGE, Answer, Factor, Iterated, Solution
+from fastlinreg._solvers.krylov.solve import solve_iteratively
 from fastlinreg._solvers.route import is_wide, needs_iteration
+from fastlinreg._solvers.solution import OVERFLOW_MESSAGE, Answer, Factor, Iterated, Solution
 from fastlinreg._solvers.units import in_own_units, quotient
 from fastlinreg._types import Array
 

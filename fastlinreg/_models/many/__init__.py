@@ -1,1 +1,0 @@
-"""Many small fits in one call: stacks, groups and rolling windows."""

@@ -1,0 +1,1 @@
+"""Regression that outliers in y cannot drag far."""
