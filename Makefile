@@ -8,7 +8,7 @@ HEADERS := $(shell find src_cython fastlinreg -name '*.h' -o -name '*.pxd')
 # These variables can pin OpenBLAS to an old kernel, which would flatter us beside the peers.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: build demo test test-oldest lint docs sanitize release-check bench bench-compare chart accuracy clean
+.PHONY: build quick demo test test-oldest lint docs sanitize release-check bench bench-compare chart accuracy clean
 
 build: $(VENV)/.built
 
@@ -18,6 +18,14 @@ $(BIN)/python:
 $(VENV)/.built: pyproject.toml setup.py $(CYTHON_SOURCES) $(HEADERS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
+
+# Only the instruction set that runs here. The others are removed, so that a stale one cannot be tested.
+quick: | $(BIN)/python
+	test -e $(VENV)/.built || $(MAKE) build
+	set=$$($(BIN)/python -c "from fastlinreg._kernels.cpu import instruction_sets as f; print(f()[0])") && \
+		FASTLINREG_BUILD_ISA=$$set $(BIN)/python -m pip install --quiet --no-deps --editable . && \
+		find fastlinreg/_kernels -name '*.so' ! -name "$$set.*" ! -name 'cpu.*' -delete
+	touch -t 197001020000 $(VENV)/.built
 
 $(VENV)/.extra-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -c "import tomllib; \

@@ -24,6 +24,8 @@ if sysconfig.get_platform().endswith("x86_64"):
 elif sysconfig.get_platform().endswith("universal2"):
     # One command compiles for both kinds of Mac, and only its Intel half takes these flags.
     INSTRUCTION_SETS |= {name: [word for flag in X86[name] for word in ("-Xarch_x86_64", flag)] for name in X86}
+if only := os.environ.get("FASTLINREG_BUILD_ISA"):  # for development: see `make quick`
+    INSTRUCTION_SETS = {only: INSTRUCTION_SETS[only]}
 
 
 def extension(name: str, source: str, flags: list[str]) -> Extension:

@@ -141,6 +141,7 @@ class Rows:
         """See `Matrix.as_exact`."""
         rows = copy.copy(self)
         rows.X = self.X.as_exact()
+        rows.sparse = as_sparse(rows.X)
         return rows
 
     def targets_by_gaps(self) -> list[Array] | None:

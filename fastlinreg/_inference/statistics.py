@@ -17,9 +17,6 @@ from fastlinreg._passes.predict import predict
 from fastlinreg._solvers.solution import Factor
 from fastlinreg._types import Array, Data
 
-if TYPE_CHECKING:
-    from fastlinreg._inference.table import Summary
-
 
 class Inference(Significance):
     """The part of `LeastSquaresFit` that describes uncertainty. The names follow statsmodels.
@@ -188,9 +185,3 @@ class Inference(Significance):
     def bic(self) -> Any:
         """It counts parameters as `aic` does."""
         return float(np.log(self.nobs)) * (self.nobs - self.df_resid) - 2 * self.llf
-
-    def summary(self, alpha: float = 0.05) -> "Summary":
-        """Return the table of results. It prints as text, and shows as HTML in a notebook."""
-        from fastlinreg._inference.table import summarize
-
-        return summarize(self, alpha)

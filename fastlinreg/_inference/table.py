@@ -1,9 +1,8 @@
-"""A least-squares fit's summary, as text and as HTML."""
+"""What a least-squares fit's summary says, as plain text."""
 
-import html
 import unicodedata
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,52 +13,16 @@ _REORDERING = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")  #
 _ROUNDING = {False: "its rows have a perfect fit", True: "too few clusters"}  # by whether the errors are clustered
 
 
-class _Section(NamedTuple):
-    """One target's."""
-
-    title: str
-    facts: list[str]
-    rows: list[list[str]]  # the first is the heading
-    notes: list[str]
+Contents = tuple[list[str], list[list[str]], list[str]]  # facts, rows under their heading, and notes
 
 
-class Summary:
-    def __init__(self, sections: list[_Section]) -> None:
-        self._sections = sections
-
-    def __repr__(self) -> str:
-        lines = []
-        for title, facts, rows, notes in self._sections:
-            first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-            table = [
-                "  ".join(
-                    [row[0].ljust(first), *(cell.rjust(width) for cell, width in zip(row[1:], widths, strict=True))]
-                )
-                for row in rows
-            ]
-            lines += [title, *facts, "", table[0], "-" * len(table[0]), *table[1:], *notes, ""]
-        return "\n".join(lines[:-1])
-
-    def _repr_html_(self) -> str:
-        def tagged(tag: str, texts: list[str]) -> str:
-            return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
-
-        parts = []
-        for title, facts, rows, notes in self._sections:
-            body = "".join(f"<tr>{tagged('th', row[:1])}{tagged('td', row[1:])}</tr>" for row in rows[1:])
-            table = f"<table><thead><tr>{tagged('th', rows[0])}</tr></thead><tbody>{body}</tbody></table>"
-            parts.append(tagged("strong", [title]) + tagged("div", facts) + table + tagged("div", notes))
-        return "".join(parts)
-
-
-def summarize(fit: Any, alpha: float) -> Summary:
+def contents_by_target(fit: Any, alpha: float) -> list[Contents]:
     count = len(np.atleast_2d(fit.coef))
-    titles = [f"Least squares, target {target}" for target in range(count)] if fit.coef.ndim == 2 else ["Least squares"]
-    sections = [_Section(title, [], [["term"]], ["No row is left for this target."]) for title in titles]
+    found: list[Contents] = [([], [["term"]], ["No row is left for this target."])] * count
     for targets, part in fit._parts or [(range(count), fit)]:
-        for target, (facts, rows, notes) in zip(targets, _contents(part, alpha), strict=True):
-            sections[target] = _Section(titles[target], facts, rows, notes)
-    return Summary(sections)
+        for target, contents in zip(targets, _contents(part, alpha), strict=True):
+            found[target] = contents
+    return found
 
 
 def _printable(name: object) -> str:
@@ -71,8 +34,7 @@ def _is_control(letter: str) -> bool:
     return unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") or unicodedata.bidirectional(letter) in _REORDERING
 
 
-def _contents(fit: Any, alpha: float) -> Iterator[tuple[list[str], list[list[str]], list[str]]]:
-    """Yield each target's facts, rows and notes."""
+def _contents(fit: Any, alpha: float) -> Iterator[Contents]:
     coef, centered = np.atleast_2d(fit.coef), fit._factor.centered
     labels = ["intercept"] * centered + [*map(_printable, fit.term_names or (f"x{j}" for j in range(coef.shape[1])))]
     letter = "t" if fit.use_t else "z"

@@ -131,6 +131,7 @@ class DualSystem:
 class Many:
     record_size: int
     sums_size: int
+    decided: int
     abandoned: bool
     def __init__(
         self,

@@ -20,6 +20,7 @@ from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rounding import in_float32, may_round
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import opened, public, stamped
+from fastlinreg._results.table import Summary, summarize
 from fastlinreg._solvers.solution import Answer, Factor, Iterated, Solution, as_factor
 from fastlinreg._types import Array, Data
 
@@ -229,6 +230,10 @@ class LeastSquaresFit(_DirectFit, Inference):
     @property
     def _factor(self) -> Factor:
         return as_factor(self._record)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """Return the table of results. It prints as text, and shows as HTML in a notebook."""
+        return summarize(self, alpha)
 
     def _joined(self, parts: Parts, targets: int) -> Self:
         fit = super()._joined(parts, targets)

@@ -1,6 +1,6 @@
 """What a solve returns."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels

@@ -26,6 +26,7 @@ cdef struct Batch:
     bint omit_nan
     index least_count  # of rows that count; a problem with fewer gets NaN
     index unfinished  # results left DOUBTFUL or DEFERRED
+    index decided  # problems that got the whole decision
     SerialWork serial
     Answer answer
 
@@ -155,6 +156,7 @@ cdef void write_solved(Batch* batch, index place) noexcept nogil:
 
 
 cdef void write_outcome(Batch* batch, Status status, index place) noexcept nogil:
+    batch.decided += 1
     if status == SOLVED:
         write_solved(batch, place)
     elif status == NO_WEIGHT:

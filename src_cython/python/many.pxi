@@ -30,6 +30,7 @@ cdef class Many:
     cdef Batch batch
     cdef object keep_alive
     cdef readonly index record_size, sums_size
+    cdef readonly index decided  # how many problems the lanes did not settle
     cdef public bint abandoned  # set this to end other threads' long calls
 
     def __cinit__(
@@ -64,6 +65,7 @@ cdef class Many:
         with nogil:
             lay_out_stack(&stack, &arena, &batch)
             solve_stack(&batch, &stack, first_place)
+        self.decided += batch.decided
         return batch.unfinished
 
     def new_records(self, index count):
@@ -129,6 +131,7 @@ cdef class Many:
         with nogil:
             lay_out_batch(&batch, &arena, view.rows.count)
             solve_runs(&batch, &view.rows, &bounds[0], &places[0], places.shape[0], scratch)
+        self.decided += batch.decided
 
     def roll(self, records, const int64_t[::1] starts, index first_end, index least_span, places, bint weighted):
         """`places` is an array, or the first of a run."""
@@ -157,6 +160,7 @@ cdef class Many:
             PyErr_CheckSignals()
             with nogil:
                 roll(&batch, &work)
+        self.decided += batch.decided
         return batch.unfinished
 
 

@@ -22,10 +22,11 @@ def python(*arguments, cwd=None, **environment):
 
 
 @pytest.mark.parametrize("name", [name for name in AVAILABLE if name != INSTRUCTION_SET])
-def test_the_core_on_each_other_instruction_set(name):
+def test_the_kernels_on_each_other_instruction_set(name):
     report = python("-c", "import fastlinreg; fastlinreg.show_config()", FASTLINREG_ISA=name)[1]
     assert f"instruction set: {name} " in report
-    selection = ["--ignore", str(TESTS / "core" / "test_threads.py"), str(TESTS / "core")]
+    by_vector_width = (TESTS / "core", TESTS / "many", TESTS / "large" / "test_normal_equations.py")
+    selection = ["--ignore", str(TESTS / "core" / "test_threads.py"), *map(str, by_vector_width)]
     status, output = python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *selection, FASTLINREG_ISA=name)
     assert status == 0, output[-4000:]
 

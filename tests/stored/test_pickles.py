@@ -117,3 +117,9 @@ def test_a_newer_format_is_refused(name, monkeypatch):
         stored = pickle.dumps(make(data))
     with pytest.raises(ValueError, match="Upgrade fastlinreg"):
         pickle.loads(stored)
+
+
+def test_a_stored_summary_opens():
+    stored = pickle.loads((Path(__file__).parent / "summary-0.2.0.pickle").read_bytes())
+    assert str(stored) == str(fastlinreg.ols(X, y).summary())
+    assert stored._repr_html_() == fastlinreg.ols(X, y).summary()._repr_html_()

@@ -86,7 +86,7 @@ def solve_iteratively(
         (coef[0], intercept.item(), rss.item(), n_iter.item()) if rows.y.is_vector else (coef, intercept, rss, n_iter)
     )
     rounds = may_round(rows, coef, intercept, Sizes(operator.means, operator.units, operator.weight_sum))
-    return Iterated(*answer, name, operator.nobs, rounds)
+    return Iterated._make((*answer, name, operator.nobs, rounds))
 
 
 def _sums_of_squares(operator: NormalOperator, coef: Array) -> Array:
