@@ -52,6 +52,7 @@ lint: build $(VENV)/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CYTHON_SOURCES)
+	$(BIN)/python tools/check_includes.py
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

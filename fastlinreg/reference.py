@@ -187,8 +187,8 @@ def lasso(
     for _ in range(sweeps):
         for j, column in enumerate(A.T):
             residual += coef[j] * column
-            pull = column @ residual
-            coef[j] = np.sign(pull) * max(abs(pull) - l1, 0) / (column @ column + l2)
+            correlation = column @ residual
+            coef[j] = np.sign(correlation) * max(abs(correlation) - l1, 0) / (column @ column + l2)
             residual -= coef[j] * column
     return coef, y_mean - coef @ x_means
 

@@ -17,7 +17,7 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._passes.rounding import Sizes, may_round
 from fastlinreg._results.fit import SGDFit
 from fastlinreg._runtime.warn import warn_not_converged
-from fastlinreg._solvers.sgd.epochs import LOSSES, Descent, Options
+from fastlinreg._solvers.sgd.epochs import LOSSES, Descent, SGDOptions
 from fastlinreg._solvers.sgd.memory import Memory, fresh_memory
 from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Data
@@ -125,7 +125,7 @@ def sgd(
     return fit
 
 
-def check_options(given: dict[str, Any]) -> Options:
+def check_options(given: dict[str, Any]) -> SGDOptions:
     """`given` has the arguments of `sgd` by name, as an estimator's parameters do."""
     loss, penalty, schedule, eta0, average = (
         given[name] for name in ("loss", "penalty", "learning_rate", "eta0", "average")
@@ -150,7 +150,7 @@ def check_options(given: dict[str, Any]) -> Options:
     average = schedule == "auto" if isinstance(average, str) and average == "auto" else average
     fraction = check_number(given["validation_fraction"], "validation_fraction", most=1)
     batch = given["batch_size"]
-    return Options(
+    return SGDOptions(
         loss=loss,
         epsilon=check_number(given["epsilon"], "epsilon"),
         l1=alpha * l1_share,
@@ -186,7 +186,7 @@ def start_at(coef: Data, intercept: Data, rows: Rows) -> Memory:
 
 
 @np.errstate(all="ignore")  # what overflows is caught as divergence
-def fit_sgd(rows: Rows, options: Options, memory: Memory, random_state: Any) -> tuple[SGDFit, Memory]:
+def fit_sgd(rows: Rows, options: SGDOptions, memory: Memory, random_state: Any) -> tuple[SGDFit, Memory]:
     descent = Descent(rows, options, memory, as_generator(random_state))
     stopped = descent.run()
     answer, memory = descent.finish()

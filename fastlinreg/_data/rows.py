@@ -223,7 +223,7 @@ def check_has_columns(rows: Rows) -> None:
         raise ValueError("X has no columns, so there is no path. To fit the mean, call ols.")
 
 
-class Table:
+class MatrixRows:
     """X alone, as a source."""
 
     sparse_cost: float | None = None
@@ -236,7 +236,7 @@ class Table:
             yield rows, kernels.View(self.X.read(rows), None, self.X.precision)
 
 
-class Transposed(Table):
+class Transposed(MatrixRows):
     """Some rows of X, transposed, so that a pass runs over the features."""
 
     def __init__(self, X: Matrix, kept: Array | slice, *, center: bool = False) -> None:

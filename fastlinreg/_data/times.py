@@ -63,7 +63,7 @@ def as_instants(times: Data) -> Array:
     return instants
 
 
-def on_one_clock(times: Data, window: Any, count: int) -> tuple[Array, int | float]:
+def in_common_units(times: Data, window: Any, count: int) -> tuple[Array, int | float]:
     """Return the times, as int64 or float64, and the window's length in the same units."""
     refuse_lazy(times, "times")
     instants = as_instants(times)

@@ -111,7 +111,7 @@ class DualSystem:
     squares: Array
     gram: Array
     shares: Array
-    filler: float
+    deflation: float
     rounding: float
     def __init__(self, moments: Array, weights: Array, features: int, centered: bool) -> None: ...
     def factor(self, alpha: float, y: Array) -> Cholesky | None: ...

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fastlinreg._data.rows import Rows, Source, Table
+from fastlinreg._data.rows import MatrixRows, Rows, Source
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.memory import PHYSICAL_BYTES
 from fastlinreg._runtime.pool import offer, reduce_in_order, thread_count
@@ -94,7 +94,7 @@ def run_short_pass(request: kernels.Pass, rows: Rows) -> Array:
     return shared.finish()
 
 
-def multiply(source: Table, coef: Array, intercept: Array, out: Array) -> bool:
+def multiply(source: MatrixRows, coef: Array, intercept: Array, out: Array) -> bool:
     """Write ``rows @ coef.T + intercept`` to `out`, summed in float64. Return False if any is not finite."""
     targets, features = coef.shape
 

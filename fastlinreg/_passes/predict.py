@@ -7,7 +7,7 @@ import numpy as np
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.refusals import refuse_bad_value
-from fastlinreg._data.rows import Table, as_sparse
+from fastlinreg._data.rows import MatrixRows, as_sparse
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import multiply
 from fastlinreg._types import Array
@@ -28,7 +28,7 @@ def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None)
         out, finite = (np.column_stack([X.times(row) for row in slopes]) + offsets).astype(dtype), True
     elif sparse is None:
         out = np.empty((X.shape[0], len(slopes)), dtype)
-        finite = not len(out) or multiply(Table(X), slopes, offsets, out)
+        finite = not len(out) or multiply(MatrixRows(X), slopes, offsets, out)
     else:
         with np.errstate(over="ignore"):
             out = np.asarray(sparse.canonical @ slopes.T + offsets, dtype)

@@ -42,4 +42,6 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     if "_robust" in state:  # its tests used the normal distribution, and it did not look for rows of leverage 1
         covariance, freedom = state["_robust"]
         state |= {"_robust": (covariance, freedom, np.empty((0, covariance.shape[-1]))), "use_t": False}
+    if "_memory" in state:  # of SGD
+        state["_memory"] = {"gradient" if name == "pull" else name: value for name, value in state["_memory"].items()}
     return state

@@ -137,8 +137,8 @@ def _primal_band(system: System, columns: Array, penalty: Array, base: float, al
     coef, penalised = blas_product(projections, inverse), blas_product(inverse.T, penalty)
     values, vectors = eigh(blas_product(penalised, penalised))
     rotation, steps = blas_product(vectors.T, inverse), alphas[:, None] / base - 1
-    pulls = blas_product(vectors.T, blas_product(blas_product(coef, penalty), penalised))
-    filters = Filters(1 / (1 + steps * values.clip(0)), pulls)
+    shifts = blas_product(vectors.T, blas_product(blas_product(coef, penalty), penalised))
+    filters = Filters(1 / (1 + steps * values.clip(0)), shifts)
 
     def evaluate(X: Array, y: Array) -> tuple[Array, Array]:
         X = np.column_stack([X[:, columns], np.ones((len(X), centered))])

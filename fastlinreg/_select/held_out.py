@@ -44,10 +44,10 @@ class HeldOut:
         """Take (models, targets, features) and (models, targets); return (models, targets)."""
         if (moments := self.moments) is not None:
             scaled, y_units = coef * moments.x_units / np.reshape(self.unit, (-1, 1)), moments.y_units / self.unit
-            pull = times_transposed(scaled.reshape(intercept.size, -1), moments.gram).reshape(scaled.shape)
-            pull -= 2 * y_units[:, None] * moments.cross
+            slope = times_transposed(scaled.reshape(intercept.size, -1), moments.gram).reshape(scaled.shape)
+            slope -= 2 * y_units[:, None] * moments.cross
             offsets = (moments.y_means - intercept - np.einsum("atj,j", coef, moments.x_means)) / self.unit
-            errors = y_units**2 + (scaled * pull).sum(axis=-1) + offsets**2
+            errors = y_units**2 + (scaled * slope).sum(axis=-1) + offsets**2
             if (errors * _MOST_CANCELLATION >= y_units**2 + np.square(scaled).sum(axis=-1)).all():
                 return np.asarray(errors)
         (y, shares), errors = self.y_and_shares, np.zeros(intercept.shape)

@@ -29,7 +29,7 @@ class RowSpectrum:
     def __init__(self, dual: Dual) -> None:
         self.dual, self.roots = dual, np.sqrt(dual.weights)
         self.values: Array | None = None
-        gram = np.tril(dual.system.gram, -1) - dual.system.filler * np.tri(dual.size, k=-1)
+        gram = np.tril(dual.system.gram, -1) - dual.system.deflation * np.tri(dual.size, k=-1)
         gram += gram.T
         np.fill_diagonal(gram, dual.system.squares)
         shares = dual.system.shares
@@ -42,7 +42,7 @@ class RowSpectrum:
             gram += dual.centered * 1.01 * np.abs(gram).sum(axis=0).max() * np.sqrt(np.outer(shares, shares))
             values, vectors = eigh(gram)
             # Centring takes away most of a heavy row, but none of its rounding.
-            self.size = max(values[-1], ((dual.system.squares + dual.system.filler) * dual.weights).max())
+            self.size = max(values[-1], ((dual.system.squares + dual.system.deflation) * dual.weights).max())
             kept = dual.size - dual.centered
             self.values, self.vectors = values[:kept], vectors[:, :kept]
             y, self.y_means = center(dual.y, dual.weights, centered=dual.centered)

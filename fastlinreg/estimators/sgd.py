@@ -11,7 +11,7 @@ from fastlinreg._api.sgd import PENALTIES, SCHEDULES, check_options, fit_sgd, st
 from fastlinreg._data.rows import Rows
 from fastlinreg._results.fit import SGDFit
 from fastlinreg._results.storage import public
-from fastlinreg._solvers.sgd.epochs import LOSSES, Options
+from fastlinreg._solvers.sgd.epochs import LOSSES, SGDOptions
 from fastlinreg._solvers.sgd.memory import Memory
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._base import OneTarget, check_one_target
@@ -167,7 +167,7 @@ class SGDRegressor(OneTarget):
         check_one_target(rows, _ONE_TARGET)
         return self._descend(rows, check_options(self.__dict__), start_at(coef, intercept, rows), np.empty(0))
 
-    def _descend(self, rows: Rows, options: Options, memory: Memory, earlier_losses: Array) -> dict[str, Any]:
+    def _descend(self, rows: Rows, options: SGDOptions, memory: Memory, earlier_losses: Array) -> dict[str, Any]:
         seed: Any = self.random_state
         if isinstance(seed, int | np.integer):
             seed = [seed, int(memory.seen)]  # so that each call of partial_fit has its own order

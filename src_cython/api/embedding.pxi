@@ -1,5 +1,7 @@
 # The C-level API that fastlinreg/kernels.pxd declares: argument checks and statuses around the shared routines.
 # A call that fails has written nothing but its workspace.
+#
+# Uses: passes/rows, passes/summary, linalg/cholesky, solve/state, solve/answer, solve/decision.
 
 from fastlinreg.kernels cimport (
     FLR_API_VERSION,
@@ -148,8 +150,8 @@ cdef api int flr_merge_moments(
         return FLR_BAD_ARGUMENT
     if not work or work_size <= features:
         return FLR_SMALL_WORKSPACE
-    cdef Summary summary = summary_on(moments, features, features + 1)
-    cdef Summary addend = summary_on(other, features, features + 1)
+    cdef Moments summary = summary_on(moments, features, features + 1)
+    cdef Moments addend = summary_on(other, features, features + 1)
     merge_summaries(&summary, &addend, work)
     return FLR_OK
 
@@ -160,7 +162,7 @@ cdef api int flr_read_moments(
     cdef index width = features + 1, i, j
     if not (moments and weight and means and products and is_a_size(features)):
         return FLR_BAD_ARGUMENT
-    cdef Summary summary = summary_on(moments, features, width)
+    cdef Moments summary = summary_on(moments, features, width)
     if summary.totals.weight == 0:
         return FLR_NO_WEIGHT
     weight[0] = summary.totals.weight

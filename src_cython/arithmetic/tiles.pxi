@@ -2,6 +2,8 @@
 #
 # Both work on columns that lie `stride` apart, with the vector running down the column. No lane is
 # wasted on a narrow matrix, and a diagonal tile is a true triangle.
+#
+# Uses: arithmetic/vector.
 
 cdef struct Lookahead:
     # Memory to prefetch while a tile runs: one vector's worth of each stream at each step.

@@ -1,5 +1,7 @@
 # Double-double numbers as values, and the one loop over arrays of them.
 # An array keeps its high and its low parts apart, so that they load as vectors.
+#
+# Uses: arithmetic/vector, arithmetic/double_double.
 
 cdef struct Twofold:
     double high, low

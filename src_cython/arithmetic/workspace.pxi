@@ -2,6 +2,8 @@
 #
 # Each structure has one `lay_out_*` function. Run on an arena with no memory it only counts, so a
 # workspace's size can never disagree with its use.
+#
+# Uses: arithmetic/vector.
 
 cdef struct Arena:
     double* base

@@ -2,6 +2,8 @@
 #
 # Rows in any order are added to a table with one set of sums for each group, so X is read once, in place.
 # The rows of a doubtful, long or wide group are put together instead, and go to the shared routine.
+#
+# Uses: passes/rows, many/results, many/lanes, many/row_sums.
 
 cdef enum:
     GROUP_LOOKAHEAD = 12  # rows

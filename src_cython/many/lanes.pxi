@@ -6,6 +6,8 @@
 # The input is each problem's weighted sums of products of z = [1, x - shift, y - shift]. Row i, up to
 # `features`, holds z[i] * z[j] for j > i, and row 0 starts with the weight sum. The last row holds the
 # squares, and starts with the count.
+#
+# Uses: linalg/rank, solve/state, solve/single, many/results.
 
 cdef enum:
     MOST_FIXED_FEATURES = 6  # up to here there is a copy of the solve for each size, which works in registers
@@ -132,7 +134,8 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
     cdef vec sound = where_safe(splat(1), totals[0] * totals[0])
     cdef vec amplification = splat(-(p - 1.0) * (p - 1.0) / p if p else 0)
     cdef vec standard = splat(0), plain = splat(0), noise = splat(0), has_constant = splat(0), rounds = splat(1)
-    cdef vec level, lever, y_offset, y_spread, rss, size, top, top_plain, intercept, intercept_terms, error, sigma
+    cdef vec origin_leverage  # of the point where every feature is zero, less the mean's own
+    cdef vec level, y_offset, y_spread, rss, size, top, top_plain, intercept, intercept_terms, error, sigma
     cdef double rounding = DBL_EPSILON * sqrt(4 + lanes.terms / 8)
 
     for i in range(p):
@@ -155,7 +158,7 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
         sound, noise = where_safe(sound, level), mul_add(level * lanes.noise[j], variance[j], noise)
     sound = keep_where_less(sound, 16 * noise * totals[0] * amplification, splat(1))
     sound = keep_where_less(sound, amplification, splat(FACTOR_TOLERANCE / rounding))
-    lever = weigh_in_lanes(N, inverse_pivot, mean, right, p)
+    origin_leverage = weigh_in_lanes(N, inverse_pivot, mean, right, p)
     if batch.results.spans_constant:
         level = 1 - weigh_in_lanes(N, inverse_pivot, totals + 1, right, p) * per_weight
         has_constant = constants_in_lanes(batch, lanes, level, (amplification + 1) * (4 * rounding))
@@ -195,7 +198,7 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
             sound = keep_where_less(sound, error * amplification * plain, top_plain)
         if problem.centered:
             level = intercept_terms * (DBL_EPSILON / COEF_TOLERANCE) ** 2
-            error = mul_add(error, mul_add(amplification, lever, per_weight), level)
+            error = mul_add(error, mul_add(amplification, origin_leverage, per_weight), level)
             sound = keep_where_less(sound, error, intercept * intercept)
         scatter_rows(batch, lanes, t, coef, p, batch.results.coef)
         scatter(batch, lanes, t, intercept if problem.centered else splat(0), batch.results.intercept)
@@ -212,7 +215,7 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
             for j in range(p):
                 right[j] = vector_sqrt(sigma * variance[j])
             scatter_rows(batch, lanes, t, right, p, batch.results.errors)
-            sigma = vector_sqrt(sigma * (per_weight + lever)) if problem.centered else splat(NAN)
+            sigma = vector_sqrt(sigma * (per_weight + origin_leverage)) if problem.centered else splat(NAN)
             scatter(batch, lanes, t, sigma, batch.results.intercept_errors)
     lanes.rounds[0] = rounds
     return sound

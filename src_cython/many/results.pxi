@@ -1,4 +1,7 @@
 # A batch of small problems of one width: their table of results, and solving one by the shared routine.
+#
+# Uses: passes/rows, linalg/cholesky, linalg/rank, solve/state, solve/origin, solve/answer, solve/single,
+#   solve/decision.
 
 cpdef enum Unfinished:
     # Stands in a result's rank until it is written.
@@ -111,7 +114,7 @@ cdef void write_errors(Batch* batch, index place) noexcept nogil:
     cdef double* sigma = batch.answer.rss
     cdef double leverage = NAN
     if intercept_is_identified(s):
-        leverage = hypot(1 / sqrt(s.summary.totals.weight), s.lever_in_residual)
+        leverage = hypot(1 / sqrt(s.summary.totals.weight), s.intercept_gain_residual)
     for t in range(s.problem.targets):
         slot, sigma[t] = slot_of(batch, place, t), NAN if is_perfect(s, t) else sqrt(final_rss(s, t) / freedom)
         batch.results.intercept_errors[slot] = times_power(sigma[t] * leverage, -exponent_of(s, s.order[s.live + t]))
@@ -133,7 +136,7 @@ cdef void write_solved(Batch* batch, index place) noexcept nogil:
     cdef Solver* s = &batch.serial.solver
     cdef Results* out = &batch.results
     cdef index features = s.problem.features, count = <index>s.summary.totals.count, slot, t
-    cdef Summary* summary = &s.summary
+    cdef Moments* summary = &s.summary
     if out.errors:
         write_errors(batch, place)
     if out.spans_constant:

@@ -2,6 +2,9 @@
 #
 # Every window is tried in lanes. A doubtful one gets the whole decision: on its rows if it is short or such windows
 # are rare, and otherwise on its tally. Each choice looks only backwards, so later rows never change a result.
+#
+# Uses: passes/rows, passes/dispatch, passes/tally, solve/state, solve/replay, many/results, many/lanes,
+#   many/row_sums, many/slider.
 
 cdef enum:
     ROWS_PER_EXACT_ROW = 32  # the shared routine reads about this many rows while the exact slider moves by one

@@ -1,6 +1,8 @@
 # Sums of products that grow a row at a time, for groups and windows. They are laid out as `lanes.pxi` describes.
 #
 # They are made from *records*: each row as [weight, x, y] in float64, padded with zeros to whole vectors.
+#
+# Uses: passes/rows, solve/state, many/lanes.
 
 cdef struct Shape:
     index features, stride

@@ -7,6 +7,8 @@
 #
 # A plain slider keeps the sums of `row_sums.pxi`, shifted by the mean of the last rows up to the pivot, which lie in
 # each of its windows. An exact slider keeps tallies.
+#
+# Uses: passes/tally, solve/state, many/lanes, many/row_sums.
 
 cdef enum:
     SPAN = 64  # also the longest plain sum: those of whole spans are added in double-double

@@ -2,6 +2,8 @@
 #
 # To the packing, a stack is a table with a row for each problem and a column for each of its entries. So packing
 # LANES of those rows gives a vector for each entry, with one problem in each lane.
+#
+# Uses: passes/rows, many/results, many/lanes.
 
 cdef enum:
     # Longer or wider problems gain nothing from lanes. Set on benchmarks/suite/many.py.

@@ -1,5 +1,8 @@
 # A pass as data. Each is a reduction over rows: its result starts as zeros, takes rows in any number
 # of calls, and merges with another result. A driver needs to know nothing else.
+#
+# Uses: passes/rows, passes/summary, passes/moments, passes/extents, passes/factor, passes/gradient, passes/sparse,
+#   passes/products.
 
 cpdef enum PassKind:
     MOMENTS, EXTENTS, FACTOR, GRADIENT, SPREADS, PRODUCT
@@ -68,7 +71,7 @@ cdef void run_pass(const Request* request, const Rows* rows, double* result, dou
     cdef const double* scale = request.scale
     cdef const double* shift = request.shift
     cdef Scratch scratch
-    cdef Summary summary
+    cdef Moments summary
     cdef Triangle triangle
     lay_out_scratch(&scratch, memory, request, rows.count, sparse)
     if request.kind == MOMENTS:
@@ -108,7 +111,7 @@ cdef index merge_scratch_size(const Request* request) noexcept nogil:
 cdef void merge_results(const Request* request, double* result, const double* other, double* memory) noexcept nogil:
     cdef index features = request.features, width = request.width
     cdef Scratch scratch
-    cdef Summary summaries[2]
+    cdef Moments summaries[2]
     cdef Triangle triangles[2]
     if request.kind == MOMENTS:
         summaries[0], summaries[1] = summary_on(result, features, width), summary_on(other, features, width)

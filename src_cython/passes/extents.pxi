@@ -2,6 +2,8 @@
 #
 # It runs only when the moments overflowed, vanished or met a bad value, and tells those apart:
 # an extent is infinite if its column holds a NaN or inf, or if a weight is negative.
+#
+# Uses: passes/rows.
 
 cdef inline double extent_of(double value) noexcept nogil:
     return fabs(value) if isfinite(value) else INFINITY

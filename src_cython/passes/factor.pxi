@@ -3,6 +3,8 @@
 # R is stored by columns: `lead` entries for each of the `count` columns. The first `lead` columns
 # are the intercept's and the features'. Each target also keeps the sum of squares that R leaves of
 # it, in `leftover`. Reflecting the intercept's column first is what centres the others.
+#
+# Uses: passes/rows, passes/moments.
 
 cdef struct Triangle:
     index lead, count

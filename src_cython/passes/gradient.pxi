@@ -3,6 +3,8 @@
 #
 # A trial is two arrays of features + 1 doubles, high then low: the coefficients, then the intercept.
 # Its result is two arrays of features + 2, high then low: X'Wr, then 1'Wr, then r'Wr.
+#
+# Uses: passes/rows.
 
 cdef enum:
     USUAL_TRIALS = 16  # in one pass; bounds the scratch

@@ -3,6 +3,8 @@
 # Blocks are multiplied in runs. A run is shifted by the mean of its first block, and ends before it
 # outweighs that block by RUN_BLOCKS. That bounds the cancellation in centring it, whatever the order
 # of the rows, and keeps each chain of additions short. A NaN or inf anywhere ends up in `squares`.
+#
+# Uses: passes/rows, passes/summary.
 
 cdef enum:
     RUN_BLOCKS = 32
@@ -98,7 +100,7 @@ cdef void count_weights(const Block* block, Totals* totals) noexcept nogil:
     totals.log_weight += 2 * (log(product) + (exponents - 1023 * count) * log(2))
 
 
-cdef void finish_run(Run* run, Summary* summary, bint centered, const double* precision) noexcept nogil:
+cdef void finish_run(Run* run, Moments* summary, bint centered, const double* precision) noexcept nogil:
     cdef Addend addend
     cdef index j
     cdef const double* row
@@ -115,7 +117,7 @@ cdef void finish_run(Run* run, Summary* summary, bint centered, const double* pr
     absorb(summary, &addend, run.gap)
 
 
-cdef void add_moments(Summary* summary, const Rows* rows, bint centered, const double* scale, Run* run) noexcept nogil:
+cdef void add_moments(Moments* summary, const Rows* rows, bint centered, const double* scale, Run* run) noexcept nogil:
     cdef Block* block = &run.block
     cdef bint uniform = not (rows.weights.data or rows.omit_nan or scale)
     cdef index start = 0, blocks, j

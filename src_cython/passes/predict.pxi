@@ -1,5 +1,7 @@
 # X coef + intercept, straight from the rows. With so little arithmetic for each value, packing would
 # cost more than it saves.
+#
+# Uses: passes/rows.
 
 cdef enum:
     STRIP_ROWS = 2048  # of sums held at a time

@@ -3,6 +3,8 @@
 #
 # SPREADS gives the count of rows and their weight, then the weighted sum and sum of squares of each
 # shifted column. PRODUCT gives X'Wr, 1'Wr and r'Wr in float64, for r = (shifted [X y]) . direction.
+#
+# Uses: passes/rows, passes/sparse.
 
 cdef inline index spreads_size(index width) noexcept nogil:
     return 2 + 2 * width

@@ -3,6 +3,8 @@
 # Shifting a column fills it. But a column that is zero on half of the weight has mean^2 <= variance,
 # so centring it afterwards loses at most one bit. Only the fuller columns are shifted.
 # The block holds y and the weights. Sums are compensated, as they run over all the rows at once.
+#
+# Uses: passes/rows, passes/summary, passes/moments, passes/extents, passes/gradient.
 
 cdef struct SparseMoments:
     Block block
@@ -109,7 +111,7 @@ cdef void multiply_sparse_row(SparseMoments* work, index features, index count, 
 
 
 cdef void add_sparse_moments(
-    Summary* summary, const Rows* rows, bint centered, const double* scale, SparseMoments* work,
+    Moments* summary, const Rows* rows, bint centered, const double* scale, SparseMoments* work,
 ) noexcept nogil:
     cdef Block* block = &work.block
     cdef index features = summary.features, width = summary.width
@@ -159,7 +161,7 @@ cdef void add_sparse_moments(
 
 
 cdef void finish_sparse_moments(
-    SparseMoments* work, Summary* summary, Totals totals, bint centered, const double* precision,
+    SparseMoments* work, Moments* summary, Totals totals, bint centered, const double* precision,
 ) noexcept nogil:
     cdef index i, j
     cdef double* row

@@ -8,7 +8,7 @@ cdef struct Totals:
     double weight  # their sum
     double log_weight  # the sum of their logarithms, for the likelihood
 
-cdef struct Summary:
+cdef struct Moments:
     index features, width  # columns of X, and of [X y]
     Totals* totals
     # A mean is shift + offset. Merging rounded means would lose eps * mean / sd of the cross-products.
@@ -23,15 +23,15 @@ cdef inline index summary_size(index features, index width) noexcept nogil:
     return sizeof(Totals) // sizeof(double) + 3 * width + features + width * features
 
 
-cdef inline Summary summary_on(const double* memory, index features, index width) noexcept nogil:
+cdef inline Moments summary_on(const double* memory, index features, index width) noexcept nogil:
     cdef double* shift = <double*>memory + sizeof(Totals) // sizeof(double)
-    return Summary(
+    return Moments(
         features, width, <Totals*>memory, shift, shift + width, shift + 2 * width, shift + 3 * width,
         shift + 3 * width + features,
     )
 
 
-cdef inline double cross_product(const Summary* summary, index i, index j) noexcept nogil:
+cdef inline double cross_product(const Moments* summary, index i, index j) noexcept nogil:
     """Return entry (i, j), where at least one is a feature."""
     return summary.squares[i] if i == j else summary.cross[max(i, j) * summary.features + min(i, j)]
 
@@ -48,7 +48,7 @@ cdef struct Addend:
     index cross_stride
 
 
-cdef void absorb(Summary* summary, const Addend* addend, double* gap) noexcept nogil:
+cdef void absorb(Moments* summary, const Addend* addend, double* gap) noexcept nogil:
     """Merge by Chan, Golub and LeVeque's formula. `gap` is scratch, for the differences of the means."""
     cdef double before = summary.totals.weight, added = addend.totals.weight
     cdef double total = before + added
@@ -82,14 +82,14 @@ cdef void absorb(Summary* summary, const Addend* addend, double* gap) noexcept n
     summary.totals.log_weight += addend.totals.log_weight
 
 
-cdef void merge_summaries(Summary* summary, const Summary* other, double* gap) noexcept nogil:
+cdef void merge_summaries(Moments* summary, const Moments* other, double* gap) noexcept nogil:
     cdef Addend addend = Addend(
         other.totals[0], other.shift, other.offset, NULL, other.squares, other.precision, other.cross, other.features,
     )
     absorb(summary, &addend, gap)
 
 
-cdef void pick_targets(Summary* some, const Summary* whole, const index* chosen) noexcept nogil:
+cdef void pick_targets(Moments* some, const Moments* whole, const index* chosen) noexcept nogil:
     """Write the summary of X and those columns of y."""
     cdef index features = whole.features, j, source
     some.totals[0] = whole.totals[0]
@@ -101,7 +101,7 @@ cdef void pick_targets(Summary* some, const Summary* whole, const index* chosen)
         copy(some.cross + j * features, whole.cross + source * features, features)
 
 
-cdef bint remove_summary(Summary* summary, Summary* part, double* scratch) noexcept nogil:
+cdef bint remove_summary(Moments* summary, Moments* part, double* scratch) noexcept nogil:
     """Take away the summary of some of the rows, which is spoilt. `scratch` holds two of `width`.
 
     Return False unless two thirds of the weight and of each column's squares are left, so that the rounding of the

@@ -5,6 +5,8 @@
 # with no rounding to pile up, whatever the number and order of the chunks.
 #
 # It lives in one flat array of doubles, all zeros when empty, and is always about the means.
+#
+# Uses: passes/rows, passes/summary.
 
 cdef struct Tally:
     index features, width
@@ -68,7 +70,7 @@ cdef void add_point(Tally* t, Twofold added, Twofolds point) noexcept nogil:
 
 # A chunk's tally starts from its summary, and gets its products in one of three ways.
 
-cdef void begin_tally(Tally* t, const Summary* summary, const double* scale) noexcept nogil:
+cdef void begin_tally(Tally* t, const Moments* summary, const double* scale) noexcept nogil:
     cdef index j
     for j in range(t.width + 1 if scale else 0):
         t.exponents[j] = ilogb(scale[j])
@@ -79,7 +81,7 @@ cdef void begin_tally(Tally* t, const Summary* summary, const double* scale) noe
     copy(t.means.low, summary.offset, t.width)
 
 
-cdef void tally_moments(Tally* t, const Summary* summary) noexcept nogil:
+cdef void tally_moments(Tally* t, const Moments* summary) noexcept nogil:
     """The cheap way, for a chunk whose `moments_suffice`."""
     cdef index j
     for j in range(t.width):

@@ -1,5 +1,8 @@
 # The dual system that `fastlinreg._solvers.direct.dual` describes: solving it, judging the answer, and refining it.
 # That module runs the passes on the pool. `solve_small_wide` runs them itself, in one call.
+#
+# Uses: passes/summary, passes/gradient, passes/dispatch, linalg/cholesky, linalg/rank, solve/state, solve/factorize,
+#   solve/single, solve/decision, python/views, python/passes, python/linalg.
 
 cdef double SLOWEST_DUAL_CONTRACTION = 1e-2  # the share of the error that a step of refinement may leave
 
@@ -101,13 +104,13 @@ cdef class DualSystem:
     """XX' for rows of positive weight, from the moments pass over the features. Arrays have a row for each target."""
 
     cdef readonly cnp.ndarray squares, gram, weights, shares
-    cdef readonly double filler, rounding
+    cdef readonly double deflation, rounding
     cdef index size, features, heaviest
     cdef bint centered, weighted
 
     def __cinit__(self, cnp.ndarray moments not None, weights, index features, bint centered):
         cdef index size = len(weights), i, j
-        cdef Summary summary = summary_on(doubles(checked(moments, summary_size(size, size))), size, size)
+        cdef Moments summary = summary_on(doubles(checked(moments, summary_size(size, size))), size, size)
         self.size, self.features, self.centered, self.rounding = size, features, centered, summation_rounding(features)
         self.weights, self.shares = checked(weights, size), new_vector(size)
         self.heaviest = write_shares(doubles(self.weights), size, doubles(self.shares))
@@ -116,10 +119,10 @@ cdef class DualSystem:
         for i in range(size):
             self.weighted |= doubles(self.weights)[i] != doubles(self.weights)[0]
             # Centring left XX' singular along the ones, a direction that the constraint rules out.
-            self.filler += summary.squares[i] / size / size if centered else 0
+            self.deflation += summary.squares[i] / size / size if centered else 0
         for i in range(size):
             for j in range(i):
-                summary.cross[i * size + j] += self.filler
+                summary.cross[i * size + j] += self.deflation
 
     cpdef Cholesky factor(self, double alpha, y):
         """Return None if the system or y is out of range."""
@@ -129,7 +132,7 @@ cdef class DualSystem:
         cdef bint safe = is_safe(largest(doubles(self.squares), size))
         cdef double extent
         for i in range(size):
-            gram[i * size + i] = doubles(self.squares)[i] + self.filler + alpha / doubles(self.weights)[i]
+            gram[i * size + i] = doubles(self.squares)[i] + self.deflation + alpha / doubles(self.weights)[i]
             safe &= is_safe(gram[i * size + i])
         for i in range(len(y)):
             extent = largest(values + i * size, size)
@@ -213,7 +216,7 @@ cdef class DualSystem:
         cdef double* x = doubles(scratch)
         cdef const double* a
         cdef const double* coef
-        cdef double lever = norm(doubles(means), features), top = largest(sizes, features)
+        cdef double mean_norm = norm(doubles(means), features), top = largest(sizes, features)
         cdef double length, scaled, error, intercept, y_mean, y_spread, terms, squares
         cdef bint rounds = True
         doubtful = []
@@ -232,14 +235,14 @@ cdef class DualSystem:
                 squares += (alpha / doubles(self.weights)[j] * a[j]) ** 2 * doubles(self.shares)[j]
             scaled = norm(x, size)
             # X'a is formed from the uncentred columns, so the means carry a's rounding too.
-            error = max(sqrt(factor.inverse_norm) * scaled, lever * norm(a, size), length / factor.rcond**2)
+            error = max(sqrt(factor.inverse_norm) * scaled, mean_norm * norm(a, size), length / factor.rcond**2)
             error *= self.rounding / COEF_TOLERANCE
             y_mean = center_into(values + t * size, doubles(self.shares), self.heaviest, size, x)
             y_spread = norm(x, size) / sqrt(size)
             rounds &= rounds_harmlessly(terms + intercept * intercept, squares, y_spread * y_spread, y_mean * y_mean)
             scaled *= self.centered * factor.least_unit() * self.rounding / COEF_TOLERANCE
             if not (
-                error * sqrt(size) <= length and error <= doubles(finest)[t] and error * lever <= fabs(intercept)
+                error * sqrt(size) <= length and error <= doubles(finest)[t] and error * mean_norm <= fabs(intercept)
                 and scaled <= max(fabs(intercept), 1e-2 * y_spread)
             ):
                 doubtful.append(t)
@@ -285,7 +288,7 @@ cdef class DualSystem:
         cdef cnp.ndarray coef = new_matrix(count, features), low = zeroed_vector(count * size)
         cdef cnp.ndarray last_steps = np.full(count, np.inf)
         cdef double* last_step = doubles(last_steps)
-        cdef double lever = norm(doubles(means), features), step, scale
+        cdef double mean_norm = norm(doubles(means), features), step, scale
         cdef bint going = True
         while going:
             shortfall, intercept = self.shortfall(alpha, y, dual, run(self.gradient_request(dual, low), coef))
@@ -296,8 +299,8 @@ cdef class DualSystem:
                 for i in range(t * size, (t + 1) * size):
                     step += (doubles(shortfall)[i] - doubles(offset)[t]) * doubles(correction)[i]
                 scale = min(norm(doubles(coef) + t * features, features), doubles(finest)[t])
-                if fabs(doubles(intercept)[t]) < scale * lever:
-                    scale = fabs(doubles(intercept)[t]) / lever
+                if fabs(doubles(intercept)[t]) < scale * mean_norm:
+                    scale = fabs(doubles(intercept)[t]) / mean_norm
                 # The factor rcond protects the small coefficient of a large column.
                 scale *= COEF_TOLERANCE * factor.rcond / 10
                 last_step[t] = fabs(step) if scale * scale < fabs(step) < last_step[t] / 4 else 0

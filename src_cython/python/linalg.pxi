@@ -1,4 +1,6 @@
 # The solver's building blocks, for the routes that are driven from Python.
+#
+# Uses: linalg/cholesky, linalg/rank, solve/single, python/views.
 
 from scipy.linalg.cython_lapack cimport dgesvd
 

@@ -1,4 +1,7 @@
 # Stacks, groups and windows, for Python. The drivers in `fastlinreg._solvers.many` make every index that these trust.
+#
+# Uses: passes/rows, solve/state, many/results, many/lanes, many/stack, many/row_sums, many/groups, many/rolling,
+#   many/labels, python/views, python/passes.
 
 from cpython.exc cimport PyErr_CheckSignals
 

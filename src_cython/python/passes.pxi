@@ -1,4 +1,6 @@
 # The passes, for drivers written in Python. Each call releases the GIL while it computes.
+#
+# Uses: passes/summary, passes/factor, passes/gradient, passes/dispatch, python/views, python/limits.
 
 import numpy as np
 
@@ -78,7 +80,7 @@ cdef inline object window(cnp.ndarray whole, const double* start, index count):
 
 def unpack_summary(result, index features, index width):
     """Return count, weight sum, means, squares and the (width, features) strictly lower cross-products."""
-    cdef Summary summary = summary_on(doubles(checked(result, summary_size(features, width))), features, width)
+    cdef Moments summary = summary_on(doubles(checked(result, summary_size(features, width))), features, width)
     return (
         int(summary.totals.count), summary.totals.weight, window(result, summary.shift, width),
         window(result, summary.squares, width),
@@ -89,10 +91,10 @@ def unpack_summary(result, index features, index width):
 def moments_without(total, index features, index width, const index[::1] chosen, removed):
     """Return the moments of the chosen targets, less those of some rows, or None if that would lose digits."""
     cdef index narrower = features + len(chosen), size = summary_size(features, narrower)
-    cdef Summary whole = summary_on(doubles(checked(total, summary_size(features, width))), features, width)
+    cdef Moments whole = summary_on(doubles(checked(total, summary_size(features, width))), features, width)
     result, scratch = new_vector(size), new_vector(2 * narrower)
-    cdef Summary rest = summary_on(doubles(result), features, narrower)
-    cdef Summary part = summary_on(doubles(checked(removed, size)), features, narrower)
+    cdef Moments rest = summary_on(doubles(result), features, narrower)
+    cdef Moments part = summary_on(doubles(checked(removed, size)), features, narrower)
     pick_targets(&rest, &whole, &chosen[0])
     return result if remove_summary(&rest, &part, doubles(scratch)) else None
 

@@ -1,4 +1,6 @@
 # Predictions, for Python.
+#
+# Uses: passes/rows, passes/predict, python/views, python/limits.
 
 cdef bint multiply_into(
     const Rows* rows, index features, index targets, const double* coef, const double* intercept, cnp.ndarray out,

@@ -3,6 +3,8 @@
 # A chunk of a stream may take only a few times as long as waking a thread does. So the caller starts at
 # once, helpers take pieces as they arrive, and nobody sleeps. The pieces are fixed beforehand and merge
 # in order, so timing cannot change the result.
+#
+# Uses: passes/rows, passes/dispatch, python/views, python/passes.
 
 cdef extern from "<sched.h>" nogil:
     int sched_yield()

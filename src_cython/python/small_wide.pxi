@@ -1,4 +1,6 @@
 # The dual form for small arrays, in one call.
+#
+# Uses: passes/rows, passes/dispatch, python/views, python/limits, python/passes, python/predict, python/dual.
 
 cdef class SmallColumns:
     """The columns of a small, plain X, for passes that run in the calling thread."""

@@ -1,6 +1,7 @@
 # The decision, for Python: step by step for the threaded drivers, and in one call for small arrays.
-
-cdef tuple METHODS = ("cholesky", "cholesky+refinement", "qr", "qr+refinement")
+#
+# Uses: passes/rows, passes/summary, passes/gradient, passes/dispatch, solve/state, solve/answer, solve/single,
+#   solve/decision, python/views, python/limits, python/passes, python/small_wide.
 
 
 cdef inline Problem direct_problem(index features, index width, double alpha, bint centered) noexcept:

@@ -1,4 +1,7 @@
 # Tallies, for Python. Each is a flat array that is never changed once it is returned.
+#
+# Uses: passes/rows, passes/summary, passes/gradient, passes/dispatch, passes/tally, linalg/cholesky, solve/state,
+#   solve/decision, solve/replay, python/views, python/limits, python/passes, python/solver.
 
 
 cdef enum:
@@ -16,7 +19,7 @@ cdef class Tallies:
     cdef Tally on(self, values) except *:
         return tally_on(doubles(checked(values, self.size)), self.features, self.width)
 
-    cdef Summary summary(self, moments) except *:
+    cdef Moments summary(self, moments) except *:
         cdef index size = summary_size(self.features, self.width)
         return summary_on(doubles(checked(moments, size)), self.features, self.width)
 
@@ -48,14 +51,14 @@ cdef class Tallies:
 
     cpdef begin(self, moments, scale):
         """Return the tally of a moments pass's result, without its products."""
-        cdef Summary summary = self.summary(moments)
+        cdef Moments summary = self.summary(moments)
         values = self.empty()
         cdef Tally t = self.on(values)
         begin_tally(&t, &summary, doubles(checked(scale, self.width + 1)))
         return values
 
     cpdef of_moments(self, moments, scale):
-        cdef Summary summary = self.summary(moments)
+        cdef Moments summary = self.summary(moments)
         values = self.begin(moments, scale)
         cdef Tally t = self.on(values)
         tally_moments(&t, &summary)
@@ -63,11 +66,11 @@ cdef class Tallies:
 
     cpdef bint in_range(self, moments):
         """If not, the decision must look into them: they may be rescaled, or refused."""
-        cdef Summary summary = self.summary(moments)
+        cdef Moments summary = self.summary(moments)
         return in_safe_range(&summary)
 
     cpdef bint moments_suffice(self, moments):
-        cdef Summary summary = self.summary(moments)
+        cdef Moments summary = self.summary(moments)
         cdef Lower L
         cdef Arena arena = arena_on(NULL)
         cdef bint enough

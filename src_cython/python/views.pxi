@@ -1,4 +1,6 @@
 # From NumPy arrays to Rows. This file and the others beside it hold the GIL, allocate and raise.
+#
+# Uses: passes/rows.
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc

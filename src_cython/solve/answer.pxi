@@ -1,4 +1,6 @@
 # The answer, in the caller's units and column order.
+#
+# Uses: passes/summary, linalg/cholesky, linalg/least_norm, solve/state, solve/origin.
 
 cdef struct Answer:
     double* coef  # (targets, features)

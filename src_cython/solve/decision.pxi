@@ -10,9 +10,9 @@
 #         status = advance(solver, result of solver.request)
 #
 # The latest MOMENTS result must stay in place until the answer is written.
-
-# With mean squares and a weight sum within this of 1, even double-double products stay in range.
-cdef double SAFE_RANGE = 1e100
+#
+# Uses: passes/rows, passes/summary, passes/factor, passes/gradient, passes/dispatch, solve/state, solve/factorize,
+#   solve/refine, solve/narrow, solve/origin.
 
 
 cdef inline Status begin(Solver* s) noexcept nogil:
@@ -37,11 +37,7 @@ cdef Status advance(Solver* s, const double* result) noexcept nogil:
     return refine_or_finish(s)
 
 
-cdef inline bint is_safe(double magnitude) noexcept nogil:
-    return 1 / SAFE_RANGE <= magnitude <= SAFE_RANGE
-
-
-cdef bint in_safe_range(const Summary* summary) noexcept nogil:
+cdef bint in_safe_range(const Moments* summary) noexcept nogil:
     """False also for a NaN, and for a column of zeros, which looks like one whose squares vanished."""
     cdef double weight = summary.totals.weight, inverse = 1 / weight
     cdef index j

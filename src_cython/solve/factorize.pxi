@@ -1,5 +1,7 @@
 # The three ways to L: Cholesky, pivoted Cholesky, and QR of the rows.
 # Each leaves inverse(L) X'(response) in every response's row, and its rss, penalty included.
+#
+# Uses: passes/factor, passes/dispatch, linalg/cholesky, linalg/rank, solve/state.
 
 from scipy.linalg.cython_lapack cimport dpstrf
 

@@ -3,15 +3,13 @@
 # X alone cannot tell the two apart, so the targets are asked. A pivoted QR leaves each target's component along the
 # directions that it dropped. Rounding is unrelated to a target, so its component is a draw of the noise. A direction
 # that shows more is data, and its columns are from then on taken as exact.
+#
+# Uses: passes/gradient, linalg/cholesky, linalg/rank, solve/state, solve/factorize, solve/refine.
 
 cdef double RARITY_ALONE = 2  # one fit in 200: a nearly constant column is seldom rounding, and cheap to keep
 cdef double HARMLESS_SHARE = 1e-3  # of the rss
 cdef enum:
     MOST_ROUNDS = 4  # each costs a factorisation; after these, every column is taken as exact
-
-
-cdef inline bint is_nearly_constant(const Solver* s, index position) noexcept nogil:
-    return s.noise[position] >= 1
 
 
 cdef inline double noise_norm(const Solver* s, index position) noexcept nogil:

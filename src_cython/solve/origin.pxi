@@ -2,6 +2,8 @@
 #
 # R² and the F test must then be about the mean. So where they are wanted, the moments are taken about the means
 # and lifted to the origin, and the solver keeps both.
+#
+# Uses: passes/summary, linalg/cholesky, solve/state, solve/factorize.
 
 cdef double CONSTANT_SHARE = 1e-12  # of its terms' variance, that a combination may keep and be a constant
 
@@ -19,7 +21,7 @@ cdef void lift_to_origin(Solver* s) noexcept nogil:
 
 cdef bint spans_constant(const Solver* s, double* direction) noexcept nogil:
     """Regress ones on the basis, with no penalty. `direction` gets the fit's coordinates, inverse(L) X'1, of norm 1."""
-    cdef const Summary* centered = &s.about_means
+    cdef const Moments* centered = &s.about_means
     cdef double* coef = s.vectors + s.rank
     cdef double level = 0, terms = 0, left = 0, error
     cdef bint has_column = False

@@ -4,21 +4,23 @@
 # inverse(L L'); an error in the residual, only through inverse(L). Cholesky makes the first kind on
 # the scale of the response, QR only on the scale of the residual. Roundings are taken to be
 # independent, so the estimates are typical sizes with a margin, not worst cases.
+#
+# Uses: passes/gradient, linalg/cholesky, linalg/rank, solve/state, solve/factorize.
 
 cdef struct Errors:
     double in_gradient, in_residual, in_rss
 
 
-cdef void measure_levers(Solver* s) noexcept nogil:
+cdef void measure_intercept_gains(Solver* s) noexcept nogil:
     """The intercept is mean(y) - mean(X) . coef, so it inherits the slopes' errors times the means."""
     cdef double* x = s.vectors
     cdef index i
     for i in range(s.rank):
         x[i] = s.summary.shift[s.order[i]] * s.inverse_unit[i]
     forward_solve(&s.L, x)
-    s.lever_in_residual = norm(x, s.rank)
+    s.intercept_gain_residual = norm(x, s.rank)
     back_solve(&s.L, x)
-    s.lever_in_gradient = norm(x, s.rank)
+    s.intercept_gain_gradient = norm(x, s.rank)
 
 
 cdef bint is_accurate(const Solver* s, index position, Errors errors) noexcept nogil:
@@ -26,7 +28,9 @@ cdef bint is_accurate(const Solver* s, index position, Errors errors) noexcept n
     cdef const Response* response = s.responses + position
     cdef const double* coef = row_of(&s.L, position)
     cdef double slope_error = errors.in_gradient * s.inverse_norm + errors.in_residual * sqrt(s.inverse_norm)
-    cdef double intercept_error = errors.in_gradient * s.lever_in_gradient + errors.in_residual * s.lever_in_residual
+    cdef double intercept_error = (
+        errors.in_gradient * s.intercept_gain_gradient + errors.in_residual * s.intercept_gain_residual
+    )
     # What is exactly zero has no relative error. It is enough to be that far below the data's own rounding.
     cdef double floor = DBL_EPSILON * response.size
     cdef double top = floor, top_plain = 0, reach = 0, penalty = 0, scale
@@ -42,7 +46,7 @@ cdef bint is_accurate(const Solver* s, index position, Errors errors) noexcept n
     return (
         slope_error <= COEF_TOLERANCE * top
         and slope_error * reach <= COEF_TOLERANCE * max(top_plain, floor * reach)
-        and intercept_error <= COEF_TOLERANCE * max(fabs(response.intercept), floor * s.lever_in_residual)
+        and intercept_error <= COEF_TOLERANCE * max(fabs(response.intercept), floor * s.intercept_gain_residual)
         and (position < s.live or errors.in_rss <= COEF_TOLERANCE * max(response.rss, floor * floor))
     )
 
@@ -105,7 +109,7 @@ cdef void solve_responses(Solver* s) noexcept nogil:
     for c in range(s.problem.targets):
         copy(s.projections + c * s.rank, row_of(&s.L, s.live + c), s.rank)
     solve_each(&s.L, False, row_of(&s.L, s.rank), s.count - s.rank, s.L.stride)
-    measure_levers(s)
+    measure_intercept_gains(s)
     for c in range(s.rank, s.count):
         coef, response = row_of(&s.L, c), s.responses + c
         response.size = sqrt(max(s.summary.squares[s.order[c]], 0.0) + dot(coef, coef, s.rank))

@@ -1,11 +1,14 @@
 # Solving from a tally. It gives the result that each pass would have had on the rows, so the one
 # decision runs on it unchanged, refinement included.
+#
+# Uses: passes/rows, passes/summary, passes/gradient, passes/dispatch, passes/tally, linalg/cholesky, solve/state,
+#   solve/decision.
 
 # A column with less than this share of its square left depends on the others, by any rank rule.
 cdef double SPENT_SHARE = 16 * DBL_EPSILON * DBL_EPSILON
 
 
-cdef bint moments_suffice(const Summary* summary, Lower* L, index* live, double* inverse_unit) noexcept nogil:
+cdef bint moments_suffice(const Moments* summary, Lower* L, index* live, double* inverse_unit) noexcept nogil:
     """Tell whether rounding changed no combination of a chunk's columns, residuals included, by more than the
     tolerance. That then holds for any sum of such chunks too, however badly conditioned the sum is.
 
@@ -47,7 +50,7 @@ cdef void move_to_origin(Tally* t) noexcept nogil:
     clear(t.means.low, t.width)
 
 
-cdef void replay_moments(const Tally* t, Summary* summary) noexcept nogil:
+cdef void replay_moments(const Tally* t, Moments* summary) noexcept nogil:
     cdef index j
     summary.totals.count, summary.totals.weight = t.count[0], t.weight.high[0]
     summary.totals.log_weight = t.log_weight[0] + t.count[0] * t.exponents[t.width] * log(2)
@@ -195,7 +198,7 @@ cdef void replay_pass(const Request* request, const Tally* tally, double* result
     """`result` starts as zeros. The tally must not be empty."""
     cdef index width = tally.width, size = tally_size(tally.features, width), j
     cdef Tally t = tally_on(scratch, tally.features, width)
-    cdef Summary summary = summary_on(result, tally.features, width)
+    cdef Moments summary = summary_on(result, tally.features, width)
     cdef double* exponents = scratch + size
     if request.kind == EXTENTS:
         for j in range(width + 1):

@@ -2,6 +2,8 @@
 #
 # A prediction is a sum of terms, coef * x and the intercept. Rounding the coefficients, and the prediction itself,
 # moves it by float32's unit roundoff times the terms, which may be far larger than their sum.
+#
+# Uses: passes/summary, solve/state, solve/answer.
 
 cdef inline real float32_margin(real terms, real rss, real spread) noexcept nogil:
     """Return a negative number if the error would exceed both 1% of the residuals and 1e-5 of y's spread.
@@ -18,7 +20,7 @@ cdef inline bint rounds_harmlessly(double terms, double rss, double spread, doub
 
 cdef bint answer_may_round(const Solver* s, Answer answer) noexcept nogil:
     """Ask this after `write_answer`."""
-    cdef const Summary* summary = &s.about_means if s.problem.finds_constant else &s.summary
+    cdef const Moments* summary = &s.about_means if s.problem.finds_constant else &s.summary
     cdef index features = s.problem.features, t, j, y
     cdef double weight = summary.totals.weight, terms, coef
     for t in range(s.problem.targets):

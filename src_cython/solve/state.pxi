@@ -8,12 +8,16 @@
 #
 # Constant features are left out. The last two groups are both *responses*: each is regressed on the
 # basis, and refined, in the same way. A response's row, beneath L, holds its coefficients.
+#
+# Uses: passes/summary, passes/factor, passes/gradient, passes/dispatch, linalg/cholesky, linalg/rank.
 
 cpdef enum Status:
     NEEDS_PASS, SOLVED, NOT_FINITE, NO_WEIGHT, OUT_OF_RANGE
 
 cdef double COEF_TOLERANCE = 1e-12  # for the slopes, the intercept and rss
 cdef double FACTOR_TOLERANCE = 1e-10
+# With mean squares and a weight sum within this of 1, even double-double products stay in range.
+cdef double SAFE_RANGE = 1e100
 
 cdef struct Problem:
     index features, width  # columns of X, and of [X y]
@@ -34,11 +38,11 @@ cdef struct Response:
 cdef struct Solver:
     Problem problem
     Request request  # the pass to run next
-    Summary summary
+    Moments summary
     bint saw_extents, by_qr, refined
     bint measuring  # the gradient passes now measure components, for `narrow.pxi`, and refine nothing
     bint rank_is_untested  # narrow columns were taken as exact, for want of rows to test them on
-    Summary about_means  # if `finds_constant`
+    Moments about_means  # if `finds_constant`
     double* lift  # likewise: the means times the root of the weight sum, and room for two more of `width`
 
     # By column of [X y]. All but `scale` are in scaled units.
@@ -59,7 +63,7 @@ cdef struct Solver:
     # How errors spread.
     double rounding  # relative error of an entry of the Gram matrix or a column of R
     double inverse_norm  # of L L'
-    double lever_in_residual, lever_in_gradient  # norms of inverse(L) and inverse(L L') times the means
+    double intercept_gain_residual, intercept_gain_gradient  # norms of inverse(L) and inverse(L L') times the means
 
     # The trials being refined.
     index next_position
@@ -121,6 +125,14 @@ cdef inline double noise_of(const Solver* s, index column, double precision) noe
     cdef double spread = sqrt(max(s.summary.squares[column], 0.0))
     cdef double level = sqrt(spread * spread + s.summary.totals.weight * s.summary.shift[column] ** 2)
     return column_noise(0 if s.problem.alpha > 0 else precision, spread, level)
+
+
+cdef inline bint is_nearly_constant(const Solver* s, index position) noexcept nogil:
+    return s.noise[position] >= 1
+
+
+cdef inline bint is_safe(double magnitude) noexcept nogil:
+    return 1 / SAFE_RANGE <= magnitude <= SAFE_RANGE
 
 
 cdef inline index affordable_dependents(const Solver* s) noexcept nogil:

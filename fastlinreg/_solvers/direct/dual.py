@@ -85,7 +85,7 @@ class Dual:
     def _lower_by_qr(self, penalty: Array) -> Array:
         """Return L, where L L' is the system's matrix, without forming that matrix."""
         request, result = self.triangle[0], self.triangle[1].copy()
-        added_rows = np.vstack([np.diag(np.sqrt(penalty)), np.full(self.size, math.sqrt(self.system.filler))])
+        added_rows = np.vstack([np.diag(np.sqrt(penalty)), np.full(self.size, math.sqrt(self.system.deflation))])
         request.add(result, kernels.View([added_rows], None, np.zeros(self.size)))
         return np.ascontiguousarray(kernels.unpack_triangle(result, self.size, self.size)[0].T)
 

@@ -10,7 +10,7 @@ support is then solved for as an unconstrained problem, and changed until no coe
 import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
-from fastlinreg._solvers.krylov.iteration import Iteration, Problem
+from fastlinreg._solvers.krylov.iteration import Iteration, Equations
 from fastlinreg._solvers.krylov.preconditioner import Preconditioner
 from fastlinreg._solvers.krylov.steps import System
 from fastlinreg._solvers.products import dot
@@ -71,7 +71,7 @@ class BoundedIteration(Iteration):
         if penalty[self.live].min() > 0:
             # The objective is strongly convex, so this gradient bounds the error as a residual does.
             weights = np.sqrt(1 + 1 / np.where(self.live, penalty, np.inf))
-            problem = Problem(whole, whole, weights)
+            problem = Equations(whole, whole, weights)
             blur = self.operator.rounding_of(coef) + y_rounding + whole.rounding * weights.max()
             if problem.energy(downhill * movable) + blur <= self._allowed_energy(problem, coef):
                 return coef

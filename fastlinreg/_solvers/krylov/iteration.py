@@ -33,7 +33,7 @@ _PROBE_MARGIN = 4  # a probe's least eigenvalue approaches the true one from abo
 _STIFF = 1e30  # a column with this penalty has no say in the residual, and its coefficient follows from that
 
 
-class Problem(NamedTuple):
+class Equations(NamedTuple):
     """What the solves for one penalty share."""
 
     system: System
@@ -64,7 +64,7 @@ class Iteration:
         self.live = self.units > 0
         self.n_iter, self.converged = 0, True
         self.null_space: NullSpace | None = None
-        self.problem: Problem | None = None
+        self.problem: Equations | None = None
 
     def solve(self, target: int, alpha: float) -> tuple[Array, float]:
         """Return the coefficients and the residual sum of squares, in the caller's units."""
@@ -91,7 +91,7 @@ class Iteration:
             self.n_iter = max(self.n_iter, self.problem.null_space.probe.n_iter)
         return coef
 
-    def _problem(self, penalty: Array, free: Array, *, least_norm: bool = True) -> Problem:
+    def _problem(self, penalty: Array, free: Array, *, least_norm: bool = True) -> Equations:
         """Find L, for the coefficients that are `free` to leave zero."""
         scales, shares = free / np.sqrt(1 + penalty), np.where(free, penalty / (1 + penalty), 1)
         strong = shares.min() >= _STRONG
@@ -105,7 +105,7 @@ class Iteration:
             shares /= 2
         usable = _USABLE if isinstance(self.operator, PassOperator) else _USABLE_UNREFINED
         if shares.min() >= usable:
-            return Problem(system, system, 1 / np.sqrt(shares))
+            return Equations(system, system, 1 / np.sqrt(shares))
         null_space, probe = None, Probe(system, self.max_iter)
         if not (penalty.any() and probe.recovers() and probe.least_eigenvalue >= usable):
             if self.null_space is None or free is not self.live:
@@ -113,8 +113,10 @@ class Iteration:
             null_space, probe = self.null_space, self.null_space.probe
         weights = np.full(self.features, math.sqrt(_PROBE_MARGIN / probe.least_eigenvalue))
         if null_space is None or null_space.is_listed:
-            return Problem(system, system, weights, null_space)
-        return Problem(System(self.operator, penalty, null_space.preconditioner(penalty)), system, weights, null_space)
+            return Equations(system, system, weights, null_space)
+        return Equations(
+            System(self.operator, penalty, null_space.preconditioner(penalty)), system, weights, null_space
+        )
 
     def _allowed_errors(self, coef: Array) -> Array:
         """Return the error that the promise allows in each coefficient."""
@@ -123,13 +125,13 @@ class Iteration:
         shares = np.minimum(units / units[own_largest] * sizes[own_largest], largest) if largest else sizes
         return np.asarray(np.maximum(_COEF_ERROR * shares, DOUBLE_EPSILON * largest))
 
-    def _allowed_energy(self, problem: Problem, coef: Array) -> float:
+    def _allowed_energy(self, problem: Equations, coef: Array) -> float:
         norms = problem.measure.preconditioner.row_norms
         shrunk = np.minimum(norms, 1)  # a heavy penalty shrinks y's rounding too
         allowed = np.maximum(self._allowed_errors(coef), _COEF_ERROR * _NO_SIGNAL * shrunk.max() * shrunk)
         return float(np.min(allowed / (norms * problem.weights), where=norms > 0, initial=np.inf))
 
-    def _refine(self, problem: Problem, target: int, coef: Array, budget: int) -> tuple[Array, int, bool]:
+    def _refine(self, problem: Equations, target: int, coef: Array, budget: int) -> tuple[Array, int, bool]:
         """Improve `coef` in rounds. Also return the iterations used, and whether the answer is what was asked for."""
         (system, measure, weights, null_space), operator = problem, self.operator
         used, before, first, leverage = 0, math.inf, None, measure.rounding * weights.max()
@@ -172,7 +174,7 @@ class _Stop:
     """Ends a run when its own residual says that the answer will do, or that only rounding is left."""
 
     def __init__(
-        self, iteration: Iteration, problem: Problem, coef: Array, residual: Array, rms: float, wanted: float | None
+        self, iteration: Iteration, problem: Equations, coef: Array, residual: Array, rms: float, wanted: float | None
     ) -> None:
         self.iteration, self.problem, self.coef, self.wanted = iteration, problem, coef, wanted
         measure, singular = problem.measure, problem.null_space is not None and problem.null_space.is_singular

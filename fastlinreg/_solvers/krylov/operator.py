@@ -61,8 +61,8 @@ class PassOperator(NormalOperator):
         self.weight_sum, self.means, self.units = weight / scale[-1], means / scale[:-1], units / scale[:-1]
         self.inverse = np.divide(1, units, out=np.zeros(len(units)), where=units > 0)
         # Sparse columns are centred after they are multiplied.
-        levers = np.ones(rows.width) if rows.sparse_cost is None else np.hypot(1, means * self.inverse)
-        self.roundings = _ROUNDING * DOUBLE_EPSILON * levers
+        growth = np.ones(rows.width) if rows.sparse_cost is None else np.hypot(1, means * self.inverse)
+        self.roundings = _ROUNDING * DOUBLE_EPSILON * growth
 
     def correlate(self, direction: Array) -> tuple[Array, float]:
         rows, (_, weight, means, _, scale) = self.rows, self.spreads
@@ -107,8 +107,8 @@ class WrappedOperator(NormalOperator):
         x_units[x_units <= 64 * DOUBLE_EPSILON * np.abs(x_means)] = 0
         self.means, self.units = np.r_[x_means, y_means], np.r_[x_units, root_mean_squares(self.y, weights)]
         self.inverse = np.divide(1, self.units, out=np.zeros(rows.width), where=self.units > 0)
-        levers = np.hypot(1, np.r_[x_means, 0 * y_means] * self.inverse)
-        self.roundings = _ROUNDING * X.product_epsilon() * levers
+        growth = np.hypot(1, np.r_[x_means, 0 * y_means] * self.inverse)
+        self.roundings = _ROUNDING * X.product_epsilon() * growth
 
     def _transposed(self, weighted: Array) -> Array:
         return self.X.times(weighted - self.centered * weighted.sum() * self.shares, transposed=True)

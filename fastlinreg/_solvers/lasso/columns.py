@@ -21,7 +21,7 @@ class Gathered(NamedTuple):
     starts: Array
     rows: Array
     values: Array
-    lean: Array
+    offsets: Array
     means: Array
     units: Array  # zero for a constant column, whose values are then zeros
 
@@ -96,7 +96,7 @@ def _gather_sparse(
             for at in range(first, last):
                 column[rows[at]] = values[at]
             out.means[j], out.units[j] = _standardize(column, roots, heaviest, centered)
-            out.lean[j] = 0
+            out.offsets[j] = 0
         else:
             mean, extent = 0.0, 0.0
             for i in range(last - first):
@@ -106,7 +106,7 @@ def _gather_sparse(
                 extent += abs(column[i])
             out.means[j] = mean * centered
             out.units[j] = _normalize(column, extent, out.means[j])
-            out.lean[j] = out.means[j] / out.units[j] if out.units[j] else 0.0
+            out.offsets[j] = out.means[j] / out.units[j] if out.units[j] else 0.0
 
 
 def rounding_in_columns(means: Array, units: Array) -> Array:

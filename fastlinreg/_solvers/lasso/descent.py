@@ -213,7 +213,7 @@ def descend_on_gram(
             evidence[a, DOUBTFUL] = STALLED
 
 
-# On the residual, column j is values[starts[j]:starts[j + 1]] at those `rows`, less lean[j] times the
+# On the residual, column j is values[starts[j]:starts[j + 1]] at those `rows`, less offsets[j] times the
 # roots of the weights. A column with a value for every row is dense, and its `rows` are not read.
 
 
@@ -242,11 +242,11 @@ def _subtract_column(vector: Array, multiple: float, starts: Array, rows: Array,
 
 @compiled
 def find_residual(
-    starts: Array, rows: Array, values: Array, lean: Array, roots: Array, y: Array, coef: Array, residual: Array
+    starts: Array, rows: Array, values: Array, offsets: Array, roots: Array, y: Array, coef: Array, residual: Array
 ) -> None:
     level = 0.0
     for j in range(len(coef)):
-        level += coef[j] * lean[j]
+        level += coef[j] * offsets[j]
     for i in range(len(y)):
         residual[i] = y[i] + level * roots[i]
     for j in range(len(coef)):
@@ -259,7 +259,7 @@ def descend_on_residual(
     starts: Array,
     rows: Array,
     values: Array,
-    lean: Array,
+    offsets: Array,
     l1: Array,
     l2: Array,
     tol: float,
@@ -285,7 +285,7 @@ def descend_on_residual(
             for i in range(len(residual)):
                 rss += residual[i] * residual[i]
             for j in range(len(coef)):
-                gradient[j] = _dot_column(starts, rows, values, j, residual) - lean[j] * level
+                gradient[j] = _dot_column(starts, rows, values, j, residual) - offsets[j] * level
             _, gap, converged, exact = assess(coef, gradient, l1, l2, max(rss, 0.0), positive, tol)
             if converged or sweeps == most_sweeps:
                 evidence[GAP], evidence[CONVERGED] = gap, exact or gap <= tol
@@ -298,10 +298,10 @@ def descend_on_residual(
         for j in order:
             if coef[j] == 0 and not everything:
                 continue
-            pull = _dot_column(starts, rows, values, j, residual) - lean[j] * level
-            best = best_coordinate(coef[j], pull, l1[j], l2[j], positive)
+            slope = _dot_column(starts, rows, values, j, residual) - offsets[j] * level
+            best = best_coordinate(coef[j], slope, l1[j], l2[j], positive)
             if best != coef[j]:
                 _subtract_column(residual, best - coef[j], starts, rows, values, j)
-                level -= (best - coef[j]) * lean[j]
+                level -= (best - coef[j]) * offsets[j]
                 step, coef[j] = max(step, abs(best - coef[j])), best
             top = max(top, abs(best))

@@ -11,8 +11,8 @@ from fastlinreg._solvers.products import times
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, LEAST_ALPHA, MOST_ALPHA, in_own_units
 from fastlinreg._types import Array
 
-_STEPPING_RATIO = 0.5
-_MOST_STEPPING_STONES = 40
+_WARM_START_RATIO = 0.5
+_MOST_WARM_STARTS = 40
 
 
 class GramPath:
@@ -54,9 +54,9 @@ class GramPath:
         if start is None and moments.nobs < 2 * len(coef):
             # Without rows to spare, a cold start at a small alpha would fill the support with columns to be dropped.
             ratio = self._first_entry()[0] / alphas[0]
-            stones = min(int(-math.log(ratio, _STEPPING_RATIO)), _MOST_STEPPING_STONES) if 1 < ratio < np.inf else 0
-            alphas = np.r_[alphas[0] * np.geomspace(ratio, 1, stones + 2)[1:-1] if stones else (), alphas]
-            tols = np.r_[np.full(stones, LOOSE), tols]
+            warm_starts = min(int(-math.log(ratio, _WARM_START_RATIO)), _MOST_WARM_STARTS) if 1 < ratio < np.inf else 0
+            alphas = np.r_[alphas[0] * np.geomspace(ratio, 1, warm_starts + 2)[1:-1] if warm_starts else (), alphas]
+            tols = np.r_[np.full(warm_starts, LOOSE), tols]
         descent = GramDescent(self.settings)
         path, evidence = descent.run(moments.gram, self.correlation, self.penalties, alphas, tols, coef)
         path = in_own_units(path[-count:], moments.x_units, self.y_unit)

@@ -1,8 +1,8 @@
 """The elastic net and LARS on a root of [X y], for problems whose Gram matrix has lost the digits. See `tableau`.
 
 With the members' signs fixed, the optimum has R'(fitted - R coef) = l1 * signs. So the residual's upper part is
-pull = inverse(R') (l1 * signs), and its lower part is the least-squares residual. The gradient comes from those two,
-and never from the coefficients, which may be huge and cancel.
+shrinkage = inverse(R') (l1 * signs), and its lower part is the least-squares residual. The gradient comes from those
+two, and never from the coefficients, which may be huge and cancel.
 """
 
 import numpy as np
@@ -31,9 +31,9 @@ class ActiveSet:
         """Move `coef` to the optimum, and return a bound on what rounding has left of the gap."""
         tableau, tried = self.tableau, set[tuple[int, int]]()
         while True:
-            pull = self._minimise_on_members(l1)
-            upper, lower, left = tableau.products(pull)
-            rounding = ROUNDING * (norm(pull) + left[-1] * (left[:-1] > 0))
+            shrinkage = self._minimise_on_members(l1)
+            upper, lower, left = tableau.products(shrinkage)
+            rounding = ROUNDING * (norm(shrinkage) + left[-1] * (left[:-1] > 0))
             state = hash(np.sort((1 + tableau.members) * self.signs[tableau.members]).tobytes())
             excess = self._excess(upper + lower, l1)
             excess[tableau.members] = -np.inf
@@ -41,32 +41,35 @@ class ActiveSet:
             for column in near[np.argsort(-excess[near])].tolist():
                 if (weights := tableau.combination(column)) is not None:  # so its lower part is only rounding
                     lower[column], left[column] = 0, 0
-                    rounding[column] = ROUNDING * norm(pull) * (1 + norm(weights))
+                    rounding[column] = ROUNDING * norm(shrinkage) * (1 + norm(weights))
                     excess[column] = self._excess(upper[column], l1[column])
                 # Rounding could lead back to the same members, so no entry is tried twice.
                 may_try = (state, column) not in tried and len(tried) < _ENTRIES_PER_COLUMN * len(l1)
-                if excess[column] > ROUNDING * norm(pull) + (0 if weights is None else rounding[column]) and may_try:
+                if (
+                    excess[column] > ROUNDING * norm(shrinkage) + (0 if weights is None else rounding[column])
+                    and may_try
+                ):
                     tried.add((state, column))
                     self.signs[column] = np.sign(upper[column] + lower[column])
                     self._enter(column, weights, l1)
                     break
             else:
-                residual = np.hypot(norm(pull), left[-1])
+                residual = np.hypot(norm(shrinkage), left[-1])
                 return self._gap(l1, near, excess[near], rounding[near], left[near], residual)
 
     def _excess(self, gradient: Array, l1: Array) -> Array:
         return np.asarray((gradient if self.positive else np.abs(gradient)) - l1)
 
     def _minimise_on_members(self, l1: Array) -> Array:
-        """Keep their signs: one that reaches zero on the way leaves. Return the pull."""
+        """Keep their signs: one that reaches zero on the way leaves. Return the shrinkage."""
         tableau = self.tableau
         while True:
             members = tableau.members
-            pull = tableau.solve(l1[members] * self.signs[members], transposed=True)
-            best = tableau.solve(tableau.fitted - pull)
+            shrinkage = tableau.solve(l1[members] * self.signs[members], transposed=True)
+            best = tableau.solve(tableau.fitted - shrinkage)
             if self._move_until_zero(best - self.coef[members], 1.0, l1) is None:
                 self.coef[members] = best
-                return pull
+                return shrinkage
 
     def _move_until_zero(self, step: Array, most: float, l1: Array) -> float | None:
         """Drop the member that the step first takes to zero, and return the length. Without one, stay put."""
@@ -125,8 +128,12 @@ def least_angle_on_root(
     path: list[Array] = []
     while True:
         members = tableau.members
-        pull = tableau.solve(l1[members] * signs[members], transposed=True)
-        (upper, lower, left), free, slope = tableau.products(pull), tableau.solve(tableau.fitted), tableau.solve(pull)
+        shrinkage = tableau.solve(l1[members] * signs[members], transposed=True)
+        (upper, lower, left), free, slope = (
+            tableau.products(shrinkage),
+            tableau.solve(tableau.fitted),
+            tableau.solve(shrinkage),
+        )
         reach, room = lower if positive else np.abs(lower), l1 - np.sign(lower) * upper
         may_enter = reach > ROUNDING * (left[-1] * (left[:-1] > 0) + left[:-1])
         entries = np.where(may_enter, np.minimum(reach / np.maximum(room, 0), alpha), 0)
@@ -141,9 +148,9 @@ def least_angle_on_root(
         if leaves:  # a knot is solved on the smaller of its two sets, which is the better conditioned
             tableau.drop(int(exits.argmax()))
             members = tableau.members
-            pull = tableau.solve(l1[members] * signs[members], transposed=True)
+            shrinkage = tableau.solve(l1[members] * signs[members], transposed=True)
         coef = np.zeros(len(l1))
-        coef[members] = tableau.solve(tableau.fitted - alpha * pull)
+        coef[members] = tableau.solve(tableau.fitted - alpha * shrinkage)
         alphas.append(alpha)
         path.append(coef)
         if alpha == least_alpha or len(alphas) > max_steps:

@@ -11,7 +11,7 @@ from fastlinreg._types import Array
 # `tol` bounds the gap, which says little about the coefficients. So no coordinate may want to move
 # by more than this times `tol`, relative to the largest, either.
 STEP_SHARE = 1e-2
-LOOSE = 1.0  # the `tol` at an alpha that is only a stepping stone
+LOOSE = 1.0  # the `tol` at an alpha that is solved only as a warm start
 
 
 @inner
@@ -47,21 +47,21 @@ def assess(
     squares, l1_term, product, unshrunk_gap = rss, 0.0, 0.0, 0.0
     shrink, step, top = 1.0, 0.0, 0.0
     for j in range(len(coef)):
-        w, pull = coef[j], gradient[j]
-        if w == 0 and abs(pull) <= l1[j]:
+        w, slope = coef[j], gradient[j]
+        if w == 0 and abs(slope) <= l1[j]:
             continue
-        step = max(step, abs(best_coordinate(w, pull, l1[j], l2[j], positive) - w))
-        excess = (pull if positive else abs(pull)) - noise - l1[j]
+        step = max(step, abs(best_coordinate(w, slope, l1[j], l2[j], positive) - w))
+        excess = (slope if positive else abs(slope)) - noise - l1[j]
         if excess > 0:
             unshrunk_gap += excess * excess / (2 * l2[j])
         if w != 0:
             top = max(top, abs(w))
-            unshrunk_gap += l1[j] * abs(w) + l2[j] * w * w / 2 - w * pull
-            pull -= l2[j] * w
+            unshrunk_gap += l1[j] * abs(w) + l2[j] * w * w / 2 - w * slope
+            slope -= l2[j] * w
             squares += l2[j] * w * w
             l1_term += l1[j] * abs(w)
-            product += w * pull
-        reach = (pull if positive else abs(pull)) - noise
+            product += w * slope
+        reach = (slope if positive else abs(slope)) - noise
         if reach * shrink > l1[j]:
             shrink = l1[j] / reach
     objective = squares / 2 + l1_term

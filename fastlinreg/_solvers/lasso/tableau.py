@@ -77,11 +77,11 @@ def _substitute(T: Array, members: Array, x: Array, transposed: bool) -> None:
 
 
 @compiled
-def _add_products(T: Array, height: int, pull: Array, sums: Array) -> None:
+def _add_products(T: Array, height: int, shrinkage: Array, sums: Array) -> None:
     zero, width = np.int64(0), T.shape[1]
-    for i in range(len(pull)):
-        subtract_row(sums[0], -pull[i], T, i, zero, width)
-    for i in range(len(pull), height):
+    for i in range(len(shrinkage)):
+        subtract_row(sums[0], -shrinkage[i], T, i, zero, width)
+    for i in range(len(shrinkage), height):
         subtract_row(sums[1], -T[i, width - 1], T, i, zero, width)
         for j in range(width):
             sums[2, j] += T[i, j] ** 2
@@ -123,13 +123,14 @@ class Tableau:
         _substitute(self.T, self.members, x, transposed)
         return x
 
-    def products(self, pull: Array) -> tuple[Array, Array, Array]:
-        """Return the two parts of the gradient where R coef = fitted - pull, and the norms of what the members leave.
+    def products(self, shrinkage: Array) -> tuple[Array, Array, Array]:
+        """Return the gradient's two parts where R coef = fitted - shrinkage, and the norms of what the members leave.
 
-        The parts are each column's products with `pull` and with the least-squares residual. The norms end with y's.
+        The parts are each column's products with `shrinkage` and with the least-squares residual.
+        The norms end with y's.
         """
         sums = np.zeros((3, self.T.shape[1]))
-        _add_products(self.T, self.height, pull, sums)
+        _add_products(self.T, self.height, shrinkage, sums)
         return sums[0, :-1], sums[1, :-1], np.sqrt(sums[2] + np.append(self.waiting_l2, 0))
 
     def pivot(self, column: int) -> float:

@@ -20,7 +20,7 @@ from fastlinreg._types import Array
 _LEAST_CANDIDATES = 100
 _CANDIDATES_PER_ACTIVE, _CANDIDATES_PER_ACTIVE_ON_PATH = 1.5, 0.7
 _PATH_REACH = 0.8  # a round goes down to this times the alpha at which the best column left out would enter
-_STONE_REACH = 0.55  # likewise, on the way to a distant alpha
+_WARM_REACH = 0.55  # likewise, on the way to a distant alpha
 _MARGIN = 0.9  # a column that scores below this times the last alpha is no candidate
 _MOST_ALPHAS_CHECKED = 100
 _LEAST_PATH = 4
@@ -118,13 +118,13 @@ class WidePath:
 
         while done < len(alphas):
             threshold = self._admit_candidates(alphas[-1] * _MARGIN, may_evict=self.alpha != alphas[done])
-            stone = min(threshold * _STONE_REACH, self.alpha * 0.9)
+            warm_alpha = min(threshold * _WARM_REACH, self.alpha * 0.9)
             # Where a pass is cheap beside a solve, a rough solve first shows which columns are still missing.
             rough_first = not active.on_path and len(self.scores) < 8 * len(active.features)
-            if alphas[done] < (self.alpha if rough_first else stone):
-                stone = max(stone, alphas[done])
-                self._check(active.solve(np.array([stone]), np.array([LOOSE]))[0], np.array([stone]))
-                self.alpha = stone
+            if alphas[done] < (self.alpha if rough_first else warm_alpha):
+                warm_alpha = max(warm_alpha, alphas[done])
+                self._check(active.solve(np.array([warm_alpha]), np.array([LOOSE]))[0], np.array([warm_alpha]))
+                self.alpha = warm_alpha
                 continue
             batch = alphas[done : done + _MOST_ALPHAS_CHECKED]
             batch = batch[: max(1, np.count_nonzero(batch >= threshold * _PATH_REACH))]

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse
 
 from fastlinreg._data.matrix import ArrayMatrix
-from fastlinreg._data.rows import Table
+from fastlinreg._data.rows import MatrixRows
 from fastlinreg._passes.driver import multiply
 from fastlinreg._solvers.compiled import compiled
 from fastlinreg._solvers.lasso.columns import Columns, Gathered
@@ -107,12 +107,15 @@ class WorkingSet:
         if self.columns.csc is None:
             # Not BLAS: its threads, once woken, would spin on the cores that the passes over X need.
             vectors, products = np.vstack([self.block[stale], self.y]), np.empty((size, len(stale) + 1))
-            multiply(Table(ArrayMatrix(self.block[:size], "X")), vectors, np.zeros(len(vectors)), products)
+            multiply(MatrixRows(ArrayMatrix(self.block[:size], "X")), vectors, np.zeros(len(vectors)), products)
             correlation = products[:, -1].copy()
         else:
-            starts, rows, values, lean = self.gathered[:4]
+            starts, rows, values, offsets = self.gathered[:4]
             block = scipy.sparse.csr_array((values, rows, starts), shape=(size, len(self.y)))
-            products, correlation = (block @ block[stale].T).toarray() - np.outer(lean, lean[stale]), block @ self.y
+            products, correlation = (
+                (block @ block[stale].T).toarray() - np.outer(offsets, offsets[stale]),
+                block @ self.y,
+            )
         _place_products(self.gram, stale, products)
         self.stale[:] = False
         return self.gram, correlation

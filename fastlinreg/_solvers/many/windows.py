@@ -7,7 +7,7 @@ import numpy as np
 from fastlinreg._data.labels import Groups
 from fastlinreg._data.refusals import check_integer
 from fastlinreg._data.rows import Rows
-from fastlinreg._data.times import on_one_clock
+from fastlinreg._data.times import in_common_units
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._solvers.many.batch import Batch, Deferred, read_records
@@ -42,7 +42,7 @@ class Windows:
     def _limit_by_time(self, count: int, window: Any, times: Data) -> None:
         if window is None:
             raise ValueError("times has no effect on an expanding window. Give window a span of time.")
-        instants, span = on_one_clock(times, window, count)
+        instants, span = in_common_units(times, window, count)
         if self.earliest is None:
             self.earliest = np.zeros(count, np.int64)
         if (late := kernels.starts_by_time(instants[self.order], span, self.earliest)) >= 0:

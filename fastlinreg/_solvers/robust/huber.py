@@ -17,7 +17,7 @@ from fastlinreg._data.rows import Rows
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.products import times
 from fastlinreg._solvers.robust.interior import interior_points
-from fastlinreg._solvers.robust.objective import SKETCH_ROWS, Point, Problem
+from fastlinreg._solvers.robust.objective import SKETCH_ROWS, Objective, Point
 from fastlinreg._types import Array
 
 _HISTORY = 5
@@ -54,7 +54,7 @@ def huber(
     reach = _WILD * (np.median(np.abs(some - middle)) or abs(middle) or 1)
     wild = np.flatnonzero((np.abs(y - middle) > reach) & (weights is None or weights > 0))
     for target in [y.clip(middle - reach, middle + reach), y] if len(wild) else [y]:
-        problem = Problem(rows.X, target, weights, epsilon, alpha, centered)
+        problem = Objective(rows.X, target, weights, epsilon, alpha, centered)
         point, n_iter, converged = _minimize(problem, tol, max_iter, start)
         if target is y:
             break
@@ -70,7 +70,7 @@ def huber(
     return Huber(coef, intercept, point.scale * problem.unit, errors > epsilon * point.scale, n_iter)
 
 
-def _minimize(problem: Problem, tol: float, max_iter: int, start: Array | None) -> tuple[Point, int, bool]:
+def _minimize(problem: Objective, tol: float, max_iter: int, start: Array | None) -> tuple[Point, int, bool]:
     """Return the best point, the steps taken, and whether they converged."""
     point, n_iter, settled = _reweight(problem, tol, min(max_iter, _USUAL_STEPS), start)
     some = point.errors[:: 1 + len(point.errors) // SKETCH_ROWS]
@@ -84,7 +84,7 @@ def _minimize(problem: Problem, tol: float, max_iter: int, start: Array | None) 
     return point, n_iter, True
 
 
-def _reweight(problem: Problem, tol: float, steps: int, start: Array | None) -> tuple[Point, int, bool]:
+def _reweight(problem: Objective, tol: float, steps: int, start: Array | None) -> tuple[Point, int, bool]:
     point = problem.point(problem.start() if start is None else start, 1.0)
     history: list[tuple[Array, Array]] = []  # each step's end, and its move of the sketched residuals
     for n_iter in range(1, steps + 1):
@@ -103,7 +103,7 @@ def _reweight(problem: Problem, tol: float, steps: int, start: Array | None) -> 
     return point, steps, False
 
 
-def _beyond(problem: Problem, point: Point, direction: Array) -> Point:
+def _beyond(problem: Objective, point: Point, direction: Array) -> Point:
     """Go on in doubling strides while that helps."""
     while (further := problem.point(point.parameters + direction, point.scale)).objective < point.objective:
         point, direction = further, 2 * direction

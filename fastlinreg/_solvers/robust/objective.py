@@ -27,7 +27,7 @@ class Point(NamedTuple):
     objective: float
 
 
-class Problem:
+class Objective:
     """The weights are divided by the greatest, and the penalty with them."""
 
     def __init__(

@@ -38,7 +38,7 @@ _STIFF = 1e150  # penalties are held to this in standard units, where it leaves 
 _MOST_DENSITY = 0.2  # beyond it, the dense loop is faster
 
 
-class Options(NamedTuple):
+class SGDOptions(NamedTuple):
     loss: str
     epsilon: float
     l1: float  # alpha times its share
@@ -61,7 +61,7 @@ class Options(NamedTuple):
 class Descent:
     """One call's worth of epochs."""
 
-    def __init__(self, rows: Rows, options: Options, memory: Memory, rng: np.random.Generator) -> None:
+    def __init__(self, rows: Rows, options: SGDOptions, memory: Memory, rng: np.random.Generator) -> None:
         self.rows, self.options, self.rng, self.auto = rows, options, rng, options.learning_rate == "auto"
         found = spreads(rows, centered=options.centered)
         self.nobs, self.memory = found.nobs, with_rows(memory, rows, found)
@@ -115,21 +115,21 @@ class Descent:
             self.padded_state = _aligned_zeros(9, -(-len(means) // 8) * 8)
             self.state = self.padded_state[:, : len(means)]
             self.state[steps.MEAN], self.state[steps.INVERSE] = means, inverse
-        self.clock = np.zeros(8)
-        self.clock[[steps.SEEN, steps.SUM_WEIGHT, steps.DECAY]] = memory.seen, memory.average_weight, 1
+        self.scalars = np.zeros(8)
+        self.scalars[[steps.SEEN, steps.SUM_WEIGHT, steps.DECAY]] = memory.seen, memory.average_weight, 1
         for row, entry, values, weight in (
             (steps.COEF, steps.INTERCEPT, memory.iterate, 1.0),
             (steps.COEF_SUM, steps.INTERCEPT_SUM, memory.average, memory.average_weight),
         ):
             np.divide(values[:-1] / y_unit * weight, inverse, out=self.state[row], where=inverse > 0)
-            self.clock[entry] = weight * (values[-1] + np.sum(values[:-1] * means) - y_mean) / y_unit
+            self.scalars[entry] = weight * (values[-1] + np.sum(values[:-1] * means) - y_mean) / y_unit
         if self.auto and not (memory.seen or memory.iterate.any()):
-            self.clock[steps.INTERCEPT] = 0  # a cold start is at y's mean
+            self.scalars[steps.INTERCEPT] = 0  # a cold start is at y's mean
         self.loss_unit = (y_unit if options.loss == "epsilon_insensitive" else y_unit * y_unit) / per_weight
         slope_unit = 1.0 if options.loss == "epsilon_insensitive" else y_unit
         self.per_loss = inverse * per_weight / slope_unit
-        self.state[steps.PULL_SUM] = (
-            np.where(memory.pull[:-1], memory.pull[:-1] * self.per_loss, 0) * memory.average_weight
+        self.state[steps.GRADIENT_SUM] = (
+            np.where(memory.gradient[:-1], memory.gradient[:-1] * self.per_loss, 0) * memory.average_weight
         )
         self.l1 = np.minimum(options.l1 * self.per_loss, _STIFF) if options.l1 else np.zeros(len(means))
         self.l2_factors: list[Array | float] = [options.l2, per_weight, y_unit / slope_unit, inverse, inverse]
@@ -202,10 +202,10 @@ class Descent:
     def point(self, *, averaged: bool = True) -> Array:
         """Return the answer so far in standard units, with the intercept last."""
         if self.sparse:
-            steps.settle(self.state, self.clock)
-        if averaged and (total := self.clock[steps.SUM_WEIGHT]):
-            return np.asarray(np.append(self.state[steps.COEF_SUM], self.clock[steps.INTERCEPT_SUM]) / total)
-        return np.append(self.state[steps.COEF], self.clock[steps.INTERCEPT])
+            steps.settle(self.state, self.scalars)
+        if averaged and (total := self.scalars[steps.SUM_WEIGHT]):
+            return np.asarray(np.append(self.state[steps.COEF_SUM], self.scalars[steps.INTERCEPT_SUM]) / total)
+        return np.append(self.state[steps.COEF], self.scalars[steps.INTERCEPT])
 
     def _misses(self, sample: tuple[Any, Array, Array], point: Array) -> tuple[Array, Array, Array]:
         """Return each row's error, loss and slope."""
@@ -234,10 +234,10 @@ class Descent:
             scratch = np.empty(min(self.recipe.batch, len(window.y)))
             starts, columns, values = window.X
             steps.sparse_steps(
-                starts, columns, values, window.y, window.weights, self.recipe, self.state, self.clock, scratch
+                starts, columns, values, window.y, window.weights, self.recipe, self.state, self.scalars, scratch
             )
         else:
-            steps.dense_steps(*window, self.recipe, self.padded_state, self.clock)
+            steps.dense_steps(*window, self.recipe, self.padded_state, self.scalars)
 
     def run(self) -> bool:
         """Run the epochs, and return whether a stopping rule ended them."""
@@ -245,14 +245,14 @@ class Descent:
         self.checkpoints: list[tuple[float, Array]] = []
         self.best, self.stalls, stopped = np.inf, 0, False
         for _ in progress(range(options.max_iter), "epoch", shown=options.verbose):
-            before, self.clock[steps.LOSS] = self.clock[steps.SEEN], 0
+            before, self.scalars[steps.LOSS] = self.scalars[steps.SEEN], 0
             for window in read_ahead(
                 map(self.windows.read, self.windows.indices()), self.rows.count > self.windows.size
             ):
-                if self.auto and (not self.checkpoints or self.clock[steps.SEEN] >= 2 * self.checkpoints[-1][0]):
+                if self.auto and (not self.checkpoints or self.scalars[steps.SEEN] >= 2 * self.checkpoints[-1][0]):
                     self._checkpoint()
                 self._step(window)
-            objective = self.clock[steps.LOSS] / (self.clock[steps.SEEN] - before) + self._penalty(
+            objective = self.scalars[steps.LOSS] / (self.scalars[steps.SEEN] - before) + self._penalty(
                 self.point(averaged=False)
             )
             self.losses.append(float(objective * self.loss_unit))
@@ -278,13 +278,13 @@ class Descent:
         """Note the answer so far, fit the rate to the loss's curvature there, and drop an average that lags."""
         point = self.point()
         objective, curvature = self._on_sample(point)
-        self.checkpoints = [*self.checkpoints[-2:], (self.clock[steps.SEEN], point)]
+        self.checkpoints = [*self.checkpoints[-2:], (self.scalars[steps.SEEN], point)]
         # A small chunk is weak evidence: it moves the curvature only a little, and cannot condemn the average.
         trust = min(1.0, len(self.sample[1]) / _TRUSTED_SAMPLE)
         change = (curvature / self.curvature) ** trust
         self.curvature *= change
         self.recipe = self.recipe._replace(rate=self.base_rate / self.curvature)
-        if trust < 1 or not self.clock[steps.SUM_WEIGHT]:
+        if trust < 1 or not self.scalars[steps.SUM_WEIGHT]:
             return
         if change > 1.5 or self._on_sample(self.point(averaged=False))[0] < _STALE_AVERAGE * objective:
             self._forget_average()
@@ -297,8 +297,8 @@ class Descent:
             settled, epoch = self._has_settled(options.tol), len(self.losses)
             due = settled or (epoch >= 8 and epoch.bit_count() == 1)
             due |= self.solvable and epoch == options.n_iter_no_change
-            leapt, exact = self._leap(options.tol) if due else (False, False)
-            return exact or (settled and not leapt)
+            stepped, exact = self._try_newton_step(options.tol) if due else (False, False)
+            return exact or (settled and not stepped)
         score = -self._validation_score() if len(self.validation) else objective
         self.stalls, self.best = self.stalls + 1 if score > self.best - options.tol else 0, min(self.best, score)
         if self.stalls >= options.n_iter_no_change and options.learning_rate == "adaptive" and self.recipe.rate > 1e-6:
@@ -307,7 +307,7 @@ class Descent:
 
     def _has_settled(self, tol: float) -> bool:
         """Tell whether the answer has moved, over the latter half of the run, by less than `tol` of the objective."""
-        seen, (X, _, weights) = self.clock[steps.SEEN], self.sample
+        seen, (X, _, weights) = self.scalars[steps.SEEN], self.sample
         earlier = [point for then, point in self.checkpoints if 0 < then <= seen / 2]
         enough = np.clip(_PATIENT_ROWS, self.rows.count, _PATIENT_EPOCHS * self.rows.count)
         if not earlier or seen < self.options.n_iter_no_change * min(_PATIENCE * self.trace, enough):
@@ -317,7 +317,7 @@ class Descent:
         shift = float((weights * np.square(times(X, move[:-1]) + move[-1])).sum())
         return curvature * shift / 2 <= tol * max(objective, tol * tol * self.first_objective)
 
-    def _leap(self, tol: float) -> tuple[bool, bool]:
+    def _try_newton_step(self, tol: float) -> tuple[bool, bool]:
         """Take a Newton step found on one sample, if another confirms it. Return whether it did, and was exact.
 
         Along a narrow valley, which correlated columns make, gradient steps are so slow as to look settled.
@@ -332,13 +332,13 @@ class Descent:
         worthwhile = (tol + chance) * max(objective, tol * tol * self.first_objective)
         if not objective - self._on_sample(point)[0] > (0 if exact else worthwhile):
             return False, exact
-        self.state[steps.COEF], self.clock[steps.INTERCEPT] = point[:-1], point[-1]
+        self.state[steps.COEF], self.scalars[steps.INTERCEPT] = point[:-1], point[-1]
         self._forget_average()
-        self.checkpoints = [(self.clock[steps.SEEN], point)]
+        self.checkpoints = [(self.scalars[steps.SEEN], point)]
         return True, exact
 
     def _forget_average(self) -> None:
-        self.state[[steps.COEF_SUM, steps.PULL_SUM]] = self.clock[[steps.INTERCEPT_SUM, steps.SUM_WEIGHT]] = 0
+        self.state[[steps.COEF_SUM, steps.GRADIENT_SUM]] = self.scalars[[steps.INTERCEPT_SUM, steps.SUM_WEIGHT]] = 0
 
     def _validation_score(self) -> float:
         """Return R² on the rows held out."""
@@ -359,19 +359,19 @@ class Descent:
 
     def finish(self) -> tuple[Array, Memory]:
         """Return the answer, with the intercept last, and the memory for a later call."""
-        point, total = self.point(), self.clock[steps.SUM_WEIGHT]
-        pull = self.state[steps.PULL_SUM] / (total or 1)
+        point, total = self.point(), self.scalars[steps.SUM_WEIGHT]
+        gradient = self.state[steps.GRADIENT_SUM] / (total or 1)
         memory = self.memory._replace(
             iterate=self._in_own_units(self.point(averaged=False)),
             average=self._in_own_units(point),
-            pull=np.r_[np.divide(pull, self.per_loss, out=np.zeros(len(pull)), where=self.per_loss > 0), 0],
+            gradient=np.r_[np.divide(gradient, self.per_loss, out=np.zeros(len(gradient)), where=self.per_loss > 0), 0],
             average_weight=float(total),
             curvature=self.curvature,
-            seen=float(self.clock[steps.SEEN]),
+            seen=float(self.scalars[steps.SEEN]),
         )
         if self.auto and total and self.options.l1:
             # An average is never exactly zero. The soft threshold, at the average gradient, says where it should be.
-            point[:-1][np.abs(point[:-1] * self.curvature + pull) <= self.l1] = 0
+            point[:-1][np.abs(point[:-1] * self.curvature + gradient) <= self.l1] = 0
         answer = self._in_own_units(point)
         if self.auto and (stiff := self.l2 == _STIFF).any():  # these shrink in proportion to their true penalty
             true = quotient([point[:-1], _STIFF, self.standard.inverse, self.standard.y_unit], self.l2_factors)

@@ -16,7 +16,7 @@ class Memory(NamedTuple):
 
     iterate: Array
     average: Array
-    pull: Array  # the average gradient
+    gradient: Array  # averaged as the iterate is
     average_weight: float
     seen: float
     curvature: float  # of the loss, in standard units

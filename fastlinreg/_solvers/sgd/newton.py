@@ -25,8 +25,8 @@ class Quadratic(NamedTuple):
 
     def pulled(self, slopes: Array, penalty: Array) -> Array:
         """Return the gradient, given each row's slope of the loss and the penalty's gradient."""
-        pulls = self.weights * slopes
-        return np.append(times(self.X.T, pulls) + penalty, self.centered * pulls.sum())
+        weighted = self.weights * slopes
+        return np.append(times(self.X.T, weighted) + penalty, self.centered * weighted.sum())
 
     def step(self, gradient: Array, *, whole: bool) -> tuple[Array, bool]:
         """Return the step to subtract, and whether it was found in full. A `whole` sample is all the data."""

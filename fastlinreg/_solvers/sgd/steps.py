@@ -15,10 +15,10 @@ from fastlinreg._types import Array
 SQUARED, HUBER, INSENSITIVE, SQUARED_INSENSITIVE = range(4)
 AUTO, POWER, PA1, PA2 = range(4)  # schedules
 # Rows of `state`, for each feature. The sparse loop's let it leave a coefficient alone until it is used.
-COEF, COEF_SUM, PULL_SUM, L1, L2 = range(5)
+COEF, COEF_SUM, GRADIENT_SUM, L1, L2 = range(5)
 SUMMED_AT, SHRUNK_AT = 5, 6  # in the sparse loop
 MEAN, INVERSE, ROW, CHANGE = range(5, 9)  # in the dense loop
-# Entries of `clock`. In the sparse loop a coefficient is DECAY times what is stored.
+# Entries of `scalars`. In the sparse loop a coefficient is DECAY times what is stored.
 SEEN, INTERCEPT, INTERCEPT_SUM, SUM_WEIGHT, LOSS, DECAY, DECAYED_WEIGHT, SHRINKAGE = range(8)
 _PREFETCH_BYTES = 8192
 
@@ -61,12 +61,12 @@ def losses_and_slopes(loss: int, epsilon: float, errors: Array, losses: Array, s
 
 
 @inner
-def _row_step(recipe: Recipe, rate: float, error: float, weight: float, square_norm: float, clock: Array) -> float:
+def _row_step(recipe: Recipe, rate: float, error: float, weight: float, square_norm: float, scalars: Array) -> float:
     """Return the multiple of the row to subtract. `rate` is already divided by the batch's size."""
     if weight == 0:
         return 0.0
     loss, slope = loss_and_slope(recipe.loss, recipe.epsilon, error)
-    clock[LOSS] += weight * loss
+    scalars[LOSS] += weight * loss
     if recipe.schedule >= PA1:
         if recipe.schedule == PA2:
             return math.copysign(loss / (square_norm + 0.5 / recipe.rate), error) * weight * rate / recipe.rate
@@ -90,17 +90,17 @@ def _rate(recipe: Recipe, seen: float) -> float:
 
 
 @inner
-def _close_batch(recipe: Recipe, size: int, total_step: float, clock: Array) -> float:
-    """Advance the clock and the intercept, and return the new iterate's weight in the average."""
-    clock[SEEN] += size
-    clock[INTERCEPT] -= recipe.intercept * total_step
+def _close_batch(recipe: Recipe, size: int, total_step: float, scalars: Array) -> float:
+    """Advance the count of rows and the intercept, and return the new iterate's weight in the average."""
+    scalars[SEEN] += size
+    scalars[INTERCEPT] -= recipe.intercept * total_step
     weight = 0.0
-    if clock[SEEN] >= recipe.average_from:
+    if scalars[SEEN] >= recipe.average_from:
         weight = float(size)
         if recipe.schedule == AUTO:  # its start is all but left out, and later rows count a little more
-            weight *= min(1.0, clock[SEEN] / recipe.warm_up) ** 4 * math.sqrt(math.sqrt(clock[SEEN]))
-    clock[SUM_WEIGHT] += weight
-    clock[INTERCEPT_SUM] += weight * clock[INTERCEPT]
+            weight *= min(1.0, scalars[SEEN] / recipe.warm_up) ** 4 * math.sqrt(math.sqrt(scalars[SEEN]))
+    scalars[SUM_WEIGHT] += weight
+    scalars[INTERCEPT_SUM] += weight * scalars[INTERCEPT]
     return weight
 
 
@@ -110,12 +110,12 @@ def _shrunk(value: float, amount: float) -> float:
 
 
 @compiled
-def dense_steps(X: Array, y: Array, weights: Array, order: Array, recipe: Recipe, state: Array, clock: Array) -> None:
+def dense_steps(X: Array, y: Array, weights: Array, order: Array, recipe: Recipe, state: Array, scalars: Array) -> None:
     """X's rows are visited in `order`, as y and the weights already are, and used as (x - mean) * inverse."""
     features, change, row_bytes = X.shape[1], state[CHANGE], X.strides[0]
     rows_ahead = min(24, 1 + _PREFETCH_BYTES // row_bytes)
     for first in range(0, len(order), recipe.batch):
-        size, rate, total_step = min(recipe.batch, len(order) - first), _rate(recipe, clock[SEEN]), 0.0
+        size, rate, total_step = min(recipe.batch, len(order) - first), _rate(recipe, scalars[SEEN]), 0.0
         for at in range(first, first + size):
             i, fitted, square_norm = np.uint64(order[at]), 0.0, 0.0
             coming = np.int64(X.ctypes.data) + order[min(at + rows_ahead, len(order) - 1)] * row_bytes
@@ -126,16 +126,18 @@ def dense_steps(X: Array, y: Array, weights: Array, order: Array, recipe: Recipe
                 state[ROW, j] = z
                 fitted += z * state[COEF, j]
                 square_norm += z * z
-            step = _row_step(recipe, rate / size, fitted + clock[INTERCEPT] - y[at], weights[at], square_norm, clock)
+            step = _row_step(
+                recipe, rate / size, fitted + scalars[INTERCEPT] - y[at], weights[at], square_norm, scalars
+            )
             if step != 0:
                 subtract_row(change, step, state, np.int64(ROW), np.int64(0), features)
             total_step += step
-        weight = _close_batch(recipe, size, total_step, clock)
+        weight = _close_batch(recipe, size, total_step, scalars)
         if recipe.schedule == AUTO:  # the penalties may be stiff in standard units, so their step is implicit
             for j in range(features):
                 state[COEF, j] = _shrunk(state[COEF, j] + change[j], rate * state[L1, j]) / (1 + rate * state[L2, j])
             for j in range(features):
-                state[PULL_SUM, j] += weight / rate * change[j]
+                state[GRADIENT_SUM, j] += weight / rate * change[j]
         else:
             decay = max(0.0, 1 - rate * recipe.l2)
             for j in range(features):
@@ -146,21 +148,21 @@ def dense_steps(X: Array, y: Array, weights: Array, order: Array, recipe: Recipe
 
 
 @inner
-def _catch_up(state: Array, j: int | np.uint64, clock: Array) -> None:
+def _catch_up(state: Array, j: int | np.uint64, scalars: Array) -> None:
     """Apply what has happened to a coefficient since its column was last used."""
-    state[COEF_SUM, j] += state[COEF, j] * (clock[DECAYED_WEIGHT] - state[SUMMED_AT, j])
-    state[COEF, j] = _shrunk(state[COEF, j], clock[SHRINKAGE] - state[SHRUNK_AT, j])
-    state[SUMMED_AT, j], state[SHRUNK_AT, j] = clock[DECAYED_WEIGHT], clock[SHRINKAGE]
+    state[COEF_SUM, j] += state[COEF, j] * (scalars[DECAYED_WEIGHT] - state[SUMMED_AT, j])
+    state[COEF, j] = _shrunk(state[COEF, j], scalars[SHRINKAGE] - state[SHRUNK_AT, j])
+    state[SUMMED_AT, j], state[SHRUNK_AT, j] = scalars[DECAYED_WEIGHT], scalars[SHRINKAGE]
 
 
 @compiled
-def settle(state: Array, clock: Array) -> None:
+def settle(state: Array, scalars: Array) -> None:
     """Bring every coefficient of the sparse loop up to date."""
     for j in range(state.shape[1]):
-        _catch_up(state, j, clock)
-        state[COEF, j] *= clock[DECAY]
+        _catch_up(state, j, scalars)
+        state[COEF, j] *= scalars[DECAY]
         state[SUMMED_AT, j] = state[SHRUNK_AT, j] = 0
-    clock[DECAY], clock[DECAYED_WEIGHT], clock[SHRINKAGE] = 1, 0, 0
+    scalars[DECAY], scalars[DECAYED_WEIGHT], scalars[SHRINKAGE] = 1, 0, 0
 
 
 @compiled
@@ -172,37 +174,37 @@ def sparse_steps(
     weights: Array,
     recipe: Recipe,
     state: Array,
-    clock: Array,
+    scalars: Array,
     steps: Array,
 ) -> None:
     """A step costs only its stored entries. Under AUTO a feature is penalised only when it is used, and
     `state` has raised its penalty to make up for that.
     """
     for first in range(0, len(y), recipe.batch):
-        size, rate, total_step = min(recipe.batch, len(y) - first), _rate(recipe, clock[SEEN]), 0.0
+        size, rate, total_step = min(recipe.batch, len(y) - first), _rate(recipe, scalars[SEEN]), 0.0
         for i in range(first, first + size):
             fitted, square_norm = 0.0, 0.0
             for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
                 j = np.uint64(columns[at])
-                _catch_up(state, j, clock)
+                _catch_up(state, j, scalars)
                 fitted += values[at] * state[COEF, j]
                 square_norm += values[at] ** 2
-            error = fitted * clock[DECAY] + clock[INTERCEPT] - y[i]
-            steps[i - first] = _row_step(recipe, rate / size, error, weights[i], square_norm, clock)
+            error = fitted * scalars[DECAY] + scalars[INTERCEPT] - y[i]
+            steps[i - first] = _row_step(recipe, rate / size, error, weights[i], square_norm, scalars)
             total_step += steps[i - first]
-        clock[DECAY] *= max(0.0, 1 - rate * recipe.l2)
-        if clock[DECAY] < 1e-3:  # beyond this, the differences of DECAYED_WEIGHT would lose digits
-            settle(state, clock)
-        weight, row_rate = _close_batch(recipe, size, total_step, clock), rate / size
+        scalars[DECAY] *= max(0.0, 1 - rate * recipe.l2)
+        if scalars[DECAY] < 1e-3:  # beyond this, the differences of DECAYED_WEIGHT would lose digits
+            settle(state, scalars)
+        weight, row_rate = _close_batch(recipe, size, total_step, scalars), rate / size
         for i in range(first, first + size):
-            step = steps[i - first] / clock[DECAY]
+            step = steps[i - first] / scalars[DECAY]
             for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
                 j = np.uint64(columns[at])
                 moved = _shrunk(state[COEF, j] - step * values[at], row_rate * state[L1, j])
                 state[COEF, j] = moved / (1 + row_rate * state[L2, j])
-                state[PULL_SUM, j] -= weight / rate * step * values[at]
-        clock[SHRINKAGE] += rate * recipe.l1 / clock[DECAY]
-        clock[DECAYED_WEIGHT] += weight * clock[DECAY]
+                state[GRADIENT_SUM, j] -= weight / rate * step * values[at]
+        scalars[SHRINKAGE] += rate * recipe.l1 / scalars[DECAY]
+        scalars[DECAYED_WEIGHT] += weight * scalars[DECAY]
 
 
 @compiled
