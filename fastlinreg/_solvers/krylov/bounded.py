@@ -10,7 +10,7 @@ support is then solved for as an unconstrained problem, and changed until no coe
 import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
-from fastlinreg._solvers.krylov.iteration import Iteration, Equations
+from fastlinreg._solvers.krylov.iteration import Equations, Iteration
 from fastlinreg._solvers.krylov.preconditioner import Preconditioner
 from fastlinreg._solvers.krylov.steps import System
 from fastlinreg._solvers.products import dot
