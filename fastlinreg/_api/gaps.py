@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable
 from typing import TypeVar
 
+from fastlinreg._data.layout import any_labels
 from fastlinreg._data.refusals import NoWeightError
 from fastlinreg._data.rows import Rows
 from fastlinreg._data.stack import Stack
@@ -26,4 +27,7 @@ def on_own_rows(data: D, fit: Callable[[D, Array | slice], F]) -> F:
             parts.append((targets, fit(part, targets)))
     if not parts:
         raise NoWeightError("No target has a row left to fit: each has a NaN, a masked value or a weight of zero.")
-    return parts[0][1]._joined(parts, data.targets)
+    joined = parts[0][1]._joined(parts, data.targets)
+    if isinstance(data, Rows) and (labels := any_labels(data.y)):
+        joined._target_labels = labels
+    return joined

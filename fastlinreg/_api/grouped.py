@@ -77,4 +77,4 @@ def _fit_groups(rows: Rows, groups: Groups, options: BatchOptions, residuals: bo
     fit.labels = groups.labels
     if residuals:
         fit._residuals = residuals_of(table, rows, groups.row_places)
-    return fit._matched_to(rows.X, table.may_round)
+    return fit._matched_to(rows, table.may_round)

@@ -113,13 +113,13 @@ def fit_lasso(
         mean = solve_direct(rows, 0.0, centered=centered)
         gap, sweeps = (np.zeros(np.shape(mean.rss), kind)[()] for kind in (float, int))
         fit = LassoFit((mean.coef, mean.intercept, gap, sweeps, mean.method, mean.nobs), alpha, settings.l1_ratio)
-        return fit._matched_to(rows.X, mean.may_round)
+        return fit._matched_to(rows, mean.may_round)
     paths = ElasticNetProblem(rows, settings, np.array([alpha]), centered=centered, precompute=precompute).solve(start)
     if rows.y.is_vector:
         answer = (paths.coef[0, 0], paths.intercept.item(), paths.dual_gap.item(), paths.n_iter.item())
     else:
         answer = (paths.coef[:, 0], paths.intercept[:, 0], paths.dual_gap[:, 0], paths.n_iter[:, 0])
-    return LassoFit((*answer, paths.method, paths.nobs), alpha, settings.l1_ratio)._matched_to(rows.X, paths.may_round)
+    return LassoFit((*answer, paths.method, paths.nobs), alpha, settings.l1_ratio)._matched_to(rows, paths.may_round)
 
 
 def enet_path(

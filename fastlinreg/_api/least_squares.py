@@ -145,7 +145,7 @@ def _fit_robustly(rows: Rows, cov_type: str, *, centered: bool) -> LeastSquaresF
     else:
         from fastlinreg._inference.partitioned import PartitionedSandwich as sandwich  # imports Dask
     solution = solve_direct(rows, 0.0, centered=centered)
-    fit = LeastSquaresFit(solution)._matched_to(rows.X, solution.may_round)
+    fit = LeastSquaresFit(solution)._matched_to(rows, solution.may_round)
     fit.cov_type, fit._robust = cov_type, sandwich(rows, solution).covariance(cov_type)
     return fit
 
@@ -222,7 +222,7 @@ def _checked(solver: str, tol: float | None, max_iter: int | None) -> Method:
 def _fit_plainly(rows: Rows, method: Method, *, centered: bool) -> LeastSquaresFit | IterativeFit:
     found = solve_least_squares(rows, 0.0, method, centered=centered)
     fit = IterativeFit(found) if isinstance(found, Iterated) else LeastSquaresFit(found)
-    return fit._matched_to(rows.X, found.may_round)
+    return fit._matched_to(rows, found.may_round)
 
 
 def fit_ridge(
@@ -233,8 +233,8 @@ def fit_ridge(
     keep = resumable and rows.in_memory and rows.features <= _MOST_RESUMABLE_FEATURES
     found = solve_least_squares(rows, alphas, method, centered=centered, keep_moments=keep)
     if isinstance(found, Iterated):
-        return IterativeFit(found)._matched_to(rows.X, found.may_round)
+        return IterativeFit(found)._matched_to(rows, found.may_round)
     fit = RidgeFit(found, alphas if np.ndim(alpha) else float(alphas[0]))
     if found.moments is not None:
         fit._kept = found, found.coef.copy(), centered
-    return fit._matched_to(rows.X, found.may_round)
+    return fit._matched_to(rows, found.may_round)

@@ -94,6 +94,6 @@ def rolling_ols(
         fit = RollingFit(table, (rows.count,), rows.y.is_vector, options.centered)
         if residuals:
             fit._residuals = residuals_of(table, rows, None)
-        return fit._matched_to(rows.X, table.may_round)
+        return fit._matched_to(rows, table.may_round)
 
     return with_each_targets_rows(rows, options, fit_targets)

@@ -196,4 +196,4 @@ def fit_sgd(rows: Rows, options: SGDOptions, memory: Memory, random_state: Any) 
         warn_not_converged("Maximum number of iteration reached before convergence. Raise max_iter, or tol.")
     fit = SGDFit(answer[:-1], float(answer[-1]), np.array(descent.losses), descent.nobs)
     rounds = may_round(rows, fit.coef, fit.intercept, Sizes(memory.means, memory.units, memory.weight))
-    return fit._matched_to(rows.X, rounds), memory
+    return fit._matched_to(rows, rounds), memory

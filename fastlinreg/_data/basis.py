@@ -66,7 +66,7 @@ def _as_input(values: Array, names: Sequence[Any] | None) -> Any:
 
 class BasisMatrix(Matrix):
     least_slice = 256
-    _sizes: Array | None = None  # of each column's values, once the basis is being checked
+    _probe: Array | None = None  # some output rows, once the basis is being checked
 
     def __init__(self, source: Matrix, basis: Any, *, as_vector: bool, allow_nan: bool = False) -> None:
         """`as_vector` gives a callable its one column as a 1-D array."""
@@ -93,7 +93,7 @@ class BasisMatrix(Matrix):
         """Try the same rows in other places. From now on, the last row of each slice is tried alone too."""
         rows = _sound_rows(self.source, _PROBE_ROWS)
         expected = np.array(self._apply(rows.copy()).dense(), float)
-        self._sizes = np.abs(np.where(np.isfinite(expected), expected, 0)).max(axis=0)
+        self._probe = np.where(np.isfinite(expected), expected, 0)
         others = np.arange(len(rows))[::-1][: len(rows) // 2 + 1]
         self._compare(self._apply(rows[others]).dense(), expected[others])
         self._compare(self._apply(rows[-1:].copy()).dense(), expected[-1:])
@@ -104,10 +104,15 @@ class BasisMatrix(Matrix):
             self._compare(self._apply(np.repeat(rows[:1], self.shape[0], axis=0)).dense(), expected[:1], waiting)
 
     def _compare(self, found: Array, expected: Array, columns: Array | slice = slice(None)) -> None:
-        assert self._sizes is not None
-        tolerance = np.clip(1e3 * self.precision, 1e-6, 1e-2)[columns]
+        """A matrix product rounds a row differently in different company, perhaps in float32."""
+        assert self._probe is not None
+        known = np.vstack([self._probe, np.where(np.isfinite(expected), expected, 0)])[:, columns]
+        with np.errstate(all="ignore"):
+            single = (known.astype(np.float32) == known).all(axis=0) * np.finfo(np.float32).eps
+            rounding = 16 * np.maximum(self.precision[columns], single) * np.abs(known).max(axis=0)
+            tolerance = 1e-3 * np.ptp(known, axis=0) + rounding + 1e-12
         if found.shape[1] != expected.shape[1] or not np.allclose(
-            found[:, columns], expected[:, columns], tolerance, tolerance * self._sizes[columns], equal_nan=True
+            found[:, columns], expected[:, columns], 0, tolerance, equal_nan=True
         ):
             raise ValueError(
                 "basis is applied to a slice of rows at a time, so each output row must depend only on its own input "
@@ -129,7 +134,7 @@ class BasisMatrix(Matrix):
             if not self.allow_nan or np.isinf(values).any():
                 refuse_bad_value(self.source, allow_nan=self.allow_nan)
             values[missing] = self.stand_in[0]
-        checking = self._sizes is not None and len(values) > _PROBE_ROWS
+        checking = self._probe is not None and len(values) > _PROBE_ROWS
         alone = np.array(self._apply(values[-1:].copy()).dense()) if checking else None
         expanded = self._apply(values).dense()
         if alone is not None:

@@ -49,6 +49,10 @@ def other_labels(matrix: Matrix) -> tuple[str, ...] | None:
     return None if all(isinstance(name, str) for name in names) else tuple(map(str, names))
 
 
+def any_labels(matrix: Matrix) -> tuple[str, ...] | None:
+    return text_names(matrix) or other_labels(matrix)
+
+
 def layout_of(matrix: Matrix) -> Layout:
     single = matrix.float_dtype is np.float32
     return Layout(matrix.shape[1], text_names(matrix), matrix.is_vector, single, other_labels(matrix))

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlinreg._data.basis import BasisMatrix
 from fastlinreg._data.convert import as_matrix
-from fastlinreg._data.layout import other_labels, text_names
+from fastlinreg._data.layout import any_labels, other_labels, text_names
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.pairing import check_column_order
@@ -24,7 +24,7 @@ from fastlinreg._results.table import Summary, summarize
 from fastlinreg._solvers.solution import Answer, Factor, Iterated, Solution, as_factor
 from fastlinreg._types import Array, Data
 
-_ABOUT_X = ("feature_names", "basis", "_inputs", "_labels")
+_ABOUT_COLUMNS = ("feature_names", "basis", "_inputs", "_labels", "_target_labels")
 _OF_TARGETS = ("coef", "intercept", "rss", "dual_gap", "n_iter")  # with a value for each
 _OF_ROWS = ("nobs", "rank", "rcond")  # with one value for all the targets that have the same rows
 
@@ -60,6 +60,7 @@ class Fit:
     basis: Any = None
     _inputs: tuple[int, bool, tuple[str, ...] | None]  # with a basis: X's columns, if it was 1-D, the terms' names
     _labels: tuple[str, ...] | None = None  # of X's columns, if they are not text
+    _target_labels: tuple[str, ...] | None = None
 
     _evidence: Sequence[str] = ("method", "nobs")
 
@@ -84,7 +85,7 @@ class Fit:
     def _portable(self) -> "Fit":
         """Return just what predicting needs, to send to Dask's tasks."""
         fit = bare_fit(self.coef, self.intercept)
-        vars(fit).update({name: value for name, value in vars(self).items() if name in _ABOUT_X})
+        vars(fit).update({name: value for name, value in vars(self).items() if name in _ABOUT_COLUMNS})
         return fit
 
     def _joined(self, parts: Parts, targets: int) -> Self:
@@ -123,6 +124,7 @@ class Fit:
         coef = np.atleast_2d(self.coef)
         if rows.targets != len(coef):
             raise ValueError(f"y has {rows.targets} column(s), but the fit has {len(coef)} target(s).")
+        check_column_order("y", any_labels(rows.y), self._target_labels, "the fit")
         predictions = predict(self._checked(rows.X), coef, self.intercept, np.float64)
         if (no_fit := np.isnan(self.intercept)).any():  # a target that had no rows must not spoil the others' scores
             predictions[:, no_fit] = 0
@@ -148,8 +150,11 @@ class Fit:
             check_column_order("X", other_labels(X), self._labels, "the fit")
         return X if self.basis is None else BasisMatrix(X, self.basis, as_vector=self._inputs[1])
 
-    def _matched_to(self, X: Matrix, rounds: bool) -> Self:
-        """Take X's column names, and its float dtype if the answer `rounds` harmlessly."""
+    def _matched_to(self, rows: Rows, rounds: bool) -> Self:
+        """Take the columns' names, and X's float dtype if the answer `rounds` harmlessly."""
+        X = rows.X
+        if rows.targets > 1 and (labels := any_labels(rows.y)):
+            self._target_labels = labels
         if isinstance(X, BasisMatrix):
             self.basis, self._inputs = X.basis, (X.source.shape[1], X.as_vector, text_names(X))
             X = X.source
@@ -183,11 +188,11 @@ class Fit:
 
 def plain_fit(answer: Answer | Iterated, rows: Rows) -> Fit:
     if isinstance(answer, Iterated):
-        return IterativeFit(answer)._matched_to(rows.X, answer.may_round)
+        return IterativeFit(answer)._matched_to(rows, answer.may_round)
     fit, (coef, intercept) = Fit(), answer[:2]
     fit.coef, fit.intercept = (coef[0], intercept.item()) if rows.y.is_vector else (coef, intercept)
     fit.method, fit.nobs = answer.method, answer.nobs
-    return fit._matched_to(rows.X, may_round(rows, coef, intercept))
+    return fit._matched_to(rows, may_round(rows, coef, intercept))
 
 
 def bare_fit(coef: Any, intercept: Any) -> Fit:

@@ -9,8 +9,9 @@ import numpy as np
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.gaps import targets_by_gaps
 from fastlinreg._data.labels import Groups
+from fastlinreg._data.layout import any_labels
 from fastlinreg._data.matrix import Matrix
-from fastlinreg._data.pairing import check_pairing
+from fastlinreg._data.pairing import check_column_order, check_pairing
 from fastlinreg._data.refusals import refuse_bad_value
 from fastlinreg._data.rows import Rows, slices
 from fastlinreg._data.stack import Stack, as_array, is_stack, readable_stack
@@ -222,6 +223,7 @@ class _RowFits(_ManyFits):
 
     def _compared(self, rows: Rows, places: Array | None) -> tuple[Array, Array]:
         self._check_targets(rows.targets)
+        check_column_order("y", any_labels(rows.y), self._target_labels, "the fit")
         rows.refuse_bad_values()
         fitted = self._fitted(rows.X, places)
         if np.isnan(fitted).all():

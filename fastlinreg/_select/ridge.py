@@ -189,4 +189,4 @@ class RidgeSearch:
             return plain_fit(Answer(*self.spectrum.solve(chosen), "dual-eigen", self.solver.rows.count), rows)
         solve = functools.partial(solve_each, self.solver, np.broadcast_to(chosen, rows.targets))
         solution = interruptibly(min(rows.X.shape) // 2, solve)
-        return RidgeFit(solution, alpha)._matched_to(rows.X, solution.may_round)
+        return RidgeFit(solution, alpha)._matched_to(rows, solution.may_round)

@@ -106,7 +106,7 @@ class LinearRegression(Streaming):
         found = solve_least_squares(rows, 0.0, method, centered=centered, needs_factor=True, keep_moments=True)
         if isinstance(found, Iterated):
             return self._attributes_of(plain_fit(found, rows)) | {"_unconstrained": None}
-        free, rank = LeastSquaresFit(found)._matched_to(rows.X, found.may_round), found.rank
+        free, rank = LeastSquaresFit(found)._matched_to(rows, found.may_round), found.rank
         fit: Fit = free
         if self.positive and (found.coef < 0).any():
             fit = plain_fit(nonnegative_from(found, rows), rows)

@@ -180,7 +180,7 @@ class SGDRegressor(OneTarget):
         if hasattr(self, "_memory"):
             return {name: value for name, value in vars(self).items() if name.endswith("_")}
         return self._attributes(
-            SGDFit(np.zeros(rows.features), 0.0, np.empty(0), 0)._matched_to(rows.X, rounds=True), memory, np.empty(0)
+            SGDFit(np.zeros(rows.features), 0.0, np.empty(0), 0)._matched_to(rows, rounds=True), memory, np.empty(0)
         )
 
     @staticmethod

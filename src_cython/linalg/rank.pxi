@@ -99,6 +99,15 @@ cdef inline double pivot_of(const Pivoting* qr, index step) noexcept nogil:
     return fabs(qr.columns[step * qr.stride + step])
 
 
+cdef inline bint is_nearly_square(double shortest_side, double longest_side) noexcept nogil:
+    """Only then is the cut so near the rounding that it may lower a full rank. A tall polynomial must keep its own."""
+    return longest_side <= 2 * shortest_side
+
+
+cdef inline double fade_cut(double longest_side) noexcept nogil:
+    return FADE_MARGIN * DBL_EPSILON * longest_side
+
+
 cdef index rank_above_fade(const Pivoting* qr, index rank, const double* noise, double longest_side) noexcept nogil:
     """Return a lower rank if the pivots fade into the noise with no gap, as an ill-posed problem's do.
 
@@ -106,17 +115,17 @@ cdef index rank_above_fade(const Pivoting* qr, index rank, const double* noise, 
     where LAPACK's users cut them: at epsilon times the matrix's longer side. `noise` is by column, before pivoting.
     """
     cdef double top = 0
-    cdef index c
-    if not 1 < rank < min(qr.rows, qr.count):
+    cdef index whole = min(qr.rows, qr.count), given = rank, c
+    if rank < 2 or (rank == whole and not is_nearly_square(whole, longest_side)):
         return rank
     if pivot_of(qr, rank - 1) > FADING_PIVOT or pivot_of(qr, rank - 2) > FADING_STEP * pivot_of(qr, rank - 1):
         return rank
     for c in range(qr.count):  # the first row's norm is near the greatest singular value
         top += (qr.columns[c * qr.stride] * noise[qr.pivots[c] - 1]) ** 2
-    top = FADE_MARGIN * DBL_EPSILON * longest_side * sqrt(top)
+    top = fade_cut(longest_side) * sqrt(top)
     while rank > 1 and pivot_of(qr, rank - 1) * noise[qr.pivots[rank - 1] - 1] <= top:
         rank -= 1
-    return rank
+    return rank if given < whole or rank < whole - 1 else given
 
 
 cdef inline double chance(double count, double rarity) noexcept nogil:

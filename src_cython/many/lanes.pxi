@@ -161,7 +161,11 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
     origin_leverage = weigh_in_lanes(N, inverse_pivot, mean, right, p)
     if batch.results.spans_constant:
         level = 1 - weigh_in_lanes(N, inverse_pivot, totals + 1, right, p) * per_weight
-        has_constant = constants_in_lanes(batch, lanes, level, (amplification + 1) * (4 * rounding))
+        error = (amplification + 1) * (4 * rounding)
+        has_constant = constants_in_lanes(batch, lanes, level, error)
+        if problem.alpha == 0:  # what is left of the ones may be a narrow dtype's rounding
+            error = (amplification + 1) * (p * largest(lanes.noise, p))
+            sound = keep_where_less(sound, error * (1 - has_constant), level * (1 - has_constant) + has_constant)
         for j in range(p):  # these sums cannot tell a constant from a column that nearly is one, unless it is ones
             level = totals[1 + j] * per_weight
             error = keep_where_less(has_constant, squares[1 + j] * per_weight, level * level * (1 + 1e-9))

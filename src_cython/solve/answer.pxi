@@ -1,6 +1,6 @@
 # The answer, in the caller's units and column order.
 #
-# Uses: passes/summary, linalg/cholesky, linalg/least_norm, solve/state, solve/origin.
+# Uses: passes/summary, linalg/cholesky, linalg/least_norm, solve/state, solve/narrow, solve/origin.
 
 cdef struct Answer:
     double* coef  # (targets, features)
@@ -162,7 +162,7 @@ cdef inline bint dual_is_more_accurate(const Solver* s, index rows) noexcept nog
     if s.problem.features <= rows or s.problem.alpha > 0:
         return s.problem.features > rows and s.by_qr
     # The primal form takes a very light row for rounding, though the answer must pass through it.
-    return s.rank_is_untested or s.shrinkage < 1e-2 or (
+    return rank_is_untested(s) or s.shrinkage < 1e-2 or (
         s.rank < totals.count - s.problem.centered
         and totals.count * log(totals.weight / totals.count) - totals.log_weight > log(1e8)
     )

@@ -16,7 +16,7 @@
 
 
 cdef inline Status begin(Solver* s) noexcept nogil:
-    s.saw_extents = s.refined = s.by_qr = s.measuring = s.rank_is_untested = False
+    s.saw_extents = s.refined = s.by_qr = s.measuring = False
     s.shrinkage = 1
     s.request.scale = NULL
     return ask_for(s, MOMENTS)
@@ -85,7 +85,7 @@ cdef Status after_moments(Solver* s) noexcept nogil:
     if s.problem.finds_constant:
         lift_to_origin(s)
     s.rounding = summation_rounding(s.summary.totals.count)
-    copy(s.precision, s.summary.precision, s.problem.features)
+    reset_precision(s)
     if not factor_from_moments(s):
         return ask_for_factor(s)
     solve_responses(s)
@@ -94,7 +94,7 @@ cdef Status after_moments(Solver* s) noexcept nogil:
 
 cdef void after_factor(Solver* s, const double* triangle) noexcept nogil:
     cdef index rounds = 0
-    copy(s.precision, s.summary.precision, s.problem.features)
+    reset_precision(s)
     while rounds == 0 or finds_dropped_data(s, rounds >= MOST_ROUNDS):
         factor_from_triangle(s, triangle)
         solve_responses(s)
@@ -118,11 +118,14 @@ cdef inline Status ask_for_factor(Solver* s) noexcept nogil:
 
 
 cdef inline Status refine_or_finish(Solver* s) noexcept nogil:
+    cdef index c
     add_doubtful_trials(s)
     if not (s.request.trials.count or s.by_qr or s.measuring) and s.rank < s.live and begin_measuring(s):
         add_doubtful_trials(s)
     if s.request.trials.count:
         return ask_for(s, GRADIENT)
+    for c in range(s.rank, 0 if s.by_qr else s.live):
+        clean_dependent(s, c)
     return ask_for_factor(s) if s.measuring and finds_dropped_data(s, True) else SOLVED
 
 

@@ -154,21 +154,27 @@ cdef inline double floored_noise(const Solver* s, index position) noexcept nogil
     return max(s.noise[position], DBL_EPSILON)
 
 
+cdef inline bint may_fade(const Solver* s) noexcept nogil:
+    cdef double rows = s.summary.totals.count
+    return is_nearly_square(s.live, rows) and fade_cut(rows) ** 2 * s.live * s.inverse_norm > 1
+
+
 cdef index rank_that_targets_show(Solver* s, index rank) noexcept nogil:
     """Drop the fading directions, from the weakest up, until one matters to the fit of a target."""
     cdef double rows = s.summary.totals.count, freedom = rows - s.problem.centered - rank, limit
     cdef index features = s.problem.features, least, kept, c
     cdef double longest_side = max(rows, features)
     cdef const double* components
-    if s.problem.alpha > 0 or freedom <= 0:
+    if s.problem.alpha > 0:
         return rank
     least = rank_above_fade(&s.qr, rank, s.noise, longest_side)
     for c in range(s.live, s.count if least < rank else 0):
         components, kept = row_of(&s.L, c), rank
-        limit = (s.responses[c].rss + dot(components + rank, components + rank, features - rank)) / freedom
+        limit = (s.responses[c].rss + dot(components + rank, components + rank, features - rank))
+        limit /= max(freedom, 1.0)
         limit *= chance(1, RARITY + log(<double>s.problem.targets))
         # Even with no noise, coefficients of an ordinary size leave a component as large as the pivot.
-        limit += (16 * FADE_MARGIN * DBL_EPSILON * longest_side) ** 2 * s.summary.squares[s.order[c]]
+        limit += (16 * fade_cut(longest_side)) ** 2 * s.summary.squares[s.order[c]]
         while kept > least and components[kept - 1] ** 2 <= limit:
             kept -= 1
         least = kept
@@ -192,7 +198,7 @@ cdef void factor_from_triangle(Solver* s, const double* result) noexcept nogil:
     if s.live == features:
         copy_from_triangle(s, &R, False)
         invert_diagonal(&s.L)
-        if rank_is_clear(s):
+        if rank_is_clear(s) and not may_fade(s):
             return
 
     copy_from_triangle(s, &R, True)

@@ -4,12 +4,38 @@
 # directions that it dropped. Rounding is unrelated to a target, so its component is a draw of the noise. A direction
 # that shows more is data, and its columns are from then on taken as exact.
 #
-# Uses: passes/gradient, linalg/cholesky, linalg/rank, solve/state, solve/factorize, solve/refine.
+# Uses: passes/summary, passes/gradient, linalg/cholesky, linalg/rank, solve/state, solve/factorize, solve/refine.
+
+from libc.math cimport exp
 
 cdef double RARITY_ALONE = 2  # one fit in 200: a nearly constant column is seldom rounding, and cheap to keep
 cdef double HARMLESS_SHARE = 1e-3  # of the rss
+cdef double MOST_WEIGHTED_SHARE = 0.03  # likewise: the most that unequal weights may excuse
 cdef enum:
+    FEW_SPARE_ROWS = 10
     MOST_ROUNDS = 4  # each costs a factorisation; after these, every column is taken as exact
+
+
+cdef inline bint is_square_or_wide(const Solver* s) noexcept nogil:
+    return s.summary.totals.count <= s.problem.features + s.problem.centered
+
+
+cdef void reset_precision(Solver* s) noexcept nogil:
+    """With no row to spare, no target can show its noise, and so every column is taken as exact."""
+    cdef index j
+    for j in range(s.problem.features):
+        s.precision[j] = min(s.summary.precision[j], DBL_EPSILON if is_square_or_wide(s) else 1)
+
+
+cdef bint rank_is_untested(const Solver* s) noexcept nogil:
+    """Tell whether a square or wide problem has kept a direction that may be only its dtype's rounding."""
+    cdef double noise = 0
+    cdef index c, j
+    for c in range(s.rank if is_square_or_wide(s) else 0):
+        j = s.order[c]
+        if s.summary.precision[j] > DBL_EPSILON:
+            noise = max(noise, noise_of(s, j, s.summary.precision[j]) * s.inverse_unit[c])
+    return 16 * noise * noise * s.inverse_norm >= 1
 
 
 cdef inline double noise_norm(const Solver* s, index position) noexcept nogil:
@@ -41,13 +67,18 @@ cdef void weigh_evidence(const Solver* s, index response, index doubts, double* 
     """Raise each doubtful direction's evidence to what this target shows of it. Above 1, it is data."""
     cdef const double* components = row_of(&s.L, response)
     cdef const Response* target = s.responses + response
-    cdef double freedom = s.summary.totals.count - s.problem.centered - s.rank - doubts
+    cdef const Totals* totals = s.summary.totals
+    cdef double freedom = totals.count - s.problem.centered - s.rank - doubts
     cdef double tests = log(<double>s.problem.targets), shown = 0, strongest = 0, variance, limit, square
     cdef index d
     for d in range(s.rank, s.live):
         if may_be_data(s, d):
             shown, strongest = shown + components[d] ** 2, max(strongest, components[d] ** 2)
     variance = max((target.rss - shown) / freedom, (s.rounding * target.size) ** 2, DBL_MIN)
+    # If the weights are not precisions, a few heavy rows make each component. For lognormal weights, its variance then
+    # grows by the square of their mean over their geometric mean.
+    limit = 2 * (log(totals.weight / totals.count) - totals.log_weight / totals.count)
+    variance = max(variance, min(variance * exp(limit), MOST_WEIGHTED_SHARE * target.rss / chance(doubts, RARITY)))
     for d in range(s.rank, s.live):
         if may_be_data(s, d):
             square = components[d] ** 2
@@ -85,8 +116,8 @@ cdef bint finds_dropped_data(Solver* s, bint last_round) noexcept nogil:
     if not doubts:
         return False
     clear(evidence, s.live)
-    if s.summary.totals.count <= s.problem.centered + s.rank + doubts:  # no row is left to show the noise
-        s.rank_is_untested = last_round = True
+    if s.summary.totals.count - s.problem.centered - s.rank - doubts < min(doubts, <index>FEW_SPARE_ROWS):
+        last_round = True  # the test would have next to no power
     else:
         for c in range(s.live, s.count):
             weigh_evidence(s, c, doubts, evidence)

@@ -23,7 +23,7 @@ cdef bint spans_constant(const Solver* s, double* direction) noexcept nogil:
     """Regress ones on the basis, with no penalty. `direction` gets the fit's coordinates, inverse(L) X'1, of norm 1."""
     cdef const Moments* centered = &s.about_means
     cdef double* coef = s.vectors + s.rank
-    cdef double level = 0, terms = 0, left = 0, error
+    cdef double level = 0, terms = 0, left = 0, noise = 0, error
     cdef bint has_column = False
     cdef index c, i
     if s.summary.totals.count <= s.rank:  # the columns span everything
@@ -39,10 +39,11 @@ cdef bint spans_constant(const Solver* s, double* direction) noexcept nogil:
     back_solve(&s.L, coef)
     # The centred products resolve what is left of the ones far more finely than 1 - |direction|^2 would.
     for c in range(s.rank):
+        noise += (coef[c] * min(s.noise[c], 4 * FLT_EPSILON)) ** 2  # float16's would pass years off as a constant
         coef[c] *= s.inverse_unit[c]
         level += coef[c] * s.lift[s.order[c]]
         terms += coef[c] * coef[c] * centered.squares[s.order[c]]
         for i in range(c):
             left += 2 * coef[c] * coef[i] * cross_product(centered, s.order[i], s.order[c])
     error = min(max(8 * contraction(s), FACTOR_TOLERANCE), 1e-4)
-    return left + terms + (1 - level) ** 2 <= CONSTANT_SHARE * terms + error * error
+    return left + terms + (1 - level) ** 2 <= CONSTANT_SHARE * terms + noise + error * error

@@ -218,8 +218,9 @@ cdef bint correct_trials(Solver* s, const double* gradients) noexcept nogil:
             s.trial_positions[kept], s.trial_columns[kept] = c, s.order[c]
             kept += 1
         elif c < s.live:
-            if not s.by_qr and s.responses[c].rss > noise_in_dependent(s, c, s.vectors) ** 2:
+            if s.by_qr:  # Cholesky's are cleaned last, since measuring their components needs them whole
+                clean_dependent(s, c)
+            elif s.responses[c].rss > noise_in_dependent(s, c, s.vectors) ** 2:
                 return False
-            clean_dependent(s, c)
     s.request.trials.count = kept
     return True

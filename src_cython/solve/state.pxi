@@ -41,7 +41,6 @@ cdef struct Solver:
     Moments summary
     bint saw_extents, by_qr, refined
     bint measuring  # the gradient passes now measure components, for `narrow.pxi`, and refine nothing
-    bint rank_is_untested  # narrow columns were taken as exact, for want of rows to test them on
     Moments about_means  # if `finds_constant`
     double* lift  # likewise: the means times the root of the weight sum, and room for two more of `width`
 

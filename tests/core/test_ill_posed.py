@@ -12,7 +12,7 @@ KERNELS = {
 }
 
 
-@pytest.mark.parametrize("shape", [(250, 250), (400, 150), (150, 260)])
+@pytest.mark.parametrize("shape", [(250, 250), (400, 150), (150, 260), *((n, n) for n in range(40, 50, 3))])
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_no_noisier_than_numpy(kernel, shape):
     s, t = (np.linspace(0, 1, count) for count in shape)

@@ -101,6 +101,44 @@ def test_sparse_rounding_is_tested_without_a_dense_pass():
     assert ols(sparse.csr_array(X.astype("f4")), y + hidden / hidden.std()).rank == 79
 
 
+@pytest.mark.parametrize("shape", [(26, 16), (90, 70)])
+def test_squares_with_few_rows_to_spare(shape):
+    X, y = plain(*shape, noise=0.05)
+    year = 2020 + np.arange(len(X)) % 3
+    X, y = np.c_[X, year, year**2].astype("f4"), y + 3 * (year - 2021) ** 2
+    assert_allclose(ols(X, y).coef, ols(X.astype(float), y).coef, rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(15, 15), (15, 14), (16, 36), (30, 24)])
+@pytest.mark.parametrize("kind", ["years", "sentinels"])
+def test_nearly_square_data(kind, shape):
+    X, y = plain(*shape)
+    if kind == "years":
+        X[:, 0] = 2020 + np.arange(len(X)) % 3
+        y += 9 * X[:, 0] - 18_000
+    else:
+        X[:3] = 999_999_999
+    X = X.astype("f2" if kind == "years" else "f4")
+    for fit in (ols, lambda X, y: NormalEquations().update(X, y).ols()):
+        got, want = fit(X, y), fit(X.astype(float), y)
+        assert got.rank == want.rank
+        assert_allclose(got.coef, want.coef, atol=1e-5 * np.abs(want.coef).max())
+
+
+def test_unequal_weights_seldom_make_rounding_pass_for_data():
+    rng = np.random.default_rng(0)
+    celsius, weights = rng.normal(15, 8, size=(40, 5000, 1)), rng.lognormal(0, 1.5, (40, 5000))
+    X, y = np.concatenate([celsius, celsius + 273.15], axis=-1), celsius[..., 0] + rng.normal(size=(40, 5000))
+    assert (ols(X.astype("f4"), y, sample_weight=weights).rank == 1).all()
+
+
+def test_a_constant_is_found_to_the_dtypes_rounding():
+    celsius, y = np.random.default_rng(0).normal([[20], [50]], [[5], [1]], size=(2, 600))
+    X, want = np.c_[celsius, celsius + 273.15].astype("f4"), ols(celsius, y).rsquared
+    grouped = grouped_ols(X, y, np.zeros(600), fit_intercept=False, statistics=True)
+    assert_allclose([ols(X, y, fit_intercept=False).rsquared, grouped.rsquared[0]], want, atol=1e-5)
+
+
 def test_rounding_seldom_passes_for_data():
     X = np.random.default_rng(0).normal(15, 8, size=(500, 60, 1))
     y = X[..., 0] + np.random.default_rng(1).normal(size=(500, 60))

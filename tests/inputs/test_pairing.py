@@ -114,3 +114,11 @@ def test_penalty_factors_are_held_to_the_order_of_the_columns():
     X, factors = pd.DataFrame(VALUES, columns=list("abc")), pd.Series({"c": 0.0, "b": 1.0, "a": 2.0})
     with pytest.raises(ValueError, match="Column 0 of penalty_factor is c, but it was a in X"):
         fastlinreg.lasso(X, TARGET, penalty_factor=factors)
+
+
+@pytest.mark.parametrize("gap", [0, np.nan])
+def test_scored_targets_keep_their_order(gap):
+    Y = pd.DataFrame({"a": TARGET, "b": -TARGET})
+    fit = ols(VALUES, Y + np.where(np.eye(60, 2), gap, 0), nan_policy="omit")
+    with pytest.raises(ValueError, match="Column 0 of y is b, but it was a in the fit"):
+        fit.score(VALUES, Y[["b", "a"]])

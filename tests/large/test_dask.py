@@ -162,11 +162,11 @@ def test_each_partition_is_read_once_and_the_pool_is_left_alone(as_frame, monkey
 
     def spy(rows):
         threads.add(thread_count())
-        return tally_of(rows)
+        return tally_with_gaps(rows)
 
-    from fastlinreg._passes.partitioned import tally_of
+    from fastlinreg._passes.gapped import tally_with_gaps
 
-    monkeypatch.setattr("fastlinreg._passes.partitioned.tally_of", spy)
+    monkeypatch.setattr("fastlinreg._passes.partitioned.tally_with_gaps", spy)
     parts = [dask.delayed(read)(number) for number in range(10)]
     if as_frame:
         frame = dd.from_delayed(parts, meta=FRAME[[*NAMES, "y"]])

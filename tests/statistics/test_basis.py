@@ -87,6 +87,7 @@ def test_diagnostic_pictures(n):
     [
         lambda x: np.arange(len(x)),
         lambda x: np.arange(len(x)) % 7 == 0,
+        lambda x: 1.6e9 + np.arange(len(x)) / 1000,
         lambda x: np.cumsum(x),
         lambda x: np.r_[0, np.diff(x)],
         lambda x: x - x.mean(),
@@ -104,3 +105,10 @@ def test_a_dummy_for_later_rows_is_refused(start):
     x = np.sin(np.arange(400_000))
     with pytest.raises(ValueError, match="pass a row's number as a column"):
         ols(x, x, basis=lambda x: np.c_[x, np.arange(len(x)) >= start])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_basis_that_rounds_in_float32_is_accepted(seed):
+    rng = np.random.default_rng(seed)
+    X, layer = rng.normal(100, 1, size=(500, 3)), rng.normal(size=(3, 30)).astype("f4")
+    assert ols(X, X[:, 0], basis=lambda x: np.tanh(x.astype("f4") @ layer).astype(float)).nobs == 500

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.layout import any_labels
 from fastlinreg._data.pairing import check_column_order, labels_of
 from fastlinreg._data.refusals import as_generator, check_choice, check_flag, check_integer, check_number
 from fastlinreg._data.rows import Rows
@@ -73,8 +74,7 @@ def check_settings(
 
 
 def _check_factors(penalty_factor: Data, rows: Rows) -> Array:
-    names = rows.X.column_names and tuple(map(str, rows.X.column_names))
-    check_column_order("penalty_factor", labels_of(penalty_factor), names, "X")
+    check_column_order("penalty_factor", labels_of(penalty_factor), any_labels(rows.X), "X")
     matrix, features = as_matrix(penalty_factor, "penalty_factor"), rows.features
     if not matrix.is_vector or matrix.shape[0] != features:
         raise ValueError(f"penalty_factor must have one number for each of the {features} features.")
