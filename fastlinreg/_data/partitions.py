@@ -122,6 +122,7 @@ class Partitions:
         self.count = _count(self.lazy["X"])
         self.known: list[dict[str, Any]] = [{} for _ in range(self.count)]
         self.stand_ins = {"X": stand_in(self.lazy["X"], "X")}
+        self.in_memory: list[str] = []
         for name, data in others.items():
             if isinstance(data, list | tuple) and name == "groups":
                 data = as_labels(data)
@@ -134,6 +135,7 @@ class Partitions:
                 continue
             else:
                 self.stand_ins[name] = _cut(data, 0, 0)
+                self.in_memory.append(name)
             for known, piece in zip(self.known, pieces, strict=True):
                 known[name] = piece
 
@@ -150,7 +152,8 @@ class Partitions:
                 data.to_delayed(optimize_graph=False)[0] if _is_frame(data) else data for data in self.lazy.values()
             ]
             each = [list(flatten(data.__dask_keys__())) for data in self.lazy.values()]
-            refuse_separate_shuffles(self.lazy, [source.__dask_graph__() for source in sources], each)
+            graphs = [source.__dask_graph__() for source in sources]
+            refuse_separate_shuffles(self.lazy, graphs, each, self.in_memory)
             blocks = zip(*each, strict=True)
             for number, (known, inputs) in enumerate(zip(self.known, blocks, strict=True)):
                 task = functools.partial(_run, run, list(self.lazy), known, partition_info={"number": number})

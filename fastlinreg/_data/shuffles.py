@@ -44,15 +44,30 @@ def _persisted_shuffles(graph: Mapping[Any, Any]) -> frozenset[str]:
     return frozenset(name for name, key in names.items() if not get_dependencies(graph, key) - {key})
 
 
-def refuse_separate_shuffles(names: Iterable[str], graphs: list[Mapping[Any, Any]], keys: list[list[Any]]) -> None:
+def _is_sampled(graph: Mapping[Any, Any]) -> bool:
+    """Fused steps join their names with hyphens."""
+    return any("sample" in key_split(name).split("-") for name in set(map(_name, graph)))
+
+
+def refuse_separate_shuffles(
+    names: Iterable[str], graphs: list[Mapping[Any, Any]], keys: list[list[Any]], in_memory: Iterable[str] = ()
+) -> None:
     """No two runs of a shuffle need order the rows alike. Each argument has a name, a graph and partitions' keys."""
     each = {name: _shuffles(graph, own) for name, graph, own in zip(names, graphs, keys, strict=True)}
     persisted = dict(zip(each, map(_persisted_shuffles, graphs), strict=True))
+    # Dask samples each column of a frame by itself, with the same seed, so only a lack of sampling tells.
+    sampled = dict(zip(each, map(_is_sampled, graphs), strict=True))
+    for name in in_memory:  # it shares no shuffle, and was computed by another run if by any
+        each[name], persisted[name], sampled[name] = set(), frozenset(), False
     for name in each:
-        if each[name] != each["X"] or (persisted[name] and persisted["X"] and not persisted[name] & persisted["X"]):
+        if (
+            each[name] != each["X"]
+            or sampled[name] != sampled["X"]
+            or (persisted[name] and persisted["X"] and not persisted[name] & persisted["X"])
+        ):
             raise ValueError(
-                f"The rows of X and {name} may not match: one comes from a shuffle, sort or merge that the other does "
-                "not share, as happens when columns are persisted or converted separately. "
+                f"The rows of X and {name} may not match: one comes from a shuffle, sort, merge or sample that the "
+                "other does not share, as happens when columns are persisted, computed or converted separately. "
                 f"{ADVICE} To persist, persist that whole frame first."
             )
 

@@ -1,6 +1,7 @@
 """The tally: the summary of any number of chunks, in double-double (see src_cython/passes/tally.pxi)."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,8 +11,12 @@ from fastlinreg._kernels import kernels
 from fastlinreg._passes.decision import Passes
 from fastlinreg._passes.driver import run_short_pass
 from fastlinreg._runtime.memory import require_memory
+from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._types import Array, Data
 
+T = TypeVar("T")
+
+_MOST_BRIEF_PRODUCTS = 2e8
 _SQUARES_HELD = 8  # of features x width doubles: a pass's work, and the tallies being merged
 
 
@@ -58,11 +63,17 @@ class Tally(NamedTuple):
 
     def replay(self, request: kernels.Pass) -> Array:
         """Return the result that the pass would have on the rows."""
-        return self.kernel.replay(self.values, request)
+        rows = min(self.nobs, self.x.columns) if request.kind == kernels.PassKind.FACTOR else 1
+        return in_double_double(rows, self.x.columns, lambda: self.kernel.replay(self.values, request))
 
 
 def _from_bytes(x: Layout, y: Layout, values: bytes) -> Tally:
     return Tally(x, y, np.frombuffer(values).copy())
+
+
+def in_double_double(rows: int, width: int, run: Callable[[], T]) -> T:
+    """Do work that takes each product of two columns on that many rows, without holding up Ctrl-C."""
+    return run_interruptibly(run) if rows * width * width > _MOST_BRIEF_PRODUCTS else run()
 
 
 def empty_tally(x: Layout, y: Layout) -> Tally:
@@ -91,14 +102,15 @@ def tally_of(rows: Rows) -> Tally:
         moments, scale = passes.moments, passes.scale
     if kernel.takes_exactly(rows.count):
         views = (view for _, view in rows.views(0, rows.count, dense=True))
-        return Tally(x, y, kernel.of_rows(moments, scale, views))
+        return Tally(x, y, in_double_double(rows.count, rows.width, lambda: kernel.of_rows(moments, scale, views)))
     if kernel.moments_suffice(moments):
         return Tally(x, y, kernel.of_moments(moments, scale))
     means = kernels.unpack_summary(moments, rows.features, rows.width)[2]
     request = kernels.Pass(kernels.PassKind.FACTOR, rows.features, rows.width, True, scale, means)
     root, leftover = kernels.unpack_triangle(run_short_pass(request, rows), rows.features, rows.width)
     values = kernel.begin(moments, scale)
-    kernel.add_root(values, with_leftover(root, np.sqrt(leftover)), 1.0)
+    root = with_leftover(root, np.sqrt(leftover))
+    in_double_double(len(root), rows.width, lambda: kernel.add_root(values, root, 1.0))
     return Tally(x, y, values)
 
 

@@ -1,5 +1,6 @@
 """The one thread pool. Kernels are single-threaded and release the GIL; this runs several at once."""
 
+import atexit
 import contextlib
 import contextvars
 import functools
@@ -16,6 +17,8 @@ from threadpoolctl import ThreadpoolController
 from fastlinreg._runtime.progress import progress
 
 T = TypeVar("T")
+
+_DETACHED = "fastlinreg-detached"
 
 
 @functools.cache
@@ -167,14 +170,41 @@ def map_in_order(
     return results
 
 
+@atexit.register
+def _wait_for_detached() -> None:
+    """OpenBLAS hangs if it is unloaded while it works. After an uncaught Ctrl-C, Python ends without unloading it."""
+    if hasattr(sys, "ps1") or not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        for thread in threading.enumerate():
+            if thread.name == _DETACHED:
+                thread.join()
+
+
+def _start_detached(work: Callable[[], T]) -> list[Future[T]]:
+    """As `offer`, on a thread of its own, so that a program that Ctrl-C ends need not wait for it."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    with contextlib.suppress(RuntimeError):  # no thread may start while Python exits
+        threading.Thread(target=_run_on, args=(_usable_cpus(), run), name=_DETACHED, daemon=True).start()
+        return [future]
+    return []
+
+
 def run_interruptibly(run: Callable[[], T], stop: Callable[[], object] | None = None) -> T:
     """Run compiled code that may take long, and that releases the GIL.
 
     Python sees Ctrl-C only in its main thread, so that thread just waits. Without a `stop` to call, the
-    abandoned work runs on to its end in the background.
+    abandoned work runs on in the background, until it ends or the process does.
     """
-    in_main = threading.current_thread() is threading.main_thread()
-    if not (futures := offer(functools.partial(contextvars.copy_context().run, run), int(in_main))):
+    if threading.current_thread() is not threading.main_thread():
+        return run()
+    work = functools.partial(contextvars.copy_context().run, run)
+    if not (futures := offer(work, 1) if stop else _start_detached(work)):
         return run()
     try:
         return futures[0].result()

@@ -13,6 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
+from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.algebra import (
     MOST_POOL_ORDER,
@@ -25,11 +26,11 @@ from fastlinreg._passes.algebra import (
     unthreaded_eigh,
     unthreaded_product,
 )
-from fastlinreg._passes.driver import times_transposed
+from fastlinreg._passes.driver import run_pass, times_transposed
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._select.spectrum import ERROR_ALLOWED, RowSpectrum
 from fastlinreg._solvers.direct.primal import Primal
-from fastlinreg._solvers.solution import Solution
+from fastlinreg._solvers.solution import Factor, Solution
 from fastlinreg._types import Array
 
 # Is given some rows and their (alphas, rows, targets) residuals, from any thread, and returns what to add up.
@@ -44,6 +45,7 @@ _LONG_PASS_ROWS = 200  # for each feature: from here the pass repays a slower de
 _LEAST_GRAM_RCOND = 1e-2  # of a factor that may be squared
 _RESIDUAL_ERROR = 1e-8  # the relative error that a residual may have
 _LEAST_COMPLEMENT = 1e-5
+_LARGE_MEAN = 1e3  # in standard deviations
 
 
 def block_height(values_per_row: int) -> int:
@@ -150,6 +152,16 @@ def _principal_axes(solution: Solution, least_penalty: float) -> tuple[Array, Ar
     return singular, left, solve_upper(triangle, left).T, root.shape[1] <= UNTHREADED_ORDER
 
 
+def _errors_of_means(rows: Rows, factor: Factor) -> Array | None:
+    """Return what rounding took from the means of [X y], if they are so large that it would show in the residuals."""
+    means = np.concatenate([factor.x_means, factor.y_means])
+    spreads = np.concatenate([np.abs(factor.root).max(axis=0, initial=0), factor.y_rms])
+    if not ((np.abs(means) > _LARGE_MEAN * spreads) & (spreads > 0)).any():
+        return None
+    sums = run_pass(kernels.Pass(kernels.PassKind.SPREADS, rows.features, rows.width, True, None, means), rows)
+    return np.asarray(np.nan_to_num(sums[2 : 2 + rows.width] / sums[1], posinf=0, neginf=0))
+
+
 def by_columns(solver: Primal, alphas: Array, visit: Visit) -> tuple[Array | None, Array]:
     """Return the sum of the visits, or None if they were too inexact; and each row's least complement.
 
@@ -163,12 +175,15 @@ def by_columns(solver: Primal, alphas: Array, visit: Visit) -> tuple[Array | Non
     product = unthreaded_product if on_pool else blas_product
     rotated = product(left.T, factor.projections)
     filters = Filters(1 / (1 + np.square(singular / penalties[:, None])), rotated, on_pool=on_pool)
-    least, weakest = np.empty(data.count), alphas.argmin()
+    least, weakest, errors = np.empty(data.count), alphas.argmin(), _errors_of_means(data, factor)
 
     def block(rows: slice) -> Array:
         shares = (1 if data.weights is None else data.weights.dense(rows)[:, 0].astype(float)) / factor.weight_sum
         X = np.subtract(data.X.dense(rows), factor.x_means, order="C")
-        unexplained, U = data.y.dense(rows) - factor.y_means - product(X, free.coef), product(X, rotation)
+        y = data.y.dense(rows) - factor.y_means
+        if errors is not None:
+            X, y = X - errors[: data.features], y - errors[data.features :]
+        unexplained, U = y - product(X, free.coef), product(X, rotation)
         residuals = filters.of_targets(U)
         residuals += unexplained
         squares = np.square(U, out=U)

@@ -183,3 +183,13 @@ def test_the_preconditioner_of_a_block_agrees_with_the_reference():
     with pytest.warns(ConvergenceWarning, match="did not converge in 2 iterations"):
         fit = ridge(sparse.csr_array(X), y, 5.0, solver="cg", max_iter=2)
     assert_allclose(fit.coef, reference.block_conjugate_gradients(X, y, [30, 31], 5.0, 2), rtol=1e-5)
+
+
+def test_an_answer_that_cannot_be_confirmed_still_fits():
+    rng = np.random.default_rng(0)
+    year, levels = rng.integers(1990, 2020, 3000).astype(float), dummies(3000, 600)
+    X = sparse.csr_array(np.c_[levels, dummies(3000, 20, seed=1), np.vander(year, 5)])
+    y = levels @ rng.normal(size=600) + np.sin(year / 5) + 0.1 * rng.normal(size=3000)
+    with pytest.warns(ConvergenceWarning):
+        fit = ols(X, y, fit_intercept=False, solver="cg")
+    assert fit.mse(X, y) < 1.01 * ols(X, y).mse(X, y)

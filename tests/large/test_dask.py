@@ -359,6 +359,18 @@ def test_a_shuffle_must_be_shared(name, method):
             assert_allclose(fastlinreg.ols(*arguments).coef, fastlinreg.ols(X, y).coef)
 
 
+def test_rows_in_memory_share_no_shuffle_and_no_sampling():
+    frame = dd.from_pandas(FRAME, npartitions=3)
+    for arguments in [
+        (frame.sort_values("w")[NAMES].to_dask_array(lengths=True), y),
+        (frame[NAMES].sample(frac=1).values, frame.y.values),
+    ]:
+        with pytest.raises(ValueError, match="X and y may not match"):
+            fastlinreg.ols(*arguments)
+    sampled = frame.sample(frac=1, random_state=0)
+    assert_allclose(fastlinreg.ols(sampled[NAMES].values, sampled.y.values).coef, fastlinreg.ols(X, y).coef)
+
+
 def test_a_shuffle_that_orders_no_rows_need_not_be_shared():
     frame = dd.from_pandas(FRAME, npartitions=3)
     fit = fastlinreg.ols(frame[NAMES], frame.y, sample_weight=frame.w / frame.town.nunique())

@@ -220,3 +220,12 @@ def test_a_fold_of_zero_weights_is_as_if_absent(kind):
     assert_allclose(weighted.coef_, without.coef_)
     with pytest.raises(ValueError, match="Every split has a side"):
         kind(cv=5).fit(X, y, np.arange(100) < 20)
+
+
+def test_leave_one_out_keeps_its_digits_beside_a_huge_mean():
+    X, y = plain(50, 3, noise=0.01)
+    X[:, 0] = np.round(X[:, 0] * 1024) / 1024
+    near, far = (
+        RidgeCV([1e-6], store_cv_results=True).fit(X + np.r_[level, 0, 0], y).cv_results_ for level in (0, 2.0**40)
+    )
+    assert_allclose(far, near, rtol=1e-7)

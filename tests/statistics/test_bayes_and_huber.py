@@ -93,6 +93,15 @@ def test_a_tol_that_dwarfs_the_coefficients_does_not_stop_bayes_short(start):
     assert model.scores_[-1] > best.scores_[-1] - 0.01
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_bayes_does_not_leave_a_real_peak_for_the_false_one_at_no_noise(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(30, 29))
+    y, weights = X @ rng.normal(size=29) / 5 + rng.normal(size=30), rng.integers(1, 3, 30)
+    theirs = sklearn.linear_model.BayesianRidge(tol=1e-9, max_iter=10_000).fit(X, y, weights)
+    assert BayesianRidge().fit(X, y, weights).alpha_ < 10 * theirs.alpha_
+
+
 def test_bayes_says_when_it_runs_out():
     X, y = plain(noise=4)
     with pytest.warns(ConvergenceWarning, match="did not converge in 2 iterations"):

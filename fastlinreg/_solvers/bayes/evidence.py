@@ -37,6 +37,7 @@ class Evidence(NamedTuple):
     unexplained: float  # the square of what is left of y
     noise: Precision
     prior: Precision
+    usual_ratio: float  # at which scikit-learn starts: a noise of y's variance, and coefficients of 1
 
     @property
     def values(self) -> Array:
@@ -81,7 +82,11 @@ class Evidence(NamedTuple):
         return alpha, effective + 2 * prior.shape - alpha * sizes
 
     def peak(self, ratio: float | None = None) -> tuple[float, float]:
-        """Return the precisions at the highest peak, or at the one that a climb from that ratio reaches."""
+        """Return the precisions at the highest peak, or at the one that a climb from that ratio reaches.
+
+        If X can fit every row, the evidence takes the intercept's direction, and any weight beyond 1, for rows that
+        were predicted perfectly. That raises a false peak at no noise. It is taken only if the usual climb leads there.
+        """
         if self.noise.fixed is not None and self.prior.fixed is not None:
             return self.noise.fixed, self.prior.fixed
         logs = np.log(self.values).clip(-_LIMIT, _LIMIT) if len(self.values) else np.zeros(1)
@@ -94,9 +99,12 @@ class Evidence(NamedTuple):
         # With rates of zero, the evidence may rise for ever towards no noise, or towards no signal.
         rising, places = np.concatenate([[True], rising, [False]]), np.concatenate([[-np.inf], grid, [np.inf]])
         tops = np.flatnonzero(rising[:-1] & ~rising[1:])
+        start = np.searchsorted(grid, np.log(ratio or self.usual_ratio))
+        reached = tops[tops >= start][:1] if rising[start] else tops[tops < start][-1:]
         if ratio is not None:
-            start = np.searchsorted(grid, np.log(ratio))
-            tops = tops[tops >= start][:1] if rising[start] else tops[tops < start][-1:]
+            tops = reached
+        elif self.unexplained == 0 and self.noise.fixed is None and self.weight > len(self.values):
+            tops = np.union1d(tops[places[tops] > logs.min() - 1], reached)  # below that, every direction is fitted
         best, best_log = (math.nan, math.nan), -math.inf
         for top in tops:
             if top in (0, len(grid)):

@@ -124,7 +124,8 @@ def posterior(
             fixed, start, precision.shape, _WEAK if precision.rate is None else precision.rate / unit / unit
         )
 
-    evidence = Evidence(weight, singular, rotated, unexplained, scaled(noise, y_unit), scaled(prior, coef_unit))
+    given = scaled(noise, y_unit), scaled(prior, coef_unit)
+    evidence = Evidence(weight, singular, rotated, unexplained, *given, coef_unit * coef_unit)
     start = evidence.noise.fixed or evidence.noise.start or 1.0, evidence.prior.fixed or evidence.prior.start or 1.0
     if any(precision.start and not precision.fixed for precision in (noise, prior)):
         path = _iterate(evidence, start, max_iter, tol and tol / coef_unit, directions)

@@ -9,7 +9,7 @@ import numpy as np
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.tally import Tally
+from fastlinreg._passes.tally import Tally, in_double_double
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.solution import Factor, Solution
 from fastlinreg._types import Array
@@ -22,7 +22,7 @@ def solve_wide_tally(tally: Tally, *, centered: bool) -> Solution | None:
     """Return None if the rank is in doubt, or the columns had to be rescaled."""
     fields, features = tally.fields, tally.x.columns
     weight = float(fields["weight"][0, 0])
-    root, basis = tally.kernel.root(tally.values, centered)
+    root, basis = in_double_double(tally.nobs, features, lambda: tally.kernel.root(tally.values, centered))
     root /= np.sqrt(weight)
     means, spreads = tally.means * centered, np.linalg.norm(root, axis=0)
     levels = np.hypot(spreads, means)

@@ -9,6 +9,7 @@ L comes from the penalty or, where that is weak, from a probe. The residual is a
 rounding. If that leaves the answer in doubt, the iteration starts again from a residual computed in double-double.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -89,7 +90,22 @@ class Iteration:
         coef, self.n_iter, self.converged = self._refine(self.problem, target, np.zeros(self.features), self.max_iter)
         if self.problem.null_space is not None:
             self.n_iter = max(self.n_iter, self.problem.null_space.probe.n_iter)
-        return coef
+        return coef if self.converged else self._best_fit(coef, target, penalty)
+
+    def _best_fit(self, coef: Array, target: int, penalty: Array) -> Array:
+        """An inexact null vector can spoil the fit itself. So try again, with no regard for the least norm."""
+        assert self.problem is not None
+        operator, tried = self.operator, [coef]
+        if self.n_iter < self.max_iter:
+            residual = operator.gradient(0 * coef, target)[0]
+            for T in (self.problem.measure.preconditioner, Preconditioner(self.live / np.sqrt(1 + penalty))):
+                system = System(operator, penalty, T)
+                enough = max(system.rounding, MOST_REDUCTION**0.75) * system.size(residual)
+                is_done = functools.partial(_is_below, system, enough)
+                tried.append(system.run(self.method, residual, is_done, self.max_iter).step)
+        objectives = np.array([operator.gradient(each, target)[1] + dot(penalty * each, each) for each in tried])
+        objectives[0] *= 1 - _COEF_ERROR  # in a tie, the first has the smaller norm
+        return tried[int(np.nan_to_num(objectives, nan=np.inf).argmin())]
 
     def _problem(self, penalty: Array, free: Array, *, least_norm: bool = True) -> Equations:
         """Find L, for the coefficients that are `free` to leave zero."""
@@ -168,6 +184,10 @@ class Iteration:
             if error <= wanted or used >= budget or not (trusted and error < before / 2):
                 return coef + low, used, trusted and error <= wanted
             before = error
+
+
+def _is_below(system: System, enough: float, step: Array, residual: Array) -> bool:
+    return system.size(residual) <= enough
 
 
 class _Stop:
