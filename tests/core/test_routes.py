@@ -18,8 +18,10 @@ def test_wide_data(shape):
     assert ols(X, y).method == "row-space"
 
 
-def test_a_wide_stream():
-    assert NormalEquations().update(*plain(20, 200)).ols().method.startswith("dual")
+@pytest.mark.parametrize("dtype", ["f8", "f2"])
+def test_a_wide_stream(dtype):
+    X, y = plain(20, 200)
+    assert NormalEquations().update(X.astype(dtype), y).ols().method.startswith("dual")
 
 
 def test_sparse_data_iterates_only_with_many_columns():

@@ -27,17 +27,16 @@ def solve_wide_tally(tally: Tally, *, centered: bool) -> Solution | None:
     means, spreads = tally.means * centered, np.linalg.norm(root, axis=0)
     levels = np.hypot(spreads, means)
 
-    def noise(precision: Array) -> Array:
-        return kernels.noise_levels(precision, spreads[:features], levels[:features])
-
-    pivots, least_noise = root[np.arange(len(basis)), basis], noise(np.full(features, DOUBLE_EPSILON))
-    rank = int(np.count_nonzero(np.minimum.accumulate(pivots > least_noise[basis])))
-    basis, least_pivots = basis[:rank], _CLEAR_PIVOT * noise(fields["precision"])
-    if fields["exponents"].any() or not rank or (pivots[:rank] < least_pivots[basis]).any():
+    # As in the primal form, wide data is taken as exact whatever its dtype.
+    noise = kernels.noise_levels(np.full(features, DOUBLE_EPSILON), spreads[:features], levels[:features])
+    pivots = root[np.arange(len(basis)), basis]
+    rank = int(np.count_nonzero(np.minimum.accumulate(pivots > noise[basis])))
+    basis = basis[:rank]
+    if fields["exponents"].any() or not rank or (pivots[:rank] < _CLEAR_PIVOT * noise[basis]).any():
         return None
-    if (np.linalg.norm(root[rank:, :features], axis=0) > least_noise).any():
+    if (np.linalg.norm(root[rank:, :features], axis=0) > noise).any():
         return None
-    A, b = root[:rank, :features] * (spreads[:features] > least_noise), root[:rank, features:]
+    A, b = root[:rank, :features] * (spreads[:features] > noise), root[:rank, features:]
     A[:, basis] = np.triu(A[:, basis])
     solution = Dual(Rows(A, b), centered=False, needs_factor=False).solve(0.0, np.arange(tally.y.columns))
     if solution.rank < rank:
