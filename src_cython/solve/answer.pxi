@@ -1,6 +1,6 @@
 # The answer, in the caller's units and column order.
 #
-# Uses: passes/summary, linalg/cholesky, linalg/least_norm, solve/state, solve/narrow, solve/origin.
+# Uses: passes/summary, linalg/cholesky, linalg/least_norm, solve/state, solve/refine, solve/narrow, solve/origin.
 
 cdef struct Answer:
     double* coef  # (targets, features)
@@ -115,14 +115,10 @@ cdef bint undo_scaling(Solver* s) noexcept nogil:
 
 cdef void take_least_norm(Solver* s) noexcept nogil:
     """Share each target's coefficients with the dependent features."""
-    cdef NullSpace null = NullSpace(
-        s.rank, s.live - s.rank, s.L.stride, row_of(&s.L, s.rank),
-        s.square, s.vectors + s.live, s.indices, s.indices + s.live, s.vectors,
-    )
+    cdef NullSpace null = null_space_of(s)
     cdef index c, d
     cdef double before
     cdef double* coef
-    factor_null_space(&null)
     for c in range(s.live, s.count):
         coef = row_of(&s.L, c)
         clear(coef + s.rank, null.nullity)

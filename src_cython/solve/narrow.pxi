@@ -4,12 +4,13 @@
 # directions that it dropped. Rounding is unrelated to a target, so its component is a draw of the noise. A direction
 # that shows more is data, and its columns are from then on taken as exact.
 #
-# Uses: passes/summary, passes/gradient, linalg/cholesky, linalg/rank, solve/state, solve/factorize, solve/refine.
+# Uses: passes/summary, passes/gradient, linalg/cholesky, linalg/rank, linalg/least_norm, solve/state,
+#   solve/factorize, solve/refine.
 
 from libc.math cimport exp
 
 cdef double RARITY_ALONE = 2  # one fit in 200: a nearly constant column is seldom rounding, and cheap to keep
-cdef double HARMLESS_SHARE = 1e-3  # of the rss
+cdef double HARMLESS_SHARE = 0.01  # of the rss
 cdef double MOST_WEIGHTED_SHARE = 0.03  # likewise: the most that unequal weights may excuse
 cdef enum:
     FEW_SPARE_ROWS = 10
@@ -48,19 +49,28 @@ cdef inline bint may_be_data(const Solver* s, index position) noexcept nogil:
     return precision > DBL_EPSILON and fabs(row_of(&s.L, position)[position]) * precision > 4 * DBL_EPSILON
 
 
-cdef double harm_of_sharing(const Solver* s, index dependent, index response) noexcept nogil:
-    """Return the rss that the least norm adds, by giving a share of the coefficients to an inexact copy."""
-    cdef const double* combination = row_of(&s.L, dependent)
-    cdef const double* coef = row_of(&s.L, response)
-    cdef double overlap = 0, length = 1, ratio
-    cdef index own = s.order[dependent], i
-    for i in range(s.rank):
-        if combination[i] != 0:
-            ratio = s.scale[s.order[i]] / s.scale[own] if s.request.scale else 1  # the norm is in the caller's units
-            overlap += (combination[i] * ratio) * (coef[i] * ratio)
-            length += (combination[i] * ratio) ** 2
-    ratio = noise_norm(s, dependent) * norm(combination + s.rank, dependent + 1 - s.rank)
-    return (overlap / length * ratio) ** 2
+cdef void weigh_harm(Solver* s, NullSpace* null, index response, double* evidence) noexcept nogil:
+    """The least norm gives a share of the coefficients to the inexact copies, and so adds their errors to the fit.
+
+    Raise each one's evidence by what it adds to this target's rss.
+    """
+    cdef double* shared = evidence + s.live
+    cdef double rss = s.responses[response].rss, total = 0, left, greatest
+    cdef index d
+    copy(shared, row_of(&s.L, response), s.rank)
+    clear(shared + s.rank, s.live - s.rank)
+    remove_null_part(null, shared)
+    for d in range(s.rank, s.live):
+        if s.precision[s.order[d]] > DBL_EPSILON:
+            left = noise_norm(s, d) * norm(row_of(&s.L, d) + s.rank, d + 1 - s.rank)
+            shared[d] *= hypot(left, s.responses[d].cleaned)
+            total += shared[d] ** 2
+        else:
+            shared[d] = 0
+    total /= HARMLESS_SHARE * rss + (16 * s.rounding * s.responses[response].size) ** 2
+    greatest = largest(shared + s.rank, s.live - s.rank)
+    for d in range(s.rank, s.live if total > 1 else 0):
+        evidence[d] = max(evidence[d], total * (shared[d] / greatest) ** 2)
 
 
 cdef void weigh_evidence(const Solver* s, index response, index doubts, double* evidence) noexcept nogil:
@@ -84,7 +94,7 @@ cdef void weigh_evidence(const Solver* s, index response, index doubts, double* 
             square = components[d] ** 2
             limit = variance * chance(1, (RARITY_ALONE if is_nearly_constant(s, d) else RARITY) + tests + log(doubts))
             evidence[d] = max(
-                evidence[d], square / limit, harm_of_sharing(s, d, response) / (limit + HARMLESS_SHARE * target.rss),
+                evidence[d], square / limit,
                 shown / (variance * chance(doubts, RARITY + tests)) if square == strongest else 0,
             )
 
@@ -107,7 +117,8 @@ cdef bint joins_exact_columns(Solver* s, index dependent, double* exact) noexcep
 
 cdef bint finds_dropped_data(Solver* s, bint last_round) noexcept nogil:
     """Call this once the components are in place. If it returns True, it has lowered `precision`: factor again."""
-    cdef double* evidence = s.vectors
+    cdef double* evidence = s.qr.work
+    cdef NullSpace null
     cdef index doubts = 0, c
     cdef double top = INFINITY
     cdef bint spreading = True
@@ -119,8 +130,10 @@ cdef bint finds_dropped_data(Solver* s, bint last_round) noexcept nogil:
     if s.summary.totals.count - s.problem.centered - s.rank - doubts < min(doubts, <index>FEW_SPARE_ROWS):
         last_round = True  # the test would have next to no power
     else:
+        null = null_space_of(s)
         for c in range(s.live, s.count):
             weigh_evidence(s, c, doubts, evidence)
+            weigh_harm(s, &null, c, evidence)
         top = largest(evidence, s.live)
     if top <= 1:
         return False

@@ -5,7 +5,7 @@
 # the scale of the response, QR only on the scale of the residual. Roundings are taken to be
 # independent, so the estimates are typical sizes with a margin, not worst cases.
 #
-# Uses: passes/gradient, linalg/cholesky, linalg/rank, solve/state, solve/factorize.
+# Uses: passes/gradient, linalg/cholesky, linalg/rank, linalg/least_norm, solve/state, solve/factorize.
 
 cdef struct Errors:
     double in_gradient, in_residual, in_rss
@@ -72,31 +72,44 @@ cdef double noise_in_dependent(const Solver* s, index position, double* combinat
     return dependency_noise(combination, s.noise, s.rank, s.noise[position] * s.unit[s.order[position]])
 
 
-cdef double reach_of_rounding(const Solver* s, const double* combination, double noise) noexcept nogil:
-    """Return the size up to which a dependent feature's terms are only its rounding.
-
-    Rounding can have large coefficients on nearly collinear columns. Those cancel, and so show by their small sum.
-    """
-    cdef double reach = noise * sqrt(s.inverse_norm)
+cdef double norm_of_terms(const Solver* s, const double* combination, double least, double most) noexcept nogil:
+    """Return the norm of the sum of a combination's terms whose sizes lie in (least, most]."""
     cdef double* total = s.vectors + s.rank
     cdef index i
     clear(total, s.rank)
     for i in range(s.rank):
-        if noise < fabs(combination[i]) <= reach:
+        if least < fabs(combination[i]) <= most:
             add_multiple(total, combination[i], row_of(&s.L, i), i + 1)
-    return max(reach, noise) if norm(total, s.rank) <= 2 * noise else noise
+    return norm(total, s.rank)
 
 
 cdef void clean_dependent(Solver* s, index position) noexcept nogil:
     cdef double* coef = row_of(&s.L, position)
     cdef index i
-    cdef double noise = noise_in_dependent(s, position, s.vectors)
-    noise = INFINITY if is_nearly_constant(s, position) else reach_of_rounding(s, s.vectors, noise)
-    drop_rounding(s.vectors, s.rank, noise)
+    cdef double noise = noise_in_dependent(s, position, s.vectors), reach = noise * max(1.0, sqrt(s.inverse_norm))
+    # Rounding can have large coefficients on nearly collinear columns. Those cancel, and so show by their small sum.
+    if is_nearly_constant(s, position):
+        reach = INFINITY
+    elif norm_of_terms(s, s.vectors, noise, reach) > 2 * noise:
+        reach = noise
+    s.responses[position].cleaned = 0
+    if s.precision[s.order[position]] > DBL_EPSILON:
+        s.responses[position].cleaned = norm_of_terms(s, s.vectors, 0, reach)
+    drop_rounding(s.vectors, s.rank, reach)
     for i in range(s.rank):
         if s.vectors[i] == 0:
             s.responses[position].intercept += coef[i] * s.summary.shift[s.order[i]]
             coef[i] = 0
+
+
+cdef NullSpace null_space_of(Solver* s) noexcept nogil:
+    """Factor it, from the dependent features' coefficients. It takes over `square`, `vectors` and `indices`."""
+    cdef NullSpace null = NullSpace(
+        s.rank, s.live - s.rank, s.L.stride, row_of(&s.L, s.rank),
+        s.square, s.vectors + s.live, s.indices, s.indices + s.live, s.vectors,
+    )
+    factor_null_space(&null)
+    return null
 
 
 cdef void solve_responses(Solver* s) noexcept nogil:

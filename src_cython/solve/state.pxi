@@ -33,6 +33,7 @@ cdef struct Response:
     double intercept, rss
     double size  # of the terms whose difference is its residual
     double last_step  # the latest correction's effect on the fitted values
+    double cleaned  # of a narrow dependent feature: the norm of the terms that were dropped as its rounding
     bint doubtful
 
 cdef struct Solver:

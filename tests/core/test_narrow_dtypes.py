@@ -125,6 +125,24 @@ def test_nearly_square_data(kind, shape):
         assert_allclose(got.coef, want.coef, atol=1e-5 * np.abs(want.coef).max())
 
 
+@pytest.mark.parametrize("shape", [(20, 80), (70, 30), (2000, 30)])
+@pytest.mark.parametrize(("dtype", "sentinel", "level"), [("f4", 999_999_999, 1.6e9), ("f2", -9999, 273.15)])
+def test_a_sentinel_beside_a_column_of_large_values(dtype, sentinel, level, shape):
+    X, y = plain(*shape, noise=0.01)
+    X = np.c_[X, level + X[:, 0], X[:, :3].sum(axis=1)]
+    X[5], y[5] = sentinel, 0
+    X = X.astype(dtype)
+    assert ols(X, y).mse(X, y) <= (1.01 + 30 / len(X)) * ols(X.astype(float), y).mse(X, y) + 1e-8
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_sharing_among_several_inexact_copies_does_no_harm(seed):
+    X, y = plain(200, 3, seed=seed, noise=0.03)
+    X = np.c_[X, X[:, 0] + 273.15, X.sum(axis=1)].astype("f2")
+    fit = ols(X, y)
+    assert_allclose(fit.mse(X, y), fit.rss / 200, rtol=0.05)
+
+
 def test_unequal_weights_seldom_make_rounding_pass_for_data():
     rng = np.random.default_rng(0)
     celsius, weights = rng.normal(15, 8, size=(40, 5000, 1)), rng.lognormal(0, 1.5, (40, 5000))

@@ -44,19 +44,20 @@ class RowSpace:
     def _narrow_basis(self) -> Array | None:
         """Return the basis that a narrow dtype's rounding allows, or None if that may have dropped data.
 
-        Wide data leaves no residual by which y could judge a direction. So what is dropped must look like rounding
-        in every row and column: within the row's own, and a small part of the column.
+        Wide data leaves no residual by which y could judge a direction. So the rank must be plainly low, and what
+        is dropped must look like rounding in every row and column. Medians keep a sentinel from hiding the rest.
         """
         basis = self._find_basis(self.precision)
+        if not basis.any() or 2 * basis.shape[1] > len(self.X):
+            return None
         features = np.column_stack([self.X @ basis, np.full(len(self.X), float(self.centered))])
         span = np.linalg.qr(features[:, np.abs(features).max(axis=0) > 0]).Q
-        if span.shape[1] >= len(self.X) or not basis.any():
-            return None
-        dropped, ones = self.X - span @ (span.T @ self.X), np.ones(len(self.X))
-        roundings = np.linalg.norm((self.X + self.means) * self.precision, axis=1)
-        in_rows = np.linalg.norm(dropped, axis=1) <= _ROUNDINGS_LEFT * np.maximum(roundings, np.median(roundings))
-        in_columns = root_mean_squares(dropped, ones) <= root_mean_squares(self.X, ones) / 2
-        return basis if in_rows.all() and in_columns.all() else None
+        dropped, roundings = np.abs(self.X - span @ (span.T @ self.X)), np.abs(self.X + self.means) * self.precision
+        by_row, typical = np.linalg.norm(roundings, axis=1), np.median(dropped, axis=0)
+        in_rows = np.linalg.norm(dropped, axis=1) <= _ROUNDINGS_LEFT * np.maximum(by_row, np.median(by_row))
+        in_columns = typical <= _ROUNDINGS_LEFT * np.median(roundings, axis=0)
+        beside_spread = typical <= np.median(np.abs(self.X - np.median(self.X, axis=0)), axis=0) / 8
+        return basis if in_rows.all() and in_columns.all() and beside_spread.all() else None
 
     def solve(self, alpha: float, targets: Array, *, needs_factor: bool) -> Solution:
         basis, features = self.reduction(penalised=alpha > 0)
