@@ -28,7 +28,6 @@ from fastlinreg._types import Data
 F = TypeVar("F", bound=Fit)
 
 _solve_small = kernels.solve_small
-_FLOAT32 = np.dtype(np.float32)
 _MAY_ROUND = Solution._fields.index("may_round")
 _SOLVERS = ("auto", "direct", "cg", "gd", "lbfgs")
 _MOST_RESUMABLE_FEATURES = 1024  # 8 MB of moments
@@ -111,7 +110,7 @@ def ols(
     plain = solver == "auto" and nan_policy == "raise" and tol is max_iter is basis is groups is None and use_t is True
     if plain and cov_type == "nonrobust" and (small := _solve_small(X, y, sample_weight, 0.0, fit_intercept)):
         fit = LeastSquaresFit(small)
-        return fit._in_float32() if X.dtype == _FLOAT32 and small[_MAY_ROUND] else fit
+        return fit._in_float32() if small[_MAY_ROUND] else fit
     use_t = check_flag(use_t, "use_t")
     if is_stack(X):
         plain = solver in ("auto", "direct") and tol is max_iter is basis is groups is None and cov_type == "nonrobust"
@@ -190,7 +189,7 @@ def ridge(
     plain = type(alpha) is float and solver == "auto" and nan_policy == "raise" and tol is max_iter is basis is None
     if plain and (small := _solve_small(X, y, sample_weight, alpha, fit_intercept)):
         fit = RidgeFit(small, alpha)
-        return fit._in_float32() if X.dtype == _FLOAT32 and small[_MAY_ROUND] else fit
+        return fit._in_float32() if small[_MAY_ROUND] else fit
     if is_stack(X):
         plain = solver in ("auto", "direct") and tol is max_iter is basis is None
         return _fit_stack(X, y, sample_weight, check_options(alpha, fit_intercept, nan_policy, statistics), plain)

@@ -62,7 +62,11 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> Results:
     >>> x, int(rank)
     (array([ 2.0e+00, -3.4e+09]), 2)
     """
-    if rcond is None and (small := kernels.solve_small(a, b, None, 0.0, False, False, False, True)) and a.ndim == 2:
+    if (
+        rcond is None
+        and (small := kernels.solve_small(a, b, None, 0.0, False, False, False, True, False))
+        and a.ndim == 2
+    ):
         return _results(Solution(*small), a.shape, a.dtype == b.dtype == np.float32)
 
     if is_stack(a):

@@ -133,7 +133,7 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
     cdef vec centering = per_weight if problem.centered else splat(0)
     cdef vec sound = where_safe(splat(1), totals[0] * totals[0])
     cdef vec amplification = splat(-(p - 1.0) * (p - 1.0) / p if p else 0)
-    cdef vec standard = splat(0), plain = splat(0), noise = splat(0), has_constant = splat(0), rounds = splat(1)
+    cdef vec standard = splat(0), plain = splat(0), noise = splat(0), has_constant = splat(0)
     cdef vec origin_leverage  # of the point where every feature is zero, less the mean's own
     cdef vec level, y_offset, y_spread, rss, size, top, top_plain, intercept, intercept_terms, error, sigma
     cdef double rounding = DBL_EPSILON * sqrt(4 + lanes.terms / 8)
@@ -193,7 +193,8 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
         if batch.results.needs_float64:
             level = mul_add(mul_add(intercept, intercept, intercept_terms), totals[0], top + y_spread)
             error = mul_add(-totals[y] * per_weight, totals[y], squares[y])
-            rounds = keep_where_less(rounds, splat(0), float32_margin(level, rss, error))
+            error = float32_margin(level, rss, error)
+            lanes.rounds[0] = keep_where_less(lanes.rounds[0] if t else splat(1), splat(0), error)
 
         # The errors, squared and over the tolerance squared, as in `is_accurate`.
         error = size * (rounding / COEF_TOLERANCE) ** 2
@@ -221,7 +222,6 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
             scatter_rows(batch, lanes, t, right, p, batch.results.errors)
             sigma = vector_sqrt(sigma * (per_weight + origin_leverage)) if problem.centered else splat(NAN)
             scatter(batch, lanes, t, sigma, batch.results.intercept_errors)
-    lanes.rounds[0] = rounds
     return sound
 
 
@@ -258,7 +258,7 @@ cdef int solve_lanes(Batch* batch, Lanes* lanes) noexcept nogil:
             write_no_fit(batch, lanes.places[lane], count)
         elif lanes_of(sound)[lane] == 0 or (count < p and batch.problem.alpha == 0):
             doubts |= 1 << lane
-        elif lanes_of(lanes.rounds[0])[lane] == 0:
+        elif batch.results.needs_float64 and lanes_of(lanes.rounds[0])[lane] == 0:
             batch.results.needs_float64[0] = True
     lanes.filled, lanes.terms = 0, 0
     return doubts

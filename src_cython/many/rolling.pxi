@@ -94,6 +94,7 @@ cdef inline void roll_with_shape(Batch* batch, Rolling* work, Shape shape) noexc
     cdef Lanes* lanes = &work.lanes
     cdef index size = size_of(shape), window, place, j
     cdef double* out
+    cdef double effort = LANES * window_effort(&batch.problem)
     for window in range(work.next_window, windows.count):
         place = windows.places[window] if windows.places else windows.first_place + window
         if windows.first_end + window + 1 - windows.starts[window] < windows.least_span:
@@ -107,7 +108,7 @@ cdef inline void roll_with_shape(Batch* batch, Rolling* work, Shape shape) noexc
         lanes.filled += 1
         if lanes.filled == LANES:
             solve_pending(batch, work)
-            work.effort += LANES * window_effort(&batch.problem)
+            work.effort += effort
             if work.effort > PAUSE_EFFORT:
                 work.next_window, work.effort = window + 1, 0
                 return

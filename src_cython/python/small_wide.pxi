@@ -49,5 +49,5 @@ cdef solve_small_wide(X, const Part* part, y, weights, double alpha, bint center
     return (
         *((coef[0], intercept.item(), rss.item()) if one_target else (coef, intercept, rss)),
         "dual-" + METHODS[refined], count - centered if alpha == 0 else features, factor.rcond, count, record,
-        rounds, None,
+        rounds and part.storage == FLOAT32, None,
     )

@@ -98,11 +98,12 @@ cdef class Decision:
 
 def solve_small(
     X, y, weights, double alpha, centered, bint only_summary=False, bint keep_moments=False, bint needs_factor=False,
+    bint statistics=True,
 ):
     """Solve at once if the inputs are small, plain arrays, with a solution. Otherwise return None,
     and leave it to the general route to solve the problem or say what is wrong with it.
     With `only_summary`, return the correlations instead. `keep_moments` appends them, unless they were rescaled.
-    `needs_factor` asks for the singular values' root even of wide data.
+    `needs_factor` asks for the singular values' root even of wide data. Without `statistics`, no constant is sought.
     """
     cdef Part parts[2]
     cdef Rows rows
@@ -123,6 +124,8 @@ def solve_small(
     cdef Problem problem = direct_problem(features, features + targets, alpha, centered is True)
     if only_summary:
         problem.targets, problem.finds_constant = 0, False
+    if not statistics and parts[0].storage != FLOAT32:  # rounding to float32 is judged by y's spread about its mean
+        problem.finds_constant = False
     cdef SerialWork serial
     cdef Status status
     cdef index size = features + lay_out_serial(&serial, NULL, &problem, count)

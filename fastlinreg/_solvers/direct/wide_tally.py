@@ -12,7 +12,6 @@ from fastlinreg._kernels import kernels
 from fastlinreg._passes.tally import Tally, in_double_double
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.solution import Factor, Solution
-from fastlinreg._types import Array
 
 _CLEAR_PIVOT = 1e3  # times its column's rounding; below this, the primal form must judge the rank
 
