@@ -29,7 +29,7 @@ def test_the_cache_when_the_install_folder_cannot_be_written(tmp_path):
     package = shutil.copytree(
         Path(fastlinreg.__file__).parent, tmp_path / "fastlinreg", ignore=shutil.ignore_patterns("__pycache__")
     )
-    blocked = package / "_solvers" / "__pycache__"
+    blocked = package / "_solvers" / "lasso" / "__pycache__"
     blocked.touch()  # a file in the folder's place stops even root
 
     def fit(home):
@@ -38,7 +38,7 @@ def test_the_cache_when_the_install_folder_cannot_be_written(tmp_path):
         return subprocess.check_output([sys.executable, "-c", FIT], cwd=tmp_path, env=environment, text=True)
 
     assert [fit(tmp_path), fit(tmp_path), fit(blocked)] == ["[2.] 0\n", "[2.] 1\n", "[2.] 0\n"]
-    with open(package / "_solvers" / "optimality.py", "a") as callee:
+    with open(package / "_solvers" / "compiled.py", "a") as callee:
         callee.write("# changed\n")
     assert fit(tmp_path) == "[2.] 0\n"
 
