@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.statistics import standard_error
 from fastlinreg._types import Array, Data
 

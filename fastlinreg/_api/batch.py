@@ -7,8 +7,8 @@ import numpy as np
 
 from fastlinreg._api.gaps import D, on_own_rows
 from fastlinreg._data.refusals import NAN_POLICIES, NoWeightError, check_choice, check_flag, check_number
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.statistics import center, root_mean_squares
 from fastlinreg._results.fit import LeastSquaresFit
 from fastlinreg._results.many import GroupedFit, RollingFit, StackedFit

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from fastlinreg._data.layout import any_labels
 from fastlinreg._data.refusals import NoWeightError
-from fastlinreg._data.rows import Rows
-from fastlinreg._data.stack import Stack
 from fastlinreg._passes.downdate import split_by_gaps
+from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.stack import Stack
 from fastlinreg._results.fit import Fit
 from fastlinreg._types import Array
 

@@ -9,7 +9,7 @@ from fastlinreg._api.batch import check_options, fill, with_each_targets_rows
 from fastlinreg._data.labels import Groups
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import check_flag
-from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rows import Rows
 from fastlinreg._results.many import GroupedFit, residuals_of
 from fastlinreg._solvers.many.batch import BatchOptions, new_table
 from fastlinreg._solvers.many.groups import GroupSolver

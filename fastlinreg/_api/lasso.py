@@ -8,9 +8,9 @@ import numpy as np
 from fastlinreg._api.gaps import on_own_rows
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.refusals import NAN_POLICIES, check_choice, check_flag, check_integer, check_number, check_start
-from fastlinreg._data.rows import Rows, check_has_columns
-from fastlinreg._passes.condensed import read_rows
 from fastlinreg._passes.rounding import in_float32, may_round
+from fastlinreg._passes.rows import Rows, check_has_columns
+from fastlinreg._passes.tallied import read_rows
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._solvers.direct.solve import solve_direct

@@ -10,12 +10,12 @@ from fastlinreg._api.gaps import on_own_rows
 from fastlinreg._api.stacked import fit_stack
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import NAN_POLICIES, check_alphas, check_choice, check_flag, check_integer, check_number
-from fastlinreg._data.rows import Rows
-from fastlinreg._data.stack import Stack, is_stack
 from fastlinreg._inference.sandwich import COVARIANCES, Sandwich
 from fastlinreg._inference.significance import Significance
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.condensed import read_rows
+from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.stack import Stack, is_stack
+from fastlinreg._passes.tallied import read_rows
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit
 from fastlinreg._results.many import StackedFit
 from fastlinreg._solvers.direct.solve import solve_direct

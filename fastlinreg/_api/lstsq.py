@@ -9,10 +9,10 @@ import numpy as np
 from fastlinreg._api.stacked import solve_stack
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.pairing import check_pairing
-from fastlinreg._data.rows import Rows
-from fastlinreg._data.stack import Stack, is_stack
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.rounding import in_float32
+from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.stack import Stack, is_stack
 from fastlinreg._solvers.direct.reduced import cutoff_of, singular_values, truncate
 from fastlinreg._solvers.direct.solve import solve_direct
 from fastlinreg._solvers.many.batch import BatchOptions

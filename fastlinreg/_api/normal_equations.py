@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from fastlinreg._api.least_squares import ols, ridge
 from fastlinreg._data.layout import Layout
 from fastlinreg._data.refusals import NAN_POLICIES, check_choice, check_flag
-from fastlinreg._passes.condensed import Condensed, condense, read_rows
 from fastlinreg._passes.gapped import AnyTally, GappedTally, merged
+from fastlinreg._passes.tallied import Condensed, condense, read_rows
 from fastlinreg._passes.tally import Tally, empty_tally, small_tally
 from fastlinreg._results.fit import LassoFit, LeastSquaresFit, RidgeFit
 from fastlinreg._results.storage import opened, public, stamped

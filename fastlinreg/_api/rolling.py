@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from fastlinreg._api.batch import check_options, fill, with_each_targets_rows
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import check_flag, check_integer
-from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rows import Rows
 from fastlinreg._results.many import RollingFit, residuals_of
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._solvers.many.batch import BatchOptions, new_table

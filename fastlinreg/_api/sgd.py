@@ -13,8 +13,8 @@ from fastlinreg._data.refusals import (
     check_number,
     check_start,
 )
-from fastlinreg._data.rows import Rows
 from fastlinreg._passes.rounding import Sizes, may_round
+from fastlinreg._passes.rows import Rows
 from fastlinreg._results.fit import SGDFit
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.sgd.epochs import LOSSES, Descent, SGDOptions

@@ -1,7 +1,7 @@
 """A fit for each problem of a stack."""
 
 from fastlinreg._api.batch import fill, with_each_targets_rows
-from fastlinreg._data.stack import Stack
+from fastlinreg._passes.stack import Stack
 from fastlinreg._results.many import StackedFit
 from fastlinreg._solvers.many.batch import BatchOptions, Results, new_table
 from fastlinreg._solvers.many.stack import run_stack

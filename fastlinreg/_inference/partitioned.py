@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
-from fastlinreg._data.rows import Rows
 from fastlinreg._inference.sandwich import Sandwich, Scores
 from fastlinreg._passes.partitioned import Partitioned
+from fastlinreg._passes.rows import Rows
 from fastlinreg._solvers.solution import Solution
 from fastlinreg._types import Array
 

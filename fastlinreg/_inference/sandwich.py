@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
-from fastlinreg._data.rows import Rows, slices
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import gram_of, reduce_rows, times_transposed
+from fastlinreg._passes.rows import Rows, slices
 from fastlinreg._solvers.solution import Solution
 from fastlinreg._types import Array
 

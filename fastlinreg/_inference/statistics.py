@@ -9,11 +9,11 @@ from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import refuse_bad_value
-from fastlinreg._data.rows import as_weights, slices
 from fastlinreg._inference.errors import Errors, Robust
 from fastlinreg._inference.gathering import Parts, from_parts
 from fastlinreg._inference.significance import Significance, quietly
 from fastlinreg._passes.predict import predict
+from fastlinreg._passes.rows import as_weights, slices
 from fastlinreg._solvers.solution import Factor
 from fastlinreg._types import Array, Data
 

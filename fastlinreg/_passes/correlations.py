@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.decision import Passes
+from fastlinreg._passes.rows import Rows
 from fastlinreg._types import Array
 
 

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import run_pass
+from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._types import Array

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlinreg._data.matrix import ArrayMatrix
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import run_pass
+from fastlinreg._passes.rows import Rows
 from fastlinreg._types import Array
 
 _LEAST_SETS = 4

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from fastlinreg._data.rows import MatrixRows, Rows, Source
 from fastlinreg._kernels import kernels
+from fastlinreg._passes.rows import MatrixRows, Rows, Source
 from fastlinreg._runtime.memory import PHYSICAL_BYTES
 from fastlinreg._runtime.pool import offer, reduce_in_order, thread_count
 from fastlinreg._types import Array

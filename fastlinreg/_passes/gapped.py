@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlinreg._data.gaps import sets_of_equals
 from fastlinreg._data.layout import Layout, layout_of
-from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.tally import Tally, empty_tally, tally_of
 from fastlinreg._types import Array
 

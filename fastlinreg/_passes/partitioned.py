@@ -10,9 +10,9 @@ import numpy as np
 from fastlinreg._data.labels import check_clusters
 from fastlinreg._data.layout import layout_of
 from fastlinreg._data.partitions import Partitions
-from fastlinreg._data.rows import Rows
-from fastlinreg._passes.condensed import Condensed
 from fastlinreg._passes.gapped import AnyTally, merged, tally_with_gaps
+from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.tallied import Condensed
 from fastlinreg._passes.tally import empty_tally
 from fastlinreg._types import Array, Data
 

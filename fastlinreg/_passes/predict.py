@@ -7,9 +7,9 @@ import numpy as np
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.refusals import refuse_bad_value
-from fastlinreg._data.rows import MatrixRows, as_sparse
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import multiply
+from fastlinreg._passes.rows import MatrixRows, as_sparse
 from fastlinreg._types import Array
 
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlinreg._data.operator import OperatorMatrix
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.correlations import Correlations, correlations
 from fastlinreg._passes.driver import run_pass
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.spreads import spreads
 from fastlinreg._types import Array
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import run_pass
+from fastlinreg._passes.rows import Rows
 from fastlinreg._types import Array
 
 _PILOT_ROWS = 256

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastlinreg._data.layout import Layout, layout_of, layout_of_array
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.decision import Passes
 from fastlinreg._passes.driver import run_short_pass
+from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._types import Array, Data

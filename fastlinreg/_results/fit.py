@@ -12,12 +12,12 @@ from fastlinreg._data.layout import any_labels, other_labels, text_names
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.pairing import check_column_order
-from fastlinreg._data.rows import Rows
 from fastlinreg._inference.gathering import Parts, gathered
 from fastlinreg._inference.statistics import Inference
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rounding import in_float32, may_round
+from fastlinreg._passes.rows import Rows
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import opened, public, stamped
 from fastlinreg._results.table import Summary, summarize

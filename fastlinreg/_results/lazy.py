@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastlinreg._data.rows import Rows
-from fastlinreg._passes.condensed import Condensed
 from fastlinreg._passes.correlations import correlations
 from fastlinreg._passes.partitioned import Partitioned
+from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.tallied import Condensed
 from fastlinreg._passes.tally import Tally, tally_of
 from fastlinreg._types import Array, Data
 

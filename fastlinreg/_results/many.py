@@ -13,10 +13,10 @@ from fastlinreg._data.layout import any_labels
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.pairing import check_column_order, check_pairing
 from fastlinreg._data.refusals import refuse_bad_value
-from fastlinreg._data.rows import Rows, slices
-from fastlinreg._data.stack import Stack, as_array, is_stack, readable_stack
 from fastlinreg._inference.gathering import Parts, gathered
 from fastlinreg._inference.significance import Significance
+from fastlinreg._passes.rows import Rows, slices
+from fastlinreg._passes.stack import Stack, as_array, is_stack, readable_stack
 from fastlinreg._results.fit import Fit
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import public

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastlinreg._data.matrix import ArrayMatrix, Matrix
-from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.spreads import spreads
 from fastlinreg._types import Array, Data
 

@@ -13,10 +13,10 @@ from typing import TypeAlias
 import numpy as np
 import scipy.linalg
 
-from fastlinreg._data.rows import Rows, slices
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.algebra import blas_product, eigh, interruptibly
 from fastlinreg._passes.driver import run_pass
+from fastlinreg._passes.rows import Rows, slices
 from fastlinreg._select.dual_residuals import (
     Dependencies,
     System,

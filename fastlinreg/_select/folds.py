@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import run_pass
+from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._types import Array

@@ -4,10 +4,10 @@ import functools
 
 import numpy as np
 
-from fastlinreg._data.rows import slices
 from fastlinreg._passes.correlations import Correlations
 from fastlinreg._passes.driver import times_transposed
 from fastlinreg._passes.predict import predict
+from fastlinreg._passes.rows import slices
 from fastlinreg._passes.statistics import center, root_mean_squares, shares_of
 from fastlinreg._select.folds import Fold
 from fastlinreg._types import Array

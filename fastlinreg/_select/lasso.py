@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlinreg._api.lasso import fit_lasso
-from fastlinreg._data.rows import Rows
 from fastlinreg._passes.correlations import Correlations
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.statistics import standard_error
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._select.folds import Fold, Folds, Split

@@ -13,7 +13,6 @@ from typing import TypeAlias
 import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.algebra import (
     MOST_POOL_ORDER,
@@ -27,6 +26,7 @@ from fastlinreg._passes.algebra import (
     unthreaded_product,
 )
 from fastlinreg._passes.driver import run_pass, times_transposed
+from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._select.spectrum import ERROR_ALLOWED, RowSpectrum
 from fastlinreg._solvers.direct.primal import Primal

@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fastlinreg._api.least_squares import fit_ridge
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.algebra import UNTHREADED_ORDER, interruptibly
 from fastlinreg._passes.predict import predict
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.statistics import center, root_mean_squares, standard_error
 from fastlinreg._results.fit import Fit, RidgeFit, plain_fit
 from fastlinreg._select import dominant_rows, leave_one_out

@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.algebra import UNTHREADED_ORDER, blas_product, eigh, interruptibly
 from fastlinreg._passes.correlations import Correlations
 from fastlinreg._passes.driver import times_transposed
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.statistics import center
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal

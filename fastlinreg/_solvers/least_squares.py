@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rows import Rows
 from fastlinreg._solvers.direct.solve import solve_direct
 from fastlinreg._solvers.krylov.solve import solve_iteratively
 from fastlinreg._solvers.route import Method, Route, choose_route

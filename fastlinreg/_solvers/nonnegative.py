@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 import scipy.optimize
 
-from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._solvers.direct.active_set import lawson_hanson
 from fastlinreg._solvers.direct.primal import Primal

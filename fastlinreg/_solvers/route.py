@@ -6,9 +6,9 @@ import enum
 from typing import Any, NamedTuple
 
 from fastlinreg._data.operator import OperatorMatrix
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.decision import SQUARES_HELD
+from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.memory import PHYSICAL_BYTES
 
 # For sparse X. Least squares stays direct for longer, as it then has its rank and its factor, and CG would

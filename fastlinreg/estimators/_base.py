@@ -16,10 +16,10 @@ from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.pairing import check_column_order, check_pairing
 from fastlinreg._data.refusals import check_not_empty
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.condensed import read_rows
 from fastlinreg._passes.predict import predict
+from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.tallied import read_rows
 from fastlinreg._results.fit import Fit, bare_fit
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import opened, stamped

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from fastlinreg._api.normal_equations import JOINING, NormalEquations
 from fastlinreg._data.layout import Layout, other_labels, text_names
-from fastlinreg._passes.condensed import Condensed, condense
+from fastlinreg._passes.tallied import Condensed, condense
 from fastlinreg._passes.tally import Tally
 from fastlinreg._solvers.direct.resume import CannotResume
 from fastlinreg._types import Data

@@ -8,8 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.lazy import is_lazy
-from fastlinreg._data.rows import Rows, slices
 from fastlinreg._passes.rounding import in_float32, may_round
+from fastlinreg._passes.rows import Rows, slices
 from fastlinreg._results.storage import public
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._solvers.bayes.evidence import Precision

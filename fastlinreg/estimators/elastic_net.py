@@ -8,7 +8,7 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from fastlinreg._api.lasso import enet_path, fit_lasso
 from fastlinreg._data.refusals import check_start
-from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rows import Rows
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._results.storage import public
 from fastlinreg._solvers.lasso.elastic_net import check_settings

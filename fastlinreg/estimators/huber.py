@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastlinreg._data.refusals import check_start
-from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rows import Rows
 from fastlinreg._results.storage import public
 from fastlinreg._solvers.robust.huber import huber
 from fastlinreg._types import Array

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rows import Rows
 from fastlinreg._results.storage import public
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.lasso.lars_paths import EPS, lars_paths

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastlinreg._api.lasso import check_grid, enet_path, lasso_path
-from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rows import Rows
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._results.storage import public
 from fastlinreg._select.lasso import choose_lasso

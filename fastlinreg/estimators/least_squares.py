@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastlinreg._api.least_squares import fit_ridge
 from fastlinreg._data.layout import Layout
 from fastlinreg._data.refusals import check_alphas
-from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.tally import Tally
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit, plain_fit
 from fastlinreg._results.storage import public

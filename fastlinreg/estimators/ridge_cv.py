@@ -10,7 +10,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRequest, MethodMapping, get_routing_for_object
 
-from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rows import Rows
 from fastlinreg._results.fit import Fit
 from fastlinreg._results.storage import public
 from fastlinreg._select.folds import Fold

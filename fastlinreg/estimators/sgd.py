@@ -8,7 +8,7 @@ import scipy.sparse
 from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._api.sgd import PENALTIES, SCHEDULES, check_options, fit_sgd, start_at
-from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rows import Rows
 from fastlinreg._results.fit import SGDFit
 from fastlinreg._results.storage import public
 from fastlinreg._solvers.sgd.epochs import LOSSES, SGDOptions

@@ -7,9 +7,9 @@ from scipy import sparse
 from support.problems import plain
 
 from fastlinreg import ols, reference
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import run_pass
+from fastlinreg._passes.rows import Rows
 
 
 def moments(X, y, weights=None, centered=True):

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlinreg._data.rows import Rows
 from fastlinreg._passes.algebra import MOST_POOL_ORDER, unthreaded_eigh
 from fastlinreg._passes.driver import gram_of
+from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.bayes.evidence import Evidence, Precision

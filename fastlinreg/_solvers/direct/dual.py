@@ -16,9 +16,9 @@ import math
 import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
-from fastlinreg._data.rows import Rows, Transposed
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import multiply, run_pass
+from fastlinreg._passes.rows import Rows, Transposed
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._solvers.direct.row_space import RowSpace
 from fastlinreg._solvers.solution import Factor, Solution

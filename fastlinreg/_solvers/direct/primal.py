@@ -1,8 +1,8 @@
 """Least squares and ridge through X'X."""
 
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.decision import Passes
+from fastlinreg._passes.rows import Rows
 from fastlinreg._solvers.solution import OVERFLOW_MESSAGE, Solution
 from fastlinreg._types import Array
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dgejsv
 
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.statistics import center, shares_of
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._solvers.solution import Factor

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.linalg
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.statistics import center, root_mean_squares
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._solvers.direct.primal import Primal

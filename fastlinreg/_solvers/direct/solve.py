@@ -4,8 +4,8 @@ from typing import cast
 
 import numpy as np
 
-from fastlinreg._data.rows import Rows
-from fastlinreg._passes.condensed import Condensed
+from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.tallied import Condensed
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.direct.wide_tally import solve_wide_tally

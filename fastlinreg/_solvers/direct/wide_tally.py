@@ -7,8 +7,8 @@ row for each row of data, and is the same problem, so the dual form solves that 
 import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.tally import Tally, in_double_double
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.solution import Factor, Solution

@@ -7,9 +7,9 @@ import numpy as np
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.refusals import refuse_bad_value
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import run_pass
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.spreads import spreads
 from fastlinreg._passes.statistics import center, root_mean_squares, shares_of
 from fastlinreg._solvers.products import norm, times

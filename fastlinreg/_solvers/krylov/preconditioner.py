@@ -12,8 +12,8 @@ import numpy as np
 import scipy.linalg
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
+from fastlinreg._passes.rows import Rows
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.krylov.least_norm import LeastNorm
 from fastlinreg._solvers.krylov.operator import NormalOperator, PassOperator

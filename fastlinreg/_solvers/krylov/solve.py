@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastlinreg._data.operator import OperatorMatrix
-from fastlinreg._data.rows import Rows
 from fastlinreg._passes.decision import SQUARES_HELD
 from fastlinreg._passes.rounding import Sizes, may_round
+from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.memory import PHYSICAL_BYTES, require_memory
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.krylov.bounded import BoundedIteration

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
-from fastlinreg._data.rows import Rows, Transposed, slices
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import multiply
+from fastlinreg._passes.rows import Rows, Transposed, slices
 from fastlinreg._passes.statistics import shares_of
 from fastlinreg._solvers.compiled import compiled, inner
 from fastlinreg._solvers.lasso.descent import find_residual

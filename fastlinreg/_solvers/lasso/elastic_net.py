@@ -9,10 +9,10 @@ from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.layout import any_labels
 from fastlinreg._data.pairing import check_column_order, labels_of
 from fastlinreg._data.refusals import as_generator, check_choice, check_flag, check_integer, check_number
-from fastlinreg._data.rows import Rows
 from fastlinreg._passes.correlations import Correlations, correlations
 from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rounding import may_round, sizes_in
+from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.direct.reduced import reduced_by_factor
 from fastlinreg._solvers.direct.solve import solve_direct

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.refusals import refuse_bad_value
-from fastlinreg._data.rows import Rows
 from fastlinreg._passes.correlations import Correlations, correlations
+from fastlinreg._passes.rows import Rows
 from fastlinreg._solvers.lasso.columns import Columns
 from fastlinreg._types import Data
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlinreg._data.rows import Rows
 from fastlinreg._passes.correlations import Correlations
 from fastlinreg._passes.rounding import in_float32, may_round, sizes_in
+from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.direct.solve import solve_direct, solve_each

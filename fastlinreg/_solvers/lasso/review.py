@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.correlations import Correlations, correlations
+from fastlinreg._passes.rows import Rows
 from fastlinreg._solvers.lasso.columns import Columns
 from fastlinreg._solvers.lasso.doubt import ALLOWANCE, CONVERGED, DOUBTFUL, GAP, MORE_ARE_WEAK, SAFE, vouch
 from fastlinreg._solvers.lasso.engine import Path, Settings

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.correlations import Correlations
 from fastlinreg._passes.driver import run_pass
+from fastlinreg._passes.rows import Rows
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.lasso.columns import Columns, rounding_in_columns
 from fastlinreg._solvers.lasso.tableau import ROUNDING, Root

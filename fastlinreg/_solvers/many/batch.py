@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlinreg._data.refusals import check_alphas
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
+from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._types import Array
 

@@ -5,8 +5,8 @@ from typing import NoReturn
 import numpy as np
 
 from fastlinreg._data.labels import Groups
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
+from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.pool import map_in_order, reduce_in_order, thread_count
 from fastlinreg._solvers.many.batch import Batch, Deferred, cost_of, is_large, read_records
 from fastlinreg._types import Array

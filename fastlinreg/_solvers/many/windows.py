@@ -6,9 +6,9 @@ import numpy as np
 
 from fastlinreg._data.labels import Groups
 from fastlinreg._data.refusals import check_integer
-from fastlinreg._data.rows import Rows
 from fastlinreg._data.times import in_common_units
 from fastlinreg._kernels import kernels
+from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._solvers.many.batch import Batch, Deferred, read_records
 from fastlinreg._types import Array, Data

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
-from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.products import times
 from fastlinreg._solvers.robust.interior import interior_points

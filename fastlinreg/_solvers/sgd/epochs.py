@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from fastlinreg._data.rows import Rows
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.spreads import spreads
 from fastlinreg._runtime.pool import read_ahead
 from fastlinreg._runtime.progress import progress

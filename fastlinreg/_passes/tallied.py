@@ -7,9 +7,9 @@ from fastlinreg._data.layout import Layout, Outline
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._data.refusals import NoWeightError
-from fastlinreg._data.rows import Rows
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.gapped import AnyTally, GappedTally, tally_with_gaps
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.tally import Tally
 from fastlinreg._types import Array, Data
 
