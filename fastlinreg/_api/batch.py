@@ -6,14 +6,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastlinreg._api.gaps import D, on_own_rows
-from fastlinreg._data.refusals import NAN_POLICIES, NoWeightError, check_choice, check_flag, check_number
+from fastlinreg._data.parameters import NAN_POLICIES, check_choice, check_flag, check_number
+from fastlinreg._data.refusals import NoWeightError
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.statistics import center, root_mean_squares
 from fastlinreg._results.fit import LeastSquaresFit
 from fastlinreg._results.many import GroupedFit, RollingFit, StackedFit
-from fastlinreg._solvers.direct.solve import solve_direct
 from fastlinreg._solvers.many.batch import Batch, BatchOptions, Deferred, Results, batches
+from fastlinreg._solvers.route import solve_direct
 from fastlinreg._types import Array
 
 F = TypeVar("F", StackedFit, GroupedFit, RollingFit)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from fastlinreg._api.batch import check_options, fill, with_each_targets_rows
 from fastlinreg._data.labels import Groups
 from fastlinreg._data.pairing import check_pairing
-from fastlinreg._data.refusals import check_flag
+from fastlinreg._data.parameters import check_flag
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.many import GroupedFit, residuals_of
 from fastlinreg._solvers.many.batch import BatchOptions, new_table
@@ -67,7 +67,7 @@ def grouped_ols(
 
 
 def _fit_groups(rows: Rows, groups: Groups, options: BatchOptions, residuals: bool) -> GroupedFit:
-    table = new_table(len(groups.places), rows.features, rows.targets, options, single=rows.X.float_dtype is np.float32)
+    table = new_table(len(groups.places), rows.features, rows.targets, options, single=rows.X.is_float32)
     fill(table, options, rows.X.precision, lambda batch: GroupSolver(batch, rows, groups).solve())
     if len(groups.labels) < len(groups.places):
         table.blank(slice(len(groups.labels), None))

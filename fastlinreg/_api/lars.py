@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from fastlinreg._data.refusals import check_choice, check_flag, check_integer, check_number
+from fastlinreg._data.parameters import check_choice, check_flag, check_integer, check_number
 from fastlinreg._passes.rows import Rows, check_has_columns
 from fastlinreg._solvers.lasso.lars_paths import EPS, lars_paths
 from fastlinreg._types import Data

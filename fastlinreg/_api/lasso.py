@@ -7,15 +7,16 @@ import numpy as np
 
 from fastlinreg._api.gaps import on_own_rows
 from fastlinreg._data.convert import as_matrix
-from fastlinreg._data.refusals import NAN_POLICIES, check_choice, check_flag, check_integer, check_number, check_start
+from fastlinreg._data.parameters import NAN_POLICIES, check_choice, check_flag, check_integer, check_number, check_start
+from fastlinreg._passes.reading import read_rows
 from fastlinreg._passes.rounding import in_float32, may_round
 from fastlinreg._passes.rows import Rows, check_has_columns
-from fastlinreg._passes.tallied import read_rows
+from fastlinreg._passes.source import Source
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._runtime.pool import run_interruptibly
-from fastlinreg._solvers.direct.solve import solve_direct
 from fastlinreg._solvers.lasso.elastic_net import ElasticNetProblem, Grid, check_settings
 from fastlinreg._solvers.lasso.engine import Settings
+from fastlinreg._solvers.route import solve_direct
 from fastlinreg._types import Array, Data
 
 
@@ -107,7 +108,7 @@ def lasso(
 
 
 def fit_lasso(
-    rows: Rows, alpha: float, settings: Settings, *, centered: bool, precompute: Any, start: Array | None
+    rows: Source, alpha: float, settings: Settings, *, centered: bool, precompute: Any, start: Array | None
 ) -> LassoFit:
     if not rows.features:  # there is nothing to penalise
         mean = solve_direct(rows, 0.0, centered=centered)
@@ -202,7 +203,7 @@ def enet_path(
     )
     grid = check_grid(n_alphas if alphas is None else alphas, eps)
     if not rows.y.is_vector:
-        results = _multi_task_path(rows, settings, grid, coef_init)
+        results = _multi_task_path(rows.as_rows(), settings, grid, coef_init)
         return results if return_n_iter else results[:3]
 
     start = None if coef_init is None else check_start(coef_init, rows.targets, rows.features, "coef_init")

@@ -9,26 +9,30 @@ from fastlinreg._api.batch import check_options
 from fastlinreg._api.gaps import on_own_rows
 from fastlinreg._api.stacked import fit_stack
 from fastlinreg._data.pairing import check_pairing
-from fastlinreg._data.refusals import NAN_POLICIES, check_alphas, check_choice, check_flag, check_integer, check_number
-from fastlinreg._inference.sandwich import COVARIANCES, Sandwich
+from fastlinreg._data.parameters import (
+    NAN_POLICIES,
+    check_alphas,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_number,
+)
+from fastlinreg._inference.robust import COVARIANCES, robust_covariance
 from fastlinreg._inference.significance import Significance
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.reading import read_rows
+from fastlinreg._passes.source import Source
 from fastlinreg._passes.stack import Stack, is_stack
-from fastlinreg._passes.tallied import read_rows
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit
 from fastlinreg._results.many import StackedFit
-from fastlinreg._solvers.direct.solve import solve_direct
-from fastlinreg._solvers.least_squares import solve_least_squares
 from fastlinreg._solvers.many.batch import BatchOptions
-from fastlinreg._solvers.route import Method
-from fastlinreg._solvers.solution import Iterated, Solution
+from fastlinreg._solvers.route import Method, solve_direct, solve_least_squares
+from fastlinreg._solvers.solution import Iterated
 from fastlinreg._types import Data
 
 F = TypeVar("F", bound=Fit)
 
 _solve_small = kernels.solve_small
-_MAY_ROUND = Solution._fields.index("may_round")
 _SOLVERS = ("auto", "direct", "cg", "gd", "lbfgs")
 _MOST_RESUMABLE_FEATURES = 1024  # 8 MB of moments
 
@@ -108,9 +112,9 @@ def ols(
     array([51.])
     """
     plain = solver == "auto" and nan_policy == "raise" and tol is max_iter is basis is groups is None and use_t is True
-    if plain and cov_type == "nonrobust" and (small := _solve_small(X, y, sample_weight, 0.0, fit_intercept)):
-        fit = LeastSquaresFit(small)
-        return fit._in_float32() if small[_MAY_ROUND] else fit
+    small = _solve_small(X, y, sample_weight, 0.0, fit_intercept) if plain and cov_type == "nonrobust" else None
+    if small:
+        return LeastSquaresFit(small)._in_float32() if small.may_round else LeastSquaresFit(small)
     use_t = check_flag(use_t, "use_t")
     if is_stack(X):
         plain = solver in ("auto", "direct") and tol is max_iter is basis is groups is None and cov_type == "nonrobust"
@@ -118,7 +122,7 @@ def ols(
         return _tested_by(_fit_stack(X, y, sample_weight, options, plain), use_t)
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     rows = read_rows(X, y, sample_weight, nan_policy, basis)
-    chosen, centered = _checked(solver, tol, max_iter), check_flag(fit_intercept, "fit_intercept")
+    chosen, centered = _checked(solver, tol, max_iter, small is None), check_flag(fit_intercept, "fit_intercept")
     check_choice(cov_type, "cov_type", COVARIANCES)
     if groups is not None and cov_type != "cluster":
         raise ValueError('groups has no effect unless cov_type="cluster".')
@@ -138,15 +142,9 @@ def _tested_by(fit: F, use_t: bool) -> F:
     return fit
 
 
-def _fit_robustly(rows: Rows, cov_type: str, *, centered: bool) -> LeastSquaresFit:
-    if rows.in_memory:
-        sandwich = Sandwich
-    else:
-        from fastlinreg._inference.partitioned import PartitionedSandwich as sandwich  # imports Dask
+def _fit_robustly(rows: Source, cov_type: str, *, centered: bool) -> LeastSquaresFit:
     solution = solve_direct(rows, 0.0, centered=centered)
-    fit = LeastSquaresFit(solution)._matched_to(rows, solution.may_round)
-    fit.cov_type, fit._robust = cov_type, sandwich(rows, solution).covariance(cov_type)
-    return fit
+    return LeastSquaresFit(solution, robust_covariance(rows, solution, cov_type))._matched_to(rows, solution.may_round)
 
 
 def ridge(
@@ -187,15 +185,14 @@ def ridge(
     array([2.])
     """
     plain = type(alpha) is float and solver == "auto" and nan_policy == "raise" and tol is max_iter is basis is None
-    if plain and (small := _solve_small(X, y, sample_weight, alpha, fit_intercept)):
-        fit = RidgeFit(small, alpha)
-        return fit._in_float32() if small[_MAY_ROUND] else fit
+    if small := _solve_small(X, y, sample_weight, alpha, fit_intercept) if plain else None:
+        return RidgeFit(small, alpha)._in_float32() if small.may_round else RidgeFit(small, alpha)
     if is_stack(X):
         plain = solver in ("auto", "direct") and tol is max_iter is basis is None
         return _fit_stack(X, y, sample_weight, check_options(alpha, fit_intercept, nan_policy, statistics), plain)
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     rows = read_rows(X, y, sample_weight, nan_policy, basis)
-    chosen, centered = _checked(solver, tol, max_iter), check_flag(fit_intercept, "fit_intercept")
+    chosen, centered = _checked(solver, tol, max_iter, small is None), check_flag(fit_intercept, "fit_intercept")
     alphas = check_alphas(alpha, rows.targets)
     found = on_own_rows(rows, lambda rows, targets: fit_ridge(rows, alphas[targets], chosen, centered=centered))
     if isinstance(found, RidgeFit):
@@ -212,25 +209,26 @@ def _fit_stack(X: Data, y: Data, sample_weight: Data, options: BatchOptions, pla
     return fit_stack(Stack(X, y, sample_weight, options.nan_policy), options)
 
 
-def _checked(solver: str, tol: float | None, max_iter: int | None) -> Method:
+def _checked(solver: str, tol: float | None, max_iter: int | None, may_be_small: bool) -> Method:
     check_choice(solver, "solver", _SOLVERS)
     tol = None if tol is None else check_number(tol, "tol")
-    return Method(solver, tol, None if max_iter is None else check_integer(max_iter, "max_iter", least=1))
+    max_iter = None if max_iter is None else check_integer(max_iter, "max_iter", least=1)
+    return Method(solver, tol, max_iter, may_be_small)
 
 
-def _fit_plainly(rows: Rows, method: Method, *, centered: bool) -> LeastSquaresFit | IterativeFit:
+def _fit_plainly(rows: Source, method: Method, *, centered: bool) -> LeastSquaresFit | IterativeFit:
     found = solve_least_squares(rows, 0.0, method, centered=centered)
     fit = IterativeFit(found) if isinstance(found, Iterated) else LeastSquaresFit(found)
     return fit._matched_to(rows, found.may_round)
 
 
 def fit_ridge(
-    rows: Rows, alpha: ArrayLike, method: Method, *, centered: bool, resumable: bool = False
+    rows: Source, alpha: ArrayLike, method: Method, *, centered: bool, resumable: bool = False
 ) -> RidgeFit | IterativeFit:
     """A `resumable` fit keeps its moments, if they are small, so that more rows can join them."""
     alphas = check_alphas(alpha, rows.targets)
-    keep = resumable and rows.in_memory and rows.features <= _MOST_RESUMABLE_FEATURES
-    found = solve_least_squares(rows, alphas, method, centered=centered, keep_moments=keep)
+    keep = resumable and rows.features <= _MOST_RESUMABLE_FEATURES
+    found = solve_least_squares(rows, alphas, method, centered=centered, resumable=keep)
     if isinstance(found, Iterated):
         return IterativeFit(found)._matched_to(rows, found.may_round)
     fit = RidgeFit(found, alphas if np.ndim(alpha) else float(alphas[0]))

@@ -10,14 +10,14 @@ from fastlinreg._api.stacked import solve_stack
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._kernels import kernels
+from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.rounding import in_float32
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.stack import Stack, is_stack
 from fastlinreg._solvers.direct.reduced import cutoff_of, singular_values, truncate
-from fastlinreg._solvers.direct.solve import solve_direct
 from fastlinreg._solvers.many.batch import BatchOptions
 from fastlinreg._solvers.many.stack import singular_values_of
-from fastlinreg._solvers.solution import Solution
+from fastlinreg._solvers.route import Method, solve_direct
 from fastlinreg._types import Array, Data
 
 Results = tuple[Array, Array, Any, Array]
@@ -62,12 +62,9 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> Results:
     >>> x, int(rank)
     (array([ 2.0e+00, -3.4e+09]), 2)
     """
-    if (
-        rcond is None
-        and (small := kernels.solve_small(a, b, None, 0.0, False, False, False, True, False))
-        and a.ndim == 2
-    ):
-        return _results(Solution(*small), a.shape, a.dtype == b.dtype == np.float32)
+    small = kernels.solve_small(a, b, None, 0.0, False, needs_factor=True, statistics=False) if rcond is None else None
+    if small and a.ndim == 2:
+        return _results(small, a.shape, a.dtype == b.dtype == np.float32)
 
     if is_stack(a):
         with _as_linalg_error():
@@ -76,7 +73,7 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> Results:
     if any(isinstance(values, np.ndarray) and (values.dtype.kind == "c" or not values.size) for values in (a, b)):
         return np.linalg.lstsq(a, b, rcond)
     with _as_linalg_error():
-        return _solve_real(a, b, rcond)
+        return _solve_real(a, b, rcond, may_be_small=small is None)
 
 
 @contextlib.contextmanager
@@ -106,19 +103,19 @@ def _in_single(x: Array, residuals: Array, values: Array, may_round: bool) -> tu
     return in_float32(x, 0.0)[0] if may_round else x, residuals.astype(np.float32), values.astype(np.float32)
 
 
-def _solve_real(a: Data, b: Data, rcond: float | None) -> Results:
+def _solve_real(a: Data, b: Data, rcond: float | None, *, may_be_small: bool = True) -> Results:
     check_pairing(a=a, b=b)
     rows = Rows(as_matrix(a, "a"), as_matrix(b, "b"))
     if rows.X.is_vector:
         raise ValueError("1-dimensional array given. Array must be two-dimensional: for one column, pass a[:, None].")
-    single = rows.X.float_dtype is rows.y.float_dtype is np.float32
+    single = rows.X.is_float32 and rows.y.is_float32
     if rcond is not None:
         rows = rows.as_exact()
-    solution = solve_direct(rows, 0.0, centered=False, needs_factor=True)
+    solution = solve_direct(rows, 0.0, Method("direct", may_be_small=may_be_small), centered=False, needs_factor=True)
     if rcond is not None and (
         truncated := truncate(rows, solution.factor, solution.rank, float(rcond), centered=False)
     ):
-        solution = solution._replace(coef=truncated[0].reshape(solution.coef.shape), rank=truncated[2])
+        solution.coef, solution.rank = truncated[0].reshape(solution.coef.shape), truncated[2]
     return _results(solution, rows.X.shape, single)
 
 

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from fastlinreg._api.least_squares import ols, ridge
 from fastlinreg._data.layout import Layout
-from fastlinreg._data.refusals import NAN_POLICIES, check_choice, check_flag
+from fastlinreg._data.parameters import NAN_POLICIES, check_choice, check_flag
 from fastlinreg._passes.gapped import AnyTally, GappedTally, merged
-from fastlinreg._passes.tallied import Condensed, condense, read_rows
+from fastlinreg._passes.reading import condense, read_rows
+from fastlinreg._passes.tallied import Tallied
 from fastlinreg._passes.tally import Tally, empty_tally, small_tally
 from fastlinreg._results.fit import LassoFit, LeastSquaresFit, RidgeFit
 from fastlinreg._results.storage import opened, public, stamped
@@ -105,17 +106,17 @@ class NormalEquations:
 
     def ols(self, *, fit_intercept: bool = True) -> LeastSquaresFit:
         """Return what `fastlinreg.ols` would for all the rows so far, with the standard errors."""
-        return ols(Condensed(self._filled()), None, fit_intercept=fit_intercept)
+        return ols(Tallied(self._filled()), None, fit_intercept=fit_intercept)
 
     def ridge(self, alpha: ArrayLike = 1.0, *, fit_intercept: bool = True) -> RidgeFit:
         """Return what `fastlinreg.ridge` would for all the rows so far."""
-        return ridge(Condensed(self._filled()), None, alpha, fit_intercept=fit_intercept)
+        return ridge(Tallied(self._filled()), None, alpha, fit_intercept=fit_intercept)
 
     def lasso(self, alpha: float = 1.0, **options: Any) -> LassoFit:
         """Return what `fastlinreg.lasso` would for all the rows so far, with its options, such as `l1_ratio`."""
         from fastlinreg._api.lasso import lasso  # imports numba
 
-        return lasso(Condensed(self._filled()), None, alpha, **options)
+        return lasso(Tallied(self._filled()), None, alpha, **options)
 
     def lasso_path(self, *, fit_intercept: bool = True, l1_ratio: float = 1.0, **options: Any) -> tuple[Any, ...]:
         """Return `fastlinreg.enet_path`'s alphas, coefficients and gaps for one target, with its options.
@@ -127,7 +128,7 @@ class NormalEquations:
         if isinstance(tally := self._filled(), GappedTally):
             raise TypeError("A path is for one target. Keep a NormalEquations for each column of y.")
         tally = tally.with_fields(means=0) if check_flag(fit_intercept, "fit_intercept") else tally
-        return enet_path(Condensed(tally), None, l1_ratio=l1_ratio, **options)
+        return enet_path(Tallied(tally), None, l1_ratio=l1_ratio, **options)
 
     def __repr__(self) -> str:
         shape = f", features={self._tally.x.columns}, targets={self._tally.y.columns}" if self._tally else ""

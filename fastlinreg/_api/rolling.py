@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastlinreg._api.batch import check_options, fill, with_each_targets_rows
 from fastlinreg._data.pairing import check_pairing
-from fastlinreg._data.refusals import check_flag, check_integer
+from fastlinreg._data.parameters import check_flag, check_integer
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.many import RollingFit, residuals_of
 from fastlinreg._runtime.memory import require_memory
@@ -87,7 +87,7 @@ def rolling_ols(
     require_memory(8 * _SUMS_HELD * (rows.features + 2) * rows.width, rows.X.shape)
 
     def fit_targets(rows: Rows, options: BatchOptions) -> RollingFit:
-        table = new_table(rows.count, rows.features, rows.targets, options, single=rows.X.float_dtype is np.float32)
+        table = new_table(rows.count, rows.features, rows.targets, options, single=rows.X.is_float32)
         if windows.unlabelled is not None:
             table.blank(windows.unlabelled)
         fill(table, options, rows.X.precision, lambda batch: roll(batch, rows, windows, least_span), int(least_count))

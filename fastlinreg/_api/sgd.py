@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastlinreg._data.refusals import (
+from fastlinreg._data.parameters import (
     NAN_POLICIES,
     as_generator,
     check_choice,

@@ -74,10 +74,11 @@ class BasisMatrix(Matrix):
         self.name, self.stand_in = "basis(X)", _sound_rows(source, 1)
         probe = self._apply(self.stand_in.copy())
         self.shape, self._precision = (source.shape[0], probe.shape[1]), probe.precision
-        self.float_dtype, self.column_names = source.float_dtype, probe.column_names
+        self.is_float32, outputs = source.is_float32, probe.column_names
         if hasattr(basis, "get_feature_names_out"):
             names = getattr(basis, "feature_names_in_", source.column_names)
-            self.column_names = basis.get_feature_names_out(None if names is None else list(map(str, names))).tolist()
+            outputs = basis.get_feature_names_out(None if names is None else list(map(str, names))).tolist()
+        self.set_column_names(outputs)
 
     def _apply(self, values: Array) -> Matrix:
         if hasattr(self.basis, "transform"):

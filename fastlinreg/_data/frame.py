@@ -87,7 +87,8 @@ class FrameMatrix(Matrix):
     least_slice = 512
 
     def __init__(self, columns: list[_Column], length: int, name: str, labels: Sequence[Any] | None) -> None:
-        self.columns, self.name, self.column_names = columns, name, labels
+        self.columns, self.name = columns, name
+        self.set_column_names(labels)
         self.shape, self.is_vector = (length, len(columns)), labels is None
         self.set_dtypes([column.dtype for column in columns])
         self.in_place = all(column.in_place for column in columns)
@@ -118,7 +119,7 @@ def _is_instance(value: object, module: str, *classes: str) -> bool:
 
 def _named(values: Array, name: str, labels: Sequence[Any]) -> Matrix:
     matrix = ArrayMatrix(values, name)
-    matrix.column_names = labels
+    matrix.set_column_names(labels)
     return matrix
 
 

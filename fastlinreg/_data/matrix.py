@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlinreg._data.layout import Layout
 from fastlinreg._kernels import kernels
 from fastlinreg._types import Array
 
@@ -63,13 +64,14 @@ class Matrix:  # not an ABC, whose isinstance would slow every small fit
     name: str  # of the argument, for messages
     shape: tuple[int, int]
     _precision: Array | None = None
-    float_dtype: type[np.floating[Any]]  # of results: float32 if that is the columns' common dtype
+    is_float32: bool  # that is the columns' common dtype
     plain: Array | None = None  # the whole of it, as it was given, if kernels can read that
     is_vector = False  # it was given with one axis
     in_place = False  # reading copies nothing, so slices may be of any length
-    taken_as_exact = False
     least_slice = 16  # rows that repay the overhead of a read
-    column_names: Sequence[Any] | None = None
+    column_names: Sequence[Any] | None = None  # as they were given
+    names: tuple[str, ...] | None = None  # see `Layout`
+    labels: tuple[str, ...] | None = None
 
     @abstractmethod
     def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:
@@ -98,7 +100,18 @@ class Matrix:  # not an ABC, whose isinstance would slow every small fit
         """Give one dtype for each column, or one for all."""
         self.dtypes = each_column
         common = each_column[0] if len(each_column) == 1 else np.result_type(bool, *set(each_column))
-        self.float_dtype = np.float32 if common.char == "f" else np.float64
+        self.is_float32 = common.char == "f"
+
+    def set_column_names(self, names: Sequence[Any] | None) -> None:
+        self.column_names = names
+        if names is not None and all(isinstance(name, str) for name in names):
+            self.names = tuple(names)
+        elif names is not None:
+            self.labels = tuple(map(str, names))
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.shape[1], self.names, self.is_vector, self.is_float32, self.labels)
 
     @property
     def precision(self) -> Array:
@@ -110,7 +123,7 @@ class Matrix:  # not an ABC, whose isinstance would slow every small fit
     def as_exact(self) -> "Matrix":
         """Return the same numbers, with their dtype's rounding kept out of the rank decision."""
         exact = copy.copy(self)
-        exact._precision, exact.plain, exact.taken_as_exact = np.full(self.shape[1], DOUBLE_EPSILON), None, True
+        exact._precision, exact.plain = np.full(self.shape[1], DOUBLE_EPSILON), None
         return exact
 
 
@@ -120,7 +133,7 @@ class PickedRows(Matrix):
     def __init__(self, whole: Matrix, rows: Array) -> None:
         self.whole, self.rows, self.name, self.is_vector = whole, rows, whole.name, whole.is_vector
         self.shape, self.least_slice = (len(rows), whole.shape[1]), whole.least_slice
-        self._precision, self.float_dtype = whole.precision, whole.float_dtype
+        self._precision, self.is_float32 = whole.precision, whole.is_float32
 
     def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:
         return self.whole.read(self.rows[rows], columns)

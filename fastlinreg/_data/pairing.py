@@ -1,7 +1,6 @@
 """Rows and columns pair up by position. This catches labels which show that the user meant otherwise."""
 
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -44,16 +43,6 @@ def check_pairing(*, warn: bool = False, **arguments: Data) -> None:
                 warn_caller(f"{message} As in scikit-learn, they were paired by position.", UserWarning)
                 return
         seen.append((name, data.index))
-
-
-def check_column_order(name: str, given: Sequence[str] | None, known: Sequence[str] | None, where: str) -> None:
-    """The same labels must be in the same order. Different ones, such as later years, pass."""
-    if given is not None and known is not None and given != known and sorted(given) == sorted(known):
-        position = next(j for j, label in enumerate(given) if label != known[j])
-        raise ValueError(
-            f"Column {position} of {name} is {given[position]}, but it was {known[position]} in {where}. "
-            "Pass the columns in the same order."
-        )
 
 
 def labels_of(values: Data) -> tuple[str, ...] | None:

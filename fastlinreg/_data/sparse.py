@@ -97,7 +97,7 @@ class SparseMatrix(Matrix):
 
     def pick(self, rows: slice | Array) -> Matrix:
         picked = SparseMatrix(self.csr[rows], self.name)
-        picked._precision, picked.float_dtype, picked.is_vector = self.precision, self.float_dtype, self.is_vector
+        picked._precision, picked.is_float32, picked.is_vector = self.precision, self.is_float32, self.is_vector
         return picked
 
     def take(self, columns: Array, rows: Array | slice) -> Array:

@@ -5,13 +5,11 @@ import enum
 import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
-from fastlinreg._inference.sandwich import inverse_root
+from fastlinreg._inference.covariance import Covariance
 from fastlinreg._inference.significance import quietly
 from fastlinreg._kernels import kernels
-from fastlinreg._solvers.solution import Factor
+from fastlinreg._kernels.results import Factor
 from fastlinreg._types import Array
-
-Robust = tuple[Array, int, Array]  # see `Sandwich.covariance`
 
 _MOST_BLIND_SHARE = 1e-6  # of a variance, that may come from rows of leverage 1
 
@@ -27,16 +25,15 @@ class Doubt(enum.IntEnum):
 
 
 class Errors:
-    """Combinations are rows in the covariance's coordinates; see `fastlinreg._inference.sandwich`."""
+    """Combinations are rows in the covariance's coordinates; see `fastlinreg._inference.covariance`."""
 
     @quietly
-    def __init__(self, factor: Factor, coef: Array, rank: int, rcond: float, nobs: int, robust: Robust | None) -> None:
-        self.factor, self.robust, self.nobs = factor, robust, nobs
+    def __init__(self, factor: Factor, coef: Array, rank: int, rcond: float, nobs: int, covariance: Covariance) -> None:
+        self.factor, self.sandwich, self.nobs = factor, covariance, nobs
         self.freedom, self.has_factor = nobs - rank - factor.centered, len(factor.basis) == rank  # the dual has none
-        root, basis = factor[:2]
-        self.rotation = inverse_root(root, basis)  # (features, rank)
+        root, basis, self.rotation = factor.root, factor.basis, covariance.bread
         self.spreads = spreads = np.abs(root).max(axis=0, initial=0)  # zero for a constant
-        self.tolerance = 64 * max(DOUBLE_EPSILON / rcond, factor.precision)
+        self.tolerance = kernels.dependency_tolerance(1 / rcond, factor.precision)
         self.null = self.rotation[:, :0]  # (features, dependents): the combinations that vanish, each of size about 1
         if len(basis) < len(spreads) and self.has_factor:
             dependents = np.setdiff1d(np.flatnonzero(spreads), basis)
@@ -80,20 +77,17 @@ class Errors:
         sizes = np.abs(rows).max(axis=1, keepdims=True).clip(1e-300)
         rows = rows / sizes
         squares, doubts = np.square(rows).sum(axis=1), np.zeros((len(self.perfect), len(rows)), np.int8)
-        if self.robust is None:
-            variances = squares / (self.freedom or np.nan)
-        else:
-            covariance, _, blind = self.robust
-            variances = ((rows @ covariance) * rows).sum(axis=-1)
+        variances = (self.sandwich.times(rows) * rows).sum(axis=-1)
+        if self.sandwich.meat is not None:
             doubts[variances < self._rounding(rows)] = Doubt.ROUNDING
-            doubts[:, np.square(rows @ blind.T).sum(axis=1) > _MOST_BLIND_SHARE * squares] = Doubt.LEVERAGE
+            doubts[:, self.sandwich.blind_squares(rows) > _MOST_BLIND_SHARE * squares] = Doubt.LEVERAGE
         doubts[self.perfect], doubts[:, ~identified] = Doubt.PERFECT, Doubt.UNIDENTIFIED
         return np.where(doubts, np.nan, np.sqrt(variances) * sizes[:, 0] * self.factor.residual_rms[:, None]), doubts
 
     def _rounding(self, rows: Array) -> Array:
         """Bound the error of robust variances: from the sums of the scores' products, and from the scores."""
-        assert self.robust is not None
-        spreads = np.sqrt(np.abs(np.diagonal(self.robust[0], axis1=1, axis2=2)))
+        assert self.sandwich.meat is not None
+        spreads = np.sqrt(np.abs(np.diagonal(self.sandwich.meat, axis1=1, axis2=2)))
         in_scores = np.clip((kernels.TOLERANCE * self.terms + self.noise) ** 2, 1e-20, 1e-6 / self.nobs)
         in_sums = 64 * DOUBLE_EPSILON * np.square(spreads @ np.abs(rows).T)
         return np.asarray(in_sums + in_scores[:, None] * np.square(rows).sum(axis=1))
@@ -103,8 +97,7 @@ class Errors:
         """Return the (targets, rows, rows) covariances of those combinations."""
         known = np.where(self.of(rows, identified)[1], np.nan, self.factor.residual_rms[:, None])
         scaled = rows * known[:, :, None]
-        inner = scaled / (self.freedom or np.nan) if self.robust is None else scaled @ self.robust[0]
-        return np.asarray(inner @ scaled.transpose(0, 2, 1))
+        return np.asarray(self.sandwich.times(scaled) @ scaled.transpose(0, 2, 1))
 
     @quietly
     def joint_test(self) -> tuple[Array, int]:
@@ -115,7 +108,7 @@ class Errors:
             axes = np.linalg.qr(factor.constant[:, None], "complete").Q[:, 1:]
         if not (count := axes.shape[1]) or self.freedom <= 0:
             return np.full(len(effects), np.nan), count
-        if self.robust is not None:
+        if self.sandwich.meat is not None:
             rows = np.concatenate([np.zeros((count, 1)), axes.T], axis=1)
             explained = np.array([self._wald(target, rows, each @ axes) for target, each in enumerate(effects)])
         elif factor.y_spreads is None:
@@ -126,11 +119,11 @@ class Errors:
 
     def _wald(self, target: int, rows: Array, effects: Array) -> float:
         """NaN where a combination of the rows has no variance to go on, as with fewer clusters than slopes."""
-        assert self.robust is not None
-        if not np.isfinite(covariance := rows @ self.robust[0][target] @ rows.T).all():
+        assert self.sandwich.meat is not None
+        if not np.isfinite(covariance := rows @ self.sandwich.meat[target] @ rows.T).all():
             return np.nan
         variances, axes = np.linalg.eigh(covariance)
-        if np.square(rows @ self.robust[2].T).sum() > _MOST_BLIND_SHARE:
+        if self.sandwich.blind_squares(rows).sum() > _MOST_BLIND_SHARE:
             return np.nan
         if not (variances > self._rounding(axes.T @ rows)[target]).all():
             return np.nan

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastlinreg._data.refusals import check_number
+from fastlinreg._data.parameters import check_number
 from fastlinreg._types import Array
 
 quietly = np.errstate(all="ignore")  # with no degree of freedom, or no residual, NaN and inf are the answers

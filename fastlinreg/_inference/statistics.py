@@ -9,12 +9,14 @@ from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import refuse_bad_value
-from fastlinreg._inference.errors import Errors, Robust
+from fastlinreg._inference.covariance import Covariance, bread_of
+from fastlinreg._inference.errors import Errors
 from fastlinreg._inference.gathering import Parts, from_parts
 from fastlinreg._inference.significance import Significance, quietly
+from fastlinreg._kernels.results import Factor
 from fastlinreg._passes.predict import predict
-from fastlinreg._passes.rows import as_weights, slices
-from fastlinreg._solvers.solution import Factor
+from fastlinreg._passes.rows import as_weights
+from fastlinreg._passes.views import slices
 from fastlinreg._types import Array, Data
 
 
@@ -29,8 +31,7 @@ class Inference(Significance):
     rcond: Any
     nobs: Any
     rss: Any
-    cov_type: str = "nonrobust"
-    _robust: Robust | None = None
+    _robust: Covariance | None = None  # the classical one is made only when it is needed
     _parts: Parts | None = None  # if the targets omitted different rows; only the parts then have factors
 
     if TYPE_CHECKING:
@@ -41,7 +42,15 @@ class Inference(Significance):
 
     @functools.cached_property
     def _errors(self) -> Errors:
-        return Errors(self._factor, self.coef, self.rank, self.rcond, self.nobs, self._robust)
+        factor = self._factor
+        covariance = self._robust or Covariance(bread_of(factor), self.nobs - self.rank - factor.centered)
+        return Errors(factor, self.coef, self.rank, self.rcond, self.nobs, covariance)
+
+    @property
+    def cov_type(self) -> str:
+        """The kind of covariance behind the standard errors."""
+        robust = self._parts[0][1]._robust if self._parts else self._robust
+        return "nonrobust" if robust is None else robust.kind
 
     def _shaped(self, values: Any) -> Any:
         """Drop the targets' axis if y was a vector."""
@@ -57,7 +66,7 @@ class Inference(Significance):
     @property
     @from_parts(shared=True)
     def _freedom(self) -> Any:
-        return self.df_resid if self._robust is None else self._robust[1]
+        return self.df_resid if self._robust is None else self._robust.freedom
 
     @property
     @from_parts(shared=True)

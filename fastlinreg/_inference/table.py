@@ -79,6 +79,6 @@ def _notes(fit: Any, target: int, labels: Array, doubts: Array, fvalue: float) -
     if errors.perfect[target]:
         notes.append("The fit is perfect: its residuals are only rounding, so no error can be estimated.")
     elif fit._robust is not None and np.isnan(fvalue) and fit.rank > fit.has_constant - fit._factor.centered:
-        cause = "a row has leverage 1" if len(fit._robust[2]) else _ROUNDING[fit.cov_type == "cluster"]
+        cause = "a row has leverage 1" if len(fit._robust.blind) else _ROUNDING[fit.cov_type == "cluster"]
         notes.append(f"There is no F test, as some combination of the terms has no variance to go on: {cause}.")
     return notes

@@ -10,8 +10,8 @@ import numpy as np
 
 from fastlinreg._data.matrix import ArrayMatrix
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.driver import run_pass
 from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.source import Source
 from fastlinreg._types import Array
 
 _LEAST_SETS = 4
@@ -40,20 +40,28 @@ class _Downdate:
             return None
         if request.centered not in self.totals:
             whole = kernels.Pass(request.kind, rows.features, rows.width, request.centered)
-            self.totals[request.centered] = run_pass(whole, self.filled)
+            self.totals[request.centered] = self.filled.run(whole)
         removed = request.empty_result()
         if len(gaps):
             y, weights = self.filled.y.dense()[np.ix_(gaps, targets)], rows.weights and rows.weights.pick(gaps)
-            removed = run_pass(request, Rows(rows.X.pick(gaps), y, weights, "omit"))
+            removed = Rows(rows.X.pick(gaps), y, weights, "omit").run(request)
         return kernels.moments_without(self.totals[request.centered], rows.features, rows.width, targets, removed)
 
 
-def split_by_gaps(rows: Rows, sets: list[Array]) -> Iterator[Rows]:
-    """Yield the rows for each of those sets of targets."""
-    worthwhile = rows.in_memory and len(sets) >= _LEAST_SETS and rows.count * rows.features**2 >= _LEAST_WORK
-    downdate = _Downdate(rows) if worthwhile else None
-    for targets in sets:
-        part = rows.for_targets(targets)
-        if downdate:
-            part.known_moments = functools.partial(downdate.moments, targets)
-        yield part
+class _Downdated(Rows):
+    def __init__(self, downdate: _Downdate, targets: Array) -> None:
+        part = downdate.rows.for_targets(targets)
+        super().__init__(part.X, part.y, part.weights, part.nan_policy, clusters=part.clusters)
+        self.downdate, self.chosen = downdate, targets
+
+    def run(self, request: kernels.Pass) -> Array:
+        plain_moments = request.kind == kernels.PassKind.MOMENTS and request.scale is None
+        known = self.downdate.moments(self.chosen, self, request) if plain_moments else None
+        return super().run(request) if known is None else known
+
+
+def split_by_gaps(source: Source, sets: list[Array]) -> Iterator[Source]:
+    """Return a source for each of those sets of targets."""
+    if isinstance(source, Rows) and len(sets) >= _LEAST_SETS and source.count * source.features**2 >= _LEAST_WORK:
+        return map(functools.partial(_Downdated, _Downdate(source)), sets)
+    return map(source.for_targets, sets)

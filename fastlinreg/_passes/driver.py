@@ -7,9 +7,9 @@ from typing import TypeVar
 import numpy as np
 
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.rows import MatrixRows, Rows, Source
+from fastlinreg._passes.views import MatrixRows, Viewable
 from fastlinreg._runtime.memory import PHYSICAL_BYTES
-from fastlinreg._runtime.pool import offer, reduce_in_order, thread_count
+from fastlinreg._runtime.pool import reduce_in_order, thread_count
 from fastlinreg._types import Array
 
 T = TypeVar("T")
@@ -21,8 +21,7 @@ _TASKS_PER_THREAD = 4  # so that a thread that is held up leaves its share to th
 _MOST_TASK_ROWS = 1 << 20  # the kernels' error model assumes sums in levels of bounded length
 # Starting and merging a pass's result costs as much as a few hundred rows.
 _LEAST_TASK_ROWS = 512
-_SHARED_WORK = 6e6  # for each thread of a short pass: about what is done while a helper wakes
-_MOST_SHARED_WORK = 8 * _TASK_WORK
+_THREAD_WORK = 6e6  # for each thread: about what is done while a helper wakes
 
 
 def reduce_rows(
@@ -35,9 +34,9 @@ def reduce_rows(
 ) -> T:
     """Split `count` rows, of `cost` products each, into tasks; run them, and merge their results in order."""
     work = count * cost
-    if work < kernels.POOL_WORK:
+    if work < 2 * _THREAD_WORK:
         return run(0, count)
-    worthwhile = min(2 * work // kernels.POOL_WORK, count // least_rows, PHYSICAL_BYTES // (8 * task_bytes))
+    worthwhile = min(work // _THREAD_WORK, count // least_rows, PHYSICAL_BYTES // (8 * task_bytes))
     threads = max(1, min(thread_count(), int(worthwhile)))
     wanted = min(work / _TASK_WORK, count / (32 * least_rows), threads * _TASKS_PER_THREAD if threads > 1 else 1)
     needed = max(count / _MOST_TASK_ROWS, min(work / _LONGEST_TASK_WORK, count / (4 * least_rows)))
@@ -45,21 +44,14 @@ def reduce_rows(
     return reduce_in_order(tasks, threads, lambda t: run(count * t // tasks, count * (t + 1) // tasks), merge)
 
 
-def run_pass(
-    request: kernels.Pass, source: Source, residuals: Array | None = None, *, stop: int | None = None
-) -> Array:
-    """Return the result on the rows before `stop`. A gradient pass also fills `residuals`, (trials, rows)."""
-    dense = request.kind == kernels.PassKind.FACTOR
+def run_pass(request: kernels.Pass, source: Viewable, *, stop: int | None = None) -> Array:
+    """Return the result on the rows before `stop`."""
+    dense = request.kind in (kernels.PassKind.FACTOR, kernels.PassKind.MULTIPLY)
 
     def run(start: int, stop: int) -> Array:
         result = request.empty_result()
         for rows, view in source.views(start, stop, dense=dense):
-            if residuals is None:
-                request.add(result, view)
-            else:
-                part = np.empty((len(residuals), len(view)))
-                request.add(result, view, part)
-                residuals[:, rows] = part
+            request.add(result, view, rows.start)
         return result
 
     count, cost, least_rows = stop or source.count, request.row_cost, _LEAST_TASK_ROWS
@@ -76,22 +68,6 @@ def run_pass(
         request.bytes_needed(count, source.sparse_cost is not None and not dense),
         least_rows,
     )
-
-
-def run_short_pass(request: kernels.Pass, rows: Rows) -> Array:
-    """As `run_pass`, with less overhead where that matters: for chunks that take a few milliseconds at most."""
-    work = rows.count * request.row_cost
-    if work > _MOST_SHARED_WORK or not rows.in_place:
-        return run_pass(request, rows)
-    view = rows.view(slice(None))
-    worthwhile = min(int(work / _SHARED_WORK), rows.count // (2 * _LEAST_TASK_ROWS))
-    if worthwhile < 2 or (threads := min(worthwhile, thread_count())) < 2:
-        result = request.empty_result()
-        request.add(result, view)
-        return result
-    shared = kernels.SharedPass(request, view, threads)
-    offer(shared.work, threads - 1)
-    return shared.finish()
 
 
 def multiply(source: MatrixRows, coef: Array, intercept: Array, out: Array) -> bool:
@@ -122,5 +98,4 @@ def gram_of(A: Array, weights: Array | None = None) -> Array:
     size = A.shape[1]
     request = kernels.Pass(kernels.PassKind.MOMENTS, size, size, False)
     request.add(result := request.empty_result(), kernels.View([A], weights, np.zeros(size)))
-    squares, cross = kernels.unpack_summary(result, size, size)[3:]
-    return np.asarray(cross + cross.T + np.diag(squares))
+    return kernels.unpack_summary(result, size, size).gram()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlinreg._data.gaps import sets_of_equals
-from fastlinreg._data.layout import Layout, layout_of
+from fastlinreg._data.layout import Layout
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.tally import Tally, empty_tally, tally_of
 from fastlinreg._types import Array
@@ -39,7 +39,7 @@ def tally_with_gaps(rows: Rows) -> AnyTally:
     if (sets := rows.targets_by_gaps()) is None:
         return tally_of(rows)
     parts = [(targets, tally_of(rows.for_targets(targets))) for targets in sets]
-    return GappedTally(layout_of(rows.X), layout_of(rows.y), parts)
+    return GappedTally(rows.X.layout, rows.y.layout, parts)
 
 
 def merged(first: AnyTally, second: AnyTally) -> AnyTally:

@@ -9,7 +9,8 @@ from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.refusals import refuse_bad_value
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import multiply
-from fastlinreg._passes.rows import MatrixRows, as_sparse
+from fastlinreg._passes.rows import as_sparse
+from fastlinreg._passes.views import MatrixRows
 from fastlinreg._types import Array
 
 
@@ -22,7 +23,7 @@ def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None)
         return small
     slopes = np.array(coef, np.float64, order="C", ndmin=2)  # a copy is aligned
     offsets = np.full(len(slopes), intercept, np.float64)
-    dtype = dtype or (X.float_dtype if coef.dtype == np.float32 else np.float64)
+    dtype = dtype or (np.float32 if X.is_float32 and coef.dtype == np.float32 else np.float64)
     sparse = as_sparse(X)
     if isinstance(X, OperatorMatrix):
         out, finite = (np.column_stack([X.times(row) for row in slopes]) + offsets).astype(dtype), True

@@ -10,9 +10,10 @@ import numpy as np
 
 from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.correlations import Correlations, correlations
-from fastlinreg._passes.driver import run_pass
+from fastlinreg._kernels.results import Correlations
+from fastlinreg._passes.decision import correlations
 from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.source import Source
 from fastlinreg._passes.spreads import spreads
 from fastlinreg._types import Array
 
@@ -35,25 +36,25 @@ def sizes_in(moments: Correlations) -> Sizes:
     return Sizes(means, units, moments.weight_sum)
 
 
-def _measure(rows: Rows) -> Sizes:
-    if not rows.in_memory:
+def _measure(rows: Source) -> Sizes:
+    if not isinstance(rows, Rows):
         return sizes_in(correlations(rows, centered=True))
     _, weight, means, units, scale = spreads(rows, centered=True)
     scale = np.ones(rows.width + 1) if scale is None else scale
     return Sizes(means / scale[:-1], units / scale[:-1], weight / scale[-1])
 
 
-def _residual_rms(rows: Rows, target: int, coef: Array, intercept: float, weight_sum: float) -> float:
+def _residual_rms(rows: Source, target: int, coef: Array, intercept: float, weight_sum: float) -> float:
     shift, direction = np.zeros((2, rows.width))
     direction[: rows.features], direction[rows.features + target] = -coef, 1
     shift[rows.features + target] = intercept
     request = kernels.Pass(kernels.PassKind.PRODUCT, rows.features, rows.width, False, None, shift, fits=direction)
-    return float(np.nan_to_num(np.sqrt(run_pass(request, rows)[-1] / weight_sum), posinf=0))
+    return float(np.nan_to_num(np.sqrt(rows.run(request)[-1] / weight_sum), posinf=0))
 
 
-def may_round(rows: Rows, coef: Array, intercept: Any, sizes: Sizes | None = None) -> bool:
+def may_round(rows: Source, coef: Array, intercept: Any, sizes: Sizes | None = None) -> bool:
     """Each target may have a path of answers, whose last fits best. Without `sizes`, this takes a pass for them."""
-    if rows.X.float_dtype is not np.float32:
+    if not rows.X.is_float32:
         return False
     features, intercepts = rows.features, np.reshape(intercept, (rows.targets, -1))
     paths = np.reshape(coef, (*intercepts.shape, features))
@@ -65,7 +66,7 @@ def may_round(rows: Rows, coef: Array, intercept: Any, sizes: Sizes | None = Non
             return kernels.may_round(paths[t], intercepts[t], x_rms, y_means[t], y_units[t], residual_rms)
 
         doubtful = [t for t in range(rows.targets) if not passes(t, 0.0)]
-        if len(doubtful) > _MOST_PASSES * (rows.in_memory and not isinstance(rows.X, OperatorMatrix)):
+        if len(doubtful) > _MOST_PASSES * (isinstance(rows, Rows) and not isinstance(rows.X, OperatorMatrix)):
             return False
         return all(passes(t, _residual_rms(rows, t, paths[t, -1], intercepts[t, -1], weight_sum)) for t in doubtful)
 

@@ -1,10 +1,9 @@
-"""X, y and the weights together, as a source of views for the passes."""
+"""The source whose rows are in memory."""
 
-import copy
 import functools
 import numbers
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, cast
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
@@ -16,37 +15,17 @@ from fastlinreg._data.matrix import ArrayMatrix, Matrix
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import NoWeightError, check_not_empty, check_same_length, refuse_bad_value
 from fastlinreg._kernels import kernels
+from fastlinreg._kernels.results import Correlations, Solution
+from fastlinreg._passes.driver import run_pass
+from fastlinreg._passes.source import Source
+from fastlinreg._passes.views import slices
 from fastlinreg._types import Array, Data
 
 if TYPE_CHECKING:
     from fastlinreg._data.sparse import SparseMatrix
 
-# A converted slice should stay in cache, yet be long enough to repay a Python call for each column.
-_SLICE_VALUES = 1 << 18
-_LEAST_SLICE_ROWS = 2048
 # A pair of stored entries costs the sparse moments about as much as this many products cost the dense.
 _SPARSE_PAIR_COST = 60
-
-
-class Source(Protocol):
-    """Rows that a pass can read."""
-
-    count: int
-
-    @property
-    def sparse_cost(self) -> float | None:
-        """The cost of a row's moments, in dense products; None if the views are dense."""
-
-    def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
-        """Cover those rows with views, each with the rows that it holds."""
-
-
-def slices(
-    start: int, stop: int, width: int, *, whole: bool = False, least: int = _LEAST_SLICE_ROWS
-) -> Iterator[slice]:
-    """Cut a range of rows into slices that are small enough to convert."""
-    step = max(1, stop - start) if whole else max(least, _SLICE_VALUES // max(1, width))
-    return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
 
 
 def as_sparse(matrix: Matrix) -> "SparseMatrix | None":
@@ -66,13 +45,11 @@ def as_weights(sample_weight: Data, X: Matrix) -> Matrix | None:
     return weights
 
 
-class Rows:
+class Rows(Source):
     """A regression's data, checked for shape. Its values are checked by the passes that read them."""
 
-    in_memory = True  # if not, only `replay` can run a pass
-    # A cheaper way to the result of an unscaled moments pass on these rows, which may decline with None.
-    known_moments: "Callable[[Rows, kernels.Pass], Array | None] | None" = None
-    _groups: Data = None
+    X: Matrix
+    y: Matrix
 
     def __init__(
         self,
@@ -84,11 +61,9 @@ class Rows:
         *,
         may_be_empty: bool = False,
         by_position: bool = False,
+        clusters: Groups | None = None,
     ) -> None:
-        """`nan_policy` is None where the caller has no such argument, and so cannot be advised to set it.
-
-        `by_position` pairs pandas objects whatever their indexes say.
-        """
+        """`by_position` pairs pandas objects whatever their indexes say."""
         if not (by_position or (type(y) is np.ndarray and sample_weight is None)):
             check_pairing(X=X, y=y, sample_weight=sample_weight)
         self.nan_policy, self.omit_nan = nan_policy, nan_policy == "omit"
@@ -102,14 +77,14 @@ class Rows:
         self.count, self.features = self.X.shape
         self.targets = self.y.shape[1]
         self.width = self.features + self.targets
-        self.sparse = as_sparse(self.X)
+        self.sparse, self.clusters = as_sparse(self.X), clusters
 
     @property
     def in_place(self) -> bool:
         return self.X.in_place and self.y.in_place and (self.weights is None or self.weights.in_place)
 
-    @property
-    def sparse_cost(self) -> float | None:
+    @functools.cached_property
+    def sparse_cost(self) -> float | None:  # type: ignore[override]
         if self.sparse is None:
             return None
         cost = _SPARSE_PAIR_COST * (self.sparse.pairs_per_row + self.targets + 8)
@@ -128,63 +103,62 @@ class Rows:
         compressed = sparse.compressed(rows) if sparse else None
         return kernels.View(parts, weights, self.X.precision, omit_nan=self.omit_nan, sparse=compressed)
 
-    def replay(self, request: kernels.Pass) -> Array:
-        """Return the result of a pass over rows that are not in memory."""
-        raise NotImplementedError
+    def run(self, request: kernels.Pass) -> Array:
+        return run_pass(request, self)
+
+    def length(self) -> int:
+        return self.count
+
+    def as_rows(self) -> "Rows":
+        return self
 
     def pick(self, rows: slice | Array) -> "Rows":
         if isinstance(rows, slice) and rows == slice(None):
             return self
         return Rows(self.X.pick(rows), self.y.pick(rows), self.weights and self.weights.pick(rows), self.nan_policy)
 
-    def as_exact(self) -> Self:
-        """See `Matrix.as_exact`."""
-        rows = copy.copy(self)
-        rows.X = self.X.as_exact()
-        rows.sparse = as_sparse(rows.X)
-        return rows
+    def as_exact(self) -> "Rows":
+        return Rows(self.X.as_exact(), self.y, self.weights, self.nan_policy, clusters=self.clusters)
 
     def targets_by_gaps(self) -> list[Array] | None:
-        """Return the sets of targets that omit the same rows, or None if all do."""
         if not (self.omit_nan and self.targets > 1):
             return None
         return targets_by_gaps(self.y.dense(rows) for rows in slices(0, self.count, self.targets))
 
-    def for_targets(self, targets: Array) -> Self:
-        """Return the rows with one of the sets of `targets_by_gaps` as y."""
-        rows = copy.copy(self)
-        rows.y = ArrayMatrix(self.y.take(targets, slice(None)).T, self.y.name)
-        rows.targets, rows.width = len(targets), self.features + len(targets)
-        return rows
+    def for_targets(self, targets: Array) -> "Rows":
+        y = ArrayMatrix(self.y.take(targets, slice(None)).T, self.y.name)
+        return Rows(self.X, y, self.weights, self.nan_policy, clusters=self.clusters)
 
-    def in_clusters(self, groups: Data) -> Self:
-        """Return the rows with their `clusters`. Under "omit", a row with no label loses its weight."""
+    def in_clusters(self, groups: Data) -> "Rows":
+        """Under "omit", a row with no label loses its weight."""
         check_clusters(groups)
-        rows = copy.copy(self)
-        rows._groups = groups
-        if self.omit_nan and not (labelled := rows.clusters.labelled).all():
-            weights = 1.0 if self.weights is None else self.weights.dense()[:, 0]
-            rows.weights = ArrayMatrix(np.where(labelled[rows.clusters.numbers], weights, np.nan), "sample_weight")
-        return rows
+        clusters, weights = Groups(groups, self.count, allow_missing=self.omit_nan, sort=False), self.weights
+        if self.omit_nan and not clusters.labelled.all():
+            values = 1.0 if weights is None else weights.dense()[:, 0]
+            weights = ArrayMatrix(np.where(clusters.labelled[clusters.numbers], values, np.nan), "sample_weight")
+        return Rows(self.X, self.y, weights, self.nan_policy, clusters=clusters)
 
-    @functools.cached_property
-    def clusters(self) -> Groups:
-        return Groups(self._groups, self.count, allow_missing=self.omit_nan, sort=False)
-
-    def plain_arrays(self) -> tuple[Array, Array, Array | None] | None:
+    def _plain_arrays(self) -> tuple[Array, Array, Array | None] | None:
         """Return X, y and the weights if each is one array that means just what its dtype says."""
         X, y, weights = self.X.plain, self.y.plain, self.weights.plain if self.weights else None
         if X is None or y is None or self.omit_nan or (weights is None) != (self.weights is None):
             return None
         return X, y, weights
 
-    def solve_at_once(self, alpha: float, centered: bool, keep_moments: bool, needs_factor: bool) -> Any:
-        """Return the fields of a `Solution` if one call to the kernels can find them, and otherwise None."""
-        arrays = self.plain_arrays()
-        return arrays and kernels.solve_small(*arrays, alpha, centered, False, keep_moments, needs_factor)
+    def solve_at_once(
+        self, alpha: float, *, centered: bool, resumable: bool = False, needs_factor: bool = False
+    ) -> Solution | None:
+        if (arrays := self._plain_arrays()) is None:
+            return None
+        X, y, weights = arrays
+        return (
+            kernels.solve_small(X, y, weights, alpha, centered, resumable=resumable, needs_factor=needs_factor) or None
+        )
+
+    def correlations_at_once(self, *, centered: bool) -> Correlations | None:
+        return None if (arrays := self._plain_arrays()) is None else kernels.correlate_small(*arrays, centered)
 
     def refuse_bad_values(self) -> None:
-        """Raise ValueError for a NaN, an infinity or a negative weight, if there is one."""
         advice = ', or pass nan_policy="omit"' if self.nan_policy else ""
         for matrix in (self.weights, self.X, self.y):
             if matrix is not None:
@@ -218,32 +192,6 @@ class Rows:
         return kept, y[kept], weights[kept]
 
 
-def check_has_columns(rows: Rows) -> None:
+def check_has_columns(rows: Source) -> None:
     if not rows.features:
         raise ValueError("X has no columns, so there is no path. To fit the mean, call ols.")
-
-
-class MatrixRows:
-    """X alone, as a source."""
-
-    sparse_cost: float | None = None
-
-    def __init__(self, X: Matrix) -> None:
-        self.X, self.count = X, X.shape[0]
-
-    def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
-        for rows in slices(start, stop, self.X.shape[1], whole=self.X.in_place, least=self.X.least_slice):
-            yield rows, kernels.View(self.X.read(rows), None, self.X.precision)
-
-
-class Transposed(MatrixRows):
-    """Some rows of X, transposed, so that a pass runs over the features."""
-
-    def __init__(self, X: Matrix, kept: Array | slice, *, center: bool = False) -> None:
-        self.X, self.kept, self.center, self.count = X, kept, center, X.shape[1]
-
-    def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
-        whole = isinstance(self.X, ArrayMatrix) and self.X.in_place and isinstance(self.kept, slice)
-        for rows in slices(start, stop, self.X.shape[0], whole=whole):
-            part = self.X.dense(columns=rows)[self.kept].T
-            yield rows, kernels.View([part], None, np.zeros(part.shape[1]), center_each_row=self.center)

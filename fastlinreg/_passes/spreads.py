@@ -29,19 +29,19 @@ def spreads(rows: Rows, *, centered: bool) -> Spreads:
     """This is the pass that refuses bad values."""
     found = _spreads(rows, centered, None)
     magnitudes = np.append(np.hypot(found.means, found.units) ** 2, found.weight)
-    unsafe = ~((magnitudes > 1 / kernels.SAFE_MAGNITUDE) & (magnitudes < kernels.SAFE_MAGNITUDE))
+    unsafe = ~kernels.are_safe(magnitudes)
     if rows.sparse is not None and unsafe.any() and not rows.sparse.has_tiny_values:
         unsafe[: rows.features] &= magnitudes[: rows.features] != 0  # empty columns are common there
     if not np.count_nonzero(unsafe):
         return found
-    extents = run_pass(kernels.Pass(kernels.PassKind.EXTENTS, rows.features, rows.width, centered), rows)
+    extents = rows.run(kernels.Pass(kernels.PassKind.EXTENTS, rows.features, rows.width, centered))
     if not np.isfinite(extents).all():
         rows.refuse_bad_values()
     if not extents[-1]:
         rows.refuse_no_weight()
     if not extents[unsafe].any():
         return found
-    return _spreads(rows, centered, np.ldexp(1.0, -np.frexp(extents)[1].clip(-1000, 1000)))
+    return _spreads(rows, centered, kernels.scale_for(extents))
 
 
 def _spreads(rows: Rows, centered: bool, scale: Array | None) -> Spreads:

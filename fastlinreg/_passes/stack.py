@@ -10,7 +10,8 @@ from fastlinreg._data.gaps import targets_by_gaps
 from fastlinreg._data.lazy import refuse_lazy
 from fastlinreg._data.matrix import ArrayMatrix, check_dtype, precision_of
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.rows import Rows, slices
+from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.views import slices
 from fastlinreg._types import Array, Data
 
 

@@ -2,26 +2,10 @@
 
 import numpy as np
 
+from fastlinreg._kernels import kernels
 from fastlinreg._types import Array
 
-
-def shares_of(weights: Array) -> Array:
-    """Return weights that sum to 1, even if their own sum overflows."""
-    shares = weights / weights.max()
-    return np.asarray(shares / shares.sum())
-
-
-def center(values: Array, weights: Array, *, centered: bool = True) -> tuple[Array, Array]:
-    """Return a centred float64 copy of the columns, and their weighted means. A constant becomes zero."""
-    values = values.astype(np.float64)
-    means = np.zeros(values.shape[1])
-    if centered:
-        means += values[weights.argmax()]
-        values -= means
-        offsets = np.einsum("i,ij->j", shares_of(weights), values)
-        values -= offsets
-        means += offsets
-    return values, means
+center, shares_of = kernels.center, kernels.shares_of
 
 
 def root_mean_squares(values: Array, weights: Array) -> Array:

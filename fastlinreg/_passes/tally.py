@@ -5,10 +5,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastlinreg._data.layout import Layout, layout_of, layout_of_array
+from fastlinreg._data.layout import Layout, layout_of_array
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.decision import Passes
-from fastlinreg._passes.driver import run_short_pass
 from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._runtime.pool import run_interruptibly
@@ -89,12 +88,12 @@ def small_tally(X: Data, y: Data, sample_weight: Data) -> Tally | None:
 
 def tally_of(rows: Rows) -> Tally:
     """Take the cheapest way that loses nothing: exact products, the moments, or QR. No rows need count."""
-    x, y = layout_of(rows.X), layout_of(rows.y)
+    x, y = rows.X.layout, rows.y.layout
     require_memory(8 * _SQUARES_HELD * rows.width * rows.features, rows.X.shape)
     if not rows.count:
         return empty_tally(x, y)
     kernel, scale = kernels.Tallies(rows.features, rows.width), None
-    moments = run_short_pass(kernels.Pass(kernels.PassKind.MOMENTS, rows.features, rows.width, True), rows)
+    moments = rows.run(kernels.Pass(kernels.PassKind.MOMENTS, rows.features, rows.width, True))
     if not kernel.in_range(moments):
         passes = Passes(rows, centered=True, moments=moments)
         if not passes.find_moments():
@@ -105,9 +104,9 @@ def tally_of(rows: Rows) -> Tally:
         return Tally(x, y, in_double_double(rows.count, rows.width, lambda: kernel.of_rows(moments, scale, views)))
     if kernel.moments_suffice(moments):
         return Tally(x, y, kernel.of_moments(moments, scale))
-    means = kernels.unpack_summary(moments, rows.features, rows.width)[2]
+    means = kernels.unpack_summary(moments, rows.features, rows.width).means
     request = kernels.Pass(kernels.PassKind.FACTOR, rows.features, rows.width, True, scale, means)
-    root, leftover = kernels.unpack_triangle(run_short_pass(request, rows), rows.features, rows.width)
+    root, leftover = kernels.unpack_triangle(rows.run(request), rows.features, rows.width)
     values = kernel.begin(moments, scale)
     root = with_leftover(root, np.sqrt(leftover))
     in_double_double(len(root), rows.width, lambda: kernel.add_root(values, root, 1.0))

@@ -8,20 +8,22 @@ import numpy as np
 
 from fastlinreg._data.basis import BasisMatrix
 from fastlinreg._data.convert import as_matrix
-from fastlinreg._data.layout import any_labels, other_labels, text_names
+from fastlinreg._data.layout import Layout, check_column_order
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.matrix import Matrix
-from fastlinreg._data.pairing import check_column_order
+from fastlinreg._inference.covariance import Covariance, bread_of
 from fastlinreg._inference.gathering import Parts, gathered
 from fastlinreg._inference.statistics import Inference
 from fastlinreg._kernels import kernels
+from fastlinreg._kernels.results import Factor, Solution
 from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rounding import in_float32, may_round
 from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.source import Source
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import opened, public, stamped
 from fastlinreg._results.table import Summary, summarize
-from fastlinreg._solvers.solution import Answer, Factor, Iterated, Solution, as_factor
+from fastlinreg._solvers.solution import Answer, Iterated
 from fastlinreg._types import Array, Data
 
 _ABOUT_COLUMNS = ("feature_names", "basis", "_inputs", "_labels", "_target_labels")
@@ -124,7 +126,7 @@ class Fit:
         coef = np.atleast_2d(self.coef)
         if rows.targets != len(coef):
             raise ValueError(f"y has {rows.targets} column(s), but the fit has {len(coef)} target(s).")
-        check_column_order("y", any_labels(rows.y), self._target_labels, "the fit")
+        check_column_order("y", rows.y.names or rows.y.labels, self._target_labels, "the fit")
         predictions = predict(self._checked(rows.X), coef, self.intercept, np.float64)
         if (no_fit := np.isnan(self.intercept)).any():  # a target that had no rows must not spoil the others' scores
             predictions[:, no_fit] = 0
@@ -136,32 +138,22 @@ class Fit:
     def _checked(self, X: Matrix) -> Matrix:
         """Return X as the coefficients see it."""
         features = self.coef.shape[-1] if self.basis is None else self._inputs[0]
-        if X.shape[1] != features:
-            advice = " A 1-D X is one feature; for one row, pass X.reshape(1, -1)." if X.is_vector else ""
-            raise ValueError(f"X has {X.shape[1]} column(s), but the fit has {features}.{advice}")
-        if self.feature_names is not None and (names := text_names(X)) is not None:
-            for position, (given, fitted) in enumerate(zip(names, self.feature_names, strict=True)):
-                if given != fitted:
-                    raise ValueError(
-                        f"Column {position} of X is {given!r}, but it was {fitted!r} in the fit. "
-                        "Pass the same columns in the same order: X[list(fit.feature_names)]."
-                    )
-        if self._labels is not None:
-            check_column_order("X", other_labels(X), self._labels, "the fit")
+        fitted = Layout(features, self.feature_names, False, False, self._labels)
+        fitted.check(X.layout, "X", "the fit", "has", ": X[list(fit.feature_names)]")
         return X if self.basis is None else BasisMatrix(X, self.basis, as_vector=self._inputs[1])
 
-    def _matched_to(self, rows: Rows, rounds: bool) -> Self:
+    def _matched_to(self, rows: Source, rounds: bool) -> Self:
         """Take the columns' names, and X's float dtype if the answer `rounds` harmlessly."""
-        X = rows.X
-        if rows.targets > 1 and (labels := any_labels(rows.y)):
+        X: Matrix | Layout = rows.X
+        if rows.targets > 1 and (labels := rows.y.names or rows.y.labels):
             self._target_labels = labels
         if isinstance(X, BasisMatrix):
-            self.basis, self._inputs = X.basis, (X.source.shape[1], X.as_vector, text_names(X))
+            self.basis, self._inputs = X.basis, (X.source.shape[1], X.as_vector, X.names)
             X = X.source
-        self.feature_names = text_names(X)
-        if self.feature_names is None and (labels := other_labels(X)):
-            self._labels = labels
-        return self._in_float32() if rounds and X.float_dtype is np.float32 else self
+        self.feature_names = X.names
+        if X.labels:
+            self._labels = X.labels
+        return self._in_float32() if rounds and X.is_float32 else self
 
     def _in_float32(self) -> Self:
         self.coef, self.intercept = in_float32(self.coef, self.intercept)
@@ -186,7 +178,7 @@ class Fit:
         vars(self).update(opened(state))
 
 
-def plain_fit(answer: Answer | Iterated, rows: Rows) -> Fit:
+def plain_fit(answer: Answer | Iterated, rows: Source) -> Fit:
     if isinstance(answer, Iterated):
         return IterativeFit(answer)._matched_to(rows, answer.may_round)
     fit, (coef, intercept) = Fit(), answer[:2]
@@ -227,14 +219,22 @@ class LeastSquaresFit(_DirectFit, Inference):
         Computed when asked for, as are `conf_int`, `summary` and the rest that docs/statistics.md lists.
     """
 
-    def __init__(self, solution: tuple[Any, ...]) -> None:
-        self.coef, self.intercept, self.rss, self.method, self.rank, self.rcond, self.nobs, self._record, _, _ = (
-            solution
+    _record: Any
+
+    def __init__(self, solution: Solution, robust: Covariance | None = None) -> None:
+        self.coef, self.intercept, self.rss, self.method = (
+            solution.coef,
+            solution.intercept,
+            solution.rss,
+            solution.method,
         )
+        self.rank, self.rcond, self.nobs, self._record = solution.rank, solution.rcond, solution.nobs, solution.record
+        if robust is not None:
+            self._robust = robust
 
     @property
     def _factor(self) -> Factor:
-        return as_factor(self._record)
+        return cast(Factor, self._record.unpack())
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Return the table of results. It prints as text, and shows as HTML in a notebook."""
@@ -248,12 +248,21 @@ class LeastSquaresFit(_DirectFit, Inference):
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         state.pop("_errors", None)  # only a cache
+        if self._robust is not None:  # the bread follows from the factor
+            state |= {
+                "cov_type": self.cov_type,
+                "_robust": (self._robust.meat, self._robust.freedom, self._robust.blind),
+            }
         return state if self._parts else state | {"_record": self._factor._asdict()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        kind, robust = vars(self).pop("cov_type", None), vars(self).get("_robust")
         if not self._parts:
             self._record = Factor(**self._record)
+        if robust is not None:
+            meat, freedom, blind = robust
+            self._robust = Covariance(bread_of(self._record), freedom, kind, meat, blind)
 
 
 @public
@@ -276,9 +285,14 @@ class RidgeFit(_DirectFit):
     # For `Ridge.partial_fit`, and not stored: the solution, a copy of its `coef`, and whether it was centred.
     _kept: tuple[Solution, Array, bool] | None = None
 
-    def __init__(self, solution: tuple[Any, ...], alpha: Any) -> None:
-        self.coef, self.intercept, self.rss, self.method, self.rank, self.rcond, self.nobs = solution[:7]
-        self.alpha = alpha
+    def __init__(self, solution: Solution, alpha: Any) -> None:
+        self.coef, self.intercept, self.rss, self.method = (
+            solution.coef,
+            solution.intercept,
+            solution.rss,
+            solution.method,
+        )
+        self.rank, self.rcond, self.nobs, self.alpha = solution.rank, solution.rcond, solution.nobs, alpha
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_kept"}

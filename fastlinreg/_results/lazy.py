@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastlinreg._passes.correlations import correlations
+from fastlinreg._passes.decision import correlations
 from fastlinreg._passes.partitioned import Partitioned
 from fastlinreg._passes.rows import Rows
-from fastlinreg._passes.tallied import Condensed
+from fastlinreg._passes.tallied import Tallied
 from fastlinreg._passes.tally import Tally, tally_of
 from fastlinreg._types import Array, Data
 
@@ -23,10 +23,10 @@ def _tally_of_errors(predict: Callable[[Rows], Array], rows: Rows) -> Tally:
 
 def errors_and_spreads(predict: Callable[[Rows], Array], X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array]:
     """Return the root mean square of each target's residuals, and that of the target about its mean."""
-    rows = Partitioned(X, y, sample_weight, None)
+    rows = Partitioned(None, X=X, y=y, sample_weight=sample_weight)
     predict(rows.stand_in)  # refuses other columns before anything is computed
     tally = rows.reduce(functools.partial(_tally_of_errors, predict), Tally.merged)
     if tally is None or not tally.nobs:
         raise ValueError("There are no rows to score: none were given, or each has a weight of zero.")
-    moments = correlations(Condensed(tally), centered=True)
+    moments = correlations(Tallied(tally), centered=True)
     return np.hypot(moments.y_means, moments.y_units)[rows.targets :], moments.y_units[: rows.targets]

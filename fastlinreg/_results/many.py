@@ -9,14 +9,15 @@ import numpy as np
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.gaps import targets_by_gaps
 from fastlinreg._data.labels import Groups
-from fastlinreg._data.layout import any_labels
+from fastlinreg._data.layout import check_column_order
 from fastlinreg._data.matrix import Matrix
-from fastlinreg._data.pairing import check_column_order, check_pairing
+from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import refuse_bad_value
 from fastlinreg._inference.gathering import Parts, gathered
 from fastlinreg._inference.significance import Significance
-from fastlinreg._passes.rows import Rows, slices
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.stack import Stack, as_array, is_stack, readable_stack
+from fastlinreg._passes.views import slices
 from fastlinreg._results.fit import Fit
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import public
@@ -127,9 +128,9 @@ class _ManyFits(Fit, Significance):
         """Return coef and intercept with an axis for the targets."""
         return (self.coef[..., None, :], self.intercept[..., None]) if self._one_target else (self.coef, self.intercept)
 
-    def _as_predicted(self, values: Array, X_dtype: Any) -> Array:
+    def _as_predicted(self, values: Array, single: bool) -> Array:
         values = values[..., 0] if self._one_target else values
-        return values.astype(np.float32) if self.coef.dtype == X_dtype == np.float32 else values
+        return values.astype(np.float32) if single and self.coef.dtype == np.float32 else values
 
     def _check_targets(self, targets: int) -> None:
         if targets != (fitted := self._with_targets()[1].shape[-1]):
@@ -154,7 +155,7 @@ class StackedFit(_ManyFits):
     def predict(self, X: Data) -> Array:
         """Predict each problem's rows, of shape (..., rows, features), or one (rows, features) table for all."""
         X = as_array(X, "X") if is_stack(X) else as_matrix(X, "X").dense()
-        return self._as_predicted(self._fitted(X), X.dtype)
+        return self._as_predicted(self._fitted(X), X.dtype == np.float32)
 
     @np.errstate(all="ignore")
     def _fitted(self, X: Array) -> Array:
@@ -223,7 +224,7 @@ class _RowFits(_ManyFits):
 
     def _compared(self, rows: Rows, places: Array | None) -> tuple[Array, Array]:
         self._check_targets(rows.targets)
-        check_column_order("y", any_labels(rows.y), self._target_labels, "the fit")
+        check_column_order("y", rows.y.names or rows.y.labels, self._target_labels, "the fit")
         rows.refuse_bad_values()
         fitted = self._fitted(rows.X, places)
         if np.isnan(fitted).all():
@@ -266,7 +267,7 @@ class GroupedFit(_RowFits):
         """Predict each row by the fit of its group."""
         check_pairing(X=X, groups=groups)
         matrix = as_matrix(X, "X")
-        return self._as_predicted(self._fitted(matrix, self._places(groups, matrix.shape[0])), matrix.float_dtype)
+        return self._as_predicted(self._fitted(matrix, self._places(groups, matrix.shape[0])), matrix.is_float32)
 
     def mse(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Any:
         """Return the mean squared error of `predict`, over all the groups."""
@@ -299,7 +300,7 @@ class RollingFit(_RowFits):
     def predict(self, X: Data) -> Array:
         """Predict row i of X by window i. To forecast, pass the features of a later time in that row."""
         matrix = self._aligned(as_matrix(X, "X"))
-        return self._as_predicted(self._fitted(matrix, None), matrix.float_dtype)
+        return self._as_predicted(self._fitted(matrix, None), matrix.is_float32)
 
     def _aligned(self, X: Matrix) -> Matrix:
         if X.shape[0] != len(self.coef):

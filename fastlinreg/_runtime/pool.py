@@ -136,7 +136,8 @@ def reduce_in_order(tasks: int, threads: int, run: Callable[[int], T], merge: Ca
     for helper in helpers:
         if not helper.cancel():
             helper.result()
-    return reduction.waiting[0]
+    del reduction.run  # a cancelled helper stays in the pool's queue for a while, and must not keep the rows alive
+    return reduction.waiting.pop(0)
 
 
 def offer(work: Callable[[], T], helpers: int) -> list[Future[T]]:

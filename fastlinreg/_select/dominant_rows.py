@@ -16,7 +16,8 @@ import scipy.linalg
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.algebra import blas_product, eigh, interruptibly
 from fastlinreg._passes.driver import run_pass
-from fastlinreg._passes.rows import Rows, slices
+from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.views import slices
 from fastlinreg._select.dual_residuals import (
     Dependencies,
     System,
@@ -83,7 +84,7 @@ def _narrowed(data: Rows, pivot: int | None) -> tuple[Array, Array]:
 
 def of_wide_data(dual: Dual, alphas: Array, visit: Visit) -> Array:
     """Every row must have a weight above zero."""
-    data, squares = dual.rows, dual.system.squares
+    data, squares = dual.rows, dual.summary.squares
     # Subtracting a heavy row from the crowd adds neither its noise nor its size to the others.
     pivot = int(np.where(squares > np.median(squares), 0, dual.weights).argmax())
     X, units = _narrowed(data, pivot if dual.centered else None)

@@ -12,7 +12,6 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.driver import run_pass
 from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._solvers.direct.primal import Primal
@@ -138,7 +137,7 @@ class Folds:
         yield _members(labels), uses
 
     def _summarize(self, atoms: list[Array | slice], uses: Array) -> None:
-        summaries = [run_pass(self.request, self.rows.pick(atom)) for atom in atoms]
+        summaries = [self.rows.pick(atom).run(self.request) for atom in atoms]
 
         def merged(times: Array) -> Array:
             result = self.request.empty_result()

@@ -4,11 +4,10 @@ import functools
 
 import numpy as np
 
-from fastlinreg._passes.correlations import Correlations
 from fastlinreg._passes.driver import times_transposed
 from fastlinreg._passes.predict import predict
-from fastlinreg._passes.rows import slices
 from fastlinreg._passes.statistics import center, root_mean_squares, shares_of
+from fastlinreg._passes.views import slices
 from fastlinreg._select.folds import Fold
 from fastlinreg._types import Array
 
@@ -20,7 +19,7 @@ class HeldOut:
 
     def __init__(self, fold: Fold, unit: Array | float) -> None:
         self.rows, self.unit = fold.test_rows(), unit
-        self.moments = Correlations(*fold.solver(test=True).summarize()) if fold.moments else None
+        self.moments = fold.solver(test=True).correlations() if fold.moments else None
         self.centered = fold.centered
 
     @functools.cached_property

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlinreg._api.lasso import fit_lasso
-from fastlinreg._passes.correlations import Correlations
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.statistics import standard_error
 from fastlinreg._results.fit import LassoFit
@@ -35,7 +34,7 @@ def choose_lasso(
 ) -> LassoChoice:
     """`each` has the settings for each l1_ratio."""
     folds = Folds(rows, splits, centered=centered, by_moments=suits_gram(rows))
-    whole = None if folds.whole is None else Correlations(*folds.whole_solver().summarize())
+    whole = None if folds.whole is None else folds.whole_solver().correlations()
     problems = [ElasticNetProblem(rows, settings, alphas, centered=centered, precompute=whole) for settings in each]
     grids, unit = np.array([problem.alphas for problem in problems]), problems[0].first.y_unit
 
@@ -45,7 +44,7 @@ def choose_lasso(
     def evaluate(fold: Fold) -> list[Array]:
         solver = fold.solver() if fold.moments else None
         train = fold.train_by_weights() if solver is None else solver.rows
-        moments, errors = solver and Correlations(*solver.summarize()), []
+        moments, errors = solver and solver.correlations(), []
         held_out = HeldOut(fold, unit)
         for settings, grid in zip(each, grids, strict=True):
             paths = ElasticNetProblem(train, settings, grid, centered=centered, precompute=moments).solve(None)

@@ -14,6 +14,7 @@ import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
+from fastlinreg._kernels.results import Factor, Solution
 from fastlinreg._passes.algebra import (
     MOST_POOL_ORDER,
     UNTHREADED_ORDER,
@@ -25,12 +26,11 @@ from fastlinreg._passes.algebra import (
     unthreaded_eigh,
     unthreaded_product,
 )
-from fastlinreg._passes.driver import run_pass, times_transposed
+from fastlinreg._passes.driver import times_transposed
 from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._select.spectrum import ERROR_ALLOWED, RowSpectrum
 from fastlinreg._solvers.direct.primal import Primal
-from fastlinreg._solvers.solution import Factor, Solution
 from fastlinreg._types import Array
 
 # Is given some rows and their (alphas, rows, targets) residuals, from any thread, and returns what to add up.
@@ -158,7 +158,7 @@ def _errors_of_means(rows: Rows, factor: Factor) -> Array | None:
     spreads = np.concatenate([np.abs(factor.root).max(axis=0, initial=0), factor.y_rms])
     if not ((np.abs(means) > _LARGE_MEAN * spreads) & (spreads > 0)).any():
         return None
-    sums = run_pass(kernels.Pass(kernels.PassKind.SPREADS, rows.features, rows.width, True, None, means), rows)
+    sums = rows.run(kernels.Pass(kernels.PassKind.SPREADS, rows.features, rows.width, True, None, means))
     return np.asarray(np.nan_to_num(sums[2 : 2 + rows.width] / sums[1], posinf=0, neginf=0))
 
 
@@ -167,7 +167,7 @@ def by_columns(solver: Primal, alphas: Array, visit: Visit) -> tuple[Array | Non
 
     Every row must have a weight above zero.
     """
-    data = solver.rows
+    data = solver.rows.as_rows()
     free = interruptibly(data.features, lambda: solver.solve(0.0, np.arange(data.targets)))
     factor, rank = free.factor, free.rank
     rotation, penalties = np.zeros((rank, data.features)), np.sqrt(alphas) / np.sqrt(factor.weight_sum)

@@ -19,8 +19,7 @@ from fastlinreg._select.held_out import HeldOut
 from fastlinreg._select.spectrum import RowSpectrum, ridge_models, suits_pool
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
-from fastlinreg._solvers.direct.solve import solve_each
-from fastlinreg._solvers.route import Method, is_wide, needs_iteration
+from fastlinreg._solvers.route import Method, is_wide, iterates, solve_each
 from fastlinreg._solvers.solution import Answer
 from fastlinreg._types import Array
 
@@ -65,11 +64,11 @@ class RidgeSearch:
     def by_folds(self, splits: list[Split], score: ScoreModel | None) -> Scores:
         """Without `score`, it is R²."""
         rows, alphas = self.rows, self.alphas
-        iterates = needs_iteration(rows, penalised=False)
-        folds = Folds(rows, splits, centered=self.centered, by_moments=not (iterates or is_wide(rows)))
+        iterative = iterates(rows)
+        folds = Folds(rows, splits, centered=self.centered, by_moments=not (iterative or is_wide(rows)))
         if folds.whole is not None:
             self.solver = folds.whole_solver()
-            self.solver.summarize()  # refuses bad values, by their place in the whole
+            self.solver.correlations()  # refuses bad values, by their place in the whole
         else:
             rows.refuse_bad_values()
 
@@ -78,7 +77,7 @@ class RidgeSearch:
         unit[(unit == 0) | ((unit > 1e-100) & (unit < 1e100))] = 1
 
         def evaluate(fold: Fold) -> Array:
-            if iterates:
+            if iterative:
                 fits = (fit_ridge(fold.train_rows(), alpha, Method(), centered=self.centered) for alpha in alphas)
                 shape = (1, rows.targets)
                 models = (
@@ -97,7 +96,7 @@ class RidgeSearch:
             errors = np.concatenate([held_out.mean_squared_errors(*some) for some in models])
             return np.vstack([errors, held_out.variance(), np.full(rows.targets, held_out.count)])
 
-        on_pool = iterates or (suits_pool(rows, alphas) if folds.whole is not None else rows.count <= UNTHREADED_ORDER)
+        on_pool = iterative or (suits_pool(rows, alphas) if folds.whole is not None else rows.count <= UNTHREADED_ORDER)
         each = np.array(folds.map(evaluate, in_parallel=on_pool and score is None))
         if score is None:
             each = self._r_squared(each[:, :-2], each[:, -2:-1], each[:, -1:], unit)
@@ -186,7 +185,7 @@ class RidgeSearch:
             return fit_ridge(rows, alpha, Method(), centered=self.centered)
         several = len(set(chosen.tolist())) > 1
         if several and self.spectrum is not None and self.spectrum.error_at(chosen.min()) <= kernels.TOLERANCE / 10:
-            return plain_fit(Answer(*self.spectrum.solve(chosen), "dual-eigen", self.solver.rows.count), rows)
+            return plain_fit(Answer(*self.spectrum.solve(chosen), "dual-eigen", self.spectrum.dual.size), rows)
         solve = functools.partial(solve_each, self.solver, np.broadcast_to(chosen, rows.targets))
         solution = interruptibly(min(rows.X.shape) // 2, solve)
         return RidgeFit(solution, alpha)._matched_to(rows, solution.may_round)

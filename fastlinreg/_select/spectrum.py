@@ -8,9 +8,9 @@ import numpy as np
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.algebra import UNTHREADED_ORDER, blas_product, eigh, interruptibly
-from fastlinreg._passes.correlations import Correlations
 from fastlinreg._passes.driver import times_transposed
 from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.source import Source
 from fastlinreg._passes.statistics import center
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
@@ -29,10 +29,7 @@ class RowSpectrum:
     def __init__(self, dual: Dual) -> None:
         self.dual, self.roots = dual, np.sqrt(dual.weights)
         self.values: Array | None = None
-        gram = np.tril(dual.system.gram, -1) - dual.system.deflation * np.tri(dual.size, k=-1)
-        gram += gram.T
-        np.fill_diagonal(gram, dual.system.squares)
-        shares = dual.system.shares
+        gram, squares, shares = dual.summary.gram(), dual.summary.squares, kernels.shares_of(dual.weights)
         if dual.centered:
             means = gram @ shares
             gram -= means + (means - means @ shares)[:, None]
@@ -42,7 +39,7 @@ class RowSpectrum:
             gram += dual.centered * 1.01 * np.abs(gram).sum(axis=0).max() * np.sqrt(np.outer(shares, shares))
             values, vectors = eigh(gram)
             # Centring takes away most of a heavy row, but none of its rounding.
-            self.size = max(values[-1], ((dual.system.squares + dual.system.deflation) * dual.weights).max())
+            self.size = max(values[-1], ((squares + dual.centered * squares.mean() / dual.size) * dual.weights).max())
             kept = dual.size - dual.centered
             self.values, self.vectors = values[:kept], vectors[:, :kept]
             y, self.y_means = center(dual.y, dual.weights, centered=dual.centered)
@@ -63,7 +60,7 @@ class RowSpectrum:
         return coef, self.y_means - np.einsum("...j,j", coef, means)
 
 
-def _cholesky_is_cheaper(rows: Rows, alphas: Array) -> bool:
+def _cholesky_is_cheaper(rows: Source, alphas: Array) -> bool:
     """An eigendecomposition costs about 16 Cholesky factors, but has to run for one fold at a time, and wakes BLAS."""
     return rows.features > UNTHREADED_ORDER and len(alphas) * (1 + 3 * rows.targets / rows.features) <= 40
 
@@ -80,7 +77,8 @@ def ridge_models(solver: Primal | Dual, alphas: Array) -> Iterator[tuple[Array, 
     quick = _by_rows(RowSpectrum(solver), alphas, step) if isinstance(solver, Dual) else _by_columns(solver, alphas)
 
     def solved(alpha: float) -> tuple[Any, Any]:
-        return interruptibly(min(rows.X.shape), lambda: solver.solve(alpha, everyone))[:2]
+        solution = interruptibly(solver.order, lambda: solver.solve(alpha, everyone))
+        return solution.coef, solution.intercept
 
     for first in range(0, len(alphas), step):
         found = [next(quick) or solved(float(alpha)) for alpha in alphas[first : first + step]]
@@ -96,7 +94,7 @@ def _by_rows(spectrum: RowSpectrum, alphas: Array, step: int) -> Iterator[tuple[
 
 
 def _by_columns(solver: Primal, alphas: Array) -> Iterator[tuple[Array, Array] | None]:
-    moments = Correlations(*solver.summarize())
+    moments = solver.correlations()
     top = moments.x_units.max() or 1.0
     units, penalties = moments.x_units / top, alphas / moments.weight_sum / top / top
     gram, cross = moments.gram * units * units[:, None], moments.cross * units

@@ -6,14 +6,16 @@ import numpy as np
 import scipy.linalg
 import scipy.optimize
 
+from fastlinreg._kernels.results import Factor, Solution
 from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.source import Source
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._solvers.direct.active_set import lawson_hanson
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.direct.reduced import reduced_by_copy, reduced_by_factor
 from fastlinreg._solvers.krylov.solve import solve_iteratively
-from fastlinreg._solvers.route import is_wide, needs_iteration
-from fastlinreg._solvers.solution import OVERFLOW_MESSAGE, Answer, Factor, Iterated, Solution
+from fastlinreg._solvers.route import is_wide, iterates
+from fastlinreg._solvers.solution import OVERFLOW_MESSAGE, Answer, Iterated
 from fastlinreg._solvers.units import in_own_units, quotient
 from fastlinreg._types import Array
 
@@ -25,21 +27,32 @@ _STATIONARY = 1e-12  # a gradient this small, relative to its terms, is zero
 
 @np.errstate(all="ignore")  # what overflows is refused
 def nonnegative(
-    rows: Rows, alphas: Array, *, centered: bool, tol: float | None = None, max_iter: int | None = None
+    rows: Source, alphas: Array, *, centered: bool, tol: float | None = None, max_iter: int | None = None
 ) -> Answer | Iterated:
     """Fit each target with its own penalty. `tol` and `max_iter` apply if X is too large for a direct solve."""
 
     def directly(readable: Rows) -> tuple[Array, Array, str]:
         return *_solve_directly(readable, alphas, centered=centered)[:2], "nnls"
 
-    if rows.sparse is not None and needs_iteration(rows, penalised=False):
+    if bounds_by_iteration(rows):
         return solve_iteratively(
-            rows, alphas, "cg", centered=centered, tol=tol, max_iter=max_iter, positive=True, directly=directly
+            rows.as_rows(),
+            alphas,
+            "cg",
+            centered=centered,
+            tol=tol,
+            max_iter=max_iter,
+            positive=True,
+            directly=directly,
         )
     return _answer(*_solve_directly(rows, alphas, centered=centered))
 
 
-def _solve_directly(rows: Rows, alphas: Array, *, centered: bool) -> tuple[Array, Array, int]:
+def bounds_by_iteration(rows: Source) -> bool:
+    return rows.sparse is not None and iterates(rows)
+
+
+def _solve_directly(rows: Source, alphas: Array, *, centered: bool) -> tuple[Array, Array, int]:
     """Return coef, intercept and the number of rows that count."""
     coef, intercept = np.empty((rows.targets, rows.features)), np.empty(rows.targets)
     if is_wide(rows):
@@ -56,7 +69,7 @@ def _solve_directly(rows: Rows, alphas: Array, *, centered: bool) -> tuple[Array
 
 
 @np.errstate(all="ignore")
-def nonnegative_from(free: Solution, rows: Rows) -> Answer | Iterated:
+def nonnegative_from(free: Solution, rows: Source) -> Answer | Iterated:
     """As `nonnegative` with no penalty, given the unconstrained fit."""
     if len(free.factor.basis) < free.rank:  # the dual form keeps no factor
         return nonnegative(rows, np.zeros(rows.targets), centered=free.factor.centered)

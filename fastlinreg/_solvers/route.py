@@ -1,15 +1,24 @@
-"""Which way least squares or ridge is solved. Plain arrays that are small enough never get here: the kernels take
-them in one call (`kernels.solve_small`).
-"""
+"""Choosing how least squares or ridge is solved, and solving it that way."""
 
 import enum
+from dataclasses import replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._kernels import kernels
+from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.decision import SQUARES_HELD
 from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.source import Source
 from fastlinreg._runtime.memory import PHYSICAL_BYTES
+from fastlinreg._solvers.direct.dual import Dual
+from fastlinreg._solvers.direct.primal import Primal
+from fastlinreg._solvers.direct.wide_tally import solve_wide_tally
+from fastlinreg._solvers.krylov.solve import solve_iteratively
+from fastlinreg._solvers.solution import Iterated
+from fastlinreg._types import Array
 
 # For sparse X. Least squares stays direct for longer, as it then has its rank and its factor, and CG would
 # need further solves for the null space. See docs/solvers.md.
@@ -19,6 +28,8 @@ _MOST_DUAL_WORK = 1e10  # rows^2 x features
 
 
 class Route(enum.Enum):
+    """The first two are taken in one call to the kernels, if the problem is small enough."""
+
     PRIMAL = enum.auto()  # through X'X, from rows or from their tally
     DUAL = enum.auto()  # through XX'
     WIDE_TALLY = enum.auto()  # the dual form, on the root of a tally of few rows
@@ -31,24 +42,25 @@ class Method(NamedTuple):
     name: Any = "auto"
     tol: float | None = None
     max_iter: int | None = None
+    may_be_small: bool = True  # False once `kernels.solve_small` has declined these arrays
 
 
-def choose_route(rows: Rows, method: str, *, penalised: bool) -> Route:
-    if not rows.in_memory:
-        if method not in ("auto", "direct"):
-            raise ValueError(f'solver={method!r} needs the rows in memory. With Dask, pass solver="auto".')
-        wide = not penalised and rows.features > max(rows.count, kernels.SMALL_FEATURES)
-        return Route.WIDE_TALLY if wide else Route.PRIMAL
-    if method != "direct" and rows.features and (method != "auto" or needs_iteration(rows, penalised=penalised)):
-        return Route.ITERATIVE
-    return Route.DUAL if is_wide(rows) else Route.PRIMAL
+_AUTO, _DIRECT = Method(), Method("direct")
 
 
-def is_wide(rows: Rows) -> bool:
-    return rows.in_memory and rows.features > rows.count
+def choose_route(source: Source, method: str, *, penalised: bool) -> Route:
+    if isinstance(source, Rows):
+        wanted = method != "auto" or _needs_iteration(source, penalised=penalised)
+        if method != "direct" and source.features and wanted:
+            return Route.ITERATIVE
+        return Route.DUAL if source.features > source.count else Route.PRIMAL
+    if method not in ("auto", "direct"):
+        raise ValueError(f'solver={method!r} needs the rows in memory. With Dask, pass solver="auto".')
+    wide = not penalised and too_wide_for_primal(source.filled_tally().nobs, source.features)
+    return Route.WIDE_TALLY if wide else Route.PRIMAL
 
 
-def needs_iteration(rows: Rows, *, penalised: bool) -> bool:
+def _needs_iteration(rows: Rows, *, penalised: bool) -> bool:
     if isinstance(rows.X, OperatorMatrix):
         return True
     if rows.sparse is not None:
@@ -58,3 +70,101 @@ def needs_iteration(rows: Rows, *, penalised: bool) -> bool:
     # Hundreds of passes over a dense X far larger than memory should be asked for, so that one is refused.
     too_large = 8 * SQUARES_HELD * min(rows.X.shape) ** 2 > PHYSICAL_BYTES
     return too_large and rows.count * rows.features < PHYSICAL_BYTES
+
+
+def too_wide_for_primal(count: Any, features: int) -> Any:
+    """For one count of rows, or an array of them."""
+    return (features > count) & (features > kernels.WIDE_PRIMAL_FEATURES)
+
+
+def is_wide(source: Source) -> bool:
+    return choose_route(source, "direct", penalised=True) is Route.DUAL
+
+
+def iterates(source: Source) -> bool:
+    """Tell whether least squares would, by default."""
+    return choose_route(source, "auto", penalised=False) is Route.ITERATIVE
+
+
+def direct_solver(source: Source, *, centered: bool, needs_factor: bool = False) -> Primal | Dual:
+    if is_wide(source):
+        return Dual(source.as_rows(), centered=centered, needs_factor=needs_factor)
+    return Primal(source, centered=centered, needs_factor=needs_factor)
+
+
+def solve_least_squares(
+    source: Source,
+    alphas: Array | float,
+    method: Method = _AUTO,
+    *,
+    centered: bool,
+    needs_factor: bool = False,
+    resumable: bool = False,
+) -> Solution | Iterated:
+    """`alphas` is one penalty, or one for each target.
+
+    `needs_factor` asks a least-squares solve for its singular values even if it is wide. A `resumable` solution keeps
+    its moments, so that a stream can go on from it.
+    """
+    distinct = _distinct(alphas)
+    route = choose_route(source, method.name, penalised=distinct[-1] > 0)
+    if route is Route.ITERATIVE:
+        return _iterate(source.as_rows(), np.full(source.targets, alphas), method, centered=centered)
+    if route is Route.WIDE_TALLY and (wide := solve_wide_tally(source.filled_tally(), centered=centered)):
+        return _shaped_like_y(wide, source)
+    if route is not Route.WIDE_TALLY and method.may_be_small and len(distinct) == 1:
+        small = source.solve_at_once(distinct[0], centered=centered, resumable=resumable, needs_factor=needs_factor)
+        if small is not None:
+            return small
+    solver = direct_solver(source, centered=centered, needs_factor=needs_factor)
+    solution = solve_each(solver, alphas)
+    if resumable and route is Route.PRIMAL and solver.scale is None:
+        solution.moments = solver.moments
+    return solution
+
+
+def solve_direct(
+    source: Source, alphas: Array | float, method: Method = _DIRECT, *, centered: bool, needs_factor: bool = False
+) -> Solution:
+    solution = solve_least_squares(source, alphas, method, centered=centered, needs_factor=needs_factor)
+    assert isinstance(solution, Solution)
+    return solution
+
+
+def _iterate(rows: Rows, alphas: Array, method: Method, *, centered: bool) -> Iterated:
+    def directly(readable: Rows) -> tuple[Any, Any, str]:
+        solution = solve_direct(readable, alphas, centered=centered)
+        return solution.coef, solution.intercept, solution.method
+
+    name: Any = "cg" if method.name == "auto" else method.name
+    fallback = directly if method.name == "auto" else None
+    return solve_iteratively(
+        rows, alphas, name, centered=centered, tol=method.tol, max_iter=method.max_iter, directly=fallback
+    )
+
+
+def _distinct(alphas: Array | float) -> list[float]:
+    return [alphas] if isinstance(alphas, float) else sorted(set(alphas.tolist()))
+
+
+def solve_each(solver: Primal | Dual, alphas: Array | float) -> Solution:
+    """With several penalties, the evidence is that of the smallest, and no factor is kept."""
+    rows, distinct = solver.rows, _distinct(alphas)
+    if len(distinct) == 1:
+        return _shaped_like_y(solver.solve(distinct[0], np.arange(rows.targets)), rows)
+
+    coef, intercept, rss = np.empty((rows.targets, rows.features)), np.empty(rows.targets), np.empty(rows.targets)
+    may_round = True
+    for alpha in reversed(distinct):
+        targets = np.flatnonzero(alphas == alpha)
+        solution = solver.solve(alpha, targets)
+        coef[targets], intercept[targets], rss[targets] = solution.coef, solution.intercept, solution.rss
+        may_round &= solution.may_round
+    return replace(solution, coef=coef, intercept=intercept, rss=rss, record=None, may_round=may_round)
+
+
+def _shaped_like_y(fresh: Solution, source: Source) -> Solution:
+    """Drop the targets' axis if y was a vector."""
+    if source.y.is_vector:
+        fresh.coef, fresh.intercept, fresh.rss = fresh.coef[0], fresh.intercept.item(), fresh.rss.item()
+    return fresh

@@ -1,6 +1,5 @@
 """What every estimator shares. A subclass gives its parameters' rules and a `_solve`."""
 
-import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -11,21 +10,23 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._data.convert import as_matrix
-from fastlinreg._data.layout import other_labels
+from fastlinreg._data.layout import Layout, check_column_order
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.matrix import Matrix
-from fastlinreg._data.pairing import check_column_order, check_pairing
+from fastlinreg._data.pairing import check_pairing
+from fastlinreg._data.parameters import Rule, check_parameters
 from fastlinreg._data.refusals import check_not_empty
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.predict import predict
+from fastlinreg._passes.reading import read_rows
 from fastlinreg._passes.rows import Rows
-from fastlinreg._passes.tallied import read_rows
+from fastlinreg._passes.source import Source
 from fastlinreg._results.fit import Fit, bare_fit
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import opened, stamped
+from fastlinreg._runtime.warn import warn_caller
 from fastlinreg._types import Array, Data
-from fastlinreg.estimators._names import check_names, feature_names
-from fastlinreg.estimators._parameters import Rule, check_parameters
+from fastlinreg.estimators._names import check_names, feature_names, refuse_mixed_names
 
 _PRIVATELY_FITTED = ("_stream", "_target_names", "_column_labels")
 
@@ -39,14 +40,15 @@ def _as_table(X: Data) -> Matrix:
         )
     if not matrix.shape[1]:
         check_not_empty(matrix, needs_rows=False)
+    refuse_mixed_names(matrix)
     return matrix
 
 
-def check_one_target(rows: Rows, advice: str) -> None:
+def check_one_target(rows: Source, advice: str) -> None:
     if rows.targets > 1:
-        raise ValueError(f"y should be a 1d array, but has shape {rows.y.shape}. {advice}")
+        raise ValueError(f"y should be a 1d array, but has {rows.targets} columns. {advice}")
     if not rows.y.is_vector:
-        warnings.warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=6)
+        warn_caller("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
 
 
 class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
@@ -67,8 +69,8 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     @abstractmethod
-    def _solve(self, rows: Rows) -> dict[str, Any]:
-        """Return the fitted attributes, without changing the estimator."""
+    def _solve(self, rows: Any) -> dict[str, Any]:
+        """Return the fitted attributes, without changing the estimator. It gets `Rows`, or else any `Source`."""
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the model. If that fails, the estimator stays as it was.
@@ -87,7 +89,7 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
 
     def _fit_with(
         self,
-        solve: Callable[[Rows], dict[str, Any]],
+        solve: Callable[[Any], dict[str, Any]],
         X: Data,
         y: Data,
         sample_weight: Data,
@@ -98,14 +100,14 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         attributes = solve(rows)
         if (names := getattr(self, "feature_names_in_", None) if keep_names else feature_names(rows.X)) is not None:
             attributes["feature_names_in_"] = names
-        elif labels := getattr(self, "_column_labels", None) if keep_names else other_labels(rows.X):
+        elif labels := getattr(self, "_column_labels", None) if keep_names else rows.X.labels:
             attributes["_column_labels"] = labels
         for name in [name for name in vars(self) if (name[-1] == "_" and name[0] != "_") or name in _PRIVATELY_FITTED]:
             delattr(self, name)  # the last fit's
         self.__dict__.update(attributes, n_features_in_=rows.features)
         return self
 
-    def _read(self, X: Data, y: Data, sample_weight: Data, *, chunk: bool = False) -> Rows:
+    def _read(self, X: Data, y: Data, sample_weight: Data, *, chunk: bool = False) -> Source:
         """Check the parameters, and the data's shape."""
         check_parameters(self, self._rules)
         if y is None:
@@ -115,7 +117,7 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
                 check_pairing(warn=True, X=X, y=y, sample_weight=sample_weight)
             return Rows(_as_table(X), y, sample_weight, may_be_empty=chunk, by_position=True)
         rows = read_rows(X, y, sample_weight)
-        _as_table(rows.X)
+        _as_table(rows.X)  # a stand-in with no rows
         return rows
 
     def _attributes_of(self, fit: Fit) -> dict[str, Any]:
@@ -139,7 +141,7 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         if is_lazy(X):
             return self._fit_for(X).predict(X)
         matrix = _as_table(X)
-        self._check_columns(matrix)
+        self._check_columns(matrix.layout)
         return predict(matrix, np.asarray(self.coef_), self.intercept_)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
@@ -159,18 +161,15 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         """Check a Dask collection's columns, and return what its tasks need of the model."""
         from fastlinreg._data.partitions import stand_in  # imports Dask
 
-        self._check_columns(_as_table(stand_in(X, "X")))
+        self._check_columns(_as_table(stand_in(X, "X")).layout)
         return bare_fit(self.coef_, self.intercept_)
 
-    def _check_columns(self, matrix: Matrix, expected: int | None = None) -> None:
-        check_names(type(self).__name__, getattr(self, "feature_names_in_", None), feature_names(matrix))
-        if labels := getattr(self, "_column_labels", None):
-            check_column_order("X", other_labels(matrix), labels, "the fit")
-        if matrix.shape[1] != (expected := expected or np.shape(self.coef_)[-1]):
-            raise ValueError(
-                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting {expected} features "
-                "as input."
-            )
+    def _check_columns(self, given: Layout, expected: int | None = None) -> None:
+        name, expected = type(self).__name__, expected or np.shape(self.coef_)[-1]
+        check_names(name, getattr(self, "feature_names_in_", None), given.names)
+        check_column_order("X", given.labels, getattr(self, "_column_labels", None), "the fit")
+        if given.columns != expected:
+            raise ValueError(f"X has {given.columns} features, but {name} is expecting {expected} features as input.")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -9,11 +9,11 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from fastlinreg._data.pairing import check_pairing
+from fastlinreg._data.parameters import NONE, Rule, integer
 from fastlinreg._passes.rows import Rows
 from fastlinreg._select.folds import Split, contiguous_splits, listed_splits, weighted_splits
 from fastlinreg._types import Data
 from fastlinreg.estimators._base import LinearModel
-from fastlinreg.estimators._parameters import NONE, Rule, integer
 
 CV = (
     NONE

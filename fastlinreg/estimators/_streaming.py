@@ -8,8 +8,10 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from fastlinreg._api.normal_equations import JOINING, NormalEquations
-from fastlinreg._data.layout import Layout, other_labels, text_names
-from fastlinreg._passes.tallied import Condensed, condense
+from fastlinreg._data.layout import Layout
+from fastlinreg._passes.reading import condense
+from fastlinreg._passes.source import Source
+from fastlinreg._passes.tallied import Tallied
 from fastlinreg._passes.tally import Tally
 from fastlinreg._solvers.direct.resume import CannotResume
 from fastlinreg._types import Data
@@ -70,7 +72,7 @@ class Streaming(LinearModel):
         rows, state = self._read(X, y, sample_weight, chunk=True), self.__dict__
         if "_stream" in state or "coef_" in state:
             equations, limits = self._earlier_rows()
-            self._check_columns(rows.X, self.n_features_in_)
+            self._check_columns(rows.x_layout, self.n_features_in_)
             names = None
         else:
             equations, limits, names = NormalEquations(), {}, feature_names(rows.X)
@@ -83,7 +85,7 @@ class Streaming(LinearModel):
             state.update(_stream=self._stream_of(equations._joined(tally), limits), n_features_in_=rows.features)
             if names is not None:
                 state["feature_names_in_"] = names
-            elif "_column_labels" not in state and (labels := other_labels(rows.X)):
+            elif "_column_labels" not in state and (labels := rows.X.labels):
                 state["_column_labels"] = labels
             self.__dict__ = state  # in one step, which Ctrl-C cannot split
         return self
@@ -92,17 +94,17 @@ class Streaming(LinearModel):
         parameters = {name: copy.copy(getattr(self, name)) for name in self._rules}
         return {"equations": equations, "parameters": parameters, "limits": limits}
 
-    def _kept_of(self, rows: Any) -> dict[str, Any]:
+    def _kept_of(self, rows: Source) -> dict[str, Any]:
         """Return what `fit` adds to its attributes for `partial_fit`. A fit on Dask collections has a tally already."""
-        if not rows.in_memory:
-            return {"_stream": self._stream_of(NormalEquations()._joined(rows.tally), {})}
-        return {} if rows.y.column_names is None else {"_target_names": text_names(rows.y)}
+        if (tally := rows.known_tally()) is not None:
+            return {"_stream": self._stream_of(NormalEquations()._joined(tally), {})}
+        return {"_target_names": rows.y.names} if rows.y.names else {}
 
     def _solve_stream(self) -> dict[str, Any]:
         """Return the attributes, with the deferred ones filled in. Any that were set by hand stay."""
         state, solver = self.__dict__, object.__new__(type(self))
         solver.__dict__.update(state, **state["_stream"]["parameters"])  # a later set_params waits for the next call
-        for name, value in solver._solve(Condensed(state["_stream"]["equations"]._tally)).items():
+        for name, value in solver._solve(Tallied(state["_stream"]["equations"]._tally)).items():
             state.setdefault(name, value)
         return state
 

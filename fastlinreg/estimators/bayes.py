@@ -8,15 +8,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.lazy import is_lazy
+from fastlinreg._data.parameters import FLAG, NONE, Rule, integer, number
 from fastlinreg._passes.rounding import in_float32, may_round
-from fastlinreg._passes.rows import Rows, slices
+from fastlinreg._passes.source import Source
+from fastlinreg._passes.views import slices
 from fastlinreg._results.storage import public
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._solvers.bayes.evidence import Precision
 from fastlinreg._solvers.bayes.posterior import posterior
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._base import OneTarget, check_one_target
-from fastlinreg.estimators._parameters import FLAG, NONE, Rule, integer, number
 
 _POSITIVE = NONE | Rule("a number above 0", lambda value: number().accepts(value) and value > 0)
 
@@ -111,9 +112,9 @@ class BayesianRidge(OneTarget):
     ) -> None:
         self._store(locals())
 
-    def _solve(self, rows: Rows) -> dict[str, Any]:
+    def _solve(self, rows: Source) -> dict[str, Any]:
         check_one_target(rows, "BayesianRidge fits one target.")
-        given, dtype = self.__dict__, rows.X.float_dtype
+        given, dtype = self.__dict__, np.float32 if rows.X.is_float32 else np.float64
         noise = Precision(given["noise_precision"], given["alpha_init"] or None, given["alpha_1"], given["alpha_2"])
         prior = Precision(given["prior_precision"], given["lambda_init"] or None, given["lambda_1"], given["lambda_2"])
         found = posterior(
@@ -169,4 +170,6 @@ class BayesianRidge(OneTarget):
             variance[part] += np.square(along) @ self._variances
             if len(self._directions) < matrix.shape[1]:
                 variance[part] += np.square(centered - along @ self._directions).sum(axis=1) / self.lambda_
-        return np.asarray(np.sqrt(variance), matrix.float_dtype if self.coef_.dtype == np.float32 else np.float64)
+        return np.asarray(
+            np.sqrt(variance), np.float32 if matrix.is_float32 and self.coef_.dtype == np.float32 else np.float64
+        )

@@ -7,14 +7,13 @@ import scipy.sparse
 from sklearn.utils.metadata_routing import UNUSED
 
 from fastlinreg._api.lasso import enet_path, fit_lasso
-from fastlinreg._data.refusals import check_start
-from fastlinreg._passes.rows import Rows
+from fastlinreg._data.parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, check_start, integer, number, one_of
+from fastlinreg._passes.source import Source
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._results.storage import public
 from fastlinreg._solvers.lasso.elastic_net import check_settings
 from fastlinreg._types import Data
 from fastlinreg.estimators._base import LinearModel
-from fastlinreg.estimators._parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
 
 
 @public
@@ -112,7 +111,7 @@ class ElasticNet(LinearModel):
         """Fit the model, as `LinearRegression.fit` does. Input is always checked, at no cost."""
         return super().fit(X, y, sample_weight)
 
-    def _solve(self, rows: Rows) -> dict[str, Any]:
+    def _solve(self, rows: Source) -> dict[str, Any]:
         settings = check_settings(
             rows,
             l1_ratio=self.l1_ratio,

@@ -4,13 +4,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastlinreg._data.refusals import check_start
+from fastlinreg._data.parameters import FLAG, Rule, check_start, integer, number
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.storage import public
 from fastlinreg._solvers.robust.huber import huber
 from fastlinreg._types import Array
 from fastlinreg.estimators._base import OneTarget, check_one_target
-from fastlinreg.estimators._parameters import FLAG, Rule, integer, number
 
 
 @public

@@ -5,13 +5,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
+from fastlinreg._data.parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.storage import public
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.lasso.lars_paths import EPS, lars_paths
 from fastlinreg._types import Data
 from fastlinreg.estimators._base import LinearModel
-from fastlinreg.estimators._parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
 
 _SHARED_RULES = {
     "fit_intercept": FLAG,

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastlinreg._api.lasso import check_grid, enet_path, lasso_path
+from fastlinreg._data.parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._results.storage import public
@@ -13,7 +14,6 @@ from fastlinreg._solvers.lasso.elastic_net import check_settings
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._base import OneTarget, check_one_target
 from fastlinreg.estimators._cross_validated import CV, CrossValidated
-from fastlinreg.estimators._parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
 
 _SHARED_RULES = {
     "eps": number(0, 1),

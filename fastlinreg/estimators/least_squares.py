@@ -1,5 +1,6 @@
 """LinearRegression and Ridge."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,19 +9,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._api.least_squares import fit_ridge
 from fastlinreg._data.layout import Layout
-from fastlinreg._data.refusals import check_alphas
-from fastlinreg._passes.rows import Rows
+from fastlinreg._data.parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, check_alphas, integer, number, one_of
+from fastlinreg._passes.source import Source
 from fastlinreg._passes.tally import Tally
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit, plain_fit
 from fastlinreg._results.storage import public
 from fastlinreg._solvers.direct.reduced import singular_values, truncate
 from fastlinreg._solvers.direct.resume import CannotResume, tally_of_factor, tally_of_moments
-from fastlinreg._solvers.least_squares import solve_least_squares
-from fastlinreg._solvers.nonnegative import nonnegative, nonnegative_from
-from fastlinreg._solvers.route import Method, needs_iteration
+from fastlinreg._solvers.nonnegative import bounds_by_iteration, nonnegative, nonnegative_from
+from fastlinreg._solvers.route import Method, solve_least_squares
 from fastlinreg._solvers.solution import Answer, Iterated
 from fastlinreg._types import Array
-from fastlinreg.estimators._parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
 from fastlinreg.estimators._streaming import START_AGAIN, Streaming, deferred
 
 
@@ -92,18 +91,15 @@ class LinearRegression(Streaming):
         self.n_jobs = n_jobs
         self.positive = positive
 
-    def _solve(self, rows: Rows) -> dict[str, Any]:
+    def _solve(self, rows: Source) -> dict[str, Any]:
         centered = bool(self.fit_intercept)
-        if self.positive and rows.sparse is not None and needs_iteration(rows, penalised=False):
+        if self.positive and bounds_by_iteration(rows):
             bounded = nonnegative(rows, np.zeros(rows.targets), centered=centered, tol=self.tol)
             return self._attributes_of(plain_fit(bounded, rows)) | {"_unconstrained": None}
-        cutoff = None if self.positive or rows.sparse is not None else self.tol
-        rows, method = (
-            rows if cutoff is None else rows.as_exact(),
-            Method("direct" if self.positive else "auto", self.tol),
-        )
-        # A stream can go on from the primal form's summary, which is what `keep_moments` asks for.
-        found = solve_least_squares(rows, 0.0, method, centered=centered, needs_factor=True, keep_moments=True)
+        cutoff, kept = None if self.positive or rows.sparse is not None else self.tol, self._kept_of(rows)
+        rows = rows if cutoff is None else rows.as_exact()
+        method = Method("direct" if self.positive else "auto", self.tol)
+        found = solve_least_squares(rows, 0.0, method, centered=centered, needs_factor=True, resumable=True)
         if isinstance(found, Iterated):
             return self._attributes_of(plain_fit(found, rows)) | {"_unconstrained": None}
         free, rank = LeastSquaresFit(found)._matched_to(rows, found.may_round), found.rank
@@ -113,8 +109,8 @@ class LinearRegression(Streaming):
         elif cutoff is not None and (truncated := truncate(rows, found.factor, rank, cutoff, centered=centered)):
             coef, intercept, rank = truncated
             fit = plain_fit(Answer(coef, intercept, "truncated-svd", found.nobs), rows)
-        extras = {"rank_": rank, "_unconstrained": free, "_singular_count": min(rows.X.shape)}
-        return self._attributes_of(fit) | extras | self._kept_of(rows)
+        extras = {"rank_": rank, "_unconstrained": free, "_singular_count": min(rows.length(), rows.features)}
+        return self._attributes_of(fit) | extras | kept
 
     def _resume(self, x: Layout, y: Layout) -> tuple[Tally, dict[str, Any]]:
         if (fit := self._unconstrained) is None:
@@ -207,7 +203,7 @@ class Ridge(Streaming):
         self.positive = positive
         self.random_state = random_state
 
-    def _solve(self, rows: Rows) -> dict[str, Any]:
+    def _solve(self, rows: Source) -> dict[str, Any]:
         if self.positive:
             alphas = check_alphas(self.alpha, rows.targets)
             bounded = nonnegative(rows, alphas, centered=bool(self.fit_intercept), tol=self.tol, max_iter=self.max_iter)
@@ -231,7 +227,7 @@ class Ridge(Streaming):
                 "with positive=True; nor does a pickled or deep-copied one"
             )
         solution, coef, centered = self.fit_._kept
-        tally, needs_penalty = tally_of_moments(solution._replace(coef=coef), self.fit_.alpha, centered, x, y)
+        tally, needs_penalty = tally_of_moments(replace(solution, coef=coef), self.fit_.alpha, centered, x, y)
         return tally, {
             "through_origin": not centered,
             "least_alpha": float(np.min(self.fit_.alpha)) * needs_penalty,

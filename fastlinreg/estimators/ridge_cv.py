@@ -10,6 +10,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRequest, MethodMapping, get_routing_for_object
 
+from fastlinreg._data.parameters import ARRAY, FLAG, NONE, Rule, number, one_of
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.fit import Fit
 from fastlinreg._results.storage import public
@@ -17,7 +18,6 @@ from fastlinreg._select.folds import Fold
 from fastlinreg._select.ridge import RidgeSearch, choose
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._cross_validated import CV, CrossValidated
-from fastlinreg.estimators._parameters import ARRAY, FLAG, NONE, Rule, number, one_of
 from fastlinreg.estimators.least_squares import Ridge
 
 
@@ -139,15 +139,16 @@ class RidgeCV(CrossValidated):
             for t in targets:
                 model = Ridge(fit_intercept=self.fit_intercept)
                 model.coef_, model.intercept_ = (coef[t][0], intercept[t][0]) if flat else (coef, intercept)
-                if hasattr(features, "columns") and all(isinstance(name, str) for name in rows.X.column_names or [0]):
-                    model.feature_names_in_ = np.array(rows.X.column_names, object)
+                if hasattr(features, "columns") and rows.X.names:
+                    model.feature_names_in_ = np.array(rows.X.names, object)
                 found.append(score(model, features, y[:, t], options))
             return np.array(found)
 
         if self.cv is None:
             scores, results = search.by_leaving_one_out(self.scoring and score_predictions, keep=self.store_cv_results)
             if results is not None:
-                extras["cv_results_"] = (results[:, 0] if rows.y.is_vector else results).astype(rows.X.float_dtype)
+                dtype = np.float32 if rows.X.is_float32 else np.float64
+                extras["cv_results_"] = (results[:, 0] if rows.y.is_vector else results).astype(dtype)
         elif self.store_cv_results:
             raise ValueError("cv!=None and store_cv_results=True are incompatible.")
         else:

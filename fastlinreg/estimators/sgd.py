@@ -8,6 +8,7 @@ import scipy.sparse
 from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._api.sgd import PENALTIES, SCHEDULES, check_options, fit_sgd, start_at
+from fastlinreg._data.parameters import FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.fit import SGDFit
 from fastlinreg._results.storage import public
@@ -15,7 +16,6 @@ from fastlinreg._solvers.sgd.epochs import LOSSES, SGDOptions
 from fastlinreg._solvers.sgd.memory import Memory
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._base import OneTarget, check_one_target
-from fastlinreg.estimators._parameters import FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
 
 _ONE_TARGET = "SGD fits one target."
 
@@ -134,7 +134,7 @@ class SGDRegressor(OneTarget):
                 raise ValueError("early_stopping should be False with partial_fit.")
             earlier = np.empty(0)
             if hasattr(self, "_memory"):
-                self._check_columns(rows.X)
+                self._check_columns(rows.X.layout)
                 memory, earlier = Memory(**self._memory), self.loss_curve_
             check_one_target(rows, _ONE_TARGET)
             if rows.weights is not None and not rows.weights.dense().any():

@@ -1,7 +1,8 @@
 # The C-level API that fastlinreg/kernels.pxd declares: argument checks and statuses around the shared routines.
 # A call that fails has written nothing but its workspace.
 #
-# Uses: passes/rows, passes/summary, linalg/cholesky, solve/state, solve/answer, solve/decision.
+# Uses: crossovers, passes/rows, passes/summary, linalg/cholesky, solve/state, solve/answer, solve/decision,
+#   dual/decision.
 
 from fastlinreg.kernels cimport (
     FLR_API_VERSION,
@@ -21,7 +22,10 @@ cdef enum:
     MOST_API_FEATURES = 1000000  # so that no size overflows
 
 cdef struct Embedded:
+    # The two forms take turns on the same memory.
     SerialWork serial
+    SerialDual wide
+    bint by_dual
     double* precision
     double* coef
 
@@ -56,8 +60,11 @@ cdef inline index lay_out_embedded(
     cdef Problem problem = Problem(features, features + 1, targets, NULL, alpha, centered, False, False, False)
     cdef Arena arena = arena_on(memory)
     work.precision, work.coef = take(&arena, features), take(&arena, features + 1)
-    take(&arena, lay_out_serial(&work.serial, take(&arena, 0), &problem, rows))
-    work.serial.solver.L.may_use_blas = False
+    cdef index size = lay_out_serial(&work.serial, take(&arena, 0), &problem, rows)
+    if suits_dual(rows, features, False):
+        size = max(size, lay_out_serial_dual(&work.wide, take(&arena, 0), &problem, rows))
+    take(&arena, size)
+    work.serial.solver.L.may_use_blas = work.wide.dual.L.may_use_blas = False
     return arena_size(&arena)
 
 
@@ -69,6 +76,8 @@ cdef api Py_ssize_t flr_workspace_size(Py_ssize_t rows, Py_ssize_t features) noe
     for fewer in range(1, min(features, 64)):  # a narrower problem may have taller blocks
         if min(rows, block_height(fewer + 1)) > min(rows, block_height(fewer + 2)):
             size = max(size, lay_out_embedded(&work, NULL, rows, fewer, 1, 1, True))
+    if 0 < features <= rows:  # fewer rows may take the dual form
+        size = max(size, lay_out_embedded(&work, NULL, features - 1, features, 1, 1, True))
     return max(size, lay_out_embedded(&work, NULL, rows, features, 1, 1, True))
 
 
@@ -100,9 +109,10 @@ cdef int run_embedded(
         return FLR_BAD_ARGUMENT
     if not memory or size < lay_out_embedded(work, memory, data.rows, data.features, targets, alpha, centered):
         return FLR_SMALL_WORKSPACE
-    fill_precision(work.precision, parts)
-    rows.count, rows.parts, rows.part_count, rows.precision = data.rows, parts, 2, work.precision
-    status = solve_serially(&work.serial, &rows)
+    rows.count, rows.parts, rows.part_count, rows.precision = data.rows, parts, 2, fill_precision(work.precision, parts)
+    work.by_dual = targets and suits_dual(data.rows, data.features, False)
+    work.by_dual = work.by_dual and solve_dual_serially(&work.wide, &rows) == SOLVED
+    status = SOLVED if work.by_dual else solve_serially(&work.serial, &rows)
     return FLR_OK if status == SOLVED else FLR_NO_WEIGHT if status == NO_WEIGHT else FLR_BAD_VALUE
 
 
@@ -116,10 +126,14 @@ cdef api int flr_ridge(
     cdef int status = run_embedded(&embedded, data, 1, alpha, fit_intercept != 0, work, work_size)
     if status != FLR_OK:
         return status
-    if write_answer(&embedded.serial.solver, Answer(embedded.coef, &intercept, &rss)) != SOLVED:
+    cdef Answer answer = Answer(embedded.coef, &intercept, &rss)
+    if embedded.by_dual:
+        write_dual_answer(&embedded.wide.dual, answer)
+    elif write_answer(&embedded.serial.solver, answer) != SOLVED:
         return FLR_OUT_OF_RANGE
     copy(fit.coef, embedded.coef, data.features)
-    fit.intercept, fit.rss, fit.rank = intercept, rss, embedded.serial.solver.rank
+    fit.intercept, fit.rss = intercept, rss
+    fit.rank = dual_rank(&embedded.wide.dual) if embedded.by_dual else embedded.serial.solver.rank
     return FLR_OK
 
 

@@ -163,3 +163,19 @@ cdef inline double largest(const double* x, index count) noexcept nogil:
         if fabs(x[i]) > top:
             top = fabs(x[i])
     return top
+
+
+cdef inline double smallest(const double* x, index count) noexcept nogil:
+    cdef double least = INFINITY
+    cdef index i
+    for i in range(count):
+        least = min(least, x[i])
+    return least
+
+
+cdef inline double total_of(const double* x, index count) noexcept nogil:
+    cdef double total = 0
+    cdef index i
+    for i in range(count):
+        total += x[i]
+    return total

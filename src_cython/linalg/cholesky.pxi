@@ -1,13 +1,12 @@
 # A lower triangular L stored by rows (to LAPACK, an upper R stored by columns): factoring A = L L',
 # solving with it, and estimating A's extreme eigenvalues.
+#
+# Uses: crossovers.
 
 from scipy.linalg.cython_blas cimport dtrsm
 from scipy.linalg.cython_lapack cimport dpotrf
 
 cdef enum:
-    # LAPACK wakes BLAS's threads, which then spin for 100 ms on the cores that the next pass needs.
-    # That pays only for work of at least this order, cubed.
-    LAPACK_ORDER = 1536
     SOLVED_TOGETHER = 4
 
 cdef struct Lower:
@@ -208,3 +207,24 @@ cdef double estimate_norm(const Lower* L) noexcept nogil:
         entry = dot(row_of(L, i), x, i + 1)
         image += entry * entry
     return max(1.0, image / dot(x, x, L.size)) if L.size else 1
+
+
+cdef double factor_scaled(Lower* L, const double* matrix, index stride, bint factored, double* unit) noexcept nogil:
+    """As `scale_into`, and then factor. Return the inverse's norm, which is infinite if a pivot is only rounding."""
+    scale_into(L, matrix, stride, factored, unit)
+    if factored:
+        invert_diagonal(L)
+    return estimate_inverse_norm(L) if factored or cholesky(L, DBL_EPSILON) else INFINITY
+
+
+cdef void solve_scaled(const Lower* L, const double* unit, double* vectors, index count) noexcept nogil:
+    """Solve in place with the matrix that `factor_scaled` was given."""
+    cdef index k, i
+    cdef int half
+    for half in range(2):
+        if half:
+            solve_each(L, True, vectors, count, L.size)
+            solve_each(L, False, vectors, count, L.size)
+        for k in range(count):
+            for i in range(L.size):
+                vectors[k * L.size + i] /= unit[i]

@@ -8,7 +8,8 @@ from scipy.linalg.cython_blas cimport dtrsv
 from scipy.linalg.cython_lapack cimport dgeqp3, dormqr
 
 cdef double RARITY = 7  # by `chance`, noise then passes for data in about one fit of 100,000
-cdef double MOST_PREFERENCE = 100
+cdef double RANK_MARGIN = 4  # the estimate of the inverse's norm may fall short
+cdef double MOST_PREFERENCE = 100  # by which pivoting may favour a column for its units
 cdef double FADING_PIVOT = 1e3  # in units of the noise
 cdef double FADING_STEP = 1e4  # a greater fall from one pivot to the next is a gap
 cdef double FADE_MARGIN = 2  # a pivot tends to exceed its singular value
@@ -38,6 +39,19 @@ cdef inline double column_noise(double precision, double centered_norm, double u
     """
     cdef double storing = max(precision / 2, min(precision, DBL_EPSILON))
     return storing * uncentered_norm + (2 * min(precision, FLT_EPSILON) + 8 * DBL_EPSILON) * centered_norm
+
+
+cdef inline bint clears_noise(double noise_square, double inverse_norm) noexcept nogil:
+    """The quick rank test: the least singular value of unit-norm columns must stand well above their noise."""
+    return RANK_MARGIN * RANK_MARGIN * noise_square * inverse_norm < 1
+
+
+cpdef double dependency_tolerance(double condition, double precision) noexcept nogil:
+    """Return the relative error within which a dependency among the columns is known, with a margin.
+
+    It decides what the data identifies: a combination of coefficients that no dependency moves by more.
+    """
+    return 64 * max(DBL_EPSILON * condition, precision)
 
 
 cdef void pivoted_qr(Pivoting* qr, double* columns, index rows, index count, index stride) noexcept nogil:

@@ -72,7 +72,9 @@ cdef void write_no_fit(Batch* batch, index place, index count) noexcept nogil:
 cdef bint intercept_is_identified(const Solver* s) noexcept nogil:
     """It is not if some combination of the features is a non-zero constant."""
     cdef index d, i, j
-    cdef double size, tolerance = 64 * max(DBL_EPSILON * sqrt(s.inverse_norm), precision_of_dependents(s))
+    cdef double size, tolerance = 0
+    if s.rank < s.live:
+        tolerance = dependency_tolerance(1 / reciprocal_condition(s), precision_of_dependents(s))
     for d in range(s.rank, s.live):
         j = s.order[d]
         size = s.unit[j] / sqrt(s.summary.totals.weight) + fabs(s.summary.shift[j])

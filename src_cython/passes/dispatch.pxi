@@ -1,19 +1,22 @@
 # A pass as data. Each is a reduction over rows: its result starts as zeros, takes rows in any number
 # of calls, and merges with another result. A driver needs to know nothing else.
 #
-# Uses: passes/rows, passes/summary, passes/moments, passes/extents, passes/factor, passes/gradient, passes/sparse,
-#   passes/products.
+# MULTIPLY has an empty result. Like GRADIENT, it writes a value for each row and trial: the row times the trial's fit.
+#
+# Uses: crossovers, passes/rows, passes/summary, passes/moments, passes/extents, passes/factor, passes/gradient,
+#   passes/sparse, passes/products, passes/predict.
 
 cpdef enum PassKind:
-    MOMENTS, EXTENTS, FACTOR, GRADIENT, SPREADS, PRODUCT
+    MOMENTS, EXTENTS, FACTOR, GRADIENT, SPREADS, PRODUCT, MULTIPLY
 
 cdef struct Request:
     PassKind kind
     index features, width
     bint centered
+    bint center_each_row  # for the dual form, whose rows are the features
     const double* scale  # NULL, or a power of two for each column and a power of four for the weights
     const double* shift  # for FACTOR, SPREADS and PRODUCT
-    Trials trials  # for GRADIENT; for PRODUCT, `fits` is the direction
+    Trials trials  # for GRADIENT and MULTIPLY; for PRODUCT, `fits` is the direction
 
 cdef union Scratch:
     Block block
@@ -21,6 +24,21 @@ cdef union Scratch:
     SparseMoments sparse
     Reflections reflections
     Residuals residuals
+    Product product
+
+
+cdef inline Request plain_request(PassKind kind, index features, index width, bint centered) noexcept nogil:
+    return Request(kind, features, width, centered, False, NULL, NULL, Trials(0, NULL, NULL, NULL, 0))
+
+
+cdef double row_cost(const Request* request) noexcept nogil:
+    """A reflection costs about four times what a product does."""
+    cdef double moments = moments_cost(request.features, request.width - request.features)
+    if request.kind in (MOMENTS, FACTOR):
+        return moments if request.kind == MOMENTS else 4 * moments
+    if request.kind == MULTIPLY:
+        return product_cost(request.width, request.trials.count)
+    return gradient_cost(request.width, request.trials.count)
 
 
 cdef index result_size(const Request* request) noexcept nogil:
@@ -34,13 +52,13 @@ cdef index result_size(const Request* request) noexcept nogil:
         return spreads_size(request.width)
     if request.kind == PRODUCT:
         return request.features + 2
-    return request.trials.count * gradient_size(request.features)
+    return 0 if request.kind == MULTIPLY else request.trials.count * gradient_size(request.features)
 
 
 cdef inline index lay_out_scratch(
-    Scratch* scratch, double* memory, const Request* request, index rows, bint sparse,
+    Scratch* scratch, double* memory, const Request* request, index rows, bint sparse, bint by_rows,
 ) noexcept nogil:
-    """Return the scratch's size. Sparse rows can run every pass but FACTOR, which fills them in anyway."""
+    """Return the scratch's size. Sparse rows can run every pass but FACTOR and MULTIPLY."""
     cdef Arena arena = arena_on(memory)
     cdef index features = request.features, width = request.width
     if sparse and request.kind == MOMENTS:
@@ -54,6 +72,8 @@ cdef inline index lay_out_scratch(
         lay_out_run(&scratch.run, &arena, features, width, rows)
     elif request.kind == FACTOR:
         lay_out_reflections(&scratch.reflections, &arena, features, width, rows)
+    elif request.kind == MULTIPLY:
+        lay_out_product(&scratch.product, &arena, width, request.trials.count, rows, by_rows)
     else:
         lay_out_residuals(&scratch.residuals, &arena, features, width, rows, request.trials.count)
     return arena_size(&arena)
@@ -61,11 +81,23 @@ cdef inline index lay_out_scratch(
 
 cdef index scratch_size(const Request* request, index rows, bint sparse) noexcept nogil:
     cdef Scratch scratch
-    return lay_out_scratch(&scratch, NULL, request, rows, sparse)
+    return lay_out_scratch(&scratch, NULL, request, rows, sparse, False)
 
 
-cdef void run_pass(const Request* request, const Rows* rows, double* result, double* memory) noexcept nogil:
+cdef inline index solving_scratch_size(index features, index width, index trials, index rows) noexcept nogil:
+    """Return the scratch for any pass that a decision may ask for, on dense rows."""
+    cdef Request request = plain_request(MOMENTS, features, width, True)
+    cdef index size = scratch_size(&request, rows, False)
+    request.kind = FACTOR
+    size = max(size, scratch_size(&request, rows, False))
+    request.kind, request.trials.count = GRADIENT, trials
+    return max(size, scratch_size(&request, rows, False))
+
+
+cdef void run_pass(const Request* request, const Rows* given, double* result, double* memory) noexcept nogil:
     """Add the rows to the result."""
+    cdef Rows own = given[0]
+    cdef const Rows* rows = &own
     cdef bint sparse = rows.sparse.starts != NULL
     cdef index features = request.features
     cdef const double* scale = request.scale
@@ -73,7 +105,9 @@ cdef void run_pass(const Request* request, const Rows* rows, double* result, dou
     cdef Scratch scratch
     cdef Moments summary
     cdef Triangle triangle
-    lay_out_scratch(&scratch, memory, request, rows.count, sparse)
+    cdef Part out
+    own.center_each_row = request.center_each_row
+    lay_out_scratch(&scratch, memory, request, rows.count, sparse, lies_by_rows(rows))
     if request.kind == MOMENTS:
         summary = summary_on(result, features, request.width)
         if sparse:
@@ -98,6 +132,10 @@ cdef void run_pass(const Request* request, const Rows* rows, double* result, dou
             add_sparse_products(result, rows, features, scale, shift, request.trials.fits, &scratch.block)
         else:
             add_dense_products(result, rows, features, scale, shift, request.trials.fits, &scratch.block)
+    elif request.kind == MULTIPLY:
+        out = Part(<char*>request.trials.outputs, request.trials.count, 8, 8 * request.trials.output_stride, FLOAT64)
+        set_coefficients(&scratch.product, request.trials.fits)
+        multiply_rows(rows, &scratch.product, &out)
     elif sparse:
         add_sparse_gradients(result, rows, features, request.scale, &request.trials, &scratch.block)
     else:
@@ -117,7 +155,7 @@ cdef void merge_results(const Request* request, double* result, const double* ot
         summaries[0], summaries[1] = summary_on(result, features, width), summary_on(other, features, width)
         merge_summaries(&summaries[0], &summaries[1], memory)
     elif request.kind == FACTOR:
-        lay_out_scratch(&scratch, memory, request, 1 + features, False)
+        lay_out_scratch(&scratch, memory, request, 1 + features, False, False)
         triangles[0], triangles[1] = triangle_on(result, features, width), triangle_on(other, features, width)
         merge_triangles(&triangles[0], &triangles[1], &scratch.reflections)
     elif request.kind == EXTENTS:

@@ -4,7 +4,7 @@
 # A trial is two arrays of features + 1 doubles, high then low: the coefficients, then the intercept.
 # Its result is two arrays of features + 2, high then low: X'Wr, then 1'Wr, then r'Wr.
 #
-# Uses: passes/rows.
+# Uses: crossovers, passes/rows.
 
 cdef enum:
     USUAL_TRIALS = 16  # in one pass; bounds the scratch
@@ -14,7 +14,8 @@ cdef struct Trials:
     index count
     const index* responses  # each one's column in [X y], or -1 for a response of zero
     const double* fits
-    double* residuals  # if not NULL, (count, rows): receives each r
+    double* outputs  # if not NULL, (count, output_stride): receives each r
+    index output_stride
 
 cdef struct Residuals:
     Block block
@@ -133,8 +134,9 @@ cdef void add_gradients(
         read_block(block, rows, start, scale)
         for t in range(trials.count):
             add_trial(work, features, trials.responses[t], trials.fits + t * trial_size(features), work.sums + t * size)
-            if trials.residuals:
-                copy(trials.residuals + t * rows.count + start, work.high, min(block.height, rows.count - start))
+            if trials.outputs:
+                result = trials.outputs + t * trials.output_stride
+                copy(result + start, work.high, min(block.height, rows.count - start))
         start += block.height
     for t in range(trials.count):
         for j in range(features + 2):

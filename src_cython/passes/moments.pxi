@@ -4,11 +4,10 @@
 # outweighs that block by RUN_BLOCKS. That bounds the cancellation in centring it, whatever the order
 # of the rows, and keeps each chain of additions short. A NaN or inf anywhere ends up in `squares`.
 #
-# Uses: passes/rows, passes/summary.
+# Uses: crossovers, passes/rows, passes/summary.
 
 cdef enum:
     RUN_BLOCKS = 32
-    SWEEP_COLUMNS = 180  # swept at a time, so that they stay in the L2 cache; a multiple of every TILE
 
 cdef struct Run:
     Block block

@@ -1,39 +1,41 @@
 # X coef + intercept, straight from the rows. With so little arithmetic for each value, packing would
 # cost more than it saves.
 #
-# Uses: passes/rows.
+# Uses: crossovers, passes/rows.
 
 cdef enum:
-    STRIP_ROWS = 2048  # of sums held at a time
-    STRIP_VALUES = 32768  # of X that stay in the L2 cache
-    FUSED_COLUMNS = 4
+    FUSED_COLUMNS = 4  # added to the sums in one sweep
     MOST_TILE_PAIRS = 3  # of targets
     MOST_TILE_TARGETS = 2 * MOST_TILE_PAIRS
-    PREFETCH_BYTES = 4096
-    GATHERED_ROWS = 32
 
 cdef struct Product:
     index features, targets
     double* coef  # (targets, coef_stride): each row is followed by a vector of zeros
     index coef_stride
-    const double* intercept
+    const double* intercept  # NULL for zeros
     double* sums  # (targets, stride), for a strip of rows
     index height, stride
     double* gathered  # (features, GATHERED_ROWS), then zeros and ones for the packing; for several targets
 
 
-cdef inline void lay_out_product(Product* product, Arena* arena, const Rows* rows) noexcept nogil:
-    """`features` and `targets` must be set. With several targets, a strip is read again from the cache."""
-    product.height = STRIP_ROWS
+cdef inline void lay_out_product(
+    Product* product, Arena* arena, index features, index targets, index rows, bint by_rows,
+) noexcept nogil:
+    """With several targets, a strip is read again from the cache. X that lies `by_rows` needs no more room."""
+    product.features, product.targets, product.intercept, product.height = features, targets, NULL, STRIP_ROWS
     if product.targets > 1:
         product.height = STRIP_ROWS // 4
-        if rows.parts[0].row_stride > <index>sizeof(double):
+        if by_rows:
             product.height = min(product.height, STRIP_VALUES // product.features + 1)
-    product.height = round_up(min(product.height, rows.count), LANES)
+    product.height = round_up(min(product.height, rows), LANES)
     product.stride, product.coef_stride = padded_stride(product.height), padded_stride(product.features + LANES)
     product.coef = take(arena, product.targets * product.coef_stride)
     product.sums = take(arena, product.targets * product.stride)
     product.gathered = take(arena, (product.features + 1) * (GATHERED_ROWS + 1) if product.targets > 1 else 0)
+
+
+cdef inline bint lies_by_rows(const Rows* rows) noexcept nogil:
+    return rows.parts[0].row_stride > <index>sizeof(double)
 
 
 cdef inline void set_coefficients(Product* product, const double* coef) noexcept nogil:
@@ -231,7 +233,7 @@ cdef inline void write_predictions(
 
 
 cdef bint multiply_rows(const Rows* rows, const Product* product, const Part* out) noexcept nogil:
-    """Write the predictions to `out`, a C-ordered (rows, targets) array of FLOAT64 or FLOAT32.
+    """Write the predictions to `out`, a (rows, targets) array of FLOAT64 or FLOAT32.
 
     Return False if any is not finite, as it is wherever X has a NaN or inf.
     """
@@ -239,6 +241,7 @@ cdef bint multiply_rows(const Rows* rows, const Product* product, const Part* ou
     cdef vec poison = splat(0)
     cdef const char* at
     cdef double* sums
+    cdef double intercept
     for start from 0 <= start < rows.count by height:
         count, column = min(height, rows.count - start), 0
         for t in range(product.targets):
@@ -250,10 +253,11 @@ cdef bint multiply_rows(const Rows* rows, const Product* product, const Part* ou
             sums, at = product.sums + t * product.stride, out.data + start * out.row_stride + t * out.column_stride
             for i from 0 <= i < count by LANES:
                 poison = mul_add(load(sums + i), splat(0), poison)
+            intercept = product.intercept[t] if product.intercept else 0
             if out.storage == FLOAT64:
-                write_predictions(<double*>at, product.targets, sums, product.intercept[t], count)
+                write_predictions(<double*>at, out.row_stride // 8, sums, intercept, count)
             else:
-                write_predictions(<float*>at, product.targets, sums, product.intercept[t], count)
+                write_predictions(<float*>at, out.row_stride // 4, sums, intercept, count)
     return lane_sum(poison) == 0
 
 

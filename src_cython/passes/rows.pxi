@@ -34,7 +34,7 @@ cdef struct Rows:
     Part weights  # `data` is NULL if there are none
     const double* precision  # of each column of X: the epsilon of the dtype that it was stored in
     bint omit_nan  # give rows with a NaN zero weight
-    bint center_each_row  # for the dual form, whose rows are the features
+    bint center_each_row  # a request sets this
 
 cdef struct Block:
     index width  # columns of [X y]
@@ -57,10 +57,11 @@ cdef inline Rows dense_rows(index count, const Part* parts, index part_count, co
     return rows
 
 
-cdef inline void fill_precision(double* precision, const Part* X) noexcept nogil:
+cdef inline const double* fill_precision(double* precision, const Part* X) noexcept nogil:
     cdef index j
     for j in range(X.width):
         precision[j] = FLT_EPSILON if X.storage == FLOAT32 else DBL_EPSILON
+    return precision
 
 
 cdef inline Rows rows_between(const Rows* rows, index start, index stop, Part* parts) noexcept nogil:
@@ -74,15 +75,6 @@ cdef inline Rows rows_between(const Rows* rows, index start, index stop, Part* p
     if some.weights.data:
         some.weights.data += start * some.weights.row_stride
     return some
-
-
-cdef index block_height(index width) noexcept nogil:
-    """Narrow blocks stay in the L1 cache. Wide ones cannot, and are tall to spread each tile's lane sums."""
-    if width <= 12:
-        return 384 if width <= 5 else 192
-    if width <= 48:
-        return 128
-    return 192 if width <= 160 else 256
 
 
 cdef inline void lay_out_block(Block* block, Arena* arena, index width, index height) noexcept nogil:

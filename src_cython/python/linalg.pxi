@@ -1,6 +1,6 @@
 # The solver's building blocks, for the routes that are driven from Python.
 #
-# Uses: linalg/cholesky, linalg/rank, solve/single, python/views.
+# Uses: crossovers, linalg/centering, linalg/cholesky, linalg/rank, solve/single, python/views.
 
 from scipy.linalg.cython_lapack cimport dgesvd
 
@@ -14,60 +14,50 @@ cdef class Cholesky:
 
     cdef Lower L
     cdef object workspace
-    cdef readonly object unit
+    cdef double* unit
     cdef readonly double inverse_norm, rcond
 
     def __cinit__(self, const double[:, ::1] matrix, bint factored=False):
         cdef index size = matrix.shape[0]
         cdef Arena arena = arena_on(NULL)
         lay_out_lower(&self.L, &arena, size, size)
-        self.workspace = new_vector(arena_size(&arena))
-        arena = arena_on(doubles(self.workspace))
-        lay_out_lower(&self.L, &arena, size, size)
-        self.unit = new_vector(size)
-        cdef double* unit = doubles(self.unit)
+        self.workspace = new_vector(size + arena_size(&arena))
+        self.unit = doubles(self.workspace)
+        arena = arena_on(self.unit + size)
         with nogil:
-            scale_into(&self.L, &matrix[0, 0], size, factored, unit)
-            self.inverse_norm = INFINITY
-            if factored:
-                invert_diagonal(&self.L)
-            if factored or cholesky(&self.L, DBL_EPSILON):
-                self.inverse_norm = estimate_inverse_norm(&self.L)
-                self.rcond = estimate_rcond(&self.L, self.inverse_norm)
-
-    cdef void solve_in_place(self, double* vectors, index count) noexcept:
-        cdef const double* unit = doubles(self.unit)
-        cdef index size = self.L.size, k, i
-        cdef int half
-        with nogil:
-            for half in range(2):
-                if half:
-                    solve_each(&self.L, True, vectors, count, size)
-                    solve_each(&self.L, False, vectors, count, size)
-                for k in range(count):
-                    for i in range(size):
-                        vectors[k * size + i] /= unit[i]
+            lay_out_lower(&self.L, &arena, size, size)
+            self.inverse_norm = factor_scaled(&self.L, &matrix[0, 0], size, factored, self.unit)
+            self.rcond = estimate_rcond(&self.L, self.inverse_norm) if self.inverse_norm != INFINITY else 0
 
     def solve(self, vectors):
         """Return the solution for each row of `vectors`."""
-        solved = checked(np.array(vectors, np.float64, order="C"), len(vectors) * self.L.size)
-        self.solve_in_place(doubles(solved), len(vectors))
+        cdef index count = len(vectors)
+        solved = checked(np.array(vectors, np.float64, order="C"), count * self.L.size)
+        cdef double* values = doubles(solved)
+        with nogil:
+            solve_scaled(&self.L, self.unit, values, count)
         return solved
 
-    cdef double least_unit(self) noexcept:
-        cdef double least = INFINITY
-        cdef index i
-        for i in range(self.L.size):
-            least = min(least, doubles(self.unit)[i])
-        return least
 
-    cpdef cnp.ndarray lower(self):
-        """Return L, where L L' is the matrix as it was given."""
-        cdef index size = self.L.size, i
-        cdef cnp.ndarray lower = zeroed_vector(size * size)
-        for i in range(size):
-            add_multiple(doubles(lower) + i * size, doubles(self.unit)[i], row_of(&self.L, i), i + 1)
-        return lower.reshape(size, size)
+def shares_of(weights):
+    """Return weights that sum to 1, even if their own sum overflows."""
+    shares = np.array(weights, np.float64)
+    cdef const double[::1] given = as_doubles(weights)
+    write_shares(&given[0], len(given), doubles(shares))
+    return shares
+
+
+def center(values, weights, *, bint centered=True):
+    """Return a centred float64 copy of the columns, and their weighted means. A constant becomes zero."""
+    cdef double[:, ::1] table = np.array(values, np.float64, order="C"), means = np.zeros((2, values.shape[1]))
+    cdef const double[::1] given = checked(as_doubles(weights), table.shape[0])
+    cdef double[::1] shares = np.empty(table.shape[0])
+    cdef index rows = table.shape[0], heaviest
+    if centered:
+        with nogil:
+            heaviest = write_shares(&given[0], rows, &shares[0])
+            center_columns(&table[0, 0], rows, table.shape[1], &shares[0], heaviest, &means[0, 0], &means[1, 0])
+    return table.base, means.base[0]
 
 
 def invert_lower(const double[:, ::1] lower):

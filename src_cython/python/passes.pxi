@@ -1,34 +1,43 @@
 # The passes, for drivers written in Python. Each call releases the GIL while it computes.
 #
-# Uses: passes/summary, passes/factor, passes/gradient, passes/dispatch, python/views, python/limits.
+# Uses: passes/summary, passes/factor, passes/gradient, passes/dispatch, python/views.
 
 import numpy as np
+
+from fastlinreg._kernels import results
 
 
 cdef class Pass:
     """A reduction over rows. Results are flat float64 arrays."""
 
     cdef Request request
-    cdef readonly object scale, shift, responses, fits
+    cdef readonly object scale
+    cdef object keep_alive
 
-    def __cinit__(
+    def __init__(
         self, PassKind kind, index features, index width, bint centered,
-        scale=None, shift=None, responses=None, fits=None,
+        scale=None, shift=None, responses=None, fits=None, outputs=None, *, bint center_each_row=False,
     ):
+        """`outputs` is (trials, rows), for MULTIPLY."""
         cdef const index[::1] columns
-        self.scale, self.shift, self.responses, self.fits = scale, shift, responses, fits
-        self.request = Request(
-            kind, features, width, centered, doubles(checked(scale, width + 1)), doubles(checked(shift, width)),
-            Trials(0, NULL, NULL, NULL),
-        )
+        cdef Request* request = &self.request
+        self.scale, self.keep_alive = scale, (shift, responses, fits, outputs)
+        request[0] = plain_request(kind, features, width, centered)
+        request.scale, request.shift = doubles(checked(scale, width + 1)), doubles(checked(shift, width))
+        request.center_each_row = center_each_row
         if kind in (FACTOR, SPREADS, PRODUCT) and shift is None:
             raise ValueError("this pass needs a shift")
         if kind == PRODUCT:
-            self.request.trials.fits = doubles(checked(fits, width))
-        if kind == GRADIENT:
+            request.trials.fits = doubles(checked(fits, width))
+        elif kind == GRADIENT:
             columns = responses
-            self.request.trials = Trials(
-                len(columns), &columns[0], doubles(checked(fits, len(columns) * trial_size(features))), NULL,
+            request.trials = Trials(
+                len(columns), &columns[0], doubles(checked(fits, len(columns) * trial_size(features))), NULL, 0,
+            )
+        elif kind == MULTIPLY:
+            count, rows = outputs.shape
+            request.trials = Trials(
+                count, NULL, doubles(checked(fits, count * width)), doubles(checked(outputs, count * rows)), rows,
             )
 
     @property
@@ -50,14 +59,17 @@ cdef class Pass:
     def empty_result(self):
         return np.zeros(result_size(&self.request))
 
-    def add(self, result, View view not None, residuals=None):
-        """Add the view's rows to the result. A gradient pass can also fill `residuals`, (trials, rows)."""
+    def add(self, result, View view not None, index first_row=0):
+        """Add the view's rows to the result. Any outputs for them are written from `first_row` on."""
         cdef Request request = self.request
         cdef double* sums = doubles(checked(result, result_size(&request)))
         cdef bint sparse = view.rows.sparse.starts != NULL
-        if view.width != request.width or (sparse and request.kind == FACTOR):
+        if view.width != request.width or (sparse and request.kind in (FACTOR, MULTIPLY)):
             raise ValueError("this pass cannot read that view")
-        request.trials.residuals = doubles(checked(residuals, request.trials.count * view.rows.count))
+        if request.trials.outputs:
+            if not 0 <= first_row <= request.trials.output_stride - view.rows.count:
+                raise ValueError("the outputs have no room for those rows")
+            request.trials.outputs += first_row
         scratch = new_vector(scratch_size(&request, view.rows.count, sparse))
         cdef double* memory = doubles(scratch)
         with nogil:
@@ -79,12 +91,11 @@ cdef inline object window(cnp.ndarray whole, const double* start, index count):
 
 
 def unpack_summary(result, index features, index width):
-    """Return count, weight sum, means, squares and the (width, features) strictly lower cross-products."""
     cdef Moments summary = summary_on(doubles(checked(result, summary_size(features, width))), features, width)
-    return (
-        int(summary.totals.count), summary.totals.weight, window(result, summary.shift, width),
-        window(result, summary.squares, width),
-        window(result, summary.cross, width * features).reshape(width, features),
+    return results.Moments(
+        nobs=int(summary.totals.count), weight=summary.totals.weight, means=window(result, summary.shift, width),
+        squares=window(result, summary.squares, width),
+        cross=window(result, summary.cross, width * features).reshape(width, features),
     )
 
 

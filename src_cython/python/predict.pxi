@@ -1,6 +1,6 @@
 # Predictions, for Python.
 #
-# Uses: passes/rows, passes/predict, python/views, python/limits.
+# Uses: crossovers, passes/rows, passes/predict, python/views.
 
 cdef bint multiply_into(
     const Rows* rows, index features, index targets, const double* coef, const double* intercept, cnp.ndarray out,
@@ -10,11 +10,11 @@ cdef bint multiply_into(
     cdef Arena arena = arena_on(NULL)
     cdef bint finite
     describe(out, &target)
-    product.features, product.targets, product.intercept = features, targets, intercept
-    lay_out_product(&product, &arena, rows)
+    lay_out_product(&product, &arena, features, targets, rows.count, lies_by_rows(rows))
     scratch = new_vector(arena_size(&arena))
     arena = arena_on(doubles(scratch))
-    lay_out_product(&product, &arena, rows)
+    lay_out_product(&product, &arena, features, targets, rows.count, lies_by_rows(rows))
+    product.intercept = intercept
     set_coefficients(&product, coef)
     if rows.count * features * targets < LEAST_NOGIL_WORK // 16:
         return multiply_rows(rows, &product, &target)
@@ -84,7 +84,7 @@ def predict_small(X, coef, intercept, bint in_float64=False):
     shape[0], shape[1] = cnp.PyArray_DIM(X, 0), cnp.PyArray_DIM(coef, 0) if axes == 2 else 1
     if cnp.PyArray_NDIM(X) != 2 or cnp.PyArray_DIM(coef, axes - 1) != table.width:
         return None
-    if not (table.width and shape[1] and 0 < shape[0] * product_cost(table.width, shape[1]) < LEAST_POOL_WORK):
+    if not (table.width and shape[1] and 0 < shape[0] * product_cost(table.width, shape[1]) < MOST_SMALL_WORK):
         return None
     cdef cnp.ndarray offsets = new_vector(shape[1])
     cdef index t

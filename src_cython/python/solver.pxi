@@ -1,30 +1,77 @@
-# The decision, for Python: step by step for the threaded drivers, and in one call for small arrays.
+# The decisions, for Python: step by step, for the drivers that use threads.
 #
-# Uses: passes/rows, passes/summary, passes/gradient, passes/dispatch, solve/state, solve/answer, solve/single,
-#   solve/decision, python/views, python/limits, python/passes, python/small_wide.
+# Uses: crossovers, passes/dispatch, solve/state, solve/answer, solve/single, solve/decision, dual/system,
+#   dual/decision, python/views, python/passes.
+
+WIDE_PRIMAL_FEATURES, SMALL_WORK = MOST_WIDE_PRIMAL_FEATURES, MOST_SMALL_WORK
+TOLERANCE, FACTOR_ACCURACY = COEF_TOLERANCE, FACTOR_TOLERANCE
+
+cdef tuple METHODS = ("cholesky", "cholesky+refinement", "qr", "qr+refinement")
+cdef tuple DUAL_METHODS = tuple(["dual-" + method for method in METHODS])
+cdef object new_instance = object.__new__, Solution = results.Solution
 
 
 cdef inline Problem direct_problem(index features, index width, double alpha, bint centered) noexcept:
     """Least squares keeps its factor, for the statistics."""
     return Problem(
-        features, width, width - features, NULL, alpha, centered, alpha == 0, False, alpha == 0 and not centered,
+        features=features, width=width, targets=width - features, chosen=NULL, alpha=alpha, centered=centered,
+        needs_factor=alpha == 0, sparse=False, finds_constant=alpha == 0 and not centered,
     )
 
 
-cdef tuple solution_of(Solver* s, bint one_target, bint may_be_float32):
-    """Return the fields of `fastlinreg._solvers.solution.Solution`, or None if the answer overflows."""
-    cdef index features = s.problem.features, targets = s.problem.targets
-    cdef double intercept, rss
-    cdef cnp.ndarray record = None, intercepts = None, sums = None
-    cdef cnp.ndarray coef = new_vector(features) if one_target else new_matrix(targets, features)
-    cdef Answer answer = Answer(doubles(coef), &intercept, &rss)
-    cdef Status status
+cdef class PackedFactor:
+    cdef cnp.ndarray flat
+
+    def unpack(self):
+        cdef FactorRecord record = record_on(doubles(self.flat))
+        cdef const RecordHeader* header = record.header
+        cdef index features = header.features, targets = header.targets, rank = header.rank, order = header.dual_order
+        flat = self.flat
+        return results.Factor(
+            root=window(flat, record.root, rank * features).reshape(rank, features),
+            basis=window(flat, record.basis, rank).astype(np.intp),
+            projections=window(flat, record.projections, targets * rank).reshape(targets, rank),
+            x_means=window(flat, record.x_means, features),
+            y_means=window(flat, record.y_means, targets),
+            y_rms=window(flat, record.y_rms, targets),
+            residual_rms=window(flat, record.residual_rms, targets),
+            weight_sum=header.weight,
+            log_weight=header.log_weight,
+            centered=header.centered,
+            dual_root=window(flat, record.dual_root, order * order).reshape(order, order) if order else None,
+            constant=window(flat, record.constant, rank) if header.spans_constant else None,
+            y_spreads=window(flat, record.y_spreads, targets) if header.spans_constant else None,
+            precision=header.precision,
+        )
+
+
+cdef inline PackedFactor new_factor(const Problem* problem, index rank, index dual_order):
+    cdef PackedFactor factor = PackedFactor.__new__(PackedFactor)
+    factor.flat = new_vector(record_size(problem.features, problem.targets, rank, dual_order))
+    return factor
+
+
+cdef inline object new_solution(const Problem* problem, bint one_target, Answer* answer):
+    """Point `answer` at a new solution's arrays. For `one_target`, it must already point at two numbers."""
+    solution = new_instance(Solution)
+    solution.coef = coef = new_vector(problem.features) if one_target else new_matrix(problem.targets, problem.features)
+    answer.coef, solution.moments = doubles(coef), None
     if not one_target:
-        intercepts, sums = new_vector(targets), new_vector(targets)
-        answer.intercept, answer.rss = doubles(intercepts), doubles(sums)
+        solution.intercept, solution.rss = new_vector(problem.targets), new_vector(problem.targets)
+        answer.intercept, answer.rss = doubles(solution.intercept), doubles(solution.rss)
+    return solution
+
+
+cdef object solution_of(Solver* s, bint one_target, bint may_be_float32):
+    """Return None if the answer overflows."""
+    cdef double intercept, rss
+    cdef Answer answer = Answer(NULL, &intercept, &rss)
+    cdef PackedFactor record = None
+    cdef Status status
+    solution = new_solution(&s.problem, one_target, &answer)
     if s.problem.needs_factor:
-        record = new_vector(record_size(features, targets, s.rank))
-        write_record(s, doubles(record))
+        record = new_factor(&s.problem, s.rank, 0)
+        write_record(s, doubles(record.flat))
     if s.rank == s.live:
         status = write_answer(s, answer)
     else:
@@ -32,33 +79,75 @@ cdef tuple solution_of(Solver* s, bint one_target, bint may_be_float32):
             status = write_answer(s, answer)
     if status != SOLVED:
         return None
-    return (
-        coef, <object>intercept if one_target else intercepts, <object>rss if one_target else sums,
-        METHODS[2 * s.by_qr + s.refined], s.rank, reciprocal_condition(s), <index>s.summary.totals.count, record,
-        may_be_float32 and answer_may_round(s, answer), None,
-    )
+    if one_target:
+        solution.intercept, solution.rss = intercept, rss
+    solution.method, solution.rank, solution.rcond = METHODS[2 * s.by_qr + s.refined], s.rank, reciprocal_condition(s)
+    solution.nobs, solution.record = <index>s.summary.totals.count, record
+    solution.may_round = may_be_float32 and answer_may_round(s, answer)
+    return solution
 
 
-cdef tuple correlations_of(const Solver* s):
-    """Return the fields of `fastlinreg._passes.correlations.Correlations`."""
+cdef object dual_solution_of(const Dual* d, bint one_target, bint may_be_float32):
+    cdef double intercept, rss
+    cdef Answer answer = Answer(NULL, &intercept, &rss)
+    cdef PackedFactor record = None
+    solution = new_solution(&d.problem, one_target, &answer)
+    write_dual_answer(d, answer)
+    if d.problem.alpha == 0:
+        record = new_factor(&d.problem, 0, d.size * d.problem.needs_factor)
+        write_dual_record(d, doubles(record.flat))
+    if one_target:
+        solution.intercept, solution.rss = intercept, rss
+    solution.method, solution.rank, solution.rcond = DUAL_METHODS[2 * d.by_qr + d.refined], dual_rank(d), d.rcond
+    solution.nobs, solution.record, solution.may_round = d.size, record, may_be_float32 and d.may_round
+    return solution
+
+
+cdef object correlations_of(const Solver* s):
     cdef index features = s.problem.features, width = s.problem.width
     table, means, units = new_matrix(width, features), new_vector(width), new_vector(width)
     write_correlations(s, doubles(table), doubles(means), doubles(units))
-    return (
-        table[:features], table[features:], means[:features], units[:features], means[features:], units[features:],
-        <index>s.summary.totals.count, times_power(s.summary.totals.weight, -exponent_of(s, width)),
+    return results.Correlations(
+        gram=table[:features], cross=table[features:], x_means=means[:features], x_units=units[:features],
+        y_means=means[features:], y_units=units[features:], nobs=<index>s.summary.totals.count,
+        weight_sum=times_power(s.summary.totals.weight, -exponent_of(s, width)),
     )
 
 
 cdef class Decision:
-    """One solve in progress. Run `request()`, hand the result to `advance`, and repeat while it says so."""
+    """One solve in progress. While `status` says so, run `request()` and hand the result to `advance`."""
+
+    cdef readonly Status status
+    cdef Request* pending
+    cdef cnp.ndarray workspace
+    cdef object moments, keep_alive
+
+    cdef Status step(self, const double* result) noexcept nogil:
+        return UNSETTLED
+
+    def request(self):
+        """It reads and writes this decision's memory, so it holds only until `advance`."""
+        cdef Pass request = Pass.__new__(Pass)
+        request.request, request.keep_alive = self.pending[0], self
+        request.scale = vector_copy(self.pending.scale, self.pending.width + 1)
+        return request
+
+    def advance(self, result):
+        cdef const double* values = doubles(checked(result, result_size(self.pending)))
+        if self.pending.kind == MOMENTS:
+            self.moments = result
+        with nogil:
+            self.status = self.step(values)
+
+
+cdef class PrimalDecision(Decision):
+    """With no `chosen` targets, it stops once the moments are finite and in range."""
 
     cdef Solver solver
-    cdef object workspace, moments, chosen
 
     def __cinit__(
-        self, index features, index width, const index[::1] chosen, double alpha, bint centered, bint needs_factor,
-        bint sparse,
+        self, index features, index width, *, bint centered, const index[::1] chosen=None, double alpha=0,
+        bint needs_factor=False, bint sparse=False,
     ):
         cdef Problem problem = direct_problem(features, width, alpha, centered)
         problem.needs_factor, problem.sparse = needs_factor, sparse
@@ -66,28 +155,12 @@ cdef class Decision:
             problem.targets, problem.finds_constant = 0, False
         else:
             problem.targets, problem.chosen = len(chosen), &chosen[0]
-        self.chosen = chosen
-        self.workspace = new_vector(lay_out_solver(&self.solver, NULL, &problem))
+        self.keep_alive, self.workspace = chosen, new_vector(lay_out_solver(&self.solver, NULL, &problem))
         lay_out_solver(&self.solver, doubles(self.workspace), &problem)
-        begin(&self.solver)
+        self.status, self.pending = begin(&self.solver), &self.solver.request
 
-    def request(self):
-        cdef const Request* r = &self.solver.request
-        shift = vector_copy(r.shift, r.width) if r.kind == FACTOR else None
-        responses = fits = None
-        if r.kind == GRADIENT:
-            responses = np.array([r.trials.responses[t] for t in range(r.trials.count)], dtype=np.intp)
-            fits = vector_copy(r.trials.fits, r.trials.count * trial_size(r.features))
-        return Pass(r.kind, r.features, r.width, r.centered, vector_copy(r.scale, r.width + 1), shift, responses, fits)
-
-    def advance(self, result):
-        cdef const double* values = doubles(checked(result, result_size(&self.solver.request)))
-        cdef Status status
-        if self.solver.request.kind == MOMENTS:
-            self.moments = result
-        with nogil:
-            status = advance(&self.solver, values)
-        return Status(status)
+    cdef Status step(self, const double* result) noexcept nogil:
+        return advance(&self.solver, result)
 
     def correlations(self):
         return correlations_of(&self.solver)
@@ -96,84 +169,47 @@ cdef class Decision:
         return solution_of(&self.solver, False, True)
 
 
-def solve_small(
-    X, y, weights, double alpha, centered, bint only_summary=False, bint keep_moments=False, bint needs_factor=False,
-    bint statistics=True,
-):
-    """Solve at once if the inputs are small, plain arrays, with a solution. Otherwise return None,
-    and leave it to the general route to solve the problem or say what is wrong with it.
-    With `only_summary`, return the correlations instead. `keep_moments` appends them, unless they were rescaled.
-    `needs_factor` asks for the singular values' root even of wide data. Without `statistics`, no constant is sought.
-    """
-    cdef Part parts[2]
-    cdef Rows rows
-    if not (plain_rows(X, y, weights, &rows, parts) and 0 <= alpha < INFINITY and isinstance(centered, bool)):
-        return None
-    cdef index count = rows.count, features = parts[0].width, targets = parts[1].width
-    cdef double work = count * moments_cost(features, targets)
+cdef class DualDecision(Decision):
+    """y is (targets, rows), and `precision` has an entry for each feature."""
 
-    # A stream can go on from the primal form's summary, and not from the dual's.
-    if features > max(count, MOST_SMALL_FEATURES if keep_moments else FEW_FEATURES) and not only_summary:
-        if features * moments_cost(count, targets) < LEAST_POOL_WORK:
-            solution = solve_small_wide(X, parts, y, weights, alpha, centered, needs_factor)
-            if solution is not None:
-                return solution
-    if work >= LEAST_POOL_WORK or features > max(count, MOST_SMALL_FEATURES):
-        return None
+    cdef Dual dual
 
-    cdef Problem problem = direct_problem(features, features + targets, alpha, centered is True)
-    if only_summary:
-        problem.targets, problem.finds_constant = 0, False
-    if not statistics and parts[0].storage != FLOAT32:  # rounding to float32 is judged by y's spread about its mean
-        problem.finds_constant = False
-    cdef SerialWork serial
-    cdef Status status
-    cdef index size = features + lay_out_serial(&serial, NULL, &problem, count)
-    cdef double* memory = <double*>PyMem_Malloc(size * sizeof(double))
-    if memory == NULL:
-        raise MemoryError
-    try:
-        fill_precision(memory, parts)
-        rows.precision = memory
-        lay_out_serial(&serial, memory + features, &problem, count)
-        if work < LEAST_NOGIL_WORK:
-            status = solve_serially(&serial, &rows)
-        else:
-            with nogil:
-                status = solve_serially(&serial, &rows)
-        if status != SOLVED:
-            return None
-        if only_summary:
-            return correlations_of(&serial.solver)
-        solution = solution_of(&serial.solver, cnp.PyArray_NDIM(y) == 1, parts[0].storage == FLOAT32)
-        if dual_is_more_accurate(&serial.solver, count):
-            return None
-        if keep_moments and solution is not None and not serial.solver.request.scale:
-            return (*solution[:9], vector_copy(serial.summary, summary_size(features, features + targets)))
-        return solution
-    finally:
-        PyMem_Free(memory)
+    def __cinit__(self, y, weights, precision, *, double alpha, bint centered, bint needs_factor):
+        cdef index size = len(weights), features = len(precision)
+        cdef Problem problem = direct_problem(features, features + len(y), alpha, centered)
+        problem.needs_factor = needs_factor and alpha == 0
+        self.keep_alive = checked(y, len(y) * size), checked(weights, size), checked(precision, features)
+        self.workspace, self.pending = new_vector(lay_out_dual(&self.dual, NULL, &problem, size)), &self.dual.request
+        lay_out_dual(&self.dual, doubles(self.workspace), &problem, size)
+        self.status = begin_dual(&self.dual, doubles(y), size, doubles(weights), doubles(precision))
+
+    cdef Status step(self, const double* result) noexcept nogil:
+        return advance_dual(&self.dual, result)
+
+    def solution(self):
+        return dual_solution_of(&self.dual, False, True)
 
 
-def unpack_record(cnp.ndarray flat not None):
-    """Return the fields of `fastlinreg._solvers.solution.Factor`."""
-    cdef index features = int(flat[0]), targets = int(flat[1]), rank = int(flat[2])
-    cdef FactorRecord record = record_on(
-        doubles(checked(flat, record_size(features, targets, rank))), features, targets, rank,
-    )
-    return (
-        window(flat, record.root, rank * features).reshape(rank, features),
-        window(flat, record.basis, rank).astype(np.intp),
-        window(flat, record.projections, targets * rank).reshape(targets, rank),
-        window(flat, record.x_means, features),
-        window(flat, record.y_means, targets),
-        window(flat, record.y_rms, targets),
-        window(flat, record.residual_rms, targets),
-        record.header[3],
-        record.header[4],
-        record.header[5] != 0,
-        None,
-        window(flat, record.constant, rank) if record.header[6] else None,
-        window(flat, record.y_spreads, targets) if record.header[6] else None,
-        record.header[7],
-    )
+def center_combinations(double[:, ::1] products, const double[:, ::1] dual):
+    """Turn `products`, which is ``dual @ X`` above X's means, into that product for the centred X."""
+    cdef index t, count = dual.shape[0]
+    if products.shape[0] != count + 1:
+        raise ValueError("the means must follow the products")
+    for t in range(count):
+        center_products(&products[t, 0], &products[count, 0], products.shape[1], &dual[t, 0], dual.shape[1])
+
+
+def are_safe(const double[::1] magnitudes):
+    """Tell which mean squares are in the range that needs no rescaling."""
+    cdef uint8_t[::1] safe = np.empty(len(magnitudes), np.uint8)
+    cdef index j
+    for j in range(len(magnitudes)):
+        safe[j] = is_safe(magnitudes[j])
+    return safe.base.view(bool)
+
+
+def scale_for(const double[::1] extents):
+    """Return the powers of two that bring each column, and lastly the weights, near 1."""
+    scale = new_vector(len(extents))
+    choose_scale(&extents[0], 0, len(extents) - 1, 0, doubles(scale))
+    return scale

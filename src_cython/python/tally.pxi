@@ -1,11 +1,7 @@
 # Tallies, for Python. Each is a flat array that is never changed once it is returned.
 #
-# Uses: passes/rows, passes/summary, passes/gradient, passes/dispatch, passes/tally, linalg/cholesky, solve/state,
-#   solve/decision, solve/replay, python/views, python/limits, python/passes, python/solver.
-
-
-cdef enum:
-    MOST_EXACT_VALUES = 1024
+# Uses: crossovers, passes/rows, passes/summary, passes/dispatch, passes/tally, linalg/cholesky, solve/state,
+#   solve/decision, solve/replay, python/views, python/passes, python/solver.
 
 
 cdef class Tallies:
@@ -138,7 +134,7 @@ cdef class Tallies:
         add_tally(doubles(values), doubles(spare), self.features, self.width, doubles(exponents))
         return values
 
-    def solve(self, values, double alpha, bint centered, bint one_target):
+    def solve(self, values, double alpha, bint centered, *, bint one_target):
         """As `solve_small`, for a tally that is not empty."""
         cdef Tally t = self.on(values)
         cdef Problem problem = direct_problem(self.features, self.width, alpha, centered)
@@ -171,7 +167,7 @@ cdef class Tallies:
     def replay(self, values, Pass request not None):
         """Return the result that the pass would have on the rows. The tally must not be empty."""
         cdef const Request* r = &request.request
-        if r.features != self.features or r.width != self.width or r.kind in (SPREADS, PRODUCT):
+        if r.features != self.features or r.width != self.width or r.kind in (SPREADS, PRODUCT, MULTIPLY):
             raise ValueError("a tally cannot replay that pass")
         cdef Tally t = self.on(values)
         result, scratch = request.empty_result(), new_vector(replay_scratch_size(r.features, r.width, r.kind))
@@ -189,14 +185,13 @@ def tally_small(X, y, weights):
     if not plain_rows(X, y, weights, &rows, parts):
         return None
     cdef index features = parts[0].width, width = features + parts[1].width
-    if (rows.count + features) * moments_cost(features, parts[1].width) > LEAST_POOL_WORK // 8:
+    if (rows.count + features) * moments_cost(features, parts[1].width) > MOST_SMALL_WORK // 8:
         return None
-    cdef Request request = Request(MOMENTS, features, width, True, NULL, NULL, Trials(0, NULL, NULL, NULL))
+    cdef Request request = plain_request(MOMENTS, features, width, True)
     cdef Tallies tallies = Tallies(features, width)
     moments, precision = zeroed_vector(summary_size(features, width)), new_vector(features)
     scratch = new_vector(scratch_size(&request, rows.count, False))
-    fill_precision(doubles(precision), parts)
-    rows.precision = doubles(precision)
+    rows.precision = fill_precision(doubles(precision), parts)
     run_pass(&request, &rows, doubles(moments), doubles(scratch))
     if not tallies.in_range(moments):
         return None

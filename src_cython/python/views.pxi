@@ -108,9 +108,7 @@ cdef class View:
     cdef index width
     cdef object keep_alive
 
-    def __cinit__(
-        self, list parts, weights, precision, *, bint omit_nan=False, bint center_each_row=False, sparse=None,
-    ):
+    def __cinit__(self, list parts, weights, precision, *, bint omit_nan=False, sparse=None):
         cdef index k, count = len(parts[0])
         cdef const int64_t[::1] starts
         cdef const int32_t[::1] columns
@@ -131,7 +129,7 @@ cdef class View:
             self.width += len(precision)
         self.rows.count, self.rows.parts, self.rows.part_count = count, self.parts, len(parts)
         self.rows.precision = doubles(checked(precision, len(precision)))
-        self.rows.omit_nan, self.rows.center_each_row = omit_nan, center_each_row
+        self.rows.omit_nan = omit_nan
 
     def __dealloc__(self):
         PyMem_Free(self.parts)

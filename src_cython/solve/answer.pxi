@@ -7,10 +7,15 @@ cdef struct Answer:
     double* intercept
     double* rss
 
+cdef struct RecordHeader:
+    index features, targets, rank, dual_order
+    double weight, log_weight, precision
+    bint centered, spans_constant
+
 cdef struct FactorRecord:
     # What a fit keeps in place of X. It lies in one flat array, which a tiny fit can afford to make.
-    # `fastlinreg._solvers.solution.Factor` describes the fields.
-    double* header  # features, targets, rank, weight sum, sum of log weights, centred, spans a constant, precision
+    # `fastlinreg._kernels.results.Factor` describes the fields.
+    RecordHeader* header
     double* x_means
     double* y_means
     double* y_rms
@@ -20,23 +25,29 @@ cdef struct FactorRecord:
     double* projections
     double* y_spreads
     double* constant
-
-cdef enum:
-    RECORD_HEADER = 8
+    double* dual_root
 
 
-cdef inline index record_size(index features, index targets, index rank) noexcept nogil:
-    return RECORD_HEADER + features + 4 * targets + rank * (2 + features + targets)
+cdef inline index record_size(index features, index targets, index rank, index dual_order) noexcept nogil:
+    cdef index header = sizeof(RecordHeader) // sizeof(double)
+    return header + features + 4 * targets + rank * (2 + features + targets) + dual_order * dual_order
 
 
-cdef inline FactorRecord record_on(double* memory, index features, index targets, index rank) noexcept nogil:
-    cdef double* y = memory + RECORD_HEADER + features
+cdef inline FactorRecord record_on(double* memory) noexcept nogil:
+    cdef RecordHeader* header = <RecordHeader*>memory
+    cdef index features = header.features, targets = header.targets, rank = header.rank
+    cdef double* y = <double*>(header + 1) + features
     cdef double* basis = y + 3 * targets
     cdef double* y_spreads = basis + rank * (1 + features + targets)
     return FactorRecord(
-        memory, memory + RECORD_HEADER, y, y + targets, y + 2 * targets, basis, basis + rank,
-        basis + rank * (1 + features), y_spreads, y_spreads + targets,
+        header, y - features, y, y + targets, y + 2 * targets, basis, basis + rank, basis + rank * (1 + features),
+        y_spreads, y_spreads + targets, y_spreads + targets + rank,
     )
+
+
+cdef inline FactorRecord new_record(double* memory, const Problem* p, index rank, index dual_order) noexcept nogil:
+    (<RecordHeader*>memory)[0] = RecordHeader(p.features, p.targets, rank, dual_order, 0, 0, DBL_EPSILON, p.centered, 0)
+    return record_on(memory)
 
 
 cdef inline double precision_of_dependents(const Solver* s) noexcept nogil:
@@ -50,17 +61,15 @@ cdef inline double precision_of_dependents(const Solver* s) noexcept nogil:
 cdef void write_record(const Solver* s, double* memory) noexcept nogil:
     """Call this before `write_answer`, which changes the dependents' units."""
     cdef index features = s.problem.features, targets = s.problem.targets, rank = s.rank, c, i, j
-    cdef FactorRecord record = record_on(memory, features, targets, rank)
+    cdef FactorRecord record = new_record(memory, &s.problem, rank, 0)
     cdef const Totals* totals = s.summary.totals
     cdef int weight_exponent = exponent_of(s, s.summary.width)
     cdef double per_weight = 1 / sqrt(totals.weight), factor
     cdef const double* column
-    record.header[0], record.header[1], record.header[2] = features, targets, rank
-    record.header[3] = times_power(totals.weight, -weight_exponent)
-    record.header[4] = totals.log_weight - totals.count * weight_exponent * log(2)
-    record.header[5] = s.problem.centered
-    record.header[6] = s.problem.finds_constant and spans_constant(s, record.constant)
-    record.header[7] = precision_of_dependents(s)
+    record.header.weight = times_power(totals.weight, -weight_exponent)
+    record.header.log_weight = totals.log_weight - totals.count * weight_exponent * log(2)
+    record.header.spans_constant = s.problem.finds_constant and spans_constant(s, record.constant)
+    record.header.precision = precision_of_dependents(s)
     for j in range(features):
         record.x_means[j] = times_power(s.summary.shift[j], -exponent_of(s, j))
     clear(record.root, rank * features)
@@ -83,7 +92,7 @@ cdef void write_record(const Solver* s, double* memory) noexcept nogil:
         factor = times_power(per_weight, -exponent_of(s, j))
         record.y_means[c] = times_power(s.summary.shift[j], -exponent_of(s, j))
         record.y_rms[c] = sqrt(max(s.summary.squares[j], 0.0)) * factor
-        record.y_spreads[c] = sqrt(max(s.about_means.squares[j], 0.0)) * factor if record.header[6] else 0
+        record.y_spreads[c] = sqrt(max(s.about_means.squares[j], 0.0)) * factor if record.header.spans_constant else 0
         record.residual_rms[c] = sqrt(final_rss(s, c)) * factor
         for i in range(rank):
             record.projections[c * rank + i] = s.projections[c * rank + i] * factor
@@ -157,7 +166,8 @@ cdef inline bint dual_is_more_accurate(const Solver* s, index rows) noexcept nog
     cdef const Totals* totals = s.summary.totals
     if s.problem.features <= rows or s.problem.alpha > 0:
         return s.problem.features > rows and s.by_qr
-    # The primal form takes a very light row for rounding, though the answer must pass through it.
+    # The least norm may have cancelled two digits. Or the weights differ so much that the primal form may have taken a
+    # very light row for rounding, though the answer must pass through it.
     return rank_is_untested(s) or s.shrinkage < 1e-2 or (
         s.rank < totals.count - s.problem.centered
         and totals.count * log(totals.weight / totals.count) - totals.log_weight > log(1e8)

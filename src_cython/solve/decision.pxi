@@ -1,4 +1,4 @@
-# The one decision: given the result of the last pass, finish or name the next pass.
+# The primal form's decision: given the result of the last pass, finish or name the next pass.
 #
 #     MOMENTS -> (EXTENTS -> MOMENTS, if out of range) -> Cholesky -> (FACTOR, if too inexact)
 #             -> (GRADIENT, while the estimated error is too large) -> SOLVED
@@ -52,24 +52,31 @@ cdef inline double power_near_inverse(double magnitude, int multiple) noexcept n
     return ldexp(1, -multiple * (max(-1000, min(1000, ilogb(magnitude))) // multiple)) if magnitude > 0 else 1
 
 
+cdef void choose_scale(const double* extents, index penalised, index width, double alpha, double* scale) noexcept nogil:
+    """Bring each column near 1, and lastly the weights, by a power of four so that their roots scale exactly too.
+
+    The first columns are `penalised`, and no penalty is scaled up beyond 1.
+    """
+    cdef double least = min(sqrt(alpha) / sqrt(extents[width]), 1e300)
+    cdef index j
+    scale[width] = power_near_inverse(extents[width], 2)
+    for j in range(width):
+        scale[j] = power_near_inverse(max(extents[j], least) if j < penalised else extents[j], 1)
+
+
 cdef Status after_extents(Solver* s, const double* extents) noexcept nogil:
     cdef index width = s.request.width, j
-    cdef double heaviest = extents[width], extent
     cdef bint only_zeros = is_safe(s.summary.totals.weight ** 2)
     s.saw_extents = True
     if not isfinite(largest(extents, width + 1)):
         return NOT_FINITE
-    if heaviest == 0:
+    if extents[width] == 0:
         return NO_WEIGHT
-    s.scale[width] = power_near_inverse(heaviest, 2)
     for j in range(width):
         only_zeros &= isfinite(s.summary.squares[j]) and (extents[j] == 0 or is_safe(extents[j] ** 2))
-        extent = extents[j]
-        if j < s.problem.features:  # never scale a penalty up beyond 1
-            extent = max(extent, min(sqrt(s.problem.alpha) / sqrt(heaviest), 1e300))
-        s.scale[j] = power_near_inverse(extent, 1)
     if only_zeros:
         return after_moments(s)
+    choose_scale(extents, s.problem.features, width, s.problem.alpha, s.scale)
     s.request.scale = s.scale
     return ask_for(s, MOMENTS)
 
@@ -142,15 +149,10 @@ cdef index lay_out_serial(SerialWork* work, double* memory, const Problem* probl
     """Return the workspace's size."""
     cdef Arena arena = arena_on(memory)
     cdef index features = problem.features, width = problem.width, trials = most_trials(features, width)
-    cdef Request request = Request(MOMENTS, features, width, True, NULL, NULL, Trials(trials, NULL, NULL, NULL))
-    cdef index scratch = scratch_size(&request, rows, False)
     work.summary = take(&arena, summary_size(features, width))
     take(&arena, lay_out_solver(&work.solver, take(&arena, 0), problem))
-    request.kind = FACTOR
-    scratch = max(scratch, scratch_size(&request, rows, False))
-    request.kind = GRADIENT
-    work.scratch = take(&arena, max(scratch, scratch_size(&request, rows, False)))
-    work.result = take(&arena, max(triangle_size(features, width), result_size(&request)))
+    work.scratch = take(&arena, solving_scratch_size(features, width, trials, rows))
+    work.result = take(&arena, max(triangle_size(features, width), trials * gradient_size(features)))
     return arena_size(&arena)
 
 

@@ -6,6 +6,7 @@
 from scipy.linalg.cython_lapack cimport dpstrf
 
 cdef double SUSPECT_PIVOT = 1e-7  # below this Cholesky cannot keep the promise about the factor
+cdef double SLOWEST_CONTRACTION = 1e-3  # with slower refinement, QR is the cheaper
 
 
 cdef void list_columns(Solver* s) noexcept nogil:
@@ -60,7 +61,7 @@ cdef void fill_gram(Solver* s) noexcept nogil:
 cdef bint rank_is_clear(Solver* s) noexcept nogil:
     """Estimate the condition, and tell whether every direction of the basis stands well above the noise."""
     s.inverse_norm = estimate_inverse_norm(&s.L)
-    return 16 * largest(s.noise, s.rank) ** 2 * s.inverse_norm < 1
+    return clears_noise(largest(s.noise, s.rank) ** 2, s.inverse_norm)
 
 
 cdef bint cholesky_is_enough(Solver* s) noexcept nogil:
@@ -68,7 +69,7 @@ cdef bint cholesky_is_enough(Solver* s) noexcept nogil:
         return False
     if s.problem.needs_factor:
         return s.rounding * s.inverse_norm <= FACTOR_TOLERANCE
-    return contraction(s) <= 1e-3
+    return contraction(s) <= SLOWEST_CONTRACTION
 
 
 cdef inline double contraction(const Solver* s) noexcept nogil:
@@ -120,8 +121,8 @@ cdef bint factor_from_moments(Solver* s) noexcept nogil:
     fill_gram(s)
     factored = cholesky(&s.L, SUSPECT_PIVOT if s.problem.needs_factor else s.rounding)
     if not (factored and cholesky_is_enough(s)):
-        if factored and contraction(s) <= 1e-3 and rank_is_clear(s):  # ill-conditioned, with nothing to set aside
-            return False
+        if factored and contraction(s) <= SLOWEST_CONTRACTION and rank_is_clear(s):
+            return False  # it is ill-conditioned, with nothing to set aside
         if s.problem.alpha > 0 or not factor_with_pivoting(s):
             return False
     for c in range(s.rank, s.count):

@@ -36,7 +36,7 @@ cdef bint rank_is_untested(const Solver* s) noexcept nogil:
         j = s.order[c]
         if s.summary.precision[j] > DBL_EPSILON:
             noise = max(noise, noise_of(s, j, s.summary.precision[j]) * s.inverse_unit[c])
-    return 16 * noise * noise * s.inverse_norm >= 1
+    return not clears_noise(noise * noise, s.inverse_norm)
 
 
 cdef inline double noise_norm(const Solver* s, index position) noexcept nogil:

@@ -141,7 +141,7 @@ cdef void solve_responses(Solver* s) noexcept nogil:
             clean_dependent(s, c)
             response.doubtful = not s.by_qr or (response.doubtful and s.live - s.rank <= affordable_dependents(s))
     s.next_position = s.rank
-    s.request.trials = Trials(0, s.trial_columns, s.trial_fits, NULL)
+    s.request.trials = Trials(0, s.trial_columns, s.trial_fits, NULL, 0)
 
 
 cdef void add_doubtful_trials(Solver* s) noexcept nogil:

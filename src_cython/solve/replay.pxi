@@ -167,7 +167,9 @@ cdef index write_root(const Tally* t, index most, Twofolds root, Twofolds left, 
 
 
 cdef inline Request triangulation(index features, index width, const double* zeros) noexcept nogil:
-    return Request(FACTOR, features, width, False, NULL, zeros, Trials(0, NULL, NULL, NULL))
+    cdef Request request = plain_request(FACTOR, features, width, False)
+    request.shift = zeros
+    return request
 
 
 cdef index replay_scratch_size(index features, index width, PassKind kind) noexcept nogil:

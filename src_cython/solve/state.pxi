@@ -12,7 +12,7 @@
 # Uses: passes/summary, passes/factor, passes/gradient, passes/dispatch, linalg/cholesky, linalg/rank.
 
 cpdef enum Status:
-    NEEDS_PASS, SOLVED, NOT_FINITE, NO_WEIGHT, OUT_OF_RANGE
+    NEEDS_PASS, SOLVED, NOT_FINITE, NO_WEIGHT, OUT_OF_RANGE, UNSETTLED
 
 cdef double COEF_TOLERANCE = 1e-12  # for the slopes, the intercept and rss
 cdef double FACTOR_TOLERANCE = 1e-10
@@ -86,7 +86,7 @@ cdef index lay_out_solver(Solver* s, double* memory, const Problem* problem) noe
     cdef index features = problem.features, width = problem.width
     cdef index trials = most_trials(features, width)
     s.problem = problem[0]
-    s.request = Request(FACTOR, features, width, problem.centered, NULL, NULL, Trials(0, NULL, NULL, NULL))
+    s.request = plain_request(FACTOR, features, width, problem.centered)
     s.scale = take(&arena, width + 1)
     s.lift = take(&arena, 3 * width * problem.finds_constant)
     s.precision = take(&arena, features)

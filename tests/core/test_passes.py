@@ -105,8 +105,9 @@ def test_cholesky_and_its_condition_estimate(size):
     gram = reference.moments(plain(2 * size + 5, size)[0] * np.arange(1, size + 1))[1]
     factor = kernels.Cholesky(gram)
     want = reference.cholesky(gram) if size < 100 else np.linalg.cholesky(gram)
-    assert_allclose(factor.lower(), want, atol=1e-13 * want.max())
-    least = np.linalg.eigvalsh(gram / np.outer(factor.unit, factor.unit))[0]
+    unit = np.sqrt(np.diagonal(gram))
+    assert_allclose(factor.solve(gram[-3:] / unit[-3:, None]) * unit, np.eye(size)[-3:], atol=1e-13)
+    least = np.linalg.eigvalsh(gram / np.outer(unit, unit))[0]
     assert 0.2 <= factor.inverse_norm * least <= 1 + 1e-12
     gram[-1, -1] = np.square(want[-1, :-1]).sum() * 0.99
     assert kernels.Cholesky(gram).inverse_norm == np.inf

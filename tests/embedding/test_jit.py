@@ -32,6 +32,25 @@ def test_equals_the_python_door(seed):
     assert_allclose(intercept, want.intercept, rtol=1e-10)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_wide_data_takes_the_dual_form(seed):
+    """The primal form would be as accurate, but only the same form gives the same bits."""
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(9 + seed, 90)) + seed % 2 * 50, rng.normal(size=9 + seed)
+    X, weights = [X, np.asfortranarray(X), X[::-1, ::-1]][seed % 3], rng.random(len(y)) if seed % 5 else None
+    alpha, centered = [0.0, 0.7][seed % 4 // 2], seed % 7 > 0
+    want = fastlinreg.ridge(X, y, alpha, sample_weight=weights, fit_intercept=centered)
+    assert want.method.startswith("dual")
+    assert_array_equal(np.append(*jit.ridge(X, y, alpha, weights, centered)), np.append(want.coef, want.intercept))
+
+
+def test_wide_data_that_the_dual_form_cannot_settle():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(8, 40)), rng.normal(size=8)
+    for A, weights in ((X[[0, 1, 2, 3, 4, 5, 6, 6]], None), (X, np.arange(8.0))):
+        assert_allclose(jit.ols(A, y, weights)[0], reference.ols(A, y, weights)[0], atol=1e-13)
+
+
 def test_layouts_and_dtypes_are_read_in_place():
     rng = np.random.default_rng(0)
     X, y = rng.integers(0, 50, (60, 3)), rng.integers(0, 50, 60)
@@ -81,7 +100,7 @@ def test_a_failure_is_a_status_and_writes_nothing():
         jit.ols(X, y * 1j)
 
 
-@pytest.mark.parametrize(("rows", "features"), [(1, 1), (3, 9), (40, 4), (500, 13), (300, 60)])
+@pytest.mark.parametrize(("rows", "features"), [(1, 1), (3, 9), (12, 13), (30, 90), (40, 4), (500, 13), (300, 60)])
 def test_a_workspace_serves_every_smaller_problem_and_is_never_overrun(rows, features):
     size = len(jit.workspace(rows, features))
     for n, p in {(rows, features), (max(1, rows // 3), features), (rows, max(1, features - 1))}:
@@ -89,6 +108,8 @@ def test_a_workspace_serves_every_smaller_problem_and_is_never_overrun(rows, fea
         X = np.ones((n, 1)) * np.arange(p) + np.cos(np.arange(n))[:, None]  # of rank one: the longest route
         for alpha in (0.0, 1e-30):
             assert jit.ridge_into(X, X[:, 0].copy(), alpha, np.empty(p), memory[3 : 3 + size])[0] == jit.OK
+        X = np.cos(np.arange(n * p).reshape(n, p) ** 2)  # of full rank
+        assert jit.ols_into(X, X[:, 0].copy(), np.empty(p), memory[3 : 3 + size])[0] == jit.OK
         assert np.isnan(memory[:3]).all() and np.isnan(memory[3 + size :]).all()
 
 

@@ -81,7 +81,7 @@ def test_column_labels_that_are_not_text_keep_their_order(labels):
         lambda X: NormalEquations().update(X.iloc[:, ::-1], TARGET).update(X, TARGET),
         NormalEquations().update(X, TARGET).ols().predict,
     ):
-        with pytest.raises(ValueError, match=r"Column 0 of X is .* Pass the columns in the same order"):
+        with pytest.raises(ValueError, match=r"Column 0 of X is .* Pass the same columns in the same order"):
             call(moved)
     assert_allclose(model.predict(pd.DataFrame(VALUES, columns=[7, 8, 9])), model.predict(X))
 

@@ -127,7 +127,7 @@ def test_parameters_that_the_fits_summary_cannot_serve():
 def test_the_solve_waits_and_runs_once(kind, monkeypatch):
     X, y = plain()
     calls, solve = [], kind._solve
-    monkeypatch.setattr(kind, "_solve", lambda self, rows: calls.append(rows.count) or solve(self, rows))
+    monkeypatch.setattr(kind, "_solve", lambda self, rows: calls.append(rows.length()) or solve(self, rows))
     model = kind().partial_fit(X, y).partial_fit(X, y)
     assert not calls
     model.predict(X), model.coef_, model.score(X, y), model.fit_

@@ -214,13 +214,13 @@ def test_a_path_for_several_targets_is_the_multi_task_one():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"alpha": -1}, ValueError, "alpha must be finite and not negative"),
-        ({"alpha": [1, 2]}, TypeError, "alpha must be a number"),
-        ({"l1_ratio": 1.5}, ValueError, "l1_ratio must be from 0 to 1"),
+        ({"alpha": -1}, ValueError, "alpha must be a finite number, 0 or more, not -1"),
+        ({"alpha": [1, 2]}, TypeError, "alpha must be a finite number"),
+        ({"l1_ratio": 1.5}, ValueError, "l1_ratio must be a number from 0 to 1"),
         ({"penalty_factor": [1, 1]}, ValueError, "one number for each of the 4 features"),
         ({"penalty_factor": [1, 1, -1, 1]}, ValueError, "zero or more"),
         ({"coef_init": [0, 0]}, ValueError, "coef_init must hold finite coefficients"),
-        ({"max_iter": 0}, ValueError, "max_iter must be 1 or more"),
+        ({"max_iter": 0}, ValueError, "max_iter must be an integer, 1 or more"),
         ({"selection": "greedy"}, ValueError, "selection must be"),
     ],
 )

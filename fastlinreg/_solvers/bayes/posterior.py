@@ -13,12 +13,12 @@ import numpy as np
 from fastlinreg._passes.algebra import MOST_POOL_ORDER, unthreaded_eigh
 from fastlinreg._passes.driver import gram_of
 from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.source import Source
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.bayes.evidence import Evidence, Precision
 from fastlinreg._solvers.direct.reduced import reduced_by_copy, reduced_by_factor
-from fastlinreg._solvers.direct.solve import solve_direct
-from fastlinreg._solvers.route import is_wide
+from fastlinreg._solvers.route import is_wide, solve_direct
 from fastlinreg._types import Array
 
 _WEAK = 1e-6  # a default hyperprior's rate, for data of size 1
@@ -88,7 +88,7 @@ def _iterate(
 
 @np.errstate(all="ignore")
 def posterior(
-    rows: Rows, noise: Precision, prior: Precision, *, centered: bool, max_iter: int, tol: float | None, scored: bool
+    rows: Source, noise: Precision, prior: Precision, *, centered: bool, max_iter: int, tol: float | None, scored: bool
 ) -> Posterior:
     """Search for the highest peak of the evidence, or iterate if a precision to be learnt has a start.
 

@@ -6,13 +6,14 @@ import numpy as np
 from scipy.linalg.lapack import dgejsv
 
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.rows import Rows
+from fastlinreg._kernels.results import Factor
+from fastlinreg._passes.source import Source
 from fastlinreg._passes.statistics import center, shares_of
 from fastlinreg._runtime.memory import require_memory
-from fastlinreg._solvers.solution import Factor
 from fastlinreg._types import Array
 
-_GRADED = 1e-5
+_COPIES_HELD = 4
+_GRADED = 1e-5  # a least singular value below this share of the greatest would lose digits
 
 
 class Reduced(NamedTuple):
@@ -31,9 +32,10 @@ def reduced_by_factor(factor: Factor) -> Reduced:
     return Reduced(factor.root, factor.projections, factor.x_means, factor.y_means)
 
 
-def reduced_by_copy(rows: Rows, *, centered: bool) -> tuple[Reduced, float]:
+def reduced_by_copy(source: Source, *, centered: bool) -> tuple[Reduced, float]:
     """Wide data is already as small as it can be. Also return 1 / the weight sum."""
-    require_memory(8 * 4 * rows.count * rows.features, rows.X.shape)
+    rows = source.as_rows()
+    require_memory(8 * _COPIES_HELD * rows.count * rows.features, rows.X.shape)
     kept, y, weights = rows.counted()
     rows.refuse_bad_values()
     (X, x_means), (y, y_means) = (center(values, weights, centered=centered) for values in (rows.X.dense()[kept], y))
@@ -59,7 +61,9 @@ def cutoff_of(rcond: float) -> float:
     return rcond if 0 < rcond < 1 else float(np.finfo(float).eps / 2)
 
 
-def truncate(rows: Rows, factor: Factor, rank: int, rcond: float, *, centered: bool) -> tuple[Array, Array, int] | None:
+def truncate(
+    rows: Source, factor: Factor, rank: int, rcond: float, *, centered: bool
+) -> tuple[Array, Array, int] | None:
     """Apply LAPACK's rule, which drops singular values of `rcond` times the greatest, or less.
 
     Return coef, intercept and rank, or None if it drops nothing of the `rank` directions already kept.

@@ -9,8 +9,8 @@ import numpy as np
 from fastlinreg._data.layout import Layout
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
+from fastlinreg._kernels.results import Factor, Solution
 from fastlinreg._passes.tally import Tally, empty_tally, with_leftover
-from fastlinreg._solvers.solution import Factor, Solution
 from fastlinreg._types import Array
 
 
@@ -47,16 +47,15 @@ def tally_of_factor(factor: Factor, rank: int, nobs: int, x: Layout, y: Layout) 
         ones = np.r_[factor.constant / np.linalg.norm(factor.constant), 0]
         means = np.einsum("i,ij->j", ones, root)
         root = root - np.outer(ones, means)
-    exponents = -np.frexp(np.r_[np.maximum(np.abs(means), spreads), factor.weight_sum])[1]
-    exponents[-1] -= exponents[-1] % 2  # the weights' root must scale exactly too
-    weight = np.ldexp(factor.weight_sum, exponents[-1])
+    scale = kernels.scale_for(np.r_[np.maximum(np.abs(means), spreads), factor.weight_sum])
+    weight = factor.weight_sum * scale[-1]
     tally = empty_tally(x, y).with_fields(
         count=nobs,
         log_weight=factor.log_weight,
-        exponents=exponents,
+        exponents=np.frexp(scale)[1] - 1,
         precision=factor.precision,
         weight=[[weight], [0]],
-        means=[np.ldexp(means, exponents[:-1]), np.zeros(len(means))],
+        means=[means * scale[:-1], np.zeros(len(means))],
     )
-    tally.kernel.add_root(tally.values, np.ldexp(root, exponents[:-1]), weight)
+    tally.kernel.add_root(tally.values, root * scale[:-1], weight)
     return tally

@@ -5,16 +5,19 @@ it, they are Q times the answer for the features X Q, which the primal form can 
 Unlike every other route, this one holds copies of X.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import scipy.linalg
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
+from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.statistics import center, root_mean_squares
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._solvers.direct.primal import Primal
-from fastlinreg._solvers.solution import OVERFLOW_MESSAGE, Factor, Solution
+from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array
 
 _COPIES_HELD = 7
@@ -69,24 +72,16 @@ class RowSpace:
             intercept = inner.intercept - coef @ self.means
         if not np.isfinite(intercept).all():
             raise ValueError(OVERFLOW_MESSAGE)
-        record = None
-        if inner.record is not None:
-            factor = inner.factor
-            fields = kernels.wide_record(self.means, np.ascontiguousarray(y.T), self.weights, self.centered)
-            record = Factor(*fields)._replace(
-                residual_rms=factor.residual_rms,
-                dual_root=factor.root if needs_factor else None,
-                constant=factor.constant,
-                y_spreads=factor.y_spreads,
-            )
-        rank = inner.rank if alpha == 0 else len(self.means)
-        return inner._replace(
-            coef=coef,
-            intercept=intercept,
-            method="row-space",
-            rank=rank,
-            record=record,
-            may_round=self._may_round(coef, intercept, y, inner.rss),
+        record = inner.record and inner.factor._replace(
+            root=np.empty((0, len(self.means))),
+            basis=np.empty(0, np.intp),
+            projections=np.empty((len(targets), 0)),
+            x_means=self.means,
+            dual_root=inner.factor.root if needs_factor else None,
+        )
+        rank, rounds = inner.rank if alpha == 0 else len(self.means), self._may_round(coef, intercept, y, inner.rss)
+        return replace(
+            inner, coef=coef, intercept=intercept, method="row-space", rank=rank, record=record, may_round=rounds
         )
 
     @np.errstate(all="ignore")

@@ -4,14 +4,16 @@ The primal form would factor a matrix of order `features`, nearly all of it null
 row for each row of data, and is the same problem, so the dual form solves that instead.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
+from fastlinreg._kernels.results import Factor, Solution
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.tally import Tally, in_double_double
 from fastlinreg._solvers.direct.dual import Dual
-from fastlinreg._solvers.solution import Factor, Solution
 
 _CLEAR_PIVOT = 1e3  # times its column's rounding; below this, the primal form must judge the rank
 
@@ -45,7 +47,8 @@ def solve_wide_tally(tally: Tally, *, centered: bool) -> Solution | None:
     x_means, y_means, y_rms = means[:features], means[features:], spreads[features:]
     intercept = y_means - solution.coef @ x_means
     log_weight = float(fields["log_weight"][0])
-    return solution._replace(
+    return replace(
+        solution,
         intercept=intercept,
         rss=residual_rms**2 * weight,
         nobs=tally.nobs,

@@ -8,7 +8,6 @@ from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.refusals import refuse_bad_value
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.driver import run_pass
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.spreads import spreads
 from fastlinreg._passes.statistics import center, root_mean_squares, shares_of
@@ -67,7 +66,7 @@ class PassOperator(NormalOperator):
     def correlate(self, direction: Array) -> tuple[Array, float]:
         rows, (_, weight, means, _, scale) = self.rows, self.spreads
         kind, fits = kernels.PassKind.PRODUCT, direction * self.inverse
-        result = run_pass(kernels.Pass(kind, rows.features, rows.width, self.centered, scale, means, fits=fits), rows)
+        result = rows.run(kernels.Pass(kind, rows.features, rows.width, self.centered, scale, means, fits=fits))
         return result[:-2] * (self.inverse[: rows.features] / weight), result[-1] / weight
 
     def exact_gradient(self, coef: Array, low: Array, target: int) -> Array:
@@ -80,7 +79,7 @@ class PassOperator(NormalOperator):
         # The means' rounding enters times the residuals' sum. With large means, a second pass makes that sum vanish.
         for _ in range(1 + (np.abs(means * self.inverse)[:features].max() > _LARGE_MEAN)):
             request = kernels.Pass(kind, features, rows.width, self.centered, scale, None, responses, fits.ravel())
-            sums = run_pass(request, rows).reshape(2, -1).sum(axis=0)
+            sums = rows.run(request).reshape(2, -1).sum(axis=0)
             fits[1, features] += sums[features] / weight
         centered_sums = sums[:features] - means[:features] * sums[features]
         return np.asarray(centered_sums * (self.inverse[:features] / weight) * self.inverse[response])

@@ -13,12 +13,12 @@ import scipy.linalg
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
+from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.rows import Rows
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.krylov.least_norm import LeastNorm
 from fastlinreg._solvers.krylov.operator import NormalOperator, PassOperator
 from fastlinreg._solvers.products import times
-from fastlinreg._solvers.solution import Solution
 from fastlinreg._types import Array, Data
 
 _SAMPLED_ROWS = 256

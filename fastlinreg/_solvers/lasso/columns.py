@@ -8,8 +8,9 @@ import numpy as np
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import multiply
-from fastlinreg._passes.rows import Rows, Transposed, slices
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.statistics import shares_of
+from fastlinreg._passes.views import Transposed, slices
 from fastlinreg._solvers.compiled import compiled, inner
 from fastlinreg._solvers.lasso.descent import find_residual
 from fastlinreg._types import Array

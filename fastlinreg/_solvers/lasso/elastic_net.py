@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlinreg._data.convert import as_matrix
-from fastlinreg._data.layout import any_labels
-from fastlinreg._data.pairing import check_column_order, labels_of
-from fastlinreg._data.refusals import as_generator, check_choice, check_flag, check_integer, check_number
-from fastlinreg._passes.correlations import Correlations, correlations
+from fastlinreg._data.layout import check_column_order
+from fastlinreg._data.pairing import labels_of
+from fastlinreg._data.parameters import as_generator, check_choice, check_flag, check_integer, check_number
+from fastlinreg._kernels.results import Correlations
+from fastlinreg._passes.decision import correlations
 from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rounding import may_round, sizes_in
 from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.source import Source
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.direct.reduced import reduced_by_factor
-from fastlinreg._solvers.direct.solve import solve_direct
 from fastlinreg._solvers.lasso.columns import Columns
 from fastlinreg._solvers.lasso.doubt import CONVERGED, DOUBTFUL, EVIDENCE, GAP, GRAM_ROUNDING, SWEEPS
 from fastlinreg._solvers.lasso.engine import Path, Settings
@@ -24,6 +25,7 @@ from fastlinreg._solvers.lasso.gram_path import GramPath
 from fastlinreg._solvers.lasso.review import Review
 from fastlinreg._solvers.lasso.wide_path import WidePath
 from fastlinreg._solvers.nonnegative import nonnegative
+from fastlinreg._solvers.route import solve_direct
 from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array, Data
 
@@ -50,7 +52,7 @@ class Paths(NamedTuple):
 
 
 def check_settings(
-    rows: Rows,
+    rows: Source,
     *,
     l1_ratio: float,
     penalty_factor: Data,
@@ -73,8 +75,8 @@ def check_settings(
     )
 
 
-def _check_factors(penalty_factor: Data, rows: Rows) -> Array:
-    check_column_order("penalty_factor", labels_of(penalty_factor), any_labels(rows.X), "X")
+def _check_factors(penalty_factor: Data, rows: Source) -> Array:
+    check_column_order("penalty_factor", labels_of(penalty_factor), rows.X.names or rows.X.labels, "X")
     matrix, features = as_matrix(penalty_factor, "penalty_factor"), rows.features
     if not matrix.is_vector or matrix.shape[0] != features:
         raise ValueError(f"penalty_factor must have one number for each of the {features} features.")
@@ -90,19 +92,17 @@ def is_given(precompute: Any) -> bool:
 
 
 def suits_gram(rows: Rows, *, one_alpha: bool = False) -> bool:
-    if not rows.in_memory:
-        return True
     if one_alpha and rows.targets == 1 and rows.count < _TALL * rows.features:
         return rows.features <= _FEW_FEATURES
     tall = rows.count > rows.features and rows.sparse is None
     return rows.features <= (_MOST_GRAM_FEATURES_TALL if tall else _MOST_GRAM_FEATURES)
 
 
-def moments_of(rows: Rows, precompute: Any, *, centered: bool) -> Correlations:
+def moments_of(rows: Source, precompute: Any, *, centered: bool) -> Correlations:
     if isinstance(precompute, Correlations):
         return precompute
     if is_given(precompute):
-        return with_given_gram(rows, precompute, centered=centered)
+        return with_given_gram(rows.as_rows(), precompute, centered=centered)
     return correlations(rows, centered=centered)
 
 
@@ -121,7 +121,7 @@ class ElasticNetProblem:
 
     @np.errstate(all="ignore")  # a penalty may well be infinite in standard units
     def __init__(
-        self, rows: Rows, settings: Settings, alphas: Array | Grid, *, centered: bool, precompute: Any
+        self, rows: Source, settings: Settings, alphas: Array | Grid, *, centered: bool, precompute: Any
     ) -> None:
         self.rows, self.settings, self.centered = rows, settings, centered
         self.moments: Correlations | None = None
@@ -131,11 +131,12 @@ class ElasticNetProblem:
             raise ValueError(
                 "Automatic alpha grid generation is not supported for l1_ratio=0. Pass an array as alphas."
             )
-        by_gram = known or suits_gram(rows, one_alpha=not isinstance(alphas, Grid) and len(alphas) == 1)
+        settled = known or rows.known_tally() is not None  # working sets need the rows themselves
+        by_gram = settled or suits_gram(rows.as_rows(), one_alpha=not isinstance(alphas, Grid) and len(alphas) == 1)
         # With many columns, one pass to see how few of them may enter is cheap beside the Gram matrix.
         probe = rows.features > _LEAST_PROBED_FEATURES and rows.targets == 1 and not settings.standardize
-        if not by_gram or (probe and rows.in_memory and not known):
-            self.columns = Columns(rows, centered=centered)
+        if not by_gram or (probe and not settled):
+            self.columns = Columns(rows.as_rows(), centered=centered)
             self.units = self.columns.describe()[1] if settings.standardize else None
             self.first = wide = WidePath(self.columns, 0, settings, self.units)
             self.alphas = self._spelled_out(alphas)
@@ -202,7 +203,7 @@ class ElasticNetProblem:
             if np.count_nonzero(path.evidence[:, CONVERGED]) < penalised:
                 self._warn(path)
             evidence[t, :, GAP] *= path.y_unit * path.y_unit
-        single = rows.X.float_dtype is np.float32
+        single = rows.X.is_float32
         rounds = single and may_round(rows, coef, intercept, self.moments and sizes_in(self.moments))
         return Paths(coef, intercept, evidence[..., GAP], evidence[..., SWEEPS].astype(int), method, nobs, rounds)
 
@@ -215,11 +216,12 @@ class ElasticNetProblem:
         free = solve_direct(rows, 0.0, centered=self.centered)
         if previous is None or free.rank == rows.features:
             return free.coef.reshape(shape), free.intercept, free.method
-        if not rows.in_memory:
+        if len(free.factor.basis) == free.rank:  # the dual form keeps no factor
             reduced = reduced_by_factor(free.factor)
             shortfall = Rows(reduced.A, reduced.b.T - reduced.A @ previous.T) if free.rank else None
             coef = previous + (solve_direct(shortfall, 0.0, centered=False).coef if shortfall else 0)
             return coef, reduced.intercept(coef), free.method
+        rows = rows.as_rows()
         residuals = rows.y.dense() - predict(rows.X, previous, 0.0)
         free = solve_direct(Rows(rows.X, residuals, rows.weights), 0.0, centered=self.centered)
         return previous + free.coef, free.intercept, free.method

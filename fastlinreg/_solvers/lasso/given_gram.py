@@ -1,13 +1,13 @@
 """The moments from a Gram matrix that the user has computed."""
 
-import warnings
-
 import numpy as np
 
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.refusals import refuse_bad_value
-from fastlinreg._passes.correlations import Correlations, correlations
+from fastlinreg._kernels.results import Correlations
+from fastlinreg._passes.decision import correlations
 from fastlinreg._passes.rows import Rows
+from fastlinreg._runtime.warn import warn_caller
 from fastlinreg._solvers.lasso.columns import Columns
 from fastlinreg._types import Data
 
@@ -45,7 +45,7 @@ def with_given_gram(rows: Rows, given: Data, *, centered: bool) -> Correlations:
                 "The Gram matrix did not pass validation: it is not X'X for this X and these weights. "
                 "Leave it out, and it will be computed."
             )
-        warnings.warn(
-            "Gram matrix was provided but X was centered to fit intercept: recomputing Gram matrix.", stacklevel=5
+        warn_caller(
+            "Gram matrix was provided but X was centered to fit intercept: recomputing Gram matrix.", UserWarning
         )
     return correlations(rows, centered=centered)

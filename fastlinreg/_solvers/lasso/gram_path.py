@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastlinreg._passes.correlations import Correlations
+from fastlinreg._kernels.results import Correlations
 from fastlinreg._solvers.lasso.engine import GramDescent, Path, Settings
 from fastlinreg._solvers.lasso.optimality import LOOSE
 from fastlinreg._solvers.products import times

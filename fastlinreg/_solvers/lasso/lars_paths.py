@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlinreg._passes.correlations import Correlations
+from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.rounding import in_float32, may_round, sizes_in
 from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.direct.primal import Primal
-from fastlinreg._solvers.direct.solve import solve_direct, solve_each
 from fastlinreg._solvers.lasso.columns import Columns
 from fastlinreg._solvers.lasso.elastic_net import is_given, moments_of, suits_gram
 from fastlinreg._solvers.lasso.given_gram import GIVEN_ROUNDING
@@ -18,8 +17,8 @@ from fastlinreg._solvers.lasso.lars import Knots, least_angle
 from fastlinreg._solvers.lasso.on_root import least_angle_on_root
 from fastlinreg._solvers.lasso.roots import WholeRoots, WideRoots
 from fastlinreg._solvers.lasso.tableau import Root
-from fastlinreg._solvers.route import is_wide
-from fastlinreg._solvers.solution import OVERFLOW_MESSAGE, Solution
+from fastlinreg._solvers.route import is_wide, solve_direct, solve_each
+from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, MOST_ALPHA, in_own_units
 from fastlinreg._types import Array
 
@@ -57,7 +56,7 @@ def lars_paths(
     if is_given(precompute) or suits_gram(rows):
         if not is_given(precompute) and rows.count * rows.width > _WORTH_KEEPING and not is_wide(rows):
             primal = Primal(rows, centered=centered, needs_factor=False)  # keeps the moments for the path's end
-            precompute = Correlations(*primal.summarize())
+            precompute = primal.correlations()
         moments = moments_of(rows, precompute, centered=centered)
         gram, cross, means, units, y_means, y_units, nobs, _ = moments
         roots = WholeRoots(rows, moments, centered=centered)
@@ -118,7 +117,7 @@ def lars_paths(
         if not np.isfinite(intercept):
             raise ValueError(OVERFLOW_MESSAGE)
         paths.append(LarsPath(alphas if keep_path else alphas[-1:], active, coef.T, intercept, len(alphas) - 1))
-    if rows.X.float_dtype is not np.float32:
+    if not rows.X.is_float32:
         return paths
     ends, intercepts = np.array([path.coef[:, -1] for path in paths]), [path.intercept for path in paths]
     return list(map(_in_single, paths)) if may_round(rows, ends, intercepts, moments and sizes_in(moments)) else paths

@@ -5,8 +5,9 @@ import functools
 import numpy as np
 
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.correlations import Correlations, correlations
-from fastlinreg._passes.rows import Rows
+from fastlinreg._kernels.results import Correlations
+from fastlinreg._passes.decision import correlations
+from fastlinreg._passes.source import Source
 from fastlinreg._solvers.lasso.columns import Columns
 from fastlinreg._solvers.lasso.doubt import ALLOWANCE, CONVERGED, DOUBTFUL, GAP, MORE_ARE_WEAK, SAFE, vouch
 from fastlinreg._solvers.lasso.engine import Path, Settings
@@ -27,7 +28,7 @@ class Review:
     """One data set, for any number of targets."""
 
     def __init__(
-        self, rows: Rows, source: Correlations | Columns, settings: Settings, rounding: float, *, centered: bool
+        self, rows: Source, source: Correlations | Columns, settings: Settings, rounding: float, *, centered: bool
     ) -> None:
         self.rows, self.source, self.settings, self.rounding, self.centered = rows, source, settings, rounding, centered
         self.inverse_norms: dict[bytes, float] = {}

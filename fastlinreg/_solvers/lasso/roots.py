@@ -7,9 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.correlations import Correlations
-from fastlinreg._passes.driver import run_pass
-from fastlinreg._passes.rows import Rows
+from fastlinreg._kernels.results import Correlations
+from fastlinreg._passes.source import Source
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.lasso.columns import Columns, rounding_in_columns
 from fastlinreg._solvers.lasso.tableau import ROUNDING, Root
@@ -25,15 +24,17 @@ _LEAST_NEWCOMERS = 100
 _CHECKED_TOGETHER = 32
 
 
-def _triangle(rows: Rows, units: Array, *, centered: bool) -> tuple[Array, Array]:
+def _triangle(rows: Source, units: Array, *, centered: bool) -> tuple[Array, Array]:
     """Run the factor pass. Return R for [X y] over those units, and the norm that it leaves of each target."""
     primal = Primal(rows, centered=centered, needs_factor=False)
     primal.find_moments()
-    _, weight, shift, _, _ = kernels.unpack_summary(primal.moments, rows.features, rows.width)
-    request = kernels.Pass(kernels.PassKind.FACTOR, rows.features, rows.width, centered, primal.scale, shift)
-    result = run_pass(request, rows) if rows.in_memory else rows.replay(request)
+    moments = kernels.unpack_summary(primal.moments, rows.features, rows.width)
+    request = kernels.Pass(kernels.PassKind.FACTOR, rows.features, rows.width, centered, primal.scale, moments.means)
+    result = rows.run(request)
     triangle, leftover = kernels.unpack_triangle(result, rows.features, rows.width)
-    norms = np.where(units > 0, units * (1 if primal.scale is None else primal.scale[:-1]) * weight**0.5, np.inf)
+    norms = np.where(
+        units > 0, units * (1 if primal.scale is None else primal.scale[:-1]) * moments.weight**0.5, np.inf
+    )
     return triangle / norms, np.sqrt(leftover) / norms[rows.features :]
 
 
@@ -48,7 +49,7 @@ def _for_target(triangle: Array, leftover: Array, target: int) -> Array:
 class WholeRoots:
     """Where the moments are known. One factor pass serves all the targets."""
 
-    def __init__(self, rows: Rows, moments: Correlations, *, centered: bool) -> None:
+    def __init__(self, rows: Source, moments: Correlations, *, centered: bool) -> None:
         self.rows, self.moments, self.centered = rows, moments, centered
         self.means, self.units = moments.x_means, moments.x_units
 

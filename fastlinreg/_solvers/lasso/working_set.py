@@ -5,7 +5,7 @@ import scipy.sparse
 
 from fastlinreg._data.matrix import ArrayMatrix
 from fastlinreg._passes.driver import multiply
-from fastlinreg._passes.rows import MatrixRows
+from fastlinreg._passes.views import MatrixRows
 from fastlinreg._solvers.compiled import compiled
 from fastlinreg._solvers.lasso.columns import Columns, Gathered
 from fastlinreg._solvers.lasso.descent import descend_on_residual

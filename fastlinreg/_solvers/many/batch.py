@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlinreg._data.refusals import check_alphas
+from fastlinreg._data.parameters import check_alphas
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.memory import require_memory
+from fastlinreg._solvers.route import too_wide_for_primal
 from fastlinreg._types import Array
 
 
@@ -54,14 +55,13 @@ class Deferred(NamedTuple):
 
 
 def cost_of(rows: Any, features: int, targets: int) -> Any:
-    """Return the work to fit one problem, in the units of `kernels.POOL_WORK`."""
-    return (rows + features + 8.0) * (features + 8) * (features + 2 * targets + 8)
+    """Return the work to fit one problem, in the units of `kernels.SMALL_WORK`."""
+    return (rows + features + 8.0) * kernels.moments_cost(features, targets)
 
 
 def is_large(rows: Any, features: int, targets: int) -> Any:
     """Tell a problem that is better solved alone: on all the threads, or in the dual form."""
-    wide = (features > rows) & (features > kernels.SMALL_FEATURES)
-    return wide | (cost_of(rows, features, targets) > 10 * kernels.POOL_WORK)
+    return too_wide_for_primal(rows, features) | (cost_of(rows, features, targets) > 10 * kernels.SMALL_WORK)
 
 
 def new_table(count: int, features: int, targets: int, options: BatchOptions, *, single: bool) -> Results:

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import reduce_rows
-from fastlinreg._passes.rows import slices
 from fastlinreg._passes.stack import Stack
+from fastlinreg._passes.views import slices
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._solvers.many.batch import Batch, Deferred, cost_of, is_large
 from fastlinreg._types import Array

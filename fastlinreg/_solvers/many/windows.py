@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastlinreg._data.labels import Groups
-from fastlinreg._data.refusals import check_integer
+from fastlinreg._data.parameters import check_integer
 from fastlinreg._data.times import in_common_units
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.rows import Rows

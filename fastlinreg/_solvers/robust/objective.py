@@ -8,8 +8,8 @@ import numpy as np
 from fastlinreg._data.matrix import DOUBLE_EPSILON, Matrix
 from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rows import Rows
-from fastlinreg._solvers.least_squares import solve_least_squares
 from fastlinreg._solvers.products import dot
+from fastlinreg._solvers.route import solve_least_squares
 from fastlinreg._types import Array
 
 SKETCH_ROWS = 2000  # on which the extrapolation is fitted

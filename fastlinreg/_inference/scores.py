@@ -1,7 +1,4 @@
-"""Robust covariances, by one more pass over the rows.
-
-They are kept in the coordinates in which least squares' own covariance is a multiple of the identity: the fitted
-value at the means, and root @ coef. Each is in units of its target's residual mean square.
+"""The rows' scores, summed as a robust covariance needs them, by one more pass.
 
 The products are the kernels', since BLAS would start threads of its own inside each of the pool's.
 """
@@ -13,67 +10,44 @@ import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
+from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.driver import gram_of, reduce_rows, times_transposed
-from fastlinreg._passes.rows import Rows, slices
-from fastlinreg._solvers.solution import Solution
+from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.views import slices
 from fastlinreg._types import Array
-
-COVARIANCES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster")
 
 
 class Scores(NamedTuple):
     """What some rows add to a robust covariance."""
 
     sums: Array  # of the scores' products, (targets, size, size); or of the scores, (targets, clusters, size)
-    # A row of leverage 1 has no residual, whatever its error was. Its direction, of norm 1, is a row of this.
-    blind: list[Array]
+    blind: list[Array]  # see `Covariance`
 
     def absorb(self, other: "Scores") -> None:
         np.add(self.sums, other.sums, out=self.sums)
         self.blind.extend(other.blind)
 
 
-def inverse_root(root: Array, basis: Array) -> Array:
-    """Return the (features, rank) matrix that rotates centred rows to uncorrelated ones of variance 1."""
-    inverse = np.zeros(root.shape[::-1])
-    if len(basis):
-        inverse[basis] = kernels.invert_lower(np.ascontiguousarray(root.T[basis]))
-    return inverse
-
-
-class Sandwich:
-    def __init__(self, rows: Rows, solution: Solution) -> None:
-        self.rows, self.factor, self.rcond = rows, solution.factor, solution.rcond
-        self.coef, self.intercept = np.array(solution.coef, ndmin=2), np.array(solution.intercept, ndmin=1)
-        self.nobs, self.parameters = solution.nobs, solution.rank + self.factor.centered
-        self.unit = np.where(self.factor.residual_rms > 0, self.factor.residual_rms, 1)
-        self.size = 1 + len(self.factor.basis)
-        self.rotation = np.zeros((self.size, rows.features))  # its first row is for the intercept
-        self.rotation[1:] = inverse_root(self.factor.root, self.factor.basis).T
-        self.origin = np.r_[self.factor.centered, np.zeros(self.size - 1)]
-        self.leverage_error = float(np.clip(32 * DOUBLE_EPSILON / max(self.rcond, 1e-9) ** 2, 1e-12, 1e-6))
-        with np.errstate(all="ignore"):
-            self.level = np.einsum("tj,j->t", np.abs(self.coef), np.abs(self.factor.x_means)) / self.unit
-            self.no_residual = 1e-6 + 1e-10 * (self.level + self.factor.y_rms / self.unit)
+class RowScores:
+    """Of some of a fit's rows, in the coordinates of its `Covariance`."""
 
     @np.errstate(all="ignore")
-    def covariance(self, cov_type: str) -> tuple[Array, int, Array]:
-        """Return it as (targets, size, size), the degrees of freedom for tests, and the `blind` directions."""
-        freedom, none = self.nobs - self.parameters, np.empty((0, self.size))
-        if freedom <= 0 or self.factor.centered + len(self.factor.basis) < self.parameters:
-            return np.full((self.rows.targets, self.size, self.size), np.nan), freedom, none
-        if cov_type != "cluster":
-            meat, blind = self.meat(cov_type)
-            return meat * (self.nobs / freedom if cov_type == "HC1" else 1), freedom, np.vstack([none, *blind])
-        (sums, blind), seen = self.cluster_sums()
-        if (count := int(seen.sum())) < 2:
-            raise ValueError('cov_type="cluster" needs rows in at least two groups.')
-        meat = np.array([gram_of(each) for each in sums])
-        return meat * (count / (count - 1) * (self.nobs - 1) / freedom), count - 1, np.vstack([none, *blind])
+    def __init__(self, rows: Rows, solution: Solution, bread: Array) -> None:
+        self.rows, self.factor, self.rcond, self.nobs = rows, solution.factor, solution.rcond, solution.nobs
+        self.coef, self.intercept = np.array(solution.coef, ndmin=2), np.array(solution.intercept, ndmin=1)
+        self.unit = np.where(self.factor.residual_rms > 0, self.factor.residual_rms, 1)
+        self.size = 1 + bread.shape[1]
+        self.rotation = np.vstack([np.zeros(rows.features), bread.T])  # its first row is for the intercept
+        self.origin = np.r_[self.factor.centered, np.zeros(self.size - 1)]
+        # docs/error-bounds.md explains these margins.
+        self.leverage_error = float(np.clip(32 * DOUBLE_EPSILON / max(self.rcond, 1e-9) ** 2, 1e-12, 1e-6))
+        self.level = np.einsum("tj,j->t", np.abs(self.coef), np.abs(self.factor.x_means)) / self.unit
+        self.no_residual = 1e-6 + 1e-10 * (self.level + self.factor.y_rms / self.unit)
 
-    def meat(self, cov_type: str) -> Scores:
-        """Return the sum over the rows, which need not be all of the fit's."""
-        return self._by_moments() if cov_type in ("HC0", "HC1") and self._is_benign() else self._by_rotation(cov_type)
+    @np.errstate(all="ignore")
+    def products(self, leverage_power: float) -> Scores:
+        """Each score is first divided by 1 - leverage, to that power."""
+        return self._by_moments() if not leverage_power and self._is_benign() else self._by_rotation(leverage_power)
 
     def _is_benign(self) -> bool:
         """Tell whether rotating afterwards, which squares the condition number, loses nothing that matters."""
@@ -124,10 +98,10 @@ class Sandwich:
 
         meats = []
         for result in reduce_rows(rows.count, request.row_cost * (1 + rows.targets), run, merge):
-            _, weight, means, squares, cross = kernels.unpack_summary(result, features, features)
-            center = times_transposed((means - self.factor.x_means)[None], self.rotation, self.origin)
-            half = times_transposed(self.rotation, cross + cross.T + np.diag(squares))
-            meats.append(weight * center * center.T + times_transposed(half, self.rotation))
+            moments = kernels.unpack_summary(result, features, features)
+            center = times_transposed((moments.means - self.factor.x_means)[None], self.rotation, self.origin)
+            half = times_transposed(self.rotation, moments.gram())
+            meats.append(moments.weight * center * center.T + times_transposed(half, self.rotation))
         return Scores(np.array(meats), [found for start in sorted(blind) for found in blind[start]])
 
     @np.errstate(all="ignore")
@@ -141,9 +115,7 @@ class Sandwich:
         counted = (shares > 0) & np.isfinite(residuals).all(axis=1, keepdims=True)
         return np.where(counted, U, 0), np.where(counted, shares, 0), np.where(counted, shares * residuals, 0)
 
-    def _by_rotation(self, cov_type: str) -> Scores:
-        power = {"HC2": 0.5, "HC3": 1.0}.get(cov_type, 0.0)
-
+    def _by_rotation(self, power: float) -> Scores:
         def run(start: int, stop: int) -> Scores:
             found = Scores(np.zeros((self.rows.targets, self.size, self.size)), [])
             for part in slices(start, stop, 4 * self.rows.width, least=256):
@@ -158,11 +130,14 @@ class Sandwich:
 
         return reduce_rows(self.rows.count, 4 * (self.size + 16) ** 2 * self.rows.targets, run, Scores.absorb)
 
-    def cluster_sums(self) -> tuple[Scores, Array]:
-        """Return the sums of the scores, by each cluster's place, and which clusters have a row that counts."""
+    @np.errstate(all="ignore")
+    def cluster_sums(self) -> tuple[Array, Scores]:
+        """Return the labels of the clusters that have a row that counts, and the sums of their scores."""
         from scipy.sparse import csc_array
 
-        clusters, count = self.rows.clusters.row_places, len(self.rows.clusters.places)
+        groups = self.rows.clusters
+        assert groups is not None
+        clusters, count = groups.row_places, len(groups.places)
         shape, seen = (self.rows.targets, count, self.size), np.zeros(count, bool)
 
         def run(start: int, stop: int) -> Scores:
@@ -177,4 +152,5 @@ class Sandwich:
             return found
 
         cost = 4 * (self.size + 16) ** 2 + 100 * self.size * self.rows.targets
-        return reduce_rows(self.rows.count, cost, run, Scores.absorb, 8 * math.prod(shape), max(512, count // 4)), seen
+        sums, blind = reduce_rows(self.rows.count, cost, run, Scores.absorb, 8 * math.prod(shape), max(512, count // 4))
+        return groups.labels[np.flatnonzero(seen)], Scores(sums if seen.all() else sums[:, seen], blind)

@@ -1,0 +1,61 @@
+"""Cutting what is in memory into views that kernels can read."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+
+from fastlinreg._data.matrix import ArrayMatrix, Matrix
+from fastlinreg._kernels import kernels
+from fastlinreg._types import Array
+
+# A converted slice should stay in cache, yet be long enough to repay a Python call for each column.
+_SLICE_VALUES = 1 << 18
+_LEAST_SLICE_ROWS = 2048
+
+
+class Viewable(Protocol):
+    """Rows that a pass can read in memory."""
+
+    count: int
+
+    @property
+    def sparse_cost(self) -> float | None:
+        """The cost of a row's moments, in dense products; None if the views are dense."""
+
+    def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
+        """Cover those rows with views, each with the rows that it holds."""
+
+
+def slices(
+    start: int, stop: int, width: int, *, whole: bool = False, least: int = _LEAST_SLICE_ROWS
+) -> Iterator[slice]:
+    """Cut a range of rows into slices that are small enough to convert."""
+    step = max(1, stop - start) if whole else max(least, _SLICE_VALUES // max(1, width))
+    return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
+
+
+class MatrixRows:
+    """X alone."""
+
+    sparse_cost: float | None = None
+
+    def __init__(self, X: Matrix) -> None:
+        self.X, self.count = X, X.shape[0]
+
+    def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
+        for rows in slices(start, stop, self.X.shape[1], whole=self.X.in_place, least=self.X.least_slice):
+            yield rows, kernels.View(self.X.read(rows), None, self.X.precision)
+
+
+class Transposed(MatrixRows):
+    """Some rows of X, transposed, so that a pass runs over the features."""
+
+    def __init__(self, X: Matrix, kept: Array | slice) -> None:
+        self.X, self.kept, self.count = X, kept, X.shape[1]
+
+    def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
+        whole = isinstance(self.X, ArrayMatrix) and self.X.in_place and isinstance(self.kept, slice)
+        for rows in slices(start, stop, self.X.shape[0], whole=whole):
+            part = self.X.dense(columns=rows)[self.kept].T
+            yield rows, kernels.View([part], None, np.zeros(part.shape[1]))

@@ -1,0 +1,54 @@
+# The kernels' sizes and crossovers that depend on the machine. fastlinreg/_runtime/crossovers.py has Python's.
+#
+# Each group names the benchmark in benchmarks/suite that shows it. None of them changes what an answer promises.
+
+cdef enum:
+    # Routes: direct.Ols, direct.Ridge and direct.Estimators. Work is counted in the products of a moments pass.
+    MOST_SMALL_WORK = 30000000  # for one call that uses no pool
+    LEAST_NOGIL_WORK = 50000  # below this, releasing the GIL costs more than it gives to other threads
+    MOST_WIDE_PRIMAL_FEATURES = 64  # up to here the primal form is cheap enough for wide data
+    MOST_FASTER_PRIMAL_FEATURES = 12  # up to here it is also the faster
+    # LAPACK wakes BLAS's threads, which then spin for 100 ms on the cores that the next pass needs.
+    # That pays only for work of at least this order, cubed.
+    LAPACK_ORDER = 1536
+
+    # The moments pass: direct.Ols.
+    SWEEP_COLUMNS = 180  # swept at a time, so that they stay in the L2 cache; a multiple of every TILE
+
+    # Predictions: direct.Predict.
+    STRIP_ROWS = 2048  # of sums held at a time
+    STRIP_VALUES = 32768  # of X that stay in the L2 cache
+    PREFETCH_BYTES = 4096
+    GATHERED_ROWS = 32  # packed at a time, where values have gaps between them
+
+    # Streams: large.Streamed.
+    MOST_EXACT_VALUES = 1024  # in a chunk whose exact products cost no more than the Python around them
+
+
+cdef index block_height(index width) noexcept nogil:
+    """Narrow blocks stay in the L1 cache. Wide ones cannot, and are tall to spread each tile's lane sums."""
+    if width <= 12:
+        return 384 if width <= 5 else 192
+    if width <= 48:
+        return 128
+    return 192 if width <= 160 else 256
+
+
+cpdef double moments_cost(index features, index targets) noexcept nogil:
+    """Return the work to add a row to the moments. Packing it costs as much as eight more columns would."""
+    return (features + 8.0) * (features + 2 * targets + 8)
+
+
+cpdef double product_cost(index features, index targets) noexcept nogil:
+    """Return the work to predict a row, which is bound by memory until there are several targets."""
+    return (features + 2.0) * (18 + 4 * targets)
+
+
+cdef inline double gradient_cost(index width, index trials) noexcept nogil:
+    """A product in double-double costs about 40 in the tiles, and so does reading a value."""
+    return (width + 4.0) * (40 + 40 * trials)
+
+
+cdef inline bint suits_dual(index rows, index features, bint resumable) noexcept nogil:
+    """A `resumable` fit prefers the primal form, since a stream can go on from its summary."""
+    return features > max(rows, <index>(MOST_WIDE_PRIMAL_FEATURES if resumable else MOST_FASTER_PRIMAL_FEATURES))

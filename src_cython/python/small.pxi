@@ -1,0 +1,100 @@
+# Small, plain arrays, solved in one call: Python's drivers would cost them more than the work does.
+#
+# Uses: crossovers, passes/rows, passes/summary, solve/state, solve/answer, solve/decision, dual/decision,
+#   python/views, python/solver.
+
+cdef inline double* allocate(index count) except NULL:
+    cdef double* memory = <double*>PyMem_Malloc(count * sizeof(double))
+    if memory == NULL:
+        raise MemoryError
+    return memory
+
+
+cdef inline double primal_work(const Rows* rows) noexcept:
+    """It is infinite for rows that only the dual form should take."""
+    if suits_dual(rows.count, rows.parts[0].width, True):
+        return INFINITY
+    return rows.count * moments_cost(rows.parts[0].width, rows.parts[1].width)
+
+
+cdef object run_small_primal(Rows* rows, const Problem* problem, bint one_target, bint resumable):
+    """Return the solution, or the correlations if there is no target; None if the general route must see to it."""
+    cdef SerialWork serial
+    cdef Status status
+    cdef double work = primal_work(rows)
+    if work >= MOST_SMALL_WORK:
+        return None
+    cdef double* memory = allocate(problem.features + lay_out_serial(&serial, NULL, problem, rows.count))
+    try:
+        rows.precision = fill_precision(memory, rows.parts)
+        lay_out_serial(&serial, memory + problem.features, problem, rows.count)
+        if work < LEAST_NOGIL_WORK:
+            status = solve_serially(&serial, rows)
+        else:
+            with nogil:
+                status = solve_serially(&serial, rows)
+        if status != SOLVED:
+            return None
+        if not problem.targets:
+            return correlations_of(&serial.solver)
+        solution = solution_of(&serial.solver, one_target, rows.parts[0].storage == FLOAT32)
+        if solution is None or dual_is_more_accurate(&serial.solver, rows.count):
+            return None
+        if resumable and not serial.solver.request.scale:
+            solution.moments = vector_copy(serial.summary, summary_size(problem.features, problem.width))
+        return solution
+    finally:
+        PyMem_Free(memory)
+
+
+cdef object run_small_dual(Rows* rows, Problem problem, bint one_target, bint needs_factor):
+    cdef SerialDual serial
+    cdef Status status
+    if problem.features * moments_cost(rows.count, problem.targets) >= MOST_SMALL_WORK:
+        return None
+    problem.needs_factor &= needs_factor
+    cdef double* memory = allocate(problem.features + lay_out_serial_dual(&serial, NULL, &problem, rows.count))
+    try:
+        rows.precision = fill_precision(memory, rows.parts)
+        lay_out_serial_dual(&serial, memory + problem.features, &problem, rows.count)
+        with nogil:
+            status = solve_dual_serially(&serial, rows)
+        if status == SOLVED:
+            return dual_solution_of(&serial.dual, one_target, rows.parts[0].storage == FLOAT32)
+    finally:
+        PyMem_Free(memory)
+
+
+def solve_small(
+    X, y, weights, double alpha, centered, *, bint resumable=False, bint needs_factor=False, bint statistics=True,
+):
+    """Return the `Solution`; None if these are not plain arrays; False if they are, and need the general route.
+
+    That route solves the problem, or says what is wrong with it. A `resumable` solution keeps its moments.
+    `needs_factor` asks for the singular values' root even of wide data. Without `statistics`, no constant is sought.
+    """
+    cdef Part parts[2]
+    cdef Rows rows
+    if not (plain_rows(X, y, weights, &rows, parts) and 0 <= alpha < INFINITY and isinstance(centered, bool)):
+        return None
+    cdef Problem problem = direct_problem(parts[0].width, parts[0].width + parts[1].width, alpha, centered is True)
+    cdef bint one_target = cnp.PyArray_NDIM(y) == 1
+    if not statistics and parts[0].storage != FLOAT32:  # rounding to float32 is judged by y's spread about its mean
+        problem.finds_constant = False
+    solution = None
+    if suits_dual(rows.count, problem.features, resumable):
+        solution = run_small_dual(&rows, problem, one_target, needs_factor)
+    if solution is None:
+        solution = run_small_primal(&rows, &problem, one_target, resumable)
+    return False if solution is None else solution
+
+
+def correlate_small(X, y, weights, bint centered):
+    """Return the `Correlations`, or None if they need the general route."""
+    cdef Part parts[2]
+    cdef Rows rows
+    if not plain_rows(X, y, weights, &rows, parts):
+        return None
+    cdef Problem problem = direct_problem(parts[0].width, parts[0].width + parts[1].width, 0, centered)
+    problem.targets, problem.finds_constant = 0, False
+    return run_small_primal(&rows, &problem, False, False)
