@@ -11,10 +11,10 @@ import numpy as np
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.refusals import check_not_empty, refuse_bad_value
+from fastlinreg._runtime import crossovers
 from fastlinreg._types import Array
 
 _PROBE_ROWS = 64
-_SLICE_VALUES = 1 << 19
 _MOST_PROBED_VALUES = 1 << 24
 
 
@@ -121,7 +121,7 @@ class BasisMatrix(Matrix):
             )
 
     def _rows_at_once(self) -> int:
-        return max(1024, _SLICE_VALUES // max(1, self.shape[1]))
+        return max(1024, crossovers.BASIS_SLICE_VALUES // max(1, self.shape[1]))
 
     def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:
         values, step = self.source.dense(rows), self._rows_at_once()

@@ -20,10 +20,8 @@ from fastlinreg._data.matrix import (
     refuse_non_numbers,
 )
 from fastlinreg._kernels import kernels
+from fastlinreg._runtime import crossovers
 from fastlinreg._types import Array
-
-_SMALL_FRAME = 1 << 12  # values; converting this many costs less than slicing a frame
-_SHORT_COLUMN, _MOST_COPIED = 4096, 1 << 22  # rows, and values
 
 
 class _Column(NamedTuple):
@@ -99,7 +97,7 @@ class FrameMatrix(Matrix):
 
 def _is_one_buffer(frame: Any) -> bool:
     """Tell whether a pandas frame is a view of one numeric array, by converting it, or a row of it, twice."""
-    sample = frame if math.prod(frame.shape) <= _SMALL_FRAME else frame.iloc[:1]
+    sample = frame if math.prod(frame.shape) <= crossovers.SMALL_FRAME_VALUES else frame.iloc[:1]
     values = sample.to_numpy()
     return values.size > 0 and values.dtype.kind in "biuf" and np.may_share_memory(values, sample.to_numpy())
 
@@ -107,7 +105,7 @@ def _is_one_buffer(frame: Any) -> bool:
 def _has_short_plain_columns(frame: Any) -> bool:
     """Tell whether a polars frame is faster copied than read a column at a time. Nulls then become NaN."""
     polars, (rows, columns) = sys.modules["polars"], frame.shape
-    if not (0 < rows <= _SHORT_COLUMN and 0 < rows * columns <= _MOST_COPIED):
+    if not (0 < rows <= crossovers.SHORT_COLUMN_ROWS and 0 < rows * columns <= crossovers.MOST_COPIED_VALUES):
         return False
     first, *others = set(map(type, frame.dtypes))
     return not others and first in (polars.Float64, polars.Float32, polars.Int64)

@@ -15,27 +15,22 @@ import scipy.linalg
 
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import times_transposed
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._types import Array
 
 T = TypeVar("T")
 
-UNTHREADED_ORDER = 24  # LAPACK decomposes a matrix up to this order without waking BLAS's threads
-MOST_POOL_ORDER = 256  # with more features, BLAS's own threads are the faster
-_UNTHREADED_PRODUCTS = 1 << 18  # and OpenBLAS multiplies matrices alone, up to this many multiply-adds
-_LEAST_PIECE_ROWS = 20  # that repay BLAS's packing of the other side
-_MOST_BRIEF_ORDER = 700  # cubic work on a matrix up to this order takes a fraction of a second
-
 
 def interruptibly(order: int, run: Callable[[], T]) -> T:
     """Do work that is cubic in `order`, and that releases the GIL, without holding up Ctrl-C."""
-    return run() if order <= _MOST_BRIEF_ORDER else run_interruptibly(run)
+    return run() if order <= crossovers.BRIEF_EIGEN_ORDER else run_interruptibly(run)
 
 
 def blas_product(left: Array, right: Array) -> Array:
     """Return ``left @ right.T``."""
     order = round((left.size * len(right) / 30) ** (1 / 3))  # an eigendecomposition takes about 30 products' time
-    if order > _MOST_BRIEF_ORDER or left.size * len(right) <= _UNTHREADED_PRODUCTS:
+    if order > crossovers.BRIEF_EIGEN_ORDER or left.size * len(right) <= crossovers.UNTHREADED_PRODUCTS:
         return interruptibly(order, lambda: np.asarray(left @ right.T))
     # BLAS reads an array in C order as its transpose.
     a, b = (side.T if side.flags.c_contiguous else side for side in (right, left))
@@ -45,7 +40,7 @@ def blas_product(left: Array, right: Array) -> Array:
 def unthreaded_product(left: Array, right: Array) -> Array:
     """As `times_transposed`. If one side is small, BLAS is faster, given the other in pieces too small for threads."""
     small = min(left.size, right.size)
-    if not small or (step := _UNTHREADED_PRODUCTS // small // 4 * 4) < _LEAST_PIECE_ROWS:
+    if not small or (step := crossovers.UNTHREADED_PRODUCTS // small // 4 * 4) < crossovers.LEAST_PIECE_ROWS:
         return times_transposed(left, right)
     out = np.empty((len(left), len(right)))
     if left.size == small:
@@ -59,21 +54,21 @@ def unthreaded_product(left: Array, right: Array) -> Array:
 
 
 def eigh(matrix: Array) -> tuple[Array, Array]:
-    if UNTHREADED_ORDER < len(matrix) <= _MOST_BRIEF_ORDER:
+    if crossovers.UNTHREADED_ORDER < len(matrix) <= crossovers.BRIEF_EIGEN_ORDER:
         return scipy.linalg.eigh(matrix, driver="evd", check_finite=False)
     return interruptibly(len(matrix), lambda: np.linalg.eigh(matrix))
 
 
 def svd(matrix: Array) -> tuple[Array, Array]:
     """Return the left vectors and the singular values."""
-    if UNTHREADED_ORDER < len(matrix) <= _MOST_BRIEF_ORDER:
+    if crossovers.UNTHREADED_ORDER < len(matrix) <= crossovers.BRIEF_EIGEN_ORDER:
         return scipy.linalg.svd(matrix, full_matrices=False, check_finite=False)[:2]
     return interruptibly(len(matrix), lambda: np.linalg.svd(matrix, full_matrices=False))[:2]
 
 
 def solve_upper(triangle: Array, columns: Array) -> Array:
     """A triangular solve wakes BLAS's threads at any size. NumPy's general one leaves a triangle as it is."""
-    if UNTHREADED_ORDER < len(triangle) <= _MOST_BRIEF_ORDER:
+    if crossovers.UNTHREADED_ORDER < len(triangle) <= crossovers.BRIEF_EIGEN_ORDER:
         return scipy.linalg.solve_triangular(triangle, columns, check_finite=False)
     return np.asarray(interruptibly(len(triangle), lambda: np.linalg.solve(triangle, columns)))
 
@@ -83,7 +78,7 @@ def unthreaded_eigh(matrix: Array) -> tuple[Array, Array]:
 
     Householder reflections make the matrix tridiagonal, and LAPACK's solver for that form has no threaded step.
     """
-    if len(matrix) <= UNTHREADED_ORDER:
+    if len(matrix) <= crossovers.UNTHREADED_ORDER:
         return eigh(matrix)
     diagonal, beside, rotation = kernels.tridiagonalize(matrix)
     values, vectors = scipy.linalg.eigh_tridiagonal(diagonal, beside, lapack_driver="stemr")

@@ -8,13 +8,13 @@ from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Correlations
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._types import Array
 
 T = TypeVar("T")
 
-_MOST_BRIEF_ORDER = 1200  # of a factorisation that keeps Ctrl-C waiting for less than a second
 SQUARES_HELD = 5  # of order x order doubles: a run, two summaries, the factor and the fit's copy
 _SHAREABLE = (kernels.PassKind.MOMENTS, kernels.PassKind.EXTENTS, kernels.PassKind.FACTOR)
 
@@ -36,7 +36,7 @@ class Driver:
         return decision.status
 
     def step(self, run: Callable[[], T]) -> T:
-        return run_interruptibly(run) if self.order > _MOST_BRIEF_ORDER else run()
+        return run_interruptibly(run) if self.order > crossovers.BRIEF_FACTOR_ORDER else run()
 
     def result_of(self, request: kernels.Pass) -> Array:
         kind = request.kind

@@ -12,10 +12,9 @@ from fastlinreg._data.matrix import ArrayMatrix
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
+from fastlinreg._runtime import crossovers
 from fastlinreg._types import Array
 
-_LEAST_SETS = 4
-_LEAST_WORK = 1e6  # of one set's moments pass; below this, the subtraction's own overhead is greater
 _MOST_MISSING = 1 / 3
 
 
@@ -62,6 +61,10 @@ class _Downdated(Rows):
 
 def split_by_gaps(source: Source, sets: list[Array]) -> Iterator[Source]:
     """Return a source for each of those sets of targets."""
-    if isinstance(source, Rows) and len(sets) >= _LEAST_SETS and source.count * source.features**2 >= _LEAST_WORK:
+    if (
+        isinstance(source, Rows)
+        and len(sets) >= crossovers.LEAST_DOWNDATED_SETS
+        and source.count * source.features**2 >= crossovers.LEAST_DOWNDATED_WORK
+    ):
         return map(functools.partial(_Downdated, _Downdate(source)), sets)
     return map(source.for_targets, sets)

@@ -8,20 +8,14 @@ import numpy as np
 
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.views import MatrixRows, Viewable
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.memory import PHYSICAL_BYTES
 from fastlinreg._runtime.pool import reduce_in_order, thread_count
 from fastlinreg._types import Array
 
 T = TypeVar("T")
 
-# Work is counted in products (see `row_cost`); 1e8 of them take about a millisecond with AVX-512.
-_TASK_WORK = 1e8  # enough to hide a task's Python overhead
-_LONGEST_TASK_WORK = 3e10  # Ctrl-C is seen between tasks
-_TASKS_PER_THREAD = 4  # so that a thread that is held up leaves its share to the others
 _MOST_TASK_ROWS = 1 << 20  # the kernels' error model assumes sums in levels of bounded length
-# Starting and merging a pass's result costs as much as a few hundred rows.
-_LEAST_TASK_ROWS = 512
-_THREAD_WORK = 6e6  # for each thread: about what is done while a helper wakes
 
 
 def reduce_rows(
@@ -30,16 +24,20 @@ def reduce_rows(
     run: Callable[[int, int], T],
     merge: Callable[[T, T], object],
     task_bytes: int = 1,
-    least_rows: int = _LEAST_TASK_ROWS,
+    least_rows: int = crossovers.LEAST_TASK_ROWS,
 ) -> T:
     """Split `count` rows, of `cost` products each, into tasks; run them, and merge their results in order."""
     work = count * cost
-    if work < 2 * _THREAD_WORK:
+    if work < 2 * crossovers.THREAD_WORK:
         return run(0, count)
-    worthwhile = min(work // _THREAD_WORK, count // least_rows, PHYSICAL_BYTES // (8 * task_bytes))
+    worthwhile = min(work // crossovers.THREAD_WORK, count // least_rows, PHYSICAL_BYTES // (8 * task_bytes))
     threads = max(1, min(thread_count(), int(worthwhile)))
-    wanted = min(work / _TASK_WORK, count / (32 * least_rows), threads * _TASKS_PER_THREAD if threads > 1 else 1)
-    needed = max(count / _MOST_TASK_ROWS, min(work / _LONGEST_TASK_WORK, count / (4 * least_rows)))
+    wanted = min(
+        work / crossovers.TASK_WORK,
+        count / (32 * least_rows),
+        threads * crossovers.TASKS_PER_THREAD if threads > 1 else 1,
+    )
+    needed = max(count / _MOST_TASK_ROWS, min(work / crossovers.BRIEF_TASK_WORK, count / (4 * least_rows)))
     tasks = threads * max(int(wanted / threads), math.ceil(needed / threads))
     return reduce_in_order(tasks, threads, lambda t: run(count * t // tasks, count * (t + 1) // tasks), merge)
 
@@ -54,11 +52,10 @@ def run_pass(request: kernels.Pass, source: Viewable, *, stop: int | None = None
             request.add(result, view, rows.start)
         return result
 
-    count, cost, least_rows = stop or source.count, request.row_cost, _LEAST_TASK_ROWS
+    count, cost, least_rows = stop or source.count, request.row_cost, crossovers.LEAST_TASK_ROWS
     if not dense and source.sparse_cost is not None:
-        cost = (
-            source.sparse_cost if request.kind == kernels.PassKind.MOMENTS else min(cost, source.sparse_cost**0.5 * 30)
-        )
+        in_other_passes = min(cost, source.sparse_cost**0.5 * crossovers.SPARSE_ENTRY_COST)
+        cost = source.sparse_cost if request.kind == kernels.PassKind.MOMENTS else in_other_passes
         least_rows = max(least_rows, int(request.row_cost / cost))  # a result is as long as a dense row
     return reduce_rows(
         count,

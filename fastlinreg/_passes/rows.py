@@ -19,13 +19,11 @@ from fastlinreg._kernels.results import Correlations, Solution
 from fastlinreg._passes.driver import run_pass
 from fastlinreg._passes.source import Source
 from fastlinreg._passes.views import slices
+from fastlinreg._runtime import crossovers
 from fastlinreg._types import Array, Data
 
 if TYPE_CHECKING:
     from fastlinreg._data.sparse import SparseMatrix
-
-# A pair of stored entries costs the sparse moments about as much as this many products cost the dense.
-_SPARSE_PAIR_COST = 60
 
 
 def as_sparse(matrix: Matrix) -> "SparseMatrix | None":
@@ -87,8 +85,8 @@ class Rows(Source):
     def sparse_cost(self) -> float | None:  # type: ignore[override]
         if self.sparse is None:
             return None
-        cost = _SPARSE_PAIR_COST * (self.sparse.pairs_per_row + self.targets + 8)
-        return cost if cost < self.features * (self.features + 50) else None  # 50: to fill a zero in
+        cost = crossovers.SPARSE_PAIR_COST * (self.sparse.pairs_per_row + self.targets + 8)  # 8: for the row itself
+        return cost if cost < self.features * (self.features + crossovers.FILL_COST) else None
 
     def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
         sparse = None if dense or self.sparse_cost is None else self.sparse

@@ -5,9 +5,8 @@ from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.gapped import AnyTally, GappedTally
 from fastlinreg._passes.source import Source
+from fastlinreg._runtime import crossovers
 from fastlinreg._types import Array
-
-_MOST_FEATURES_AT_ONCE = 1000  # with more, Ctrl-C must be seen between passes
 
 
 class Tallied(Source):
@@ -29,7 +28,7 @@ class Tallied(Source):
     def solve_at_once(
         self, alpha: float, *, centered: bool, resumable: bool = False, needs_factor: bool = False
     ) -> Solution | None:
-        if self.features > _MOST_FEATURES_AT_ONCE:
+        if self.features > crossovers.BRIEF_TALLY_ORDER:
             return None
         tally = self.filled_tally()
         return tally.kernel.solve(tally.values, alpha, centered, one_target=self.y.is_vector)

@@ -9,13 +9,13 @@ from fastlinreg._data.layout import Layout, layout_of_array
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.decision import Passes
 from fastlinreg._passes.rows import Rows
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._types import Array, Data
 
 T = TypeVar("T")
 
-_MOST_BRIEF_PRODUCTS = 2e8
 _SQUARES_HELD = 8  # of features x width doubles: a pass's work, and the tallies being merged
 
 
@@ -72,7 +72,7 @@ def _from_bytes(x: Layout, y: Layout, values: bytes) -> Tally:
 
 def in_double_double(rows: int, width: int, run: Callable[[], T]) -> T:
     """Do work that takes each product of two columns on that many rows, without holding up Ctrl-C."""
-    return run_interruptibly(run) if rows * width * width > _MOST_BRIEF_PRODUCTS else run()
+    return run_interruptibly(run) if rows * width * width > crossovers.BRIEF_TWOFOLD_PRODUCTS else run()
 
 
 def empty_tally(x: Layout, y: Layout) -> Tally:

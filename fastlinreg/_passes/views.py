@@ -7,11 +7,8 @@ import numpy as np
 
 from fastlinreg._data.matrix import ArrayMatrix, Matrix
 from fastlinreg._kernels import kernels
+from fastlinreg._runtime import crossovers
 from fastlinreg._types import Array
-
-# A converted slice should stay in cache, yet be long enough to repay a Python call for each column.
-_SLICE_VALUES = 1 << 18
-_LEAST_SLICE_ROWS = 2048
 
 
 class Viewable(Protocol):
@@ -28,10 +25,10 @@ class Viewable(Protocol):
 
 
 def slices(
-    start: int, stop: int, width: int, *, whole: bool = False, least: int = _LEAST_SLICE_ROWS
+    start: int, stop: int, width: int, *, whole: bool = False, least: int = crossovers.LEAST_SLICE_ROWS
 ) -> Iterator[slice]:
     """Cut a range of rows into slices that are small enough to convert."""
-    step = max(1, stop - start) if whole else max(least, _SLICE_VALUES // max(1, width))
+    step = max(1, stop - start) if whole else max(least, crossovers.SLICE_VALUES // max(1, width))
     return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
 
 

@@ -16,8 +16,6 @@ from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Factor, Solution
 from fastlinreg._passes.algebra import (
-    MOST_POOL_ORDER,
-    UNTHREADED_ORDER,
     blas_product,
     eigh,
     interruptibly,
@@ -28,6 +26,7 @@ from fastlinreg._passes.algebra import (
 )
 from fastlinreg._passes.driver import times_transposed
 from fastlinreg._passes.rows import Rows
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._select.spectrum import ERROR_ALLOWED, RowSpectrum
 from fastlinreg._solvers.direct.primal import Primal
@@ -37,11 +36,8 @@ from fastlinreg._types import Array
 # A later visit to a row replaces an earlier one, whose sum is then discarded.
 Visit: TypeAlias = Callable[[slice | Array, Array], Array]
 
-_BLOCK_VALUES = 1 << 16
 _LEAST_BLOCK_ROWS = 64
 _BLOCKS_PER_TASK = 4
-_MOST_STACKED_VALUES = 1 << 21  # of the filters times the targets, which every block reads
-_LONG_PASS_ROWS = 200  # for each feature: from here the pass repays a slower decomposition
 _LEAST_GRAM_RCOND = 1e-2  # of a factor that may be squared
 _RESIDUAL_ERROR = 1e-8  # the relative error that a residual may have
 _LEAST_COMPLEMENT = 1e-5
@@ -49,7 +45,7 @@ _LARGE_MEAN = 1e3  # in standard deviations
 
 
 def block_height(values_per_row: int) -> int:
-    return max(_LEAST_BLOCK_ROWS, _BLOCK_VALUES // values_per_row)
+    return max(_LEAST_BLOCK_ROWS, crossovers.RESIDUAL_BLOCK_VALUES // values_per_row)
 
 
 def _add_over_blocks(count: int, height: int, block: Callable[[slice], Array], *, on_pool: bool) -> Array:
@@ -65,7 +61,10 @@ def _add_over_blocks(count: int, height: int, block: Callable[[slice], Array], *
 
 def _spanned(filters: Array) -> tuple[Array, Array] | None:
     """Return two factors whose product is `filters`, by pivoted Gram-Schmidt; or None if that would save nothing."""
-    if filters.shape[1] <= UNTHREADED_ORDER or not (filters > 1e-3 * (sizes := filters.max(axis=1)[:, None])).all():
+    if (
+        filters.shape[1] <= crossovers.UNTHREADED_ORDER
+        or not (filters > 1e-3 * (sizes := filters.max(axis=1)[:, None])).all()
+    ):
         return None
     rest, mixing, spanning = filters / sizes, list[Array](), list[Array]()
     while np.abs(rest).max() > 1e-13:
@@ -90,7 +89,7 @@ class Filters:
         self.mixing: Array | None
         self.mixing, self.spanning = _spanned(filters) or (None, filters)
         self.rotated, self.stacked = np.ascontiguousarray(rotated.T), None
-        if on_pool or len(self.spanning) * rotated.size <= _MOST_STACKED_VALUES:
+        if on_pool or len(self.spanning) * rotated.size <= crossovers.MOST_STACKED_VALUES:
             self.stacked = np.concatenate(self.rotated[:, None] * self.spanning)
 
     def _mixed(self, sums: Array) -> Array:
@@ -138,8 +137,8 @@ def _principal_axes(solution: Solution, least_penalty: float) -> tuple[Array, Ar
     """
     factor, rank = solution.factor, solution.rank
     root, triangle = factor.root, factor.root[:, factor.basis]
-    on_pool = rank <= MOST_POOL_ORDER and solution.nobs >= _LONG_PASS_ROWS * rank
-    if rank > UNTHREADED_ORDER and solution.rcond >= _LEAST_GRAM_RCOND:
+    on_pool = rank <= crossovers.MOST_POOL_ORDER and solution.nobs >= crossovers.LONG_PASS_ROWS * rank
+    if rank > crossovers.UNTHREADED_ORDER and solution.rcond >= _LEAST_GRAM_RCOND:
         unit, product = np.abs(root).max(), times_transposed if on_pool else blas_product
         values, left = (unthreaded_eigh if on_pool else eigh)(product(root / unit, root / unit))
         singular = np.sqrt(values.clip(0)) * unit
@@ -149,7 +148,7 @@ def _principal_axes(solution: Solution, least_penalty: float) -> tuple[Array, Ar
             cholesky = kernels.Cholesky(np.ascontiguousarray(triangle.T / unit), factored=True)
             return singular, left, cholesky.solve(times_transposed(left.T, triangle.T / unit)) / unit, True
     left, singular = svd(root)
-    return singular, left, solve_upper(triangle, left).T, root.shape[1] <= UNTHREADED_ORDER
+    return singular, left, solve_upper(triangle, left).T, root.shape[1] <= crossovers.UNTHREADED_ORDER
 
 
 def _errors_of_means(rows: Rows, factor: Factor) -> Array | None:

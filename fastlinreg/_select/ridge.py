@@ -8,11 +8,12 @@ import numpy as np
 
 from fastlinreg._api.least_squares import fit_ridge
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.algebra import UNTHREADED_ORDER, interruptibly
+from fastlinreg._passes.algebra import interruptibly
 from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.statistics import center, root_mean_squares, standard_error
 from fastlinreg._results.fit import Fit, RidgeFit, plain_fit
+from fastlinreg._runtime import crossovers
 from fastlinreg._select import dominant_rows, leave_one_out
 from fastlinreg._select.folds import Fold, Folds, Split
 from fastlinreg._select.held_out import HeldOut
@@ -96,7 +97,9 @@ class RidgeSearch:
             errors = np.concatenate([held_out.mean_squared_errors(*some) for some in models])
             return np.vstack([errors, held_out.variance(), np.full(rows.targets, held_out.count)])
 
-        on_pool = iterative or (suits_pool(rows, alphas) if folds.whole is not None else rows.count <= UNTHREADED_ORDER)
+        on_pool = iterative or (
+            suits_pool(rows, alphas) if folds.whole is not None else rows.count <= crossovers.UNTHREADED_ORDER
+        )
         each = np.array(folds.map(evaluate, in_parallel=on_pool and score is None))
         if score is None:
             each = self._r_squared(each[:, :-2], each[:, -2:-1], each[:, -1:], unit)

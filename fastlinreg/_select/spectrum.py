@@ -7,11 +7,12 @@ import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.algebra import UNTHREADED_ORDER, blas_product, eigh, interruptibly
+from fastlinreg._passes.algebra import blas_product, eigh, interruptibly
 from fastlinreg._passes.driver import times_transposed
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
 from fastlinreg._passes.statistics import center
+from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._types import Array
@@ -62,12 +63,12 @@ class RowSpectrum:
 
 def _cholesky_is_cheaper(rows: Source, alphas: Array) -> bool:
     """An eigendecomposition costs about 16 Cholesky factors, but has to run for one fold at a time, and wakes BLAS."""
-    return rows.features > UNTHREADED_ORDER and len(alphas) * (1 + 3 * rows.targets / rows.features) <= 40
+    return rows.features > crossovers.UNTHREADED_ORDER and len(alphas) * (1 + 3 * rows.targets / rows.features) <= 40
 
 
 def suits_pool(rows: Rows, alphas: Array) -> bool:
     """Tell whether `ridge_models` leaves BLAS's threads alone on these rows' moments."""
-    return rows.features <= UNTHREADED_ORDER or _cholesky_is_cheaper(rows, alphas)
+    return rows.features <= crossovers.UNTHREADED_ORDER or _cholesky_is_cheaper(rows, alphas)
 
 
 def ridge_models(solver: Primal | Dual, alphas: Array) -> Iterator[tuple[Array, Array]]:
@@ -111,7 +112,7 @@ def _by_columns(solver: Primal, alphas: Array) -> Iterator[tuple[Array, Array] |
 
 
 def _by_eigenvalues(gram: Array, cross: Array) -> _Solve:
-    product = times_transposed if len(gram) <= UNTHREADED_ORDER and len(cross) > len(gram) else blas_product
+    product = times_transposed if len(gram) <= crossovers.UNTHREADED_ORDER and len(cross) > len(gram) else blas_product
     values, vectors = eigh(gram)
     rotated = product(cross, vectors.T)
     return lambda alpha: (product(rotated / (values + alpha), vectors), values[-1] / (values[0] + alpha))

@@ -11,6 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
+from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.cache import ForgivingCache
 from fastlinreg._types import Array
 
@@ -19,7 +20,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 EPSILON = float(np.finfo(np.float64).eps)
 INTERPRETED = bool(cast(Any, numba.config).DISABLE_JIT)  # the loops then run as plain Python
 # numba notices a change only in the file that defines a function, not in those that it calls.
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
+_FILES = [*sorted(Path(__file__).parent.rglob("*.py")), Path(crossovers.__file__)]
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in _FILES))
 # Sums may be reordered, so that they vectorise. Full fastmath would also assume away NaN and inf.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
 _NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster

@@ -9,6 +9,7 @@ import scipy.optimize
 from fastlinreg._kernels.results import Factor, Solution
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._solvers.direct.active_set import lawson_hanson
 from fastlinreg._solvers.direct.primal import Primal
@@ -19,9 +20,7 @@ from fastlinreg._solvers.solution import OVERFLOW_MESSAGE, Answer, Iterated
 from fastlinreg._solvers.units import in_own_units, quotient
 from fastlinreg._types import Array
 
-_MOST_AUGMENTED_FEATURES = 500
 _LEAST_PENALTY, _STIFF = 1e-200, 1e40  # relative to X; past the latter, the fit leaves the residual as it is
-_MOST_UNBROKEN_WORK = 5e8  # rows x columns x rank, a fraction of a second. SciPy's NNLS holds the GIL, and so Ctrl-C
 _STATIONARY = 1e-12  # a gradient this small, relative to its terms, is zero
 
 
@@ -101,7 +100,7 @@ def _nnls(A: Array, b: Array) -> Array:
     coef, live = np.zeros(len(units)), units > 0
     if size > 0 and live.any():
         A, b = A.compress(live, axis=1) / units[live], b / size
-        brief = A.size * min(A.shape) <= _MOST_UNBROKEN_WORK
+        brief = A.size * min(A.shape) <= crossovers.BRIEF_NNLS_WORK
         scaled = scipy.optimize.nnls(A, b, maxiter=100 * len(units))[0] if brief else lawson_hanson(A, b)
         coef[live] = in_own_units(scaled, units[live], size)
     return coef
@@ -124,7 +123,7 @@ def _wide_ridge(A: Array, b: Array, alpha: float) -> Array:
     count, features = A.shape
     # NNLS costs features^3, so many features start from the dual. That cancels where a small alpha leaves a
     # large residual, but there few features are active, and NNLS on a growing set of them is cheap.
-    many = features > _MOST_AUGMENTED_FEATURES
+    many = features > crossovers.MOST_AUGMENTED_FEATURES
     coef, chosen = _by_dual(A, b, alpha) if many else np.zeros(features), np.full(features, not many)
     sizes = np.linalg.norm(A, axis=0) * np.linalg.norm(b)
     while True:

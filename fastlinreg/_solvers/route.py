@@ -12,6 +12,7 @@ from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.decision import SQUARES_HELD
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.memory import PHYSICAL_BYTES
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
@@ -19,12 +20,6 @@ from fastlinreg._solvers.direct.wide_tally import solve_wide_tally
 from fastlinreg._solvers.krylov.solve import solve_iteratively
 from fastlinreg._solvers.solution import Iterated
 from fastlinreg._types import Array
-
-# For sparse X. Least squares stays direct for longer, as it then has its rank and its factor, and CG would
-# need further solves for the null space. See docs/solvers.md.
-_MOST_DIRECT_RIDGE_FEATURES = 1000
-_MOST_DIRECT_OLS_FEATURES = 4000
-_MOST_DUAL_WORK = 1e10  # rows^2 x features
 
 
 class Route(enum.Enum):
@@ -65,8 +60,10 @@ def _needs_iteration(rows: Rows, *, penalised: bool) -> bool:
         return True
     if rows.sparse is not None:
         if rows.features > rows.count:
-            return rows.count**2 * rows.features > _MOST_DUAL_WORK
-        return rows.features > (_MOST_DIRECT_RIDGE_FEATURES if penalised else _MOST_DIRECT_OLS_FEATURES)
+            return rows.count**2 * rows.features > crossovers.MOST_DUAL_WORK
+        return rows.features > (
+            crossovers.MOST_DIRECT_RIDGE_FEATURES if penalised else crossovers.MOST_DIRECT_OLS_FEATURES
+        )
     # Hundreds of passes over a dense X far larger than memory should be asked for, so that one is refused.
     too_large = 8 * SQUARES_HELD * min(rows.X.shape) ** 2 > PHYSICAL_BYTES
     return too_large and rows.count * rows.features < PHYSICAL_BYTES

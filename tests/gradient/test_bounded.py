@@ -9,7 +9,7 @@ from support.exact import exact
 from support.problems import beside_dummies, dummies, plain
 
 from fastlinreg import LinearRegression, Ridge, reference
-from fastlinreg._solvers import nonnegative, route
+from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.krylov import solve as iterative
 
 
@@ -20,8 +20,8 @@ def test_agrees_with_the_direct_solve(shape, alpha, monkeypatch):
     X = np.c_[np.cumsum(X, axis=1) * np.geomspace(0.1, 10, shape[1]), dummies(len(X), 5), np.ones(len(X))]
     weights = np.arange(len(X)) % 4
     want = Ridge(alpha, positive=True).fit(X, y, weights)
-    monkeypatch.setattr(route, "_MOST_DIRECT_OLS_FEATURES", 0)
-    monkeypatch.setattr(route, "_MOST_DUAL_WORK", 0)
+    monkeypatch.setattr(crossovers, "MOST_DIRECT_OLS_FEATURES", 0)
+    monkeypatch.setattr(crossovers, "MOST_DUAL_WORK", 0)
     model = Ridge(alpha, positive=True).fit(sparse.csr_array(X), y, weights)
     assert model.fit_.method == "cg" and model.coef_.min() == 0
     assert_allclose(model.predict(X[weights > 0]), want.predict(X[weights > 0]), atol=1e-6 * y.std())
@@ -39,7 +39,7 @@ def test_a_gram_matrix_of_terabytes_is_not_needed(model, alpha):
 
 @pytest.fixture
 def iterating(monkeypatch):
-    monkeypatch.setattr(route, "_MOST_DIRECT_OLS_FEATURES", 0)
+    monkeypatch.setattr(crossovers, "MOST_DIRECT_OLS_FEATURES", 0)
 
 
 def test_tol_and_max_iter_are_obeyed(iterating):
@@ -80,7 +80,7 @@ def test_the_default_solves_directly_where_iteration_fails(iterating, monkeypatc
 @pytest.mark.parametrize("shape", [(200, 60), (61, 60), (30, 90), (5, 1)])
 @pytest.mark.parametrize("kind", ["plain", "correlated", "dependent", "exact"])
 def test_the_interruptible_active_set_method(shape, kind, monkeypatch):
-    monkeypatch.setattr(nonnegative, "_MOST_UNBROKEN_WORK", 0)
+    monkeypatch.setattr(crossovers, "BRIEF_NNLS_WORK", 0)
     X, y = plain(*shape)
     X = {"correlated": np.cumsum(X, axis=1), "dependent": np.c_[X, X[:, :9], X.sum(axis=1)]}.get(kind, X)
     y = X @ (np.arange(shape[1]) % 2 + 0.0) if kind == "exact" else y

@@ -11,7 +11,7 @@ from support.exact import exact
 from support.problems import AMOUNTS, beside_dummies, conditioned, dummies, plain
 
 from fastlinreg import LinearRegression, Ridge, lasso, ols, reference, ridge
-from fastlinreg._solvers import route
+from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.krylov import solve as iterative
 
 CONTAINERS = [np.asarray, np.asfortranarray, sparse.csr_array, aslinearoperator, pd.DataFrame]
@@ -150,7 +150,7 @@ def test_a_direction_that_iteration_cannot_see_is_reported(container, solver):
 
 @pytest.mark.parametrize("container", [sparse.csr_array, aslinearoperator])
 def test_the_default_solves_directly_where_iteration_fails(container, monkeypatch):
-    monkeypatch.setattr(route, "_MOST_DIRECT_OLS_FEATURES", 0)
+    monkeypatch.setattr(crossovers, "MOST_DIRECT_OLS_FEATURES", 0)
     X = np.kron(np.eye(4), conditioned(20, 2, 1e10))
     y = plain(80)[1]
     fit, want = ols(container(X), y), exact(X, y)

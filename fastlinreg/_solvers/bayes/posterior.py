@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlinreg._passes.algebra import MOST_POOL_ORDER, unthreaded_eigh
+from fastlinreg._passes.algebra import unthreaded_eigh
 from fastlinreg._passes.driver import gram_of
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.bayes.evidence import Evidence, Precision
@@ -24,7 +25,6 @@ from fastlinreg._types import Array
 _WEAK = 1e-6  # a default hyperprior's rate, for data of size 1
 _SETTLED = 1e-9
 _NEAR_PEAK = 0.01  # in the log evidence: a difference that no one would act on
-_BRIEF_WORK = 1e8  # rows x columns x rank of a decomposition that Ctrl-C can wait for
 
 
 class Posterior(NamedTuple):
@@ -45,7 +45,9 @@ def _principal(A: Array, b: Array, rcond: float) -> tuple[Array, Array, Array]:
     The eigendecomposition is faster, if it is accurate.
     """
     if 0 < len(A) == A.shape[1] and rcond > 4e-3:
-        values, vectors = unthreaded_eigh(gram_of(A)) if len(A) <= MOST_POOL_ORDER else np.linalg.eigh(A.T @ A)
+        values, vectors = (
+            unthreaded_eigh(gram_of(A)) if len(A) <= crossovers.MOST_POOL_ORDER else np.linalg.eigh(A.T @ A)
+        )
         if values[0] > 1e-5 * values[-1]:
             return np.sqrt(values), vectors.T, b @ A @ vectors / np.sqrt(values)
     _, singular, directions = np.linalg.svd(A, full_matrices=False)
@@ -106,7 +108,9 @@ def posterior(
     x_unit = float(np.abs(reduced.A).max(initial=0)) or 1.0
     A, b, coef_unit = reduced.A / x_unit, reduced.b[0] / y_unit, np.float64(y_unit) / x_unit
     decompose = partial(_principal, A, b, rcond)
-    singular, directions, rotated = decompose() if A.size * len(A) < _BRIEF_WORK else run_interruptibly(decompose)
+    singular, directions, rotated = (
+        decompose() if A.size * len(A) < crossovers.BRIEF_SVD_WORK else run_interruptibly(decompose)
+    )
     kept = (singular > 1e-15 * max(A.shape) * singular.max(initial=0)) | ((singular > 1e-150) & (not is_wide(rows)))
     singular, directions, rotated = singular[kept], directions[kept], rotated[kept]
     if noise.fixed is None:

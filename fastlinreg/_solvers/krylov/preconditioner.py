@@ -15,6 +15,7 @@ from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.rows import Rows
+from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.krylov.least_norm import LeastNorm
 from fastlinreg._solvers.krylov.operator import NormalOperator, PassOperator
@@ -22,7 +23,6 @@ from fastlinreg._solvers.products import times
 from fastlinreg._types import Array, Data
 
 _SAMPLED_ROWS = 256
-_MOST_DENSE = 1000  # their factor then costs about as much as ten products
 _MOST_LARGE = 256
 _LARGE = 30  # times the unit of an ordinary column
 _EXACT = 1e-21  # the share of a column that others leave, if they give it without even rounding
@@ -82,7 +82,7 @@ class Block:
             return _NO_COLUMNS
         sample = operator.rows.sparse.csr[:: -(-operator.rows.count // _SAMPLED_ROWS)]
         dense = live & (np.bincount(sample.indices, minlength=len(live)) > sample.shape[0] / 2)
-        dense &= np.count_nonzero(dense) <= min(_MOST_DENSE, operator.nobs / 2)
+        dense &= np.count_nonzero(dense) <= min(crossovers.MOST_PRECONDITIONED_COLUMNS, operator.nobs / 2)
         others = self.units[live & ~dense]
         place = max(len(others) - 1 - _MOST_LARGE, len(others) // 2)
         ordinary = np.partition(others, place)[place] if len(others) else np.inf

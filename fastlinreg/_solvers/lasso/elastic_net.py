@@ -15,6 +15,7 @@ from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rounding import may_round, sizes_in
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.direct.reduced import reduced_by_factor
 from fastlinreg._solvers.lasso.columns import Columns
@@ -28,15 +29,6 @@ from fastlinreg._solvers.nonnegative import nonnegative
 from fastlinreg._solvers.route import solve_direct
 from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array, Data
-
-# The whole Gram matrix costs features^2 for each row, and working sets about ten passes over X and a copy
-# of their columns. Set on benchmarks/suite/lasso.py.
-_FEW_FEATURES = 128
-_TALL = 4  # rows for each column
-_MOST_GRAM_FEATURES = 450
-_MOST_GRAM_FEATURES_TALL = 5000
-_LEAST_PROBED_FEATURES = 280
-_SMALL_SHARE = 1 / 8  # of the columns
 
 
 class Paths(NamedTuple):
@@ -92,10 +84,10 @@ def is_given(precompute: Any) -> bool:
 
 
 def suits_gram(rows: Rows, *, one_alpha: bool = False) -> bool:
-    if one_alpha and rows.targets == 1 and rows.count < _TALL * rows.features:
-        return rows.features <= _FEW_FEATURES
+    if one_alpha and rows.targets == 1 and rows.count < crossovers.TALL_ROWS * rows.features:
+        return rows.features <= crossovers.MOST_GRAM_FEATURES_ONE_ALPHA
     tall = rows.count > rows.features and rows.sparse is None
-    return rows.features <= (_MOST_GRAM_FEATURES_TALL if tall else _MOST_GRAM_FEATURES)
+    return rows.features <= (crossovers.MOST_GRAM_FEATURES if tall else crossovers.MOST_GRAM_FEATURES_WIDE)
 
 
 def moments_of(rows: Source, precompute: Any, *, centered: bool) -> Correlations:
@@ -134,13 +126,13 @@ class ElasticNetProblem:
         settled = known or rows.known_tally() is not None  # working sets need the rows themselves
         by_gram = settled or suits_gram(rows.as_rows(), one_alpha=not isinstance(alphas, Grid) and len(alphas) == 1)
         # With many columns, one pass to see how few of them may enter is cheap beside the Gram matrix.
-        probe = rows.features > _LEAST_PROBED_FEATURES and rows.targets == 1 and not settings.standardize
+        probe = rows.features > crossovers.LEAST_PROBED_FEATURES and rows.targets == 1 and not settings.standardize
         if not by_gram or (probe and not settled):
             self.columns = Columns(rows.as_rows(), centered=centered)
             self.units = self.columns.describe()[1] if settings.standardize else None
             self.first = wide = WidePath(self.columns, 0, settings, self.units)
             self.alphas = self._spelled_out(alphas)
-            by_gram = by_gram and wide.count_entering(self.alphas[-1]) > _SMALL_SHARE * rows.features
+            by_gram = by_gram and wide.count_entering(self.alphas[-1]) > crossovers.SMALL_SUPPORT_SHARE * rows.features
         if by_gram:
             self.moments = moments_of(rows, precompute, centered=centered)
             self.first = self._solver(0)

@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._solvers.lasso.descent import MEMBERS, STOP, descend_on_gram
 from fastlinreg._solvers.lasso.doubt import EVIDENCE
 from fastlinreg._solvers.lasso.halt import check_halt, set_on_halt
 from fastlinreg._types import Array
-
-_LONG_RUNNING_WORK = 1e9  # multiply-adds; with fewer, a call is over within a second or so
 
 
 class Settings(NamedTuple):
@@ -72,7 +71,7 @@ class GramDescent:
         problem = (gram, correlation, penalties, alphas, tols, self.settings.max_iter, self.settings.positive)
         state = (self.seed, coef, self.R, self.members, self.status, np.empty((6, size)), np.arange(size))
         factorings = len(alphas) / 6 if self.settings.l1_ratio < 1 else 0  # an l2 term changes the factor at each alpha
-        if size * size * (size * (1 + factorings) + 20 * len(alphas)) < _LONG_RUNNING_WORK:
+        if size * size * (size * (1 + factorings) + 20 * len(alphas)) < crossovers.BRIEF_DESCENT_WORK:
             descend_on_gram(*problem, *state, path, evidence)
         else:
             set_on_halt(self.status[STOP:])

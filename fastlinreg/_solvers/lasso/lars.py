@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.compiled import EPSILON, compiled, inner, subtract_row
 from fastlinreg._solvers.lasso.factor import append_column, delete_column, solve
 from fastlinreg._solvers.lasso.optimality import rounding_in_gradient
@@ -27,7 +28,6 @@ _FETCHED_TOGETHER = 6
 _MOST_PIVOT_ERROR, _MOST_OBJECTIVE_ERROR = 1e-7, 1e-6
 _CLEAR = 100  # a bound of this many times the noise shows whether a gradient is within it
 _LEAST_PIVOT, _MOST_SIZE = range(2)  # the entries of `extremes`; a size is about 1 + sum(|coef|)
-_STEP_WORK = 2e8  # multiply-adds in one call, between which Ctrl-C is seen
 
 
 @inner
@@ -181,7 +181,11 @@ def least_angle(
 
     outcome = _FINISHED if alphas[0] == least_alpha else _BUFFER_FULL
     while outcome != _FINISHED and len(alphas) <= max_steps:
-        room = min(max_steps + 1 - len(alphas), 2 * most_active, 1 + int(_STEP_WORK / (size * (most_active + 50))))
+        room = min(
+            max_steps + 1 - len(alphas),
+            2 * most_active,
+            1 + int(crossovers.BRIEF_LARS_WORK / (size * (most_active + 50))),
+        )
         knots, path, status[_KNOTS] = np.empty(room), np.empty((room, size)), 0
         outcome = _take_steps(
             rows, row_of, correlation, l1, alphas[-1], *settings, R, members, status, work, extremes, knots, path

@@ -8,6 +8,7 @@ import numpy as np
 from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.rounding import in_float32, may_round, sizes_in
 from fastlinreg._passes.rows import Rows
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.lasso.columns import Columns
@@ -23,7 +24,6 @@ from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, MOST_ALPHA, in_own_un
 from fastlinreg._types import Array
 
 EPS = float(np.finfo(float).eps)
-_WORTH_KEEPING = 1e5  # values; fewer are read again sooner than a `Primal` is set up
 
 
 class LarsPath(NamedTuple):
@@ -54,7 +54,7 @@ def lars_paths(
     roots: WholeRoots | WideRoots
     primal, moments, rounding = None, None, GIVEN_ROUNDING if is_given(precompute) else EPS
     if is_given(precompute) or suits_gram(rows):
-        if not is_given(precompute) and rows.count * rows.width > _WORTH_KEEPING and not is_wide(rows):
+        if not is_given(precompute) and rows.count * rows.width > crossovers.LEAST_KEPT_VALUES and not is_wide(rows):
             primal = Primal(rows, centered=centered, needs_factor=False)  # keeps the moments for the path's end
             precompute = primal.correlations()
         moments = moments_of(rows, precompute, centered=centered)

@@ -6,6 +6,7 @@ import scipy.sparse
 from fastlinreg._data.matrix import ArrayMatrix
 from fastlinreg._passes.driver import multiply
 from fastlinreg._passes.views import MatrixRows
+from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.compiled import compiled
 from fastlinreg._solvers.lasso.columns import Columns, Gathered
 from fastlinreg._solvers.lasso.descent import descend_on_residual
@@ -16,7 +17,6 @@ from fastlinreg._types import Array
 
 _MOST_GRAM_COLUMNS = 5000
 _SMALL_GRAM = 200**2
-_SWEEP_WORK = 3e8  # stored values to visit in one call, between which Ctrl-C is seen
 
 
 class WorkingSet:
@@ -74,7 +74,7 @@ class WorkingSet:
             converged = False
             while not converged and evidence[a, SWEEPS] < patience:
                 check_halt()
-                sweeps = int(min(patience - evidence[a, SWEEPS], 1 + _SWEEP_WORK // stored))
+                sweeps = int(min(patience - evidence[a, SWEEPS], 1 + crossovers.BRIEF_SWEEP_VALUES // stored))
                 converged = descend_on_residual(
                     *self.gathered[:4],
                     alpha * penalties[0],

@@ -7,22 +7,22 @@ import numpy as np
 from fastlinreg._data.labels import Groups
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.rows import Rows
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import map_in_order, reduce_in_order, thread_count
 from fastlinreg._solvers.many.batch import Batch, Deferred, cost_of, is_large, read_records
 from fastlinreg._types import Array
 
-# Set on benchmarks/suite/many.py.
-_TASK_VALUES = 1 << 18  # of X, or of sums
 _FREE_TABLE_VALUES = 1 << 21  # tables of sums may take this much, or twice as much as the data, as sorting it would
-_MOST_SUMMED_ROWS = 400  # in the average group; longer runs are faster by the shared routine
 
 
 def _tasks_of(sizes: Array) -> Array:
-    """Return the bounds of runs of groups that each add up to about `_TASK_VALUES`."""
+    """Return the bounds of runs of groups that each add up to about `crossovers.GROUP_TASK_VALUES`."""
     ends = np.cumsum(sizes)
-    if ends[-1] <= _TASK_VALUES:
+    if ends[-1] <= crossovers.GROUP_TASK_VALUES:
         return np.array([0, len(sizes)])
-    return np.unique(np.r_[0, np.searchsorted(ends, np.arange(0, ends[-1], _TASK_VALUES), "right"), len(sizes)])
+    return np.unique(
+        np.r_[0, np.searchsorted(ends, np.arange(0, ends[-1], crossovers.GROUP_TASK_VALUES), "right"), len(sizes)]
+    )
 
 
 class GroupSolver:
@@ -32,9 +32,9 @@ class GroupSolver:
 
     def solve(self) -> Deferred | None:
         rows, groups = self.rows, self.groups
-        narrow, short = rows.width <= kernels.LANE_WIDTH, rows.count <= _MOST_SUMMED_ROWS * self.count
+        narrow, short = rows.width <= kernels.LANE_WIDTH, rows.count <= crossovers.MOST_SUMMED_ROWS * self.count
         tables = max(_FREE_TABLE_VALUES, 2 * rows.count * rows.width) // (self.count * self.kernel.sums_size)
-        if narrow and tables and (not groups.in_runs or rows.count * rows.width < _TASK_VALUES):
+        if narrow and tables and (not groups.in_runs or rows.count * rows.width < crossovers.GROUP_TASK_VALUES):
             self._sum_in_place(tables)
         elif narrow and short:
             self._sum_runs()
@@ -65,8 +65,14 @@ class GroupSolver:
         """Rows in any order: each task has a table of all the groups. More tasks make the sums shorter."""
         rows, everyone = self.rows, slice(0, self.count)
         shifts, values = self._shifts(everyone), rows.count * rows.width
-        threads = min(most_tables, 1 + values // _TASK_VALUES, thread_count()) if values > _TASK_VALUES else 1
-        tasks = threads * max(1, min(values // _TASK_VALUES, rows.count // (200 * self.count)) // threads)
+        threads = (
+            min(most_tables, 1 + values // crossovers.GROUP_TASK_VALUES, thread_count())
+            if values > crossovers.GROUP_TASK_VALUES
+            else 1
+        )
+        tasks = threads * max(
+            1, min(values // crossovers.GROUP_TASK_VALUES, rows.count // (200 * self.count)) // threads
+        )
 
         def run(task: int) -> Array:
             part = slice(rows.count * task // tasks, rows.count * (task + 1) // tasks)

@@ -8,11 +8,10 @@ from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import reduce_rows
 from fastlinreg._passes.stack import Stack
 from fastlinreg._passes.views import slices
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._solvers.many.batch import Batch, Deferred, cost_of, is_large
 from fastlinreg._types import Array
-
-_MOST_SERIAL_SVD_VALUES = 8192  # with more, BLAS starts threads of its own, which would compete with the pool's
 
 
 def run_stack(batch: Batch, stack: Stack) -> Deferred | None:
@@ -48,5 +47,5 @@ def singular_values_of(stack: Stack) -> Array:
         values[parts[task]] = np.linalg.svdvals(stack.read(parts[task])[0].astype(np.float64))
 
     if parts:
-        map_in_order(run, len(parts), in_parallel=stack.rows * stack.features <= _MOST_SERIAL_SVD_VALUES)
+        map_in_order(run, len(parts), in_parallel=stack.rows * stack.features <= crossovers.UNTHREADED_SVD_VALUES)
     return values

@@ -9,11 +9,10 @@ from fastlinreg._data.parameters import check_integer
 from fastlinreg._data.times import in_common_units
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.rows import Rows
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._solvers.many.batch import Batch, Deferred, read_records
 from fastlinreg._types import Array, Data
-
-_TASK_VALUES = 1 << 17  # of records, which then stay in the cache
 
 
 class Windows:
@@ -62,7 +61,9 @@ def roll(batch: Batch, rows: Rows, windows: Windows, least_span: int) -> Deferre
     bounds = [0]
     while (first := bounds[-1]) < windows.count:
         behind = first and first - int(windows.starts(first, first + 1)[0])
-        bounds.append(min(first + max(_TASK_VALUES // batch.kernel.record_size, 2 * behind, 1), windows.count))
+        bounds.append(
+            min(first + max(crossovers.WINDOW_TASK_VALUES // batch.kernel.record_size, 2 * behind, 1), windows.count)
+        )
 
     def run(task: int) -> int:
         first, stop = bounds[task], bounds[task + 1]

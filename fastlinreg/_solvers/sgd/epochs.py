@@ -13,6 +13,7 @@ import scipy.sparse
 
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.spreads import spreads
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import read_ahead
 from fastlinreg._runtime.progress import progress
 from fastlinreg._solvers.products import norm, times
@@ -35,7 +36,6 @@ _FEW_ROWS_PER_COLUMN = 300  # with fewer, steps are slow to settle; so data that
 _PATIENT_ROWS, _PATIENT_EPOCHS = 2e4, 25  # patience never asks for more than either, nor less than an epoch
 _CHANCE_GAIN = 16  # over the rows: the share of a sample's objective that luck can save, at four deviations
 _STIFF = 1e150  # penalties are held to this in standard units, where it leaves a column no say in the fit
-_MOST_DENSITY = 0.2  # beyond it, the dense loop is faster
 
 
 class SGDOptions(NamedTuple):
@@ -65,7 +65,10 @@ class Descent:
         self.rows, self.options, self.rng, self.auto = rows, options, rng, options.learning_rate == "auto"
         found = spreads(rows, centered=options.centered)
         self.nobs, self.memory = found.nobs, with_rows(memory, rows, found)
-        self.sparse = rows.sparse is not None and rows.sparse.canonical.nnz < _MOST_DENSITY * rows.count * rows.features
+        self.sparse = (
+            rows.sparse is not None
+            and rows.sparse.canonical.nnz < crossovers.MOST_SGD_DENSITY * rows.count * rows.features
+        )
         if not self.auto and options.l1 > 0 and options.average_from < np.inf:
             self.sparse = False  # the average of a shrinking coefficient cannot be kept lazily
         self.standard = self._choose_units()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.compiled import compiled, inner, prefetch, subtract_row
 from fastlinreg._types import Array
 
@@ -20,7 +21,6 @@ SUMMED_AT, SHRUNK_AT = 5, 6  # in the sparse loop
 MEAN, INVERSE, ROW, CHANGE = range(5, 9)  # in the dense loop
 # Entries of `scalars`. In the sparse loop a coefficient is DECAY times what is stored.
 SEEN, INTERCEPT, INTERCEPT_SUM, SUM_WEIGHT, LOSS, DECAY, DECAYED_WEIGHT, SHRINKAGE = range(8)
-_PREFETCH_BYTES = 8192
 
 
 class Recipe(NamedTuple):
@@ -113,13 +113,13 @@ def _shrunk(value: float, amount: float) -> float:
 def dense_steps(X: Array, y: Array, weights: Array, order: Array, recipe: Recipe, state: Array, scalars: Array) -> None:
     """X's rows are visited in `order`, as y and the weights already are, and used as (x - mean) * inverse."""
     features, change, row_bytes = X.shape[1], state[CHANGE], X.strides[0]
-    rows_ahead = min(24, 1 + _PREFETCH_BYTES // row_bytes)
+    rows_ahead = min(24, 1 + crossovers.SGD_PREFETCH_BYTES // row_bytes)
     for first in range(0, len(order), recipe.batch):
         size, rate, total_step = min(recipe.batch, len(order) - first), _rate(recipe, scalars[SEEN]), 0.0
         for at in range(first, first + size):
             i, fitted, square_norm = np.uint64(order[at]), 0.0, 0.0
             coming = np.int64(X.ctypes.data) + order[min(at + rows_ahead, len(order) - 1)] * row_bytes
-            for offset in range(0, min(row_bytes + 63, _PREFETCH_BYTES), 64):
+            for offset in range(0, min(row_bytes + 63, crossovers.SGD_PREFETCH_BYTES), 64):
                 prefetch(coming + offset)
             for j in range(features):
                 z = (X[i, j] - state[MEAN, j]) * state[INVERSE, j]

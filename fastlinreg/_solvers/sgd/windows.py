@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlinreg._passes.rows import Rows
+from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.sgd.steps import gather_sparse_rows
 from fastlinreg._types import Array
 
-_WINDOW_VALUES = 1 << 19
 _LEAST_WINDOW_ROWS = 64
 _RUNS = 256
 
@@ -47,7 +47,7 @@ class Windows:
         self.in_place = X if X is not None and X.ndim == 2 and X.flags.c_contiguous and X.dtype.kind == "f" else None
         self.shifted = np.flatnonzero(standard.means)
         per_row = rows.features if self.csr is None else 2 * (self.csr.nnz // rows.count + len(self.shifted)) + 2
-        self.size = batch * math.ceil(max(_LEAST_WINDOW_ROWS, _WINDOW_VALUES // (per_row + 4)) / batch)
+        self.size = batch * math.ceil(max(_LEAST_WINDOW_ROWS, crossovers.SGD_WINDOW_VALUES // (per_row + 4)) / batch)
         self.left_out: Array | None = None  # a flag for each row
 
     def indices(self) -> Iterator[Array]:

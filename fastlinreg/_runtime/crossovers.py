@@ -1,0 +1,76 @@
+"""The sizes and crossovers that depend on the machine. src_cython/crossovers.pxi has the kernels'.
+
+Each group names the benchmarks in benchmarks/suite that show it. None changes what an answer promises.
+Work and costs are counted in the products of a moments pass; 1e8 of them take a millisecond or two.
+"""
+
+# The pool: direct.Ols, direct.Predict and large.Streamed.
+THREAD_WORK = 6e6  # for each thread: about what is done while a helper wakes
+TASK_WORK = 1e8  # enough to hide a task's Python overhead
+TASKS_PER_THREAD = 4  # so that a thread that is held up leaves its share to the others
+LEAST_TASK_ROWS = 512  # starting and merging a result costs as much as a few hundred rows
+
+# Reading containers: direct.Estimators and statistics.Basis.
+SLICE_VALUES = 1 << 18  # in a converted slice, which should stay in cache
+LEAST_SLICE_ROWS = 2048  # that repay a Python call for each column
+BASIS_SLICE_VALUES = 1 << 19
+SMALL_FRAME_VALUES = 1 << 12  # converting this many costs less than slicing a frame
+SHORT_COLUMN_ROWS = 4096  # up to here a frame is copied, which is faster than reading each column
+MOST_COPIED_VALUES = 1 << 22
+
+# Sparse X: gradient.Solvers and gradient.HugeSparseRidge.
+SPARSE_PAIR_COST = 60  # of a pair of stored entries in the moments
+SPARSE_ENTRY_COST = 30  # of a stored entry in the other passes, times the root of the pair's cost
+FILL_COST = 50  # of writing a zero out, to read the rows as dense
+MOST_DIRECT_RIDGE_FEATURES = 1000  # with more, CG is the faster
+MOST_DIRECT_OLS_FEATURES = 4000  # higher, as CG would need further solves for the null space
+MOST_DUAL_WORK = 1e10  # rows^2 x features
+MOST_PRECONDITIONED_COLUMNS = 1000  # their factor then costs about as much as ten products
+
+# Targets with gaps: direct.ManyTargets.
+LEAST_DOWNDATED_SETS = 4
+LEAST_DOWNDATED_WORK = 1e6  # of one set's moments; below this, subtracting costs more than it saves
+
+# BLAS and LAPACK, as OpenBLAS runs them: selection.CrossValidation.
+UNTHREADED_ORDER = 24  # LAPACK decomposes a matrix up to this order without waking BLAS's threads
+UNTHREADED_PRODUCTS = 1 << 18  # BLAS multiplies matrices alone, up to this many multiply-adds
+UNTHREADED_SVD_VALUES = 8192
+MOST_POOL_ORDER = 256  # with more features, BLAS's own threads are faster than the pool
+LEAST_PIECE_ROWS = 20  # that repay BLAS's packing of the other side
+
+# Leave-one-out: selection.CrossValidation and selection.AlphaPerTarget.
+RESIDUAL_BLOCK_VALUES = 1 << 16  # which then stay in cache
+MOST_STACKED_VALUES = 1 << 21  # of the filters times the targets, which every block reads
+LONG_PASS_ROWS = 200  # for each feature: from here the pass repays a slower decomposition
+
+# The lasso: lasso.Lasso and lasso.Paths. A Gram matrix costs features^2 for each row; working sets, about ten passes.
+TALL_ROWS = 4  # for each column
+MOST_GRAM_FEATURES_ONE_ALPHA = 128  # if X is not that tall
+MOST_GRAM_FEATURES_WIDE = 450  # or sparse
+MOST_GRAM_FEATURES = 5000
+LEAST_PROBED_FEATURES = 280  # from here, one pass to count the columns that may enter is cheap
+SMALL_SUPPORT_SHARE = 1 / 8  # if no more may enter, working sets are the faster
+LEAST_KEPT_VALUES = 1e5  # fewer are read again sooner than a `Primal` is set up
+MOST_AUGMENTED_FEATURES = 500  # in a wide, non-negative ridge; more start from its dual
+
+# SGD: gradient.Sgd.
+SGD_WINDOW_VALUES = 1 << 19
+SGD_PREFETCH_BYTES = 8192
+MOST_SGD_DENSITY = 0.2  # beyond it, the dense loop is faster
+
+# Many fits: many.Grouped and many.Rolling.
+GROUP_TASK_VALUES = 1 << 18  # of X, or of sums
+MOST_SUMMED_ROWS = 400  # in the average group; longer runs are faster by the shared routine
+WINDOW_TASK_VALUES = 1 << 17  # of records, which then stay in the cache
+
+# Ctrl-C is seen only between calls to compiled code. Each of these takes under a second; no benchmark sets them.
+BRIEF_TASK_WORK = 3e10
+BRIEF_FACTOR_ORDER = 1200
+BRIEF_TALLY_ORDER = 1000
+BRIEF_EIGEN_ORDER = 700
+BRIEF_TWOFOLD_PRODUCTS = 2e8
+BRIEF_SVD_WORK = 1e8  # rows x columns x rank
+BRIEF_NNLS_WORK = 5e8  # likewise. SciPy's NNLS holds the GIL
+BRIEF_LARS_WORK = 2e8  # multiply-adds
+BRIEF_DESCENT_WORK = 1e9  # likewise
+BRIEF_SWEEP_VALUES = 3e8
