@@ -20,7 +20,7 @@ from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.views import slices
 from fastlinreg._select.dual_residuals import (
     Dependencies,
-    System,
+    WeightedRows,
     bands,
     dual_residuals,
     find_dependencies,
@@ -28,7 +28,7 @@ from fastlinreg._select.dual_residuals import (
     inverted,
     largest_first,
 )
-from fastlinreg._select.leave_one_out import Filters, Visit, block_height
+from fastlinreg._select.leave_one_out import Filters, Visit, add_over_blocks, block_height
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._types import Array
@@ -41,10 +41,9 @@ _DEPENDENCY_ROUNDING = 1e-13  # of a sum that should be zero, relative to its te
 _Evaluate: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 
 
-def _visit_all(rows: Array, residuals: Callable[[slice], Array], values_per_row: int, visit: Visit) -> Array | int:
+def _visit_all(rows: Array, residuals: Callable[[slice], Array], values_per_row: int, visit: Visit) -> Array:
     height = block_height(values_per_row)
-    blocks = (slice(start, min(start + height, len(rows))) for start in range(0, len(rows), height))
-    return sum(visit(rows[block], residuals(block)) for block in blocks)
+    return add_over_blocks(len(rows), height, lambda block: visit(rows[block], residuals(block)), on_pool=False)
 
 
 class _Differences:
@@ -89,12 +88,12 @@ def of_wide_data(dual: Dual, alphas: Array, visit: Visit) -> Array:
     pivot = int(np.where(squares > np.median(squares), 0, dual.weights).argmax())
     X, units = _narrowed(data, pivot if dual.centered else None)
     y = dual.y - dual.centered * dual.y[pivot]
-    system = System(X, y, np.sqrt(dual.weights), np.full(data.count, float(dual.centered)))
+    system = WeightedRows(X, y, np.sqrt(dual.weights), np.full(data.count, float(dual.centered)))
     residuals = dual_residuals(system, pivot, find_dependencies(system, units), alphas)
-    return np.asarray(_visit_all(np.arange(data.count), residuals, len(alphas) * data.targets, visit))
+    return _visit_all(np.arange(data.count), residuals, len(alphas) * data.targets, visit)
 
 
-def _condensed(data: Rows, dominant: Array, ordinary: Array, centered: bool) -> tuple[System, Array, Array]:
+def _condensed(data: Rows, dominant: Array, ordinary: Array, centered: bool) -> tuple[WeightedRows, Array, Array]:
     """Return the dominant rows, then rows that stand for the ordinary ones; and the origins of their X and y.
 
     With an intercept, the last row is at the origin.
@@ -104,7 +103,7 @@ def _condensed(data: Rows, dominant: Array, ordinary: Array, centered: bool) -> 
     solver = Primal(data.pick(ordinary), centered=centered, needs_factor=True)
     factor = interruptibly(data.features, lambda: solver.solve(0.0, np.arange(data.targets))).factor
     rank, means = len(factor.root), int(centered)
-    system = System(
+    system = WeightedRows(
         np.vstack([X - factor.x_means, factor.root, np.zeros((means, data.features))]),
         np.vstack([y - factor.y_means, factor.projections.T, np.zeros((means, data.targets))]),
         np.r_[roots, np.full(rank + means, math.sqrt(factor.weight_sum))],
@@ -116,14 +115,14 @@ def _condensed(data: Rows, dominant: Array, ordinary: Array, centered: bool) -> 
 def _independent_columns(X: Array, known_rank: int) -> tuple[Array, Array]:
     """Return columns that span the rest, and P such that |P coef|^2 on them is the least |coef|^2 on them all."""
     features = X.shape[1]
-    transposed = System(X.T, np.empty((features, 0)), np.ones(features), np.zeros(features))
+    transposed = WeightedRows(X.T, np.empty((features, 0)), np.ones(features), np.zeros(features))
     found = _exact_dependencies(transposed, np.zeros(len(X))) if known_rank < features and X.any() else None
     if found is None:
         return np.arange(features), np.eye(features)
     return found.basis, inverse_root(np.vstack([np.eye(len(found.basis)), found.null[:, found.basis]])).T
 
 
-def _primal_band(system: System, columns: Array, penalty: Array, base: float, alphas: Array) -> _Evaluate:
+def _primal_band(system: WeightedRows, columns: Array, penalty: Array, base: float, alphas: Array) -> _Evaluate:
     """The primal twin of `dual_residuals`: a sorted, pivoted QR at `base`, and a correction for each larger alpha."""
     X, y, roots, ones = system
     rank, centered = len(columns), int(ones.any())
@@ -150,7 +149,7 @@ def _primal_band(system: System, columns: Array, penalty: Array, base: float, al
     return evaluate
 
 
-def _exact_dependencies(system: System, origin: Array) -> Dependencies | None:
+def _exact_dependencies(system: WeightedRows, origin: Array) -> Dependencies | None:
     """Beside a far outlier, the combinations can be too inexact to use, so each column of them is checked."""
     extents = np.abs(system.X).max(axis=0)
     if (found := find_dependencies(system, np.where(extents > 0, extents, 1))) is None:
@@ -171,30 +170,31 @@ def of_tall_data(data: Rows, least: Array, alphas: Array, visit: Visit, *, cente
         system, x_origin, y_origin = _condensed(data, dominant, ordinary, centered)
         independent = _independent_columns(system.X, len(system.X) - len(dominant) - centered)
         parts = [(places, _primal_band(system, *independent, base, alphas[places])) for base, places in bands(alphas)]
-        total = _visit_ordinary(data, ordinary, (x_origin, y_origin), parts, least, visit)
+        total = _visit_ordinary(data, ordinary, x_origin, y_origin, parts, least, visit)
         # A row may have been hidden by the rounding from a larger one.
         if len(ordinary) > 1 and least[ordinary].min() < _LEAST_ORDINARY_COMPLEMENT / 100:
             total = None
     if len(dominant):
         residuals = dual_residuals(system, len(system.y) - 1, _exact_dependencies(system, x_origin), alphas)
         total = total + _visit_all(dominant, residuals, len(alphas) * data.targets, visit)
-    return np.asarray(total)
+    return total
 
 
 def _visit_ordinary(
     data: Rows,
     ordinary: Array,
-    origins: tuple[Array, Array],
+    x_origin: Array,
+    y_origin: Array,
     parts: list[tuple[Array, _Evaluate]],
     least: Array,
     visit: Visit,
-) -> Array | int:
+) -> Array:
     """Also write each one's least complement to `least`."""
     count = sum(len(places) for places, _ in parts)
 
     def residuals(block: slice) -> Array:
         rows = ordinary[block]
-        X, y = data.X.dense(rows) - origins[0], data.y.dense(rows) - origins[1]
+        X, y = data.X.dense(rows) - x_origin, data.y.dense(rows) - y_origin
         found, leverages = np.empty((count, *y.shape)), np.empty((count, len(y)))
         for places, evaluate in parts:
             found[places], leverages[places] = evaluate(X, y)

@@ -30,9 +30,7 @@ _LEAST_TERM = 1e-11  # of a combination of unit rows: any less is rounding, enla
 _SQUARES_HELD = 12  # of rows x rows doubles
 
 
-class System(NamedTuple):
-    """A few weighted rows."""
-
+class WeightedRows(NamedTuple):
     X: Array
     y: Array
     roots: Array  # of the weights
@@ -71,7 +69,7 @@ def inverse_root(matrix: Array) -> Array:
     return inverted(triangle[:size], pivots)
 
 
-def find_dependencies(system: System, units: Array) -> Dependencies | None:
+def find_dependencies(system: WeightedRows, units: Array) -> Dependencies | None:
     """Return None if the rows are independent. `units` has the size of each column of X."""
     rows = system.X / units
     sizes = np.abs(rows).max(axis=1, initial=0)
@@ -91,7 +89,7 @@ def find_dependencies(system: System, units: Array) -> Dependencies | None:
 
 
 def dual_residuals(
-    system: System, pivot: int, dependencies: Dependencies | None, alphas: Array
+    system: WeightedRows, pivot: int, dependencies: Dependencies | None, alphas: Array
 ) -> Callable[[slice], Array]:
     """Return the function from a range of the system's rows to their (alphas, rows, targets) residuals.
 

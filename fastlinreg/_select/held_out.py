@@ -4,9 +4,10 @@ import functools
 
 import numpy as np
 
+from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import times_transposed
 from fastlinreg._passes.predict import predict
-from fastlinreg._passes.statistics import center, root_mean_squares, shares_of
+from fastlinreg._passes.statistics import root_mean_squares
 from fastlinreg._passes.views import slices
 from fastlinreg._select.folds import Fold
 from fastlinreg._types import Array
@@ -26,7 +27,7 @@ class HeldOut:
     def y_and_shares(self) -> tuple[Array, Array]:
         rows = self.rows
         weights = np.ones(rows.count) if rows.weights is None else rows.weights.dense()[:, 0].astype(float)
-        return np.where(weights[:, None] > 0, rows.y.dense(), 0), shares_of(weights)
+        return np.where(weights[:, None] > 0, rows.y.dense(), 0), kernels.shares_of(weights)
 
     @property
     def count(self) -> int:
@@ -37,7 +38,7 @@ class HeldOut:
         if self.moments is not None and self.centered:
             return np.asarray(np.square(self.moments.y_units / self.unit))
         y, shares = self.y_and_shares
-        return np.asarray(np.square(root_mean_squares(center(y, shares)[0], shares) / self.unit))
+        return np.asarray(np.square(root_mean_squares(kernels.center(y, shares)[0], shares) / self.unit))
 
     def mean_squared_errors(self, coef: Array, intercept: Array) -> Array:
         """Take (models, targets, features) and (models, targets); return (models, targets)."""

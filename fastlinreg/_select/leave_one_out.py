@@ -48,7 +48,7 @@ def block_height(values_per_row: int) -> int:
     return max(_LEAST_BLOCK_ROWS, crossovers.RESIDUAL_BLOCK_VALUES // values_per_row)
 
 
-def _add_over_blocks(count: int, height: int, block: Callable[[slice], Array], *, on_pool: bool) -> Array:
+def add_over_blocks(count: int, height: int, block: Callable[[slice], Array], *, on_pool: bool) -> Array:
     starts = range(0, count, height)
     tasks = -(-len(starts) // _BLOCKS_PER_TASK) if on_pool else 1
 
@@ -127,7 +127,7 @@ def by_rows(spectrum: RowSpectrum, alphas: Array, visit: Visit) -> Array | None:
         return visit(rows, residuals)
 
     height = block_height(len(alphas) * spectrum.rotated.shape[1])
-    return _add_over_blocks(len(roots), height, block, on_pool=False)
+    return add_over_blocks(len(roots), height, block, on_pool=False)
 
 
 def _principal_axes(solution: Solution, least_penalty: float) -> tuple[Array, Array, Array, bool]:
@@ -193,7 +193,7 @@ def by_columns(solver: Primal, alphas: Array, visit: Visit) -> tuple[Array | Non
         return visit(rows, residuals)
 
     height = block_height(max(data.features, len(alphas) * data.targets)) * (1 if on_pool else _BLOCKS_PER_TASK)
-    total = _add_over_blocks(data.count, height, block, on_pool=on_pool)
+    total = add_over_blocks(data.count, height, block, on_pool=on_pool)
 
     # The errors of the factor, of the filters and of the least-squares residuals all grow by 1 / complement.
     error = DOUBLE_EPSILON / free.rcond ** (1 if "qr" in free.method else 2) if rank else 0.0

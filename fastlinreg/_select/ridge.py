@@ -11,8 +11,9 @@ from fastlinreg._kernels import kernels
 from fastlinreg._passes.algebra import interruptibly
 from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rows import Rows
-from fastlinreg._passes.statistics import center, root_mean_squares, standard_error
+from fastlinreg._passes.statistics import root_mean_squares, standard_error
 from fastlinreg._results.fit import Fit, RidgeFit, plain_fit
+from fastlinreg._results.score import r_squared
 from fastlinreg._runtime import crossovers
 from fastlinreg._select import dominant_rows, leave_one_out
 from fastlinreg._select.folds import Fold, Folds, Split
@@ -20,7 +21,7 @@ from fastlinreg._select.held_out import HeldOut
 from fastlinreg._select.spectrum import RowSpectrum, ridge_models, suits_pool
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
-from fastlinreg._solvers.route import Method, is_wide, iterates, solve_each
+from fastlinreg._solvers.route import Method, direct_solver, is_wide, iterates, solve_each
 from fastlinreg._solvers.solution import Answer
 from fastlinreg._types import Array
 
@@ -30,7 +31,7 @@ ScoreModel: TypeAlias = Callable[[Fold, Array, Array], Array]
 ScorePredictions: TypeAlias = Callable[[Array], Array]
 
 
-class Scores(NamedTuple):
+class AlphaScores(NamedTuple):
     """Higher is better. Each is (alphas, targets), or (alphas, 1) if a scorer gave one number for all."""
 
     mean: Array
@@ -38,7 +39,7 @@ class Scores(NamedTuple):
     rank: Array  # orders them as `mean` does, even where that overflows
 
 
-def choose(scores: Scores, alphas: Array, *, per_target: bool) -> tuple[Array, Array]:
+def choose(scores: AlphaScores, alphas: Array, *, per_target: bool) -> tuple[Array, Array]:
     """Return the first best alpha and its score: one of each, or one for each target. A NaN score is passed over."""
     rank, mean = (values if per_target else values.mean(axis=1, keepdims=True) for values in (scores.rank, scores.mean))
     defined = rank > -np.inf
@@ -62,7 +63,7 @@ class RidgeSearch:
         self.spectrum: RowSpectrum | None = None
 
     @np.errstate(all="ignore")
-    def by_folds(self, splits: list[Split], score: ScoreModel | None) -> Scores:
+    def by_folds(self, splits: list[Split], score: ScoreModel | None) -> AlphaScores:
         """Without `score`, it is R²."""
         rows, alphas = self.rows, self.alphas
         iterative = iterates(rows)
@@ -85,11 +86,7 @@ class RidgeSearch:
                     (fit.coef.reshape(*shape, -1).astype(float), np.reshape(fit.intercept, shape)) for fit in fits
                 )
             else:
-                solver = (
-                    fold.solver()
-                    if fold.moments
-                    else Dual(fold.train_rows(), centered=self.centered, needs_factor=False)
-                )
+                solver = fold.solver() if fold.moments else direct_solver(fold.train_rows(), centered=self.centered)
                 models = ridge_models(solver, alphas)  # type: ignore[assignment]
             if score is not None:
                 return np.array([score(fold, *model) for some in models for model in zip(*some, strict=True)])
@@ -102,9 +99,10 @@ class RidgeSearch:
         )
         each = np.array(folds.map(evaluate, in_parallel=on_pool and score is None))
         if score is None:
-            each = self._r_squared(each[:, :-2], each[:, -2:-1], each[:, -1:], unit)
+            errors, variances, counts = np.split(each, [len(alphas), len(alphas) + 1], axis=1)
+            each = self._r_squared(errors, variances, counts, unit)
         mean = each.mean(axis=0)
-        return Scores(mean, standard_error(np.moveaxis(each, 0, -1)), mean)
+        return AlphaScores(mean, standard_error(np.moveaxis(each, 0, -1)), mean)
 
     def _r_squared(self, errors: Array, variances: Array, counts: Array, unit: Array) -> Array:
         """Each is (folds, alphas or 1, targets).
@@ -114,19 +112,18 @@ class RidgeSearch:
         """
         if (undefined := (counts == 1) | (variances == 0).all(axis=0)).any():
             _, y, weights = self.rows.counted()
-            variances = np.where(undefined, root_mean_squares(center(y / unit, weights)[0], weights) ** 2, variances)
-        return np.asarray(np.where(variances == 0, errors == 0, 1 - errors / variances))
+            overall = root_mean_squares(kernels.center(y / unit, weights)[0], weights) ** 2
+            variances = np.where(undefined, overall, variances)
+        return r_squared(np.sqrt(errors), np.sqrt(variances))
 
     @np.errstate(all="ignore")
-    def by_leaving_one_out(self, score: ScorePredictions | None, *, keep: bool) -> tuple[Scores, Array | None]:
+    def by_leaving_one_out(self, score: ScorePredictions | None, *, keep: bool) -> tuple[AlphaScores, Array | None]:
         """Without `score`, it is minus the mean of weight * error^2.
 
         If `keep`, also return those terms, or with `score` the predictions: (rows, targets, alphas).
         """
         rows, alphas = self.rows, self.alphas
-        kept: Array | slice = slice(None)
-        if rows.weights is not None:
-            kept = rows.counted()[0]
+        kept = slice(None) if rows.weights is None else rows.counted()[0]
         data = rows.pick(kept)
         if data.count < 2:
             raise ValueError("Leave-one-out needs at least 2 rows that count, but there is 1 sample.")
@@ -146,7 +143,7 @@ class RidgeSearch:
 
         means, fourths = self._visit_residuals(data, visit) / rows.count
         scale = heaviest * unit * unit
-        scores = Scores(-means * scale, np.sqrt((fourths - means**2).clip(0) / (rows.count - 1)) * scale, -means)
+        scores = AlphaScores(-means * scale, np.sqrt((fourths - means**2).clip(0) / (rows.count - 1)) * scale, -means)
         if stored is None:
             return scores, None
         results = np.zeros((len(alphas), rows.count, rows.targets))
@@ -158,7 +155,7 @@ class RidgeSearch:
             if len(absent := np.delete(np.arange(rows.count), kept)):
                 results[:, absent] = self._predictions(absent)
             found = np.array([score(predictions) for predictions in results])
-            scores = Scores(found, np.zeros(found.shape), found)
+            scores = AlphaScores(found, np.zeros(found.shape), found)
         return scores, np.moveaxis(results, 0, -1) if keep else None
 
     def _predictions(self, absent: Array) -> Array:
@@ -171,12 +168,12 @@ class RidgeSearch:
 
     def _visit_residuals(self, data: Rows, visit: leave_one_out.Visit) -> Array:
         alphas, centered = self.alphas, self.centered
-        if data.count > data.features + centered:
-            self.solver = Primal(data, centered=centered, needs_factor=False)
-            total, least = leave_one_out.by_columns(self.solver, alphas, visit)
+        self.solver = solver = direct_solver(data, centered=centered)
+        if isinstance(solver, Primal) and data.count > data.features + centered:
+            total, least = leave_one_out.by_columns(solver, alphas, visit)
             return dominant_rows.of_tall_data(data, least, alphas, visit, centered=centered) if total is None else total
-        dual = Dual(data, centered=centered, needs_factor=False)
-        self.solver = dual if is_wide(data) else Primal(data, centered=centered, needs_factor=False)
+        # Least squares can fit every row of square data too, so that needs XX' even though the refit is primal.
+        dual = solver if isinstance(solver, Dual) else Dual(data, centered=centered, needs_factor=False)
         self.spectrum = RowSpectrum(dual)
         total = leave_one_out.by_rows(self.spectrum, alphas, visit)
         return dominant_rows.of_wide_data(dual, alphas, visit) if total is None else total

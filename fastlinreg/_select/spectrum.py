@@ -11,7 +11,6 @@ from fastlinreg._passes.algebra import blas_product, eigh, interruptibly
 from fastlinreg._passes.driver import times_transposed
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
-from fastlinreg._passes.statistics import center
 from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
@@ -43,7 +42,7 @@ class RowSpectrum:
             self.size = max(values[-1], ((squares + dual.centered * squares.mean() / dual.size) * dual.weights).max())
             kept = dual.size - dual.centered
             self.values, self.vectors = values[:kept], vectors[:, :kept]
-            y, self.y_means = center(dual.y, dual.weights, centered=dual.centered)
+            y, self.y_means = kernels.center(dual.y, dual.weights, centered=dual.centered)
             self.rotated = blas_product(self.vectors.T, y.T * self.roots)
 
     def error_at(self, alpha: float) -> float:

@@ -111,7 +111,7 @@ class RidgeCV(CrossValidated):
 
     def _solve(self, rows: Rows, splits: Any = None, X: Data = None, for_scorer: Any = None) -> dict[str, Any]:
         alphas, per_target = self._checked_alphas(), bool(self.alpha_per_target) and rows.targets > 1
-        search, extras = RidgeSearch(rows, alphas, centered=bool(self.fit_intercept)), {}
+        search, attributes = RidgeSearch(rows, alphas, centered=bool(self.fit_intercept)), dict[str, Any]()
         targets = [slice(t, t + 1) for t in range(rows.targets)] if per_target else [slice(None)]
         flat = per_target or rows.y.is_vector
 
@@ -148,25 +148,22 @@ class RidgeCV(CrossValidated):
             scores, results = search.by_leaving_one_out(self.scoring and score_predictions, keep=self.store_cv_results)
             if results is not None:
                 dtype = np.float32 if rows.X.is_float32 else np.float64
-                extras["cv_results_"] = (results[:, 0] if rows.y.is_vector else results).astype(dtype)
+                attributes["cv_results_"] = (results[:, 0] if rows.y.is_vector else results).astype(dtype)
         elif self.store_cv_results:
             raise ValueError("cv!=None and store_cv_results=True are incompatible.")
         else:
             scores = search.by_folds(splits(rows), self.scoring and score_model)
         chosen, best = choose(scores, alphas, per_target=per_target)
         fit = search.refit(chosen)
-        path, spread = (values if per_target else values.mean(axis=1) for values in scores[:2])
-        return (
-            self._attributes_of(fit)
-            | extras
-            | {
-                "coef_": fit.coef.ravel() if rows.targets == 1 else fit.coef,
-                "alpha_": chosen if per_target else float(chosen[0]),
-                "best_score_": best if per_target else float(best[0]),
-                "score_path_": path,
-                "score_se_": spread,
-            }
-        )
+        path, spread = (each if per_target else each.mean(axis=1) for each in (scores.mean, scores.standard_error))
+        attributes |= {
+            "coef_": fit.coef.ravel() if rows.targets == 1 else fit.coef,
+            "alpha_": chosen if per_target else float(chosen[0]),
+            "best_score_": best if per_target else float(best[0]),
+            "score_path_": path,
+            "score_se_": spread,
+        }
+        return self._attributes_of(fit) | attributes
 
     def get_metadata_routing(self) -> Any:
         """Route metadata from `fit` to the splitter, and to a scorer that requests more than the fit's weights."""
