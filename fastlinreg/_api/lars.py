@@ -2,9 +2,10 @@
 
 from typing import Any, Literal
 
+from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._data.parameters import check_choice, check_flag, check_integer, check_number
 from fastlinreg._passes.rows import Rows, check_has_columns
-from fastlinreg._solvers.lasso.lars_paths import EPS, lars_paths
+from fastlinreg._solvers.lasso.lars_paths import lars_paths
 from fastlinreg._types import Data
 
 
@@ -18,7 +19,7 @@ def lars_path(
     alpha_min: float = 0,
     method: Literal["lar", "lasso"] = "lar",
     copy_X: bool = True,
-    eps: float | None = EPS,
+    eps: float | None = DOUBLE_EPSILON,
     copy_Gram: bool = True,
     verbose: bool | int = 0,
     return_path: bool = True,
@@ -83,8 +84,8 @@ def lars_path(
         max_steps=check_integer(max_iter, "max_iter", least=0),
         lasso=method == "lasso",
         positive=bool(positive),
-        eps=EPS if eps is None else check_number(eps, "eps"),
+        eps=DOUBLE_EPSILON if eps is None else check_number(eps, "eps"),
         keep_path=check_flag(return_path, "return_path"),
     )
-    results = (path.alphas, path.active, path.coef if return_path else path.coef[:, 0], path.steps)
-    return results if return_n_iter else results[:3]
+    results = (path.alphas, path.active, path.coef if return_path else path.coef[:, 0])
+    return (*results, path.steps) if return_n_iter else results

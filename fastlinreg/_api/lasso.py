@@ -88,17 +88,7 @@ def lasso(
     """
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     rows = read_rows(X, y, sample_weight, nan_policy, basis)
-    settings = check_settings(
-        rows,
-        l1_ratio=l1_ratio,
-        penalty_factor=penalty_factor,
-        standardize=standardize,
-        positive=positive,
-        tol=tol,
-        max_iter=max_iter,
-        selection=selection,
-        random_state=random_state,
-    )
+    settings = check_settings(rows, locals())
     start = None if coef_init is None else check_start(coef_init, rows.targets, rows.features, "coef_init")
     centered = check_flag(fit_intercept, "fit_intercept")
     fit = functools.partial(fit_lasso, alpha=check_number(alpha, "alpha"), settings=settings, centered=centered)
@@ -190,28 +180,17 @@ def enet_path(
     """
     rows = read_rows(X, y, sample_weight)
     check_has_columns(rows)
-    settings = check_settings(
-        rows,
-        l1_ratio=l1_ratio,
-        penalty_factor=penalty_factor,
-        standardize=standardize,
-        positive=positive,
-        tol=tol,
-        max_iter=max_iter,
-        selection=selection,
-        random_state=random_state,
-    )
+    settings = check_settings(rows, locals())
     grid = check_grid(n_alphas if alphas is None else alphas, eps)
-    if not rows.y.is_vector:
-        results = _multi_task_path(rows.as_rows(), settings, grid, coef_init)
-        return results if return_n_iter else results[:3]
-
-    start = None if coef_init is None else check_start(coef_init, rows.targets, rows.features, "coef_init")
-    problem = ElasticNetProblem(rows, settings, grid, centered=False, precompute=precompute)
-    paths = problem.solve(start)
-    coefs = in_float32(paths.coef[0], 0)[0] if paths.may_round else paths.coef[0]
-    results = (problem.alphas, coefs.T, paths.dual_gap[0], paths.n_iter[0].tolist())
-    return results if return_n_iter else results[:3]
+    if rows.y.is_vector:
+        start = None if coef_init is None else check_start(coef_init, rows.targets, rows.features, "coef_init")
+        problem = ElasticNetProblem(rows, settings, grid, centered=False, precompute=precompute)
+        paths = problem.solve(start)
+        coefs = (in_float32(paths.coef[0], 0)[0] if paths.may_round else paths.coef[0]).T
+        alphas, gaps, sweeps = problem.alphas, paths.dual_gap[0], paths.n_iter[0].tolist()
+    else:
+        alphas, coefs, gaps, sweeps = _multi_task_path(rows.as_rows(), settings, grid, coef_init)
+    return (alphas, coefs, gaps, sweeps) if return_n_iter else (alphas, coefs, gaps)
 
 
 def lasso_path(X: Data, y: Data, **options: Any) -> tuple[Any, ...]:
@@ -258,7 +237,7 @@ def _multi_task_path(rows: Rows, settings: Settings, grid: Array | Grid, start: 
     X, y = rows.X.dense()[kept] * roots, y * roots  # in float64, whatever X's dtype
     if isinstance(grid, Grid):
         greatest = np.linalg.norm(X.T @ y, axis=1).max() / (len(y) * settings.l1_ratio)
-        grid = max(greatest, np.finfo(float).resolution) * grid.eps ** np.linspace(0, 1, grid.size)
+        grid = grid.down_from(max(greatest, np.finfo(float).resolution))
     options = {"l1_ratio": settings.l1_ratio, "tol": settings.tol, "max_iter": settings.max_iter}
     start = None if start is None else np.array(start, float)  # scikit-learn would overwrite it
     alphas, coefs, *evidence = run_interruptibly(

@@ -72,6 +72,9 @@ class ElasticNet(LinearModel):
     }
     _reads_summaries = True
     path = staticmethod(enet_path)
+    alpha: float
+    precompute: Data
+    warm_start: bool
     fit_: LassoFit
     n_iter_: Any
     dual_gap_: Any
@@ -93,42 +96,16 @@ class ElasticNet(LinearModel):
         penalty_factor: Data = None,
         standardize: bool = False,
     ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.copy_X = copy_X
-        self.tol = tol
-        self.warm_start = warm_start
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
-        self.penalty_factor = penalty_factor
-        self.standardize = standardize
+        self._store(locals())
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:
         """Fit the model, as `LinearRegression.fit` does. Input is always checked, at no cost."""
         return super().fit(X, y, sample_weight)
 
     def _solve(self, rows: Source) -> dict[str, Any]:
-        settings = check_settings(
-            rows,
-            l1_ratio=self.l1_ratio,
-            penalty_factor=self.penalty_factor,
-            standardize=self.standardize,
-            positive=self.positive,
-            tol=self.tol,
-            max_iter=self.max_iter,
-            selection=self.selection,
-            random_state=self.random_state,
-        )
-        warm = self.warm_start and hasattr(self, "coef_")
-        start = (
-            check_start(self.coef_, rows.targets, rows.features, "With warm_start, the last fit's coef_")
-            if warm
-            else None
-        )
+        settings, start = check_settings(rows, vars(self)), None
+        if self.warm_start and hasattr(self, "coef_"):
+            start = check_start(self.coef_, rows.targets, rows.features, "With warm_start, the last fit's coef_")
         centered = bool(self.fit_intercept)
         fit = fit_lasso(rows, float(self.alpha), settings, centered=centered, precompute=self.precompute, start=start)
         gaps, sweeps = np.array(fit.dual_gap, fit.coef.dtype, ndmin=1), np.array(fit.n_iter, ndmin=1).tolist()
@@ -170,18 +147,4 @@ class Lasso(ElasticNet):
         penalty_factor: Data = None,
         standardize: bool = False,
     ) -> None:
-        super().__init__(
-            alpha,
-            l1_ratio=1.0,
-            fit_intercept=fit_intercept,
-            precompute=precompute,
-            max_iter=max_iter,
-            copy_X=copy_X,
-            tol=tol,
-            warm_start=warm_start,
-            positive=positive,
-            random_state=random_state,
-            selection=selection,
-            penalty_factor=penalty_factor,
-            standardize=standardize,
-        )
+        self._store(locals() | {"l1_ratio": 1.0})

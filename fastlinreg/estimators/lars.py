@@ -5,11 +5,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
+from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._data.parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.storage import public
 from fastlinreg._runtime.warn import warn_not_converged
-from fastlinreg._solvers.lasso.lars_paths import EPS, lars_paths
+from fastlinreg._solvers.lasso.lars_paths import lars_paths
 from fastlinreg._types import Data
 from fastlinreg.estimators._base import LinearModel
 
@@ -67,6 +68,12 @@ class Lars(LinearModel):
     _rules: ClassVar[dict[str, Rule]] = {**_SHARED_RULES, "n_nonzero_coefs": integer(1)}
     method = "lar"
     positive = False
+    precompute: Data
+    n_nonzero_coefs: int
+    eps: float
+    fit_path: bool
+    jitter: float | None
+    random_state: Any
 
     def __init__(
         self,
@@ -75,21 +82,13 @@ class Lars(LinearModel):
         verbose: bool | int = False,
         precompute: Data = "auto",
         n_nonzero_coefs: int = 500,
-        eps: float = EPS,
+        eps: float = DOUBLE_EPSILON,
         copy_X: bool = True,
         fit_path: bool = True,
         jitter: float | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
-        self.fit_intercept = fit_intercept
-        self.verbose = verbose
-        self.precompute = precompute
-        self.n_nonzero_coefs = n_nonzero_coefs
-        self.eps = eps
-        self.copy_X = copy_X
-        self.fit_path = fit_path
-        self.jitter = jitter
-        self.random_state = random_state
+        self._store(locals())
 
     def fit(self, X: Data, y: Data, Xy: Data = None) -> Self:
         """Fit the model, as `LinearRegression.fit` does. `Xy` has no effect: X'y comes with the pass that checks X."""
@@ -153,6 +152,8 @@ class LassoLars(Lars):
 
     _rules: ClassVar[dict[str, Rule]] = {**_SHARED_RULES, "alpha": number(), "max_iter": integer(0), "positive": FLAG}
     method = "lasso"
+    alpha: float
+    max_iter: int
 
     def __init__(
         self,
@@ -162,24 +163,14 @@ class LassoLars(Lars):
         verbose: bool | int = False,
         precompute: Data = "auto",
         max_iter: int = 500,
-        eps: float = EPS,
+        eps: float = DOUBLE_EPSILON,
         copy_X: bool = True,
         fit_path: bool = True,
         positive: bool = False,
         jitter: float | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.verbose = verbose
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.eps = eps
-        self.copy_X = copy_X
-        self.fit_path = fit_path
-        self.positive = positive
-        self.jitter = jitter
-        self.random_state = random_state
+        self._store(locals())
 
     def _end_of_path(self) -> tuple[float, int]:
         return float(self.alpha), int(self.max_iter)

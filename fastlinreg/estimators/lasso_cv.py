@@ -33,7 +33,6 @@ _SHARED_RULES = {
     "standardize": FLAG,
     "alpha_rule": one_of("min", "1se"),
 }
-_SETTINGS = ("penalty_factor", "standardize", "positive", "tol", "max_iter", "selection", "random_state")
 
 
 @public
@@ -109,7 +108,7 @@ class ElasticNetCV(CrossValidated, OneTarget):
         ratios = np.ravel(given.get("l1_ratio", 1.0)).tolist()
         if not ratios:
             raise ValueError("l1_ratio must hold at least one number.")
-        each = [check_settings(rows, l1_ratio=ratio, **{name: given[name] for name in _SETTINGS}) for ratio in ratios]
+        each = [check_settings(rows, given | {"l1_ratio": ratio}) for ratio in ratios]
         grid = check_grid(given["alphas"], given["eps"])
         fit, alphas, errors = choose_lasso(
             rows,

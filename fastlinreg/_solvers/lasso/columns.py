@@ -9,7 +9,6 @@ from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import multiply
 from fastlinreg._passes.rows import Rows
-from fastlinreg._passes.statistics import shares_of
 from fastlinreg._passes.views import Transposed, slices
 from fastlinreg._solvers.compiled import compiled, inner
 from fastlinreg._solvers.lasso.descent import find_residual
@@ -25,6 +24,10 @@ class Gathered(NamedTuple):
     offsets: Array
     means: Array
     units: Array  # zero for a constant column, whose values are then zeros
+
+    @property
+    def storage(self) -> tuple[Array, Array, Array, Array]:
+        return self.starts, self.rows, self.values, self.offsets
 
 
 @inner
@@ -124,7 +127,7 @@ class Columns:
         self.own_y, self.weights = y, weights
         self.count, self.heaviest = len(y), int(weights.argmax())
         self.weight_sum = float(np.sum(weights / weights.max())) * float(weights.max())
-        self.roots = np.sqrt(shares_of(weights))
+        self.roots = np.sqrt(kernels.shares_of(weights))
         self.y, self.y_means, self.y_units = self._standardized(np.array(y.T, order="C"))
         self.csc: Any = None
         if rows.sparse is not None:
@@ -182,14 +185,15 @@ class Columns:
     def residuals(self, gathered: Gathered, target: int, path: Array) -> Array:
         residuals = np.empty((len(path), self.count))
         for coef, residual in zip(path, residuals, strict=True):
-            find_residual(*gathered[:4], self.roots, self.y[target], coef, residual)
+            find_residual(*gathered.storage, self.roots, self.y[target], coef, residual)
         return residuals
 
     def describe(self) -> tuple[Array, Array]:
         """Return every column's mean and unit. One that varies only by float64's rounding has a unit of zero."""
         means, units = np.empty((2, self.features))
         for part in slices(0, self.features, self.count if self.csc is None else 1, least=1):
-            means[part], units[part] = self.gather(np.arange(part.start, part.stop))[-2:]
+            gathered = self.gather(np.arange(part.start, part.stop))
+            means[part], units[part] = gathered.means, gathered.units
         if not np.isfinite(means + units * DOUBLE_EPSILON).all():
             self.data.refuse_bad_values()
         return means, units * (units > rounding_in_columns(means, units))

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from fastlinreg._solvers.compiled import EPSILON, compiled, inner
-from fastlinreg._solvers.lasso.optimality import STEP_SHARE, rounding_in_gradient
+from fastlinreg._solvers.lasso.optimality import GRAM_ROUNDING, STEP_SHARE, rounding_in_gradient
 from fastlinreg._types import Array
 
 # The columns of `evidence`. A doubtful answer's gap still lacks the allowance for rounding.
@@ -19,7 +19,6 @@ EVIDENCE = GAP, SWEEPS, CONVERGED, DOUBTFUL, ALLOWANCE = range(5)
 STALLED = 2  # in DOUBTFUL: descent gave up
 SAFE, UNSAFE, MORE_ARE_WEAK = range(3)
 
-GRAM_ROUNDING = 4 * EPSILON  # in a correlation that a pass has computed
 _LEAST_SHARE, _MOST_SHARE = 1e-8, 1e-6
 _LEAST_ALLOWANCE = 5e-11  # however small `tol` is, rounding may add this much to the gap
 

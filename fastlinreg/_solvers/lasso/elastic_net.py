@@ -1,6 +1,7 @@
 """The elastic net behind `lasso`, the paths and the estimators: checking settings, and choosing a solver."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,10 +20,11 @@ from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.direct.reduced import reduced_by_factor
 from fastlinreg._solvers.lasso.columns import Columns
-from fastlinreg._solvers.lasso.doubt import CONVERGED, DOUBTFUL, EVIDENCE, GAP, GRAM_ROUNDING, SWEEPS
+from fastlinreg._solvers.lasso.doubt import CONVERGED, DOUBTFUL, EVIDENCE, GAP, SWEEPS
 from fastlinreg._solvers.lasso.engine import Path, Settings
 from fastlinreg._solvers.lasso.given_gram import GIVEN_ROUNDING, with_given_gram
 from fastlinreg._solvers.lasso.gram_path import GramPath
+from fastlinreg._solvers.lasso.optimality import GRAM_ROUNDING
 from fastlinreg._solvers.lasso.review import Review
 from fastlinreg._solvers.lasso.wide_path import WidePath
 from fastlinreg._solvers.nonnegative import nonnegative
@@ -43,27 +45,17 @@ class Paths(NamedTuple):
     may_round: bool
 
 
-def check_settings(
-    rows: Source,
-    *,
-    l1_ratio: float,
-    penalty_factor: Data,
-    standardize: bool,
-    positive: bool,
-    tol: float,
-    max_iter: int,
-    selection: str,
-    random_state: Any,
-) -> Settings:
-    check_choice(selection, "selection", ("cyclic", "random"))
+def check_settings(rows: Source, given: Mapping[str, Any]) -> Settings:
+    """`given` holds a function's arguments or an estimator's parameters, under the names that `lasso` gives them."""
+    check_choice(given["selection"], "selection", ("cyclic", "random"))
     return Settings(
-        check_number(l1_ratio, "l1_ratio", most=1),
-        None if penalty_factor is None else _check_factors(penalty_factor, rows),
-        check_flag(standardize, "standardize"),
-        check_flag(positive, "positive"),
-        check_number(tol, "tol"),
-        check_integer(max_iter, "max_iter", least=1),
-        0 if selection == "cyclic" else int(as_generator(random_state).integers(1, 2**62)),
+        check_number(given["l1_ratio"], "l1_ratio", most=1),
+        None if given["penalty_factor"] is None else _check_factors(given["penalty_factor"], rows),
+        check_flag(given["standardize"], "standardize"),
+        check_flag(given["positive"], "positive"),
+        check_number(given["tol"], "tol"),
+        check_integer(given["max_iter"], "max_iter", least=1),
+        0 if given["selection"] == "cyclic" else int(as_generator(given["random_state"]).integers(1, 2**62)),
     )
 
 
@@ -103,6 +95,9 @@ class Grid(NamedTuple):
 
     size: int
     eps: float
+
+    def down_from(self, greatest: float) -> Array:
+        return np.asarray(greatest * self.eps ** np.linspace(0, 1, self.size))
 
 
 class ElasticNetProblem:
@@ -163,7 +158,7 @@ class ElasticNetProblem:
         greatest = self.first.greatest_alpha()
         if not greatest * alphas.eps > 0:
             return np.full(alphas.size, np.finfo(float).resolution)
-        return np.asarray(greatest * alphas.eps ** np.linspace(0, 1, alphas.size))
+        return alphas.down_from(greatest)
 
     @np.errstate(all="ignore")
     def solve(self, start: Array | None) -> Paths:
@@ -177,13 +172,14 @@ class ElasticNetProblem:
         ]
         nobs = self.columns.count if self.moments is None else self.moments.nobs
         if len(paths) == 1 and penalised == len(alphas):
-            coef, intercept, evidence = paths[0][0][None], paths[0][1][None], paths[0][2][None]
+            coef, intercept, evidence = paths[0].coef[None], paths[0].intercept[None], paths[0].evidence[None]
         else:
             shape = (rows.targets, len(alphas))
             coef, intercept = np.zeros((*shape, rows.features)), np.zeros(shape)
             evidence = np.zeros((*shape, len(EVIDENCE)))
             for t, path in enumerate(paths):
-                coef[t, :penalised], intercept[t, :penalised], evidence[t, :penalised] = path[:3]
+                coef[t, :penalised], intercept[t, :penalised] = path.coef, path.intercept
+                evidence[t, :penalised] = path.evidence
         method = self.first.method
         if penalised < len(alphas):
             end, offsets, free_method = self._least_squares(coef[:, penalised - 1] if penalised else None)
@@ -195,8 +191,7 @@ class ElasticNetProblem:
             if np.count_nonzero(path.evidence[:, CONVERGED]) < penalised:
                 self._warn(path)
             evidence[t, :, GAP] *= path.y_unit * path.y_unit
-        single = rows.X.is_float32
-        rounds = single and may_round(rows, coef, intercept, self.moments and sizes_in(self.moments))
+        rounds = rows.X.is_float32 and may_round(rows, coef, intercept, self.moments and sizes_in(self.moments))
         return Paths(coef, intercept, evidence[..., GAP], evidence[..., SWEEPS].astype(int), method, nobs, rounds)
 
     def _least_squares(self, previous: Array | None) -> tuple[Array, Any, str]:

@@ -8,6 +8,7 @@ from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._solvers.lasso.descent import MEMBERS, STOP, descend_on_gram
 from fastlinreg._solvers.lasso.doubt import EVIDENCE
+from fastlinreg._solvers.lasso.factor import empty_square
 from fastlinreg._solvers.lasso.halt import check_halt, set_on_halt
 from fastlinreg._types import Array
 
@@ -63,7 +64,7 @@ class GramDescent:
         """Return the coefficients and the evidence at each alpha. `coef` is the start, and is left at the end."""
         size, count = len(coef), self.status[MEMBERS]
         if size > len(self.R):
-            R, members = np.empty((len(gram), len(gram) | 8)), np.empty(len(gram), np.int64)
+            R, members = empty_square(len(gram)), np.empty(len(gram), np.int64)
             if count:
                 R[:count, :count], members[:count] = self.R[:count, :count], self.factored
             self.R, self.members = R, members

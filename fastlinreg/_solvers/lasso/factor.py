@@ -11,6 +11,11 @@ from fastlinreg._solvers.compiled import dot_row, inner, subtract_row
 from fastlinreg._types import Array
 
 
+def empty_square(order: int) -> Array:
+    """Pad the rows to a length that is no multiple of 16, so that a column does not crowd into a few cache sets."""
+    return np.empty((order, order | 8))
+
+
 @inner
 def forward_solve(R: Array, count: int, x: Array) -> None:
     for i in range(count):

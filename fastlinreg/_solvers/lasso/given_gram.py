@@ -32,8 +32,8 @@ def with_given_gram(rows: Rows, given: Data, *, centered: bool) -> Correlations:
 
     probed = np.linspace(0, rows.features - 1, _PROBED_COLUMNS).astype(np.int64)
     products = columns.correlate(np.vstack([columns.dense(probed), columns.y])).T * inverse
-    errors = np.abs(gram[probed] - products[:_PROBED_COLUMNS]), np.abs(np.diagonal(gram) - (units > 0))
-    error = max(errors[0].max(), errors[1].max())
+    row_error = np.abs(gram[probed] - products[:_PROBED_COLUMNS]).max()
+    error = max(row_error, np.abs(np.diagonal(gram) - (units > 0)).max())
     if error <= GIVEN_ROUNDING:
         cross = np.ascontiguousarray(products[_PROBED_COLUMNS:])
         return Correlations(

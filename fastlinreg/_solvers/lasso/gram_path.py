@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlinreg._kernels.results import Correlations
 from fastlinreg._solvers.lasso.engine import GramDescent, Path, Settings
-from fastlinreg._solvers.lasso.optimality import LOOSE
+from fastlinreg._solvers.lasso.optimality import LOOSE, bounded_part
 from fastlinreg._solvers.products import times
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, LEAST_ALPHA, MOST_ALPHA, in_own_units
 from fastlinreg._types import Array
@@ -43,7 +43,7 @@ class GramPath:
             coef = np.zeros(len(gradient))
             GramDescent(self.settings).run(self.moments.gram, gradient, only_free, np.ones(1), np.zeros(1), coef)
             gradient = gradient - times(self.moments.gram, coef)
-        reach = (gradient if self.settings.positive else np.abs(gradient))[penalised]
+        reach = bounded_part(gradient, self.settings.positive)[penalised]
         alpha = float((reach / self.penalties[0, penalised]).max(initial=0))
         return alpha, alpha > 0 or bool((reach > 0).any())
 

@@ -14,12 +14,13 @@ import numpy as np
 
 from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.compiled import EPSILON, compiled, inner, subtract_row
-from fastlinreg._solvers.lasso.factor import append_column, delete_column, solve
-from fastlinreg._solvers.lasso.optimality import rounding_in_gradient
+from fastlinreg._solvers.lasso.factor import append_column, delete_column, empty_square, solve
+from fastlinreg._solvers.lasso.optimality import GRAM_ROUNDING, bounded_part, rounding_in_gradient
 from fastlinreg._solvers.products import dot
 from fastlinreg._types import Array
 
 _COUNT, _ENTERING, _KNOTS, _STEPS = range(4)  # the entries of `status`
+_COEF, _GRADIENT = 0, 2  # the rows of `work` that `least_angle` reads too
 _FINISHED, _BUFFER_FULL, _NEEDS_ROW = range(3)
 _DEPENDENT = 2.0  # in `signs`: a column that the active ones already span
 _REFRESH_PERIOD = 8
@@ -71,7 +72,7 @@ def _take_steps(
 ) -> int:
     """Add knots until the path ends, `knots` is full, or the entering column's row of `gram` is missing."""
     size, zero = len(l1), np.int64(0)
-    coef, signs, gradient, remaining, step = work[0], work[1], work[2], work[3], work[4]
+    coef, signs, gradient, remaining, step = work[_COEF], work[1], work[_GRADIENT], work[3], work[4]
     while status[_KNOTS] < len(knots):
         count, entering, rejected = status[_COUNT], status[_ENTERING], False
         if entering >= 0:
@@ -105,7 +106,7 @@ def _take_steps(
             signs[entering] = math.copysign(1.0, step[count - 1] if lasso else 1.0)
 
         noise = 2 * (rounding_in_gradient(coef) + rounding_in_gradient(step[:count]))
-        extremes[_MOST_SIZE] = max(extremes[_MOST_SIZE], noise / (16 * EPSILON))
+        extremes[_MOST_SIZE] = max(extremes[_MOST_SIZE], noise / (4 * GRAM_ROUNDING))
         share, left, entering = _next_entry(gradient, remaining, l1, signs, alpha, positive, noise)
         leaving = -1
         for i in range(count if lasso else 0):
@@ -168,13 +169,14 @@ def least_angle(
 ) -> Knots:
     """`gram` is the matrix, or a function that returns some rows of it. Its entries may err by `rounding`."""
     size = len(l1)
-    entry_alphas = (correlation if positive else np.abs(correlation)) / l1
+    entry_alphas = bounded_part(correlation, positive) / l1
     first = int(entry_alphas.argmax())
     alphas, paths = [max(float(entry_alphas[first]), least_alpha)], [np.zeros((1, size))]
     most_active = min(most_active, max_steps)
-    R, members = np.empty((most_active, most_active | 8)), np.empty(most_active, np.int64)
+    R, members = empty_square(most_active), np.empty(most_active, np.int64)
     status, work = np.array([0, first, 0, 0]), np.zeros((5, size))
-    work[2] = correlation  # the gradient
+    coef, gradient = work[_COEF], work[_GRADIENT]
+    gradient[:] = correlation
     rows, row_of = (np.empty((0, size)), np.full(size, -1)) if callable(gram) else (gram, np.arange(size))
     settings = (least_alpha, lasso, positive, max(least_pivot, 16 * rounding, (64 + most_active) * EPSILON))
     extremes = np.ones(2)
@@ -195,7 +197,7 @@ def least_angle(
             paths.append(path[: status[_KNOTS]].copy())
         if outcome == _NEEDS_ROW and callable(gram):
             # A pass over X costs little more for several rows, so the columns nearest to entering come too.
-            fetched, nearness = row_of.max() + 1, np.where(row_of < 0, np.abs(work[2]) / l1, -1)
+            fetched, nearness = row_of.max() + 1, np.where(row_of < 0, np.abs(gradient) / l1, -1)
             nearness[status[_ENTERING]] = np.inf
             count = min(_FETCHED_TOGETHER * (1 + fetched // 32), 8 * _FETCHED_TOGETHER, size - fetched)
             wanted = np.argpartition(nearness, -count)[-count:]
@@ -206,8 +208,7 @@ def least_angle(
     doubtful = rounding > _MOST_PIVOT_ERROR * max(pivot, least_pivot) or rounding * most_size**2 > _MOST_OBJECTIVE_ERROR
     noise, may_hide = 16 * rounding * most_size, False
     if len(active) < most_active and alphas[-1] < _CLEAR * noise:  # each l1 is 1 or more
-        coef, gradient = work[0], work[2]
-        hidden = (alphas[-1] * l1 < _CLEAR * noise) & ((gradient if positive else np.abs(gradient)) > -noise)
+        hidden = (alphas[-1] * l1 < _CLEAR * noise) & (bounded_part(gradient, positive) > -noise)
         hidden[active] = False
         may_hide = bool(hidden.any()) and 1 - dot(coef, correlation + gradient) > noise  # an exact fit hides nothing
-    return Knots(np.array(alphas), np.concatenate(paths) if keep_path else work[:1], active, doubtful, may_hide)
+    return Knots(np.array(alphas), np.concatenate(paths) if keep_path else coef[None], active, doubtful, may_hide)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.rounding import in_float32, may_round, sizes_in
 from fastlinreg._passes.rows import Rows
@@ -22,8 +23,6 @@ from fastlinreg._solvers.route import is_wide, solve_direct, solve_each
 from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, MOST_ALPHA, in_own_units
 from fastlinreg._types import Array
-
-EPS = float(np.finfo(float).eps)
 
 
 class LarsPath(NamedTuple):
@@ -52,14 +51,14 @@ def lars_paths(
     """Return a path for each target."""
     gram: Array | Callable[[Array], Array]
     roots: WholeRoots | WideRoots
-    primal, moments, rounding = None, None, GIVEN_ROUNDING if is_given(precompute) else EPS
+    primal, moments, rounding = None, None, GIVEN_ROUNDING if is_given(precompute) else DOUBLE_EPSILON
     if is_given(precompute) or suits_gram(rows):
         if not is_given(precompute) and rows.count * rows.width > crossovers.LEAST_KEPT_VALUES and not is_wide(rows):
             primal = Primal(rows, centered=centered, needs_factor=False)  # keeps the moments for the path's end
             precompute = primal.correlations()
         moments = moments_of(rows, precompute, centered=centered)
-        gram, cross, means, units, y_means, y_units, nobs, _ = moments
-        roots = WholeRoots(rows, moments, centered=centered)
+        roots, gram, cross = WholeRoots(rows, moments, centered=centered), moments.gram, moments.cross
+        means, units, y_means, y_units, nobs = roots.means, roots.units, moments.y_means, moments.y_units, moments.nobs
     else:
         columns = Columns(rows, centered=centered)
         roots = WideRoots(columns)
@@ -70,7 +69,7 @@ def lars_paths(
 
         gram, cross = lambda features: correlate(columns.dense(features)), correlate(columns.y)
         # Those products are with the uncentred X, and carry the rounding of its means.
-        rounding = EPS * float(np.abs(means / units).max(initial=1, where=units > 0))
+        rounding = DOUBLE_EPSILON * float(np.abs(means / units).max(initial=1, where=units > 0))
 
     solved: list[Solution] = []
 
@@ -86,7 +85,7 @@ def lars_paths(
         # In standard units alpha is in units of y, and of the largest column, so that l1 is 1 or more.
         last_alpha = least_alpha / unit if 0 < (unit := top * y_unit) < np.inf else least_alpha / top / y_unit
         rule: dict[str, Any] = {"least_alpha": last_alpha, "max_steps": max_steps, "lasso": lasso, "positive": positive}
-        rule["least_pivot"] = eps if eps > EPS else 0.0
+        rule["least_pivot"] = eps if eps > DOUBLE_EPSILON else 0.0
         most_active = min(rows.features, nobs - centered)
         knots = least_angle(
             gram, cross[target], l1, most_active=most_active, rounding=rounding, keep_path=keep_path, **rule
@@ -106,9 +105,8 @@ def lars_paths(
             free = least_squares()
             end = np.reshape(free.coef, (rows.targets, -1))[target]
             missed = np.flatnonzero(np.abs(end - coef[-1]) * units > 1e-9 * y_unit).tolist()
-            if len(active) == free.rank == np.count_nonzero(units) or (
-                missed and len(active) < free.rank == np.count_nonzero(units)
-            ):
+            full_rank = free.rank == np.count_nonzero(units)
+            if full_rank and (len(active) == free.rank or (missed and len(active) < free.rank)):
                 coef[-1], intercept = end, np.ravel(free.intercept)[target]
                 active = active + [feature for feature in missed if feature not in active]
                 incomplete = False
@@ -131,9 +129,8 @@ def _in_single(path: LarsPath) -> LarsPath:
 def _on_root(roots: WholeRoots | WideRoots, target: int, l1: Array, rough: Knots, rule: dict[str, Any]) -> Knots:
     """Follow the path again, on the accurate factor."""
 
-    def solve(root: Root, features: Array) -> tuple[Array, Array, Knots]:
-        knots = least_angle_on_root(root, l1[features], **rule)
-        return knots.alphas, knots.coef, knots
+    def solve(root: Root, features: Array) -> Knots:
+        return least_angle_on_root(root, l1[features], **rule)
 
     if (found := roots.solve(target, solve, np.array(rough.active, np.int64), l1, rule["positive"])) is None:
         warn_not_converged("The path may be inexact: the columns are nearly dependent, and too many to factor.")

@@ -5,9 +5,12 @@ shrinkage = inverse(R') (l1 * signs), and its lower part is the least-squares re
 two, and never from the coefficients, which may be huge and cancel.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastlinreg._solvers.lasso.lars import Knots
+from fastlinreg._solvers.lasso.optimality import bounded_part
 from fastlinreg._solvers.lasso.tableau import ROUNDING, Root, Tableau
 from fastlinreg._solvers.products import dot, norm
 from fastlinreg._types import Array
@@ -35,20 +38,18 @@ class ActiveSet:
             upper, lower, left = tableau.products(shrinkage)
             rounding = ROUNDING * (norm(shrinkage) + left[-1] * (left[:-1] > 0))
             state = hash(np.sort((1 + tableau.members) * self.signs[tableau.members]).tobytes())
-            excess = self._excess(upper + lower, l1)
+            excess = bounded_part(upper + lower, self.positive) - l1
             excess[tableau.members] = -np.inf
             near = np.flatnonzero(excess + rounding > 0)
             for column in near[np.argsort(-excess[near])].tolist():
                 if (weights := tableau.combination(column)) is not None:  # so its lower part is only rounding
                     lower[column], left[column] = 0, 0
                     rounding[column] = ROUNDING * norm(shrinkage) * (1 + norm(weights))
-                    excess[column] = self._excess(upper[column], l1[column])
+                    excess[column] = bounded_part(upper[column], self.positive) - l1[column]
                 # Rounding could lead back to the same members, so no entry is tried twice.
                 may_try = (state, column) not in tried and len(tried) < _ENTRIES_PER_COLUMN * len(l1)
-                if (
-                    excess[column] > ROUNDING * norm(shrinkage) + (0 if weights is None else rounding[column])
-                    and may_try
-                ):
+                noise = ROUNDING * norm(shrinkage) + (0 if weights is None else rounding[column])
+                if excess[column] > noise and may_try:
                     tried.add((state, column))
                     self.signs[column] = np.sign(upper[column] + lower[column])
                     self._enter(column, weights, l1)
@@ -57,15 +58,11 @@ class ActiveSet:
                 residual = np.hypot(norm(shrinkage), left[-1])
                 return self._gap(l1, near, excess[near], rounding[near], left[near], residual)
 
-    def _excess(self, gradient: Array, l1: Array) -> Array:
-        return np.asarray((gradient if self.positive else np.abs(gradient)) - l1)
-
     def _minimise_on_members(self, l1: Array) -> Array:
         """Keep their signs: one that reaches zero on the way leaves. Return the shrinkage."""
         tableau = self.tableau
         while True:
-            members = tableau.members
-            shrinkage = tableau.solve(l1[members] * self.signs[members], transposed=True)
+            members, shrinkage = tableau.members, tableau.shrinkage(l1, self.signs)
             best = tableau.solve(tableau.fitted - shrinkage)
             if self._move_until_zero(best - self.coef[members], 1.0, l1) is None:
                 self.coef[members] = best
@@ -107,7 +104,13 @@ class ActiveSet:
         return shift**2 + min(float(gains.sum()), residual**2 / 2 + l1_term)
 
 
-def descend_on_root(root: Root, penalties: Array, alphas: Array, positive: bool, start: Array) -> tuple[Array, Array]:
+class RootPath(NamedTuple):
+    alphas: Array
+    coef: Array  # (alphas, features), in standard units
+    gaps: Array
+
+
+def descend_on_root(root: Root, penalties: Array, alphas: Array, positive: bool, start: Array) -> RootPath:
     """Return the coefficients and the gap at each alpha. `penalties` holds l1 and l2 at an alpha of 1."""
     path, gaps, solver = np.empty((len(alphas), len(start))), np.empty(len(alphas)), None
     for a, alpha in enumerate(alphas):
@@ -116,7 +119,7 @@ def descend_on_root(root: Root, penalties: Array, alphas: Array, positive: bool,
         if solver is None or l2.any():
             solver = ActiveSet(root, l2, positive, np.where(l1 < np.inf, path[a - 1] if a else start, 0))
         gaps[a], path[a] = solver.solve(l1), solver.coef
-    return path, gaps
+    return RootPath(alphas, path, gaps)
 
 
 def least_angle_on_root(
@@ -127,14 +130,10 @@ def least_angle_on_root(
     alphas: list[float] = []
     path: list[Array] = []
     while True:
-        members = tableau.members
-        shrinkage = tableau.solve(l1[members] * signs[members], transposed=True)
-        (upper, lower, left), free, slope = (
-            tableau.products(shrinkage),
-            tableau.solve(tableau.fitted),
-            tableau.solve(shrinkage),
-        )
-        reach, room = lower if positive else np.abs(lower), l1 - np.sign(lower) * upper
+        members, shrinkage = tableau.members, tableau.shrinkage(l1, signs)
+        upper, lower, left = tableau.products(shrinkage)
+        free, slope = tableau.solve(tableau.fitted), tableau.solve(shrinkage)
+        reach, room = bounded_part(lower, positive), l1 - np.sign(lower) * upper
         may_enter = reach > ROUNDING * (left[-1] * (left[:-1] > 0) + left[:-1])
         entries = np.where(may_enter, np.minimum(reach / np.maximum(room, 0), alpha), 0)
         column = int(entries.argmax())
@@ -147,8 +146,7 @@ def least_angle_on_root(
         alpha = max(float(exits.max() if leaves else entries[column]), least_alpha)
         if leaves:  # a knot is solved on the smaller of its two sets, which is the better conditioned
             tableau.drop(int(exits.argmax()))
-            members = tableau.members
-            shrinkage = tableau.solve(l1[members] * signs[members], transposed=True)
+            members, shrinkage = tableau.members, tableau.shrinkage(l1, signs)
         coef = np.zeros(len(l1))
         coef[members] = tableau.solve(tableau.fitted - alpha * shrinkage)
         alphas.append(alpha)

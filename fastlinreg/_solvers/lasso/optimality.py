@@ -12,6 +12,12 @@ from fastlinreg._types import Array
 # by more than this times `tol`, relative to the largest, either.
 STEP_SHARE = 1e-2
 LOOSE = 1.0  # the `tol` at an alpha that is solved only as a warm start
+GRAM_ROUNDING = 4 * EPSILON  # in a correlation that a pass has computed
+
+
+def bounded_part(gradient: Array, positive: bool) -> Array:
+    """Return what l1 bounds at the optimum: the gradient's magnitude, or with `positive` its signed value."""
+    return gradient if positive else np.abs(gradient)
 
 
 @inner
@@ -30,7 +36,7 @@ def rounding_in_gradient(coef: Array) -> float:
     total = 1.0
     for j in range(len(coef)):
         total += abs(coef[j])
-    return 4 * EPSILON * total
+    return GRAM_ROUNDING * total
 
 
 @inner

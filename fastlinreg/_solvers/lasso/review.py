@@ -12,7 +12,7 @@ from fastlinreg._solvers.lasso.columns import Columns
 from fastlinreg._solvers.lasso.doubt import ALLOWANCE, CONVERGED, DOUBTFUL, GAP, MORE_ARE_WEAK, SAFE, vouch
 from fastlinreg._solvers.lasso.engine import Path, Settings
 from fastlinreg._solvers.lasso.gram_path import GramPath
-from fastlinreg._solvers.lasso.on_root import descend_on_root
+from fastlinreg._solvers.lasso.on_root import RootPath, descend_on_root
 from fastlinreg._solvers.lasso.roots import WholeRoots, WideRoots
 from fastlinreg._solvers.lasso.tableau import Root
 from fastlinreg._solvers.lasso.wide_path import WidePath
@@ -35,10 +35,9 @@ class Review:
 
     @functools.cached_property
     def roots(self) -> WholeRoots | WideRoots:
-        source = self.source
-        return (
-            WideRoots(source) if isinstance(source, Columns) else WholeRoots(self.rows, source, centered=self.centered)
-        )
+        if isinstance(self.source, Columns):
+            return WideRoots(self.source)
+        return WholeRoots(self.rows, self.source, centered=self.centered)
 
     def settle(self, path: Path, alphas: Array, target: int, solver: GramPath | WidePath) -> None:
         """Correct the path, and its evidence, in place."""
@@ -81,16 +80,16 @@ class Review:
         penalties = self.settings.penalties(slice(None), roots.units, path.y_unit)
         start = np.nan_to_num(path.coef[doubtful[0]] * (roots.units / path.y_unit), posinf=0, neginf=0)
 
-        def solve(root: Root, features: Array) -> tuple[Array, Array, tuple[Array, Array]]:
+        def solve(root: Root, features: Array) -> RootPath:
             found = descend_on_root(root, penalties[:, features], alphas, positive, start[features])
-            start[features] = found[0][0]
-            return alphas, found[0], found
+            start[features] = found.coef[0]
+            return found
 
         support = np.flatnonzero(path.coef[doubtful].any(axis=0))
         if (answer := roots.solve(target, solve, support, penalties[0], positive)) is not None:
-            features, (coef, gaps) = answer
-            coef = in_own_units(coef, roots.units[features], path.y_unit)
+            features, found = answer
+            coef = in_own_units(found.coef, roots.units[features], path.y_unit)
             path.coef[doubtful] = 0
             path.coef[doubtful[:, None], features] = coef
             path.intercept[doubtful] = self.source.y_means[target] - times(coef, roots.means[features])
-            path.evidence[doubtful, GAP] = gaps
+            path.evidence[doubtful, GAP] = found.gaps

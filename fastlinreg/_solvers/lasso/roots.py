@@ -11,12 +11,14 @@ from fastlinreg._kernels.results import Correlations
 from fastlinreg._passes.source import Source
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.lasso.columns import Columns, rounding_in_columns
+from fastlinreg._solvers.lasso.lars import Knots
+from fastlinreg._solvers.lasso.on_root import RootPath
+from fastlinreg._solvers.lasso.optimality import bounded_part
 from fastlinreg._solvers.lasso.tableau import ROUNDING, Root
 from fastlinreg._types import Array
 
-T = TypeVar("T")
-# Takes a root and its features. Returns the alphas, the (alphas, features) coefficients, and the answer.
-Solve = Callable[[Root, Array], tuple[Array, Array, T]]
+T = TypeVar("T", Knots, RootPath)
+Solve = Callable[[Root, Array], T]  # takes a root and its features
 
 _MOST_VALUES = 6000**2  # in the root of some of a wide X
 _MOST_EXTRA = 1.4  # with no more columns than this times the support, one round on all of them is cheapest
@@ -30,11 +32,9 @@ def _triangle(rows: Source, units: Array, *, centered: bool) -> tuple[Array, Arr
     primal.find_moments()
     moments = kernels.unpack_summary(primal.moments, rows.features, rows.width)
     request = kernels.Pass(kernels.PassKind.FACTOR, rows.features, rows.width, centered, primal.scale, moments.means)
-    result = rows.run(request)
-    triangle, leftover = kernels.unpack_triangle(result, rows.features, rows.width)
-    norms = np.where(
-        units > 0, units * (1 if primal.scale is None else primal.scale[:-1]) * moments.weight**0.5, np.inf
-    )
+    triangle, leftover = kernels.unpack_triangle(rows.run(request), rows.features, rows.width)
+    scale = 1 if primal.scale is None else primal.scale[:-1]
+    norms = np.where(units > 0, units * scale * moments.weight**0.5, np.inf)
     return triangle / norms, np.sqrt(leftover) / norms[rows.features :]
 
 
@@ -61,7 +61,7 @@ class WholeRoots:
         """As `WideRoots.solve`."""
         features = np.arange(self.rows.features)
         root = Root(_for_target(*self.triangle, target), _noise(self.means, self.units))
-        return features, solve(root, features)[2]
+        return features, solve(root, features)
 
 
 class WideRoots:
@@ -81,14 +81,14 @@ class WideRoots:
             features = np.array([l1.argmin()])
         first = True
         while len(features) * min(len(features), self.columns.count) <= _MOST_VALUES:
-            alphas, path, answer = solve(self._root(features, target), features)
-            scores = self._scores(features, target, alphas, path, l1, positive)
+            answer = solve(self._root(features, target), features)
+            scores = self._scores(features, target, answer.alphas, answer.coef, l1, positive)
             if not (violators := int(np.count_nonzero(scores > 0))):
                 return features, answer
             # Each round costs a factor pass, so the columns nearest to entering come too.
             count = min(min(2 * violators, len(features)) + _LEAST_NEWCOMERS, len(l1) - len(features))
             # The rough answer's needless columns leave. After that none does, so the rounds must end.
-            kept, first = features[path.any(axis=0) | (l1[features] == 0)] if first else features, False
+            kept, first = features[answer.coef.any(axis=0) | (l1[features] == 0)] if first else features, False
             features = np.union1d(kept, np.argpartition(scores, -count)[-count:])
         return None
 
@@ -110,7 +110,7 @@ class WideRoots:
             gradient = columns.correlate(columns.residuals(gathered, target, path[part])) * inverse
             # The products are with the uncentred X, and carry the rounding of its means.
             rounding = ROUNDING * (1 + np.abs(self.means[:, None]) * inverse) * (1 + np.abs(path[part]).sum(axis=1))
-            excess = (gradient if positive else np.abs(gradient)) + rounding - l1[:, None] * alphas[part]
+            excess = bounded_part(gradient, positive) + rounding - l1[:, None] * alphas[part]
             scores = np.fmax(scores, np.fmax.reduce(excess, axis=1))
         scores[features] = -np.inf
         return scores

@@ -123,6 +123,10 @@ class Tableau:
         _substitute(self.T, self.members, x, transposed)
         return x
 
+    def shrinkage(self, l1: Array, signs: Array) -> Array:
+        """Return inverse(R') (l1 * signs), which the l1 penalty subtracts from `fitted`."""
+        return self.solve(l1[self.members] * signs[self.members], transposed=True)
+
     def products(self, shrinkage: Array) -> tuple[Array, Array, Array]:
         """Return the gradient's two parts where R coef = fitted - shrinkage, and the norms of what the members leave.
 

@@ -26,6 +26,7 @@ _MOST_ALPHAS_CHECKED = 100
 _LEAST_PATH = 4
 _STRAIGHT = 1e-13
 _HUGE = float(np.finfo(float).max)
+_NO_SLOTS = np.empty(0, np.int64)
 
 
 @compiled
@@ -87,10 +88,7 @@ class WidePath:
 
     def _first_entry(self) -> float:
         if self.alpha == np.inf:
-            self._enter(
-                np.flatnonzero((self.gain == np.inf) & self.outside & (self.settings.l1_ratio > 0)),
-                np.empty(0, np.int64),
-            )
+            self._enter(np.flatnonzero((self.gain == np.inf) & self.outside & (self.settings.l1_ratio > 0)))
             if len(self.set.features) and self.settings.l1_ratio > 0:
                 self.set.solve(np.ones(1), np.zeros(1))
             self._check(self.set.coef[None], np.array([np.inf]))
@@ -107,11 +105,11 @@ class WidePath:
         active.on_path = len(alphas) > _LEAST_PATH
         coef, intercept = np.zeros((len(alphas), self.columns.features)), np.empty(len(alphas))
         evidence = np.zeros((len(alphas), len(EVIDENCE)))
-        self._enter(np.flatnonzero((self.gain == np.inf) & self.outside), np.empty(0, np.int64))  # no l1 penalty
+        self._enter(np.flatnonzero((self.gain == np.inf) & self.outside))  # no l1 penalty
         if start is None:
             self._first_entry()
         else:
-            self._enter(np.flatnonzero((start != 0) & self.outside), np.empty(0, np.int64))
+            self._enter(np.flatnonzero((start != 0) & self.outside))
             active.coef[:] = start[active.features] * (active.gathered.units / active.y_unit)
             self._check(active.coef[None], alphas[:1])
             self.alpha = alphas[0]
@@ -163,12 +161,12 @@ class WidePath:
         newcomers = np.flatnonzero((scores > threshold) & self.outside)
         if not len(newcomers) and not may_evict:  # the violators tie with, or rank below, columns already in
             newcomers = np.flatnonzero((scores > self.alpha) & self.outside)[:wanted]
-        idle = active.idle_slots() if may_evict else np.empty(0, np.int64)
+        idle = active.idle_slots() if may_evict else _NO_SLOTS
         idle = idle[scores[active.features[idle]] < min(threshold, _HUGE)]
         self._enter(newcomers, idle)
         return float(scores.max(initial=0, where=self.outside))
 
-    def _enter(self, features: Array, free_slots: Array) -> None:
+    def _enter(self, features: Array, free_slots: Array = _NO_SLOTS) -> None:
         if len(features):
             self.outside[self.set.features[free_slots[: len(features)]]] = True
             self.outside[features] = False

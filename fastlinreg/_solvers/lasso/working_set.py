@@ -12,6 +12,7 @@ from fastlinreg._solvers.lasso.columns import Columns, Gathered
 from fastlinreg._solvers.lasso.descent import descend_on_residual
 from fastlinreg._solvers.lasso.doubt import EVIDENCE, SWEEPS
 from fastlinreg._solvers.lasso.engine import GramDescent, Settings
+from fastlinreg._solvers.lasso.factor import empty_square
 from fastlinreg._solvers.lasso.halt import check_halt
 from fastlinreg._types import Array
 
@@ -51,7 +52,7 @@ class WorkingSet:
             return
         new, size, count = self.columns.gather(features), old + added, self.columns.count
         if size > len(self.block):
-            self.block = _moved(self.block[:old], (min(2 * size, self.columns.features), count))
+            self.block = _copied_into(np.empty((min(2 * size, self.columns.features), count)), self.block[:old])
         means, units = _extended(self.gathered.means, added), _extended(self.gathered.units, added)
         self.block[slots], means[slots], units[slots] = new.values.reshape(-1, count), new.means, new.units
         starts = np.arange(size + 1) * count
@@ -76,7 +77,7 @@ class WorkingSet:
                 check_halt()
                 sweeps = int(min(patience - evidence[a, SWEEPS], 1 + crossovers.BRIEF_SWEEP_VALUES // stored))
                 converged = descend_on_residual(
-                    *self.gathered[:4],
+                    *self.gathered.storage,
                     alpha * penalties[0],
                     alpha * penalties[1],
                     tol,
@@ -103,19 +104,17 @@ class WorkingSet:
         size, stale = len(self.features), np.flatnonzero(self.stale)
         if size > len(self.gram):
             room = min(size + size // 3 + 64, self.columns.features, _MOST_GRAM_COLUMNS)
-            self.gram = _moved(self.gram, (room, room | 8))
+            self.gram = _copied_into(empty_square(room), self.gram)
         if self.columns.csc is None:
             # Not BLAS: its threads, once woken, would spin on the cores that the passes over X need.
             vectors, products = np.vstack([self.block[stale], self.y]), np.empty((size, len(stale) + 1))
             multiply(MatrixRows(ArrayMatrix(self.block[:size], "X")), vectors, np.zeros(len(vectors)), products)
             correlation = products[:, -1].copy()
         else:
-            starts, rows, values, offsets = self.gathered[:4]
+            starts, rows, values, offsets = self.gathered.storage
             block = scipy.sparse.csr_array((values, rows, starts), shape=(size, len(self.y)))
-            products, correlation = (
-                (block @ block[stale].T).toarray() - np.outer(offsets, offsets[stale]),
-                block @ self.y,
-            )
+            products = (block @ block[stale].T).toarray() - np.outer(offsets, offsets[stale])
+            correlation = block @ self.y
         _place_products(self.gram, stale, products)
         self.stale[:] = False
         return self.gram, correlation
@@ -134,8 +133,6 @@ def _extended(vector: Array, count: int) -> Array:
     return np.concatenate([vector, np.zeros(count, vector.dtype)])
 
 
-def _moved(matrix: Array, shape: tuple[int, int]) -> Array:
-    """Return a larger matrix with this one in its corner."""
-    larger = np.empty(shape)
+def _copied_into(larger: Array, matrix: Array) -> Array:
     larger[: matrix.shape[0], : matrix.shape[1]] = matrix
     return larger
