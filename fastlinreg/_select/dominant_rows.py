@@ -33,8 +33,9 @@ from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._types import Array
 
-_LEAST_ORDINARY_COMPLEMENT = 1e-2
-_LARGE_FEATURE = 100  # times the features that are folded together, whose digits it would take
+_LEAST_ORDINARY_COMPLEMENT = 1e-2  # a row whose 1 - leverage is smaller would lose over two digits, and is dominant
+_LARGE_FEATURE = 100  # a feature this many times larger than those in the triangle stays out, or they would lose digits
+_LEAST_BLOCK_FEATURES = 256  # converted at a time, to spread the cost of a Python call
 _DEPENDENCY_ROUNDING = 1e-13  # of a sum that should be zero, relative to its terms
 
 # Takes ordinary rows' X and y; returns their residuals, and their leverages for each unit of weight.
@@ -56,7 +57,7 @@ class _Differences:
         self.scales = np.ones(data.features)
 
     def blocks(self, start: int, stop: int) -> Iterator[tuple[slice, Array]]:
-        for features in slices(start, stop, self.X.shape[0], least=256):
+        for features in slices(start, stop, self.X.shape[0], least=_LEAST_BLOCK_FEATURES):
             values = self.X.dense(columns=features).astype(float)
             values -= 0 if self.pivot is None else values[self.pivot].copy()
             yield features, values
@@ -66,7 +67,7 @@ class _Differences:
             yield features, kernels.View([(values * self.scales[features]).T], None, np.zeros(len(values)))
 
 
-def _narrowed(data: Rows, pivot: int | None) -> tuple[Array, Array]:
+def _with_few_columns(data: Rows, pivot: int | None) -> tuple[Array, Array]:
     """Return at most twice as many columns as rows, with the same XX' as the differences; and each one's unit."""
     source, count = _Differences(data, pivot), data.count
     extents = np.concatenate([np.abs(values).max(axis=0) for _, values in source.blocks(0, data.features)])
@@ -84,9 +85,9 @@ def _narrowed(data: Rows, pivot: int | None) -> tuple[Array, Array]:
 def of_wide_data(dual: Dual, alphas: Array, visit: Visit) -> Array:
     """Every row must have a weight above zero."""
     data, squares = dual.rows, dual.summary.squares
-    # Subtracting a heavy row from the crowd adds neither its noise nor its size to the others.
+    # The pivot is subtracted from every row. One of large weight and small norm adds the least error to the others.
     pivot = int(np.where(squares > np.median(squares), 0, dual.weights).argmax())
-    X, units = _narrowed(data, pivot if dual.centered else None)
+    X, units = _with_few_columns(data, pivot if dual.centered else None)
     y = dual.y - dual.centered * dual.y[pivot]
     system = WeightedRows(X, y, np.sqrt(dual.weights), np.full(data.count, float(dual.centered)))
     residuals = dual_residuals(system, pivot, find_dependencies(system, units), alphas)
@@ -159,7 +160,7 @@ def _exact_dependencies(system: WeightedRows, origin: Array) -> Dependencies | N
 
 
 def of_tall_data(data: Rows, least: Array, alphas: Array, visit: Visit, *, centered: bool) -> Array:
-    """`least` is an estimate of each row's least complement. Every row must have a weight above zero."""
+    """`least` is an estimate of each row's least 1 - leverage. Every row must have a weight above zero."""
     is_dominant, total = np.zeros(data.count, bool), None
     while total is None:
         # Leverages add up to at most the number of coefficients, so any more suspects than that are only rounding.
@@ -171,7 +172,7 @@ def of_tall_data(data: Rows, least: Array, alphas: Array, visit: Visit, *, cente
         independent = _independent_columns(system.X, len(system.X) - len(dominant) - centered)
         parts = [(places, _primal_band(system, *independent, base, alphas[places])) for base, places in bands(alphas)]
         total = _visit_ordinary(data, ordinary, x_origin, y_origin, parts, least, visit)
-        # A row may have been hidden by the rounding from a larger one.
+        # Rounding from a more dominant row may have hidden another. Start again if one is a hundredfold past the limit.
         if len(ordinary) > 1 and least[ordinary].min() < _LEAST_ORDINARY_COMPLEMENT / 100:
             total = None
     if len(dominant):
@@ -189,7 +190,7 @@ def _visit_ordinary(
     least: Array,
     visit: Visit,
 ) -> Array:
-    """Also write each one's least complement to `least`."""
+    """Visit the ordinary rows, and write each one's least 1 - leverage, over the alphas, to `least`."""
     count = sum(len(places) for places, _ in parts)
 
     def residuals(block: slice) -> Array:

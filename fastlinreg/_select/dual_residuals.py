@@ -25,9 +25,9 @@ from fastlinreg._runtime.memory import require_memory
 from fastlinreg._select.leave_one_out import Filters
 from fastlinreg._types import Array
 
-_BAND = 1e7  # the ratio of its largest alpha to its least
+_BAND = 1e7  # a band's largest alpha over its least, which bounds the correction's condition number
 _LEAST_TERM = 1e-11  # of a combination of unit rows: any less is rounding, enlarged by their condition number
-_SQUARES_HELD = 12  # of rows x rows doubles
+_SQUARES_HELD = 12  # arrays of rows x rows doubles, for the memory check
 
 
 class WeightedRows(NamedTuple):
@@ -77,10 +77,10 @@ def find_dependencies(system: WeightedRows, units: Array) -> Dependencies | None
     sizes = np.abs(rows).max(axis=1)
     sizes[sizes == 0] = 1
     sizes *= np.linalg.norm(rows / sizes[:, None], axis=1).clip(1)
-    count, heights = len(rows), np.log(system.roots) + np.log(sizes)  # light rows should depend on heavy ones
+    count, log_sizes = len(rows), np.log(system.roots) + np.log(sizes)  # light rows should depend on heavy ones
     noise = kernels.noise_levels(np.full(count, DOUBLE_EPSILON), np.ones(count), np.ones(count))
     normalized = np.ascontiguousarray(rows / sizes[:, None])
-    order, terms = interruptibly(count, lambda: kernels.find_dependencies(normalized, noise, heights))
+    order, terms = interruptibly(count, lambda: kernels.find_dependencies(normalized, noise, log_sizes))
     if not len(terms):
         return None
     basis, others = np.split(order, [terms.shape[1]])

@@ -19,8 +19,8 @@ from fastlinreg._types import Array
 
 T = TypeVar("T")
 
-_MOST_ATOMS = 64
-_ATOM_VALUES = 1 << 24  # in all the atoms' summaries together
+_MOST_ATOMS = 64  # in one pass over the rows; further splits get another, as each may double the atoms
+_ATOM_VALUES = 1 << 24  # in all the atoms' summaries together: 128 MiB
 
 
 class Split(NamedTuple):
@@ -41,7 +41,7 @@ class Split(NamedTuple):
         return self.sides if isinstance(self.sides, slice) else _repeated(self.sides[1])
 
 
-def _narrowed(counts: Array) -> Array:
+def _in_least_dtype(counts: Array) -> Array:
     return counts.astype(np.min_scalar_type(counts.max()))
 
 
@@ -62,7 +62,7 @@ def listed_splits(count: int, pairs: Iterable[tuple[Array, Array]]) -> list[Spli
     every, splits = np.arange(count), []
     for pair in pairs:
         try:
-            times = [_narrowed(np.bincount(every[np.asarray(side)], minlength=count)) for side in pair]
+            times = [_in_least_dtype(np.bincount(every[np.asarray(side)], minlength=count)) for side in pair]
         except IndexError as error:
             raise ValueError(f"cv gave a side of a split that is empty, or is not rows of X: {error}") from None
         splits.append(Split(count, np.array(times)))
@@ -95,7 +95,7 @@ class Fold:
         return self.rows.pick(_repeated(self.split.train_times()))
 
     def train_by_weights(self) -> Rows:
-        """The same training set, for solvers that pass over X many times: it is read where it lies."""
+        """The same training set, for solvers that pass over X many times: X is weighted rather than copied."""
         rows = self.rows
         times = self.split.train_times()
         return Rows(rows.X, rows.y, times if rows.weights is None else times * rows.weights.dense()[:, 0].astype(float))
@@ -171,7 +171,7 @@ def _refined(labels: Array, uses: Array, train: Array, test: Array) -> tuple[Arr
     codes = (labels.astype(np.int32) * shape[1] + train) * shape[2] + test
     present = np.bincount(codes) > 0
     parents, *times = np.unravel_index(np.flatnonzero(present), shape)
-    return _narrowed((np.cumsum(present) - 1).clip(0))[codes], np.concatenate([uses[:, :, parents], [times]])
+    return _in_least_dtype((np.cumsum(present) - 1).clip(0))[codes], np.concatenate([uses[:, :, parents], [times]])
 
 
 def _members(labels: Array) -> list[Array | slice]:

@@ -12,7 +12,8 @@ from fastlinreg._passes.views import slices
 from fastlinreg._select.folds import Fold
 from fastlinreg._types import Array
 
-_MOST_CANCELLATION = 1e6  # leaves an error nine digits
+_MOST_CANCELLATION = 1e6  # in a mean squared error from the moments, which then keeps about nine digits
+_LEAST_SLICE_ROWS = 64  # predicted at a time, to spread the cost of a Python call
 
 
 class HeldOut:
@@ -31,7 +32,7 @@ class HeldOut:
 
     @property
     def count(self) -> int:
-        """Of the rows that have any weight."""
+        """The number of held-out rows with a non-zero weight."""
         return int(np.count_nonzero(self.y_and_shares[1])) if self.moments is None else self.moments.nobs
 
     def variance(self) -> Array:
@@ -51,9 +52,9 @@ class HeldOut:
             if (errors * _MOST_CANCELLATION >= y_units**2 + np.square(scaled).sum(axis=-1)).all():
                 return np.asarray(errors)
         (y, shares), errors = self.y_and_shares, np.zeros(intercept.shape)
-        for part in slices(0, self.rows.count, intercept.size, least=64):
+        for part in slices(0, self.rows.count, intercept.size, least=_LEAST_SLICE_ROWS):
             fitted = predict(self.rows.X.pick(part), coef.reshape(intercept.size, -1), intercept.ravel(), np.float64)
-            misses = (fitted.reshape(-1, *intercept.shape) - y[part, None]) / self.unit
-            misses[shares[part] == 0] = 0
-            errors += np.einsum("i,iat,iat->at", shares[part], misses, misses)
+            residuals = (fitted.reshape(-1, *intercept.shape) - y[part, None]) / self.unit
+            residuals[shares[part] == 0] = 0
+            errors += np.einsum("i,iat,iat->at", shares[part], residuals, residuals)
         return errors

@@ -36,12 +36,15 @@ from fastlinreg._types import Array
 # A later visit to a row replaces an earlier one, whose sum is then discarded.
 Visit: TypeAlias = Callable[[slice | Array, Array], Array]
 
-_LEAST_BLOCK_ROWS = 64
-_BLOCKS_PER_TASK = 4
-_LEAST_GRAM_RCOND = 1e-2  # of a factor that may be squared
+_LEAST_BLOCK_ROWS = 64  # to spread the cost of a block's Python calls
+_BLOCKS_PER_TASK = 4  # on the pool; without it, they are joined into one block for BLAS
+_LEAST_GRAM_RCOND = 1e-2  # of a factor that may be squared, which then loses at most four digits
 _RESIDUAL_ERROR = 1e-8  # the relative error that a residual may have
-_LEAST_COMPLEMENT = 1e-5
-_LARGE_MEAN = 1e3  # in standard deviations
+# A row whose complement is below the first is left to `dominant_rows`; a close fit raises that up to the second.
+_LEAST_COMPLEMENT, _AMPLE_COMPLEMENT = 1e-5, 1e-2
+_LARGE_MEAN = 1e3  # in standard deviations: rounding a larger mean costs the centred values over three digits
+# As shares of a filter's largest entry: the error in spanning it, and its least entry, which then keeps ten digits.
+_SPAN_ERROR, _LEAST_SPANNED = 1e-13, 1e-3
 
 
 def block_height(values_per_row: int) -> int:
@@ -61,13 +64,13 @@ def add_over_blocks(count: int, height: int, block: Callable[[slice], Array], *,
 
 def _spanned(filters: Array) -> tuple[Array, Array] | None:
     """Return two factors whose product is `filters`, by pivoted Gram-Schmidt; or None if that would save nothing."""
-    if (
-        filters.shape[1] <= crossovers.UNTHREADED_ORDER
-        or not (filters > 1e-3 * (sizes := filters.max(axis=1)[:, None])).all()
-    ):
+    if filters.shape[1] <= crossovers.UNTHREADED_ORDER:
+        return None
+    sizes = filters.max(axis=1)[:, None]
+    if not (filters > _LEAST_SPANNED * sizes).all():
         return None
     rest, mixing, spanning = filters / sizes, list[Array](), list[Array]()
-    while np.abs(rest).max() > 1e-13:
+    while np.abs(rest).max() > _SPAN_ERROR:
         if len(spanning) >= len(filters) - 1:
             return None
         lengths = np.linalg.norm(rest, axis=1)
@@ -113,7 +116,7 @@ class Filters:
 
 def by_rows(spectrum: RowSpectrum, alphas: Array, visit: Visit) -> Array | None:
     """For wide data, where least squares fits every row. Return None if the spectrum is too inexact."""
-    # A light row's residual is a small entry of a vector whose error is relative to its largest.
+    # The weighted residuals' error is relative to the largest, so a row of small weight has a larger relative error.
     error, roots = spectrum.error_at(alphas.min()), spectrum.roots
     if spectrum.values is None or not (error <= ERROR_ALLOWED and error * roots.max() <= _RESIDUAL_ERROR * roots.min()):
         return None
@@ -152,7 +155,7 @@ def _principal_axes(solution: Solution, least_penalty: float) -> tuple[Array, Ar
 
 
 def _errors_of_means(rows: Rows, factor: Factor) -> Array | None:
-    """Return what rounding took from the means of [X y], if they are so large that it would show in the residuals."""
+    """Return the rounding errors of the means of [X y], if those are large enough to show in the residuals."""
     means = np.concatenate([factor.x_means, factor.y_means])
     spreads = np.concatenate([np.abs(factor.root).max(axis=0, initial=0), factor.y_rms])
     if not ((np.abs(means) > _LARGE_MEAN * spreads) & (spreads > 0)).any():
@@ -197,7 +200,7 @@ def by_columns(solver: Primal, alphas: Array, visit: Visit) -> tuple[Array | Non
 
     # The errors of the factor, of the filters and of the least-squares residuals all grow by 1 / complement.
     error = DOUBLE_EPSILON / free.rcond ** (1 if "qr" in free.method else 2) if rank else 0.0
-    blur = DOUBLE_EPSILON * singular.max() / max(singular.min(), penalties.min()) if rank else 0.0
+    filter_error = DOUBLE_EPSILON * singular.max() / max(singular.min(), penalties.min()) if rank else 0.0
     cancelled = DOUBLE_EPSILON * np.nan_to_num(factor.y_rms / factor.residual_rms).max()
-    needed = max(_LEAST_COMPLEMENT, error / _RESIDUAL_ERROR, min(cancelled / _RESIDUAL_ERROR, 1e-2))
-    return total if least.min() >= needed and blur <= _RESIDUAL_ERROR else None, least
+    needed = max(_LEAST_COMPLEMENT, error / _RESIDUAL_ERROR, min(cancelled / _RESIDUAL_ERROR, _AMPLE_COMPLEMENT))
+    return total if least.min() >= needed and filter_error <= _RESIDUAL_ERROR else None, least

@@ -25,6 +25,9 @@ from fastlinreg._solvers.route import Method, direct_solver, is_wide, iterates, 
 from fastlinreg._solvers.solution import Answer
 from fastlinreg._types import Array
 
+# A y within these factors of 1 needs no rescaling to keep its squares, or its fourth powers, in range.
+_SAFE_FOR_SQUARES, _SAFE_FOR_FOURTHS = 1e100, 1e50
+
 # Scores a model (coef, intercept) on a fold's test rows: one number, or one for each target.
 ScoreModel: TypeAlias = Callable[[Fold, Array, Array], Array]
 # Scores (rows, targets) predictions of all the rows, likewise.
@@ -57,7 +60,7 @@ class RidgeSearch:
     """Scores the alphas in one of two ways, and then refits from what that has already computed."""
 
     def __init__(self, rows: Rows, alphas: Array, *, centered: bool) -> None:
-        rows = rows.as_exact()  # a penalty gives the stored numbers one answer, whatever their dtype
+        rows = rows.as_exact()  # ridge's answer is unique, so the dtype's rounding need not decide a rank
         self.rows, self.alphas, self.centered = rows, alphas, centered
         self.solver: Primal | Dual | None = None
         self.spectrum: RowSpectrum | None = None
@@ -76,7 +79,7 @@ class RidgeSearch:
 
         y = rows.y.dense()
         unit = np.maximum(y.max(axis=0).astype(float), -y.min(axis=0).astype(float))
-        unit[(unit == 0) | ((unit > 1e-100) & (unit < 1e100))] = 1
+        unit[(unit == 0) | ((unit > 1 / _SAFE_FOR_SQUARES) & (unit < _SAFE_FOR_SQUARES))] = 1
 
         def evaluate(fold: Fold) -> Array:
             if iterative:
@@ -130,7 +133,7 @@ class RidgeSearch:
         weights = None if data.weights is None else data.weights.dense().astype(float)
         y, heaviest = data.y.dense(), 1.0 if weights is None else weights.max()
         unit = float(max(y.max(), -float(y.min()))) or 1.0
-        unit = 1.0 if 1e-50 < unit < 1e50 else unit
+        unit = 1.0 if 1 / _SAFE_FOR_FOURTHS < unit < _SAFE_FOR_FOURTHS else unit
         stored = np.empty((len(alphas), data.count, rows.targets)) if keep or score else None
 
         def visit(part: slice | Array, residuals: Array) -> Array:
@@ -184,6 +187,7 @@ class RidgeSearch:
         if self.solver is None:
             return fit_ridge(rows, alpha, Method(), centered=self.centered)
         several = len(set(chosen.tolist())) > 1
+        # The spectrum's error is only estimated, so it must be a tenth of what a fit promises.
         if several and self.spectrum is not None and self.spectrum.error_at(chosen.min()) <= kernels.TOLERANCE / 10:
             return plain_fit(Answer(*self.spectrum.solve(chosen), "dual-eigen", self.spectrum.dual.size), rows)
         solve = functools.partial(solve_each, self.solver, np.broadcast_to(chosen, rows.targets))

@@ -16,8 +16,11 @@ from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._types import Array
 
-_VALUES_AT_ONCE = 1 << 20
+_VALUES_AT_ONCE = 1 << 20  # limits the coefficients of a batch of alphas to 8 MiB
 ERROR_ALLOWED = 1e-10  # in the coefficients, which then serve only to score an alpha
+_SAFE_TRACE = 1e200  # within this factor of 1, the eigenvalues are far from overflow and underflow
+# In Cholesky factors, an eigendecomposition costs about 16, but has to run for one fold at a time, and wakes BLAS.
+_MOST_CHOLESKY_FACTORS = 40
 
 # Returns the (targets, features) solution for a penalty, and the condition number of its system.
 _Solve: TypeAlias = Callable[[float], tuple[Array, float]]
@@ -34,11 +37,11 @@ class RowSpectrum:
             means = gram @ shares
             gram -= means + (means - means @ shares)[:, None]
         gram *= self.roots * self.roots[:, None]
-        if 1e-200 < np.trace(gram) < 1e200:
-            # Lifting the intercept's direction above every other eigenvalue tells it from a true zero.
+        if 1 / _SAFE_TRACE < np.trace(gram) < _SAFE_TRACE:
+            # The intercept's eigenvalue is raised 1% past the 1-norm, which bounds the rest, so that it sorts last.
             gram += dual.centered * 1.01 * np.abs(gram).sum(axis=0).max() * np.sqrt(np.outer(shares, shares))
             values, vectors = eigh(gram)
-            # Centring takes away most of a heavy row, but none of its rounding.
+            # Centring cancels most of a heavily weighted row but not its rounding, so the uncentred size counts.
             self.size = max(values[-1], ((squares + dual.centered * squares.mean() / dual.size) * dual.weights).max())
             kept = dual.size - dual.centered
             self.values, self.vectors = values[:kept], vectors[:, :kept]
@@ -48,7 +51,7 @@ class RowSpectrum:
     def error_at(self, alpha: float) -> float:
         if self.values is None or not len(self.values):
             return np.inf
-        return float(DOUBLE_EPSILON * self.size / max(self.values[0] + alpha, 1e-300))
+        return float(DOUBLE_EPSILON * self.size / max(self.values[0] + alpha, 1e-300))  # the sum may round to 0 or less
 
     def solve(self, alphas: Array) -> tuple[Array, Array]:
         """Return (..., targets, features) and (..., targets). The last axis has one alpha, or one for each target."""
@@ -61,8 +64,9 @@ class RowSpectrum:
 
 
 def _cholesky_is_cheaper(rows: Source, alphas: Array) -> bool:
-    """An eigendecomposition costs about 16 Cholesky factors, but has to run for one fold at a time, and wakes BLAS."""
-    return rows.features > crossovers.UNTHREADED_ORDER and len(alphas) * (1 + 3 * rows.targets / rows.features) <= 40
+    """A target's solve is counted as 3 / features of a factor."""
+    factors = len(alphas) * (1 + 3 * rows.targets / rows.features)
+    return rows.features > crossovers.UNTHREADED_ORDER and factors <= _MOST_CHOLESKY_FACTORS
 
 
 def suits_pool(rows: Rows, alphas: Array) -> bool:
@@ -122,6 +126,7 @@ def _by_cholesky(gram: Array, cross: Array) -> _Solve:
 
     def solve(alpha: float) -> tuple[Array, float]:
         np.fill_diagonal(gram, squares + alpha)
+        # The order that `interruptibly` takes is an eigendecomposition's, and a Cholesky factor is far cheaper.
         factor = interruptibly(len(gram) // 3, lambda: kernels.Cholesky(gram))
         return (factor.solve(cross), factor.rcond**-2) if factor.inverse_norm < np.inf else (0 * cross, np.inf)
 

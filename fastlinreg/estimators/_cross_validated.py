@@ -15,6 +15,7 @@ from fastlinreg._select.folds import Split, contiguous_splits, listed_splits, we
 from fastlinreg._types import Data
 from fastlinreg.estimators._base import LinearModel
 
+_DEFAULT_FOLDS = 5  # as in scikit-learn
 CV = (
     NONE
     | integer(2)
@@ -55,7 +56,7 @@ class CrossValidated(LinearModel):
 
         def splits(rows: Rows) -> list[Split]:
             if self.cv is None or isinstance(self.cv, numbers.Integral):
-                return weighted_splits(rows, contiguous_splits(rows.count, int(self.cv or 5)))
+                return weighted_splits(rows, contiguous_splits(rows.count, int(self.cv or _DEFAULT_FOLDS)))
             return weighted_splits(rows, listed_splits(rows.count, check_cv(self.cv).split(X, y, **params)))
 
         if params.get("groups") is not None and not hasattr(self.cv, "split"):

@@ -14,6 +14,8 @@ from fastlinreg._solvers.compiled import compiled, inner
 from fastlinreg._solvers.lasso.descent import find_residual
 from fastlinreg._types import Array
 
+_LEAST_EXTENT = 1e-305  # a smaller column counts as zero, since its reciprocal would be near overflow
+
 
 class Gathered(NamedTuple):
     """Some columns in the form that `descend_on_residual` reads, with what was done to them."""
@@ -33,7 +35,7 @@ class Gathered(NamedTuple):
 @inner
 def _standardize(values: Array, roots: Array, heaviest: int, centered: bool) -> tuple[float, float]:
     """Centre and weigh a dense column in place, and divide it by its norm. Return its mean and that norm."""
-    first = values[heaviest] if centered else 0.0  # summing about it leaves a constant exactly zero
+    first = values[heaviest] if centered else 0.0  # subtracting it makes a constant column exactly zero
     offset = 0.0
     for i in range(len(values)):
         values[i] -= first
@@ -48,8 +50,8 @@ def _standardize(values: Array, roots: Array, heaviest: int, centered: bool) -> 
 
 @inner
 def _normalize(values: Array, extent: float, mean: float) -> float:
-    """Divide by the norm that is left once `mean` is taken out. `extent`, a rough size, guards the squares."""
-    if not extent > 1e-305:
+    """Divide by the norm about `mean`. Scaling first by `extent`, a rough size, keeps the squares in range."""
+    if not extent > _LEAST_EXTENT:
         for i in range(len(values)):
             values[i] = 0
         return 0.0
@@ -72,7 +74,7 @@ def standardize_rows(block: Array, roots: Array, heaviest: int, centered: bool, 
 
 @compiled
 def _find_lengths(starts: Array, rows: Array, features: Array, roots: Array, centered: bool, lengths: Array) -> None:
-    """A column stored on over half of the weight could cancel in implicit centring, so it is made dense."""
+    """Implicit centring could cancel in a column whose stored rows hold over half the weight, so it goes dense."""
     for j in range(len(features)):
         weight = 0.0
         for at in range(starts[features[j]], starts[features[j] + 1]):
@@ -119,7 +121,7 @@ def rounding_in_columns(means: Array, units: Array) -> Array:
 
 
 class Columns:
-    """The rows that count, with y in standard units."""
+    """The rows that have a non-zero weight, with y in standard units."""
 
     def __init__(self, rows: Rows, *, centered: bool) -> None:
         self.data, self.centered, self.features = rows, centered, rows.features

@@ -1,6 +1,6 @@
 """Coordinate descent for the elastic net, on a Gram matrix or on the residual. See `optimality`.
 
-Descent finds the support quickly, but crawls once columns correlate. So on a Gram matrix, whenever
+Descent finds the support quickly, but converges slowly once columns correlate. So on a Gram matrix, whenever
 the sweeps have cost as much as it would, a Newton step solves exactly on the current support. Its
 factor is kept and updated, which makes the later steps of a path nearly free.
 """
@@ -10,19 +10,22 @@ import math
 import numpy as np
 
 from fastlinreg._solvers.compiled import EPSILON, compiled, inner, subtract_row
-from fastlinreg._solvers.lasso.doubt import CONVERGED, DOUBTFUL, GAP, STALLED, SWEEPS, is_swamped, weigh_rounding
-from fastlinreg._solvers.lasso.factor import append_column, delete_column, solve
+from fastlinreg._solvers.lasso.doubt import CONVERGED, DOUBTFUL, GAP, STALLED, SWEEPS, is_too_noisy, weigh_rounding
+from fastlinreg._solvers.lasso.factor import PIVOT_ROUNDINGS, append_column, delete_column, solve
 from fastlinreg._solvers.lasso.optimality import STEP_SHARE, assess, best_coordinate, shuffle
 from fastlinreg._types import Array
 
 MEMBERS, STOP = range(2)  # the entries of `status`: the factor's size, and a flag that Ctrl-C sets
 
 # Costs are in multiply-adds.
-_TRIVIAL_COST = 2e4
+_TRIVIAL_COST = 2e4  # a Newton step this cheap need not wait for sweeps to cost as much
 _LOOP_COST = 60  # to start a loop along a row
-_EAGER_SWEEPS = 12  # once a factor exists, a Newton step is worth this many sweeps in advance
-_MOST_SWEEPS_UNAIDED = 50
+_EAGER_SWEEPS = 12  # once a factor exists, a Newton step is taken this many sweeps' cost earlier
+_MOST_SWEEPS_UNAIDED = 50  # after this many, a Newton step is taken whatever it costs
 _POLISHED_BELOW = 1e-3  # a looser `tol` asks for speed, not for an exact answer
+_MOST_POLISH_COST = 3  # times the cost of the sweeps since the last Newton step
+_MOST_STALLS = 3  # Newton steps without progress, after which the QR factor takes over
+_DAMPING_GROWTH = 100  # after a Newton step that rounding has spoilt
 _FULL_SWEEP_PERIOD = 6  # the sweeps between visit only the support
 
 
@@ -57,8 +60,8 @@ def _match_support(
 ) -> None:
     """Make the factor's members the support.
 
-    The damping keeps the factor whole where the support is linearly dependent. The Newton step then
-    runs along the null direction that lowers the penalty, until a coefficient reaches zero.
+    The damping keeps the matrix positive definite where the support is linearly dependent. The Newton step
+    then runs along the null direction that lowers the penalty, until a coefficient reaches zero.
     """
     count, is_member, scratch = status[MEMBERS], work[0], work[1]
     for j in range(len(coef)):
@@ -160,7 +163,7 @@ def descend_on_gram(
     """
     size = len(coef)
     gradient, l1, l2, saved = work[2], work[3], work[4], work[5]
-    damping = (64 + size) * EPSILON
+    damping = (PIVOT_ROUNDINGS + size) * EPSILON
     _find_gradient(gram, correlation, coef, gradient)
     for a in range(len(alphas)):
         for j in range(size):
@@ -168,40 +171,40 @@ def descend_on_gram(
             if l2[j] > 0:
                 status[MEMBERS] = 0  # the factor held the last alpha's l2
         sweeps, unaided, stalls, after_newton, polished = 0, 0, 0, False, False
-        credit, before_newton, lowest, swamped = _TRIVIAL_COST, np.inf, np.inf, 0
+        spent, before_newton, lowest, noisy = _TRIVIAL_COST, np.inf, np.inf, 0
         while True:
             rss = _gram_rss(correlation, coef, gradient)
             objective, gap, converged, exact = assess(coef, gradient, l1, l2, rss, positive, tols[a])
             if after_newton:
-                swamped += is_swamped(coef)
+                noisy += is_too_noisy(coef)
                 if not objective <= before_newton + math.sqrt(EPSILON):  # rounding has spoilt the factor
                     for j in range(size):
                         coef[j] = saved[j]
                     _find_gradient(gram, correlation, coef, gradient)
-                    status[MEMBERS], damping, after_newton = 0, 100 * damping, False
+                    status[MEMBERS], damping, after_newton = 0, _DAMPING_GROWTH * damping, False
                     continue
                 stalls, lowest = stalls + 1 if objective >= lowest else 0, min(lowest, objective)
             cost, sweep_cost = _newton_cost(coef, members, status[MEMBERS])
             if status[MEMBERS]:
                 cost -= _EAGER_SWEEPS * sweep_cost
             # A last Newton step makes the answer exact, and is taken unless it would dwarf the rest.
-            polish = converged and not (exact or polished) and cost <= 3 * credit and tols[a] < _POLISHED_BELOW
-            stalled = stalls > 3 or swamped > 3  # the accurate factor will take over
+            affordable = cost <= _MOST_POLISH_COST * spent
+            polish = converged and not (exact or polished) and affordable and tols[a] < _POLISHED_BELOW
+            stalled = max(stalls, noisy) > _MOST_STALLS
             if (converged and not polish) or stalled or status[STOP]:
                 break
             may_aid = sweep_cost > 0 and not after_newton and (unaided > 0 or status[MEMBERS] > 0)
-            if polish or (may_aid and sweeps < max_iter and (cost <= credit or unaided >= _MOST_SWEEPS_UNAIDED)):
+            if polish or (may_aid and sweeps < max_iter and (cost <= spent or unaided >= _MOST_SWEEPS_UNAIDED)):
                 for j in range(size):
                     saved[j] = coef[j]
                 _match_support(gram, coef, l2, damping, R, members, status, work)
                 _newton(coef, gradient, l1, l2, positive, R, members, status, work)
                 _find_gradient(gram, correlation, coef, gradient)
-                credit, before_newton, unaided, after_newton, polished = _TRIVIAL_COST, objective, 0, True, polish
+                spent, before_newton, unaided, after_newton, polished = _TRIVIAL_COST, objective, 0, True, polish
             elif sweeps < max_iter:
                 shuffle(order, seed)
-                credit += (size + _LOOP_COST) * (
-                    1 + _sweep_gram(gram, coef, gradient, l1, l2, order, positive, after_newton)
-                )
+                moved = _sweep_gram(gram, coef, gradient, l1, l2, order, positive, after_newton)
+                spent += (size + _LOOP_COST) * (1 + moved)
                 sweeps, unaided, after_newton = sweeps + 1, unaided + 1, False
             else:
                 break
@@ -274,8 +277,8 @@ def descend_on_residual(
 ) -> bool:
     """Sweep until `tol` is met, and return whether it was. The sweeps are added to `evidence`.
 
-    Centring would make each update dense. Instead the residual is let drift along the roots of the
-    weights, by `level`, and the products are corrected for that. It is left drifted.
+    Centring would make each update dense. Instead the residual is off by `level` times the square roots of the
+    weights, and the products are corrected for that. The residual still has that offset on return.
     """
     level, step, top, sweeps = 0.0, 0.0, 1.0, 0
     while True:
@@ -294,7 +297,7 @@ def descend_on_residual(
                 return converged
         shuffle(order, seed)
         step, top, sweeps = 0.0, 0.0, sweeps + 1
-        everything = settled or sweeps % _FULL_SWEEP_PERIOD == 2
+        everything = settled or sweeps % _FULL_SWEEP_PERIOD == 2  # the first sweep is full too, as `step` starts at 0
         for j in order:
             if coef[j] == 0 and not everything:
                 continue

@@ -1,9 +1,9 @@
 """Whether a Gram matrix's rounding matters to an answer of descent, and what it adds to the gap.
 
 Rounding moves each gradient by up to some noise. The answer is then exact for penalties that differ by the share
-noise / hold, where a column's hold is l1 + l2 * (1 + sum(|coef|)). Mostly that share is tiny, and that is enough.
-Columns with a weak hold (unpenalised, in large units, or at a tiny alpha) are safe if their own Gram matrix is well
-conditioned: projecting the residual off them then corrects their gradients, and moves the others' little.
+noise / strength, where a column's penalty strength is l1 + l2 * (1 + sum(|coef|)). If that share is tiny, as it mostly
+is, the answer stands. Weakly penalised columns (unpenalised, in large units, or at a tiny alpha) are safe if their own
+Gram matrix is well conditioned: projecting the residual off them corrects their gradients, and barely moves the rest.
 """
 
 import math
@@ -19,14 +19,15 @@ EVIDENCE = GAP, SWEEPS, CONVERGED, DOUBTFUL, ALLOWANCE = range(5)
 STALLED = 2  # in DOUBTFUL: descent gave up
 SAFE, UNSAFE, MORE_ARE_WEAK = range(3)
 
-_LEAST_SHARE, _MOST_SHARE = 1e-8, 1e-6
+_LEAST_SHARE, _MOST_SHARE = 1e-8, 1e-6  # whatever `tol` is, the relative error allowed lies between these
 _LEAST_ALLOWANCE = 5e-11  # however small `tol` is, rounding may add this much to the gap
 
 
 @inner
 def _limits(tol: float, l1_term: float) -> tuple[float, float, float]:
-    """Return the most relative error in the answer, the most allowance, and the most share that keeps to both."""
+    """Return the limits on the answer's relative error, on the gap's allowance, and on the share that meets both."""
     error, allowance = min(max(STEP_SHARE * tol, _LEAST_SHARE), _MOST_SHARE), max(tol / 2, _LEAST_ALLOWANCE)
+    # The share's main term in `_allowance`, 2 * share * l1_term, may take a quarter of the allowance.
     return error, allowance, min(error, allowance / (8 * l1_term + EPSILON))
 
 
@@ -37,23 +38,23 @@ def _allowance(noise: float, size: float, share: float, l1_term: float) -> float
 
 
 @inner
-def is_swamped(coef: Array) -> bool:
-    """Tell whether the coefficients are so large that descent can no longer see its own progress."""
+def is_too_noisy(coef: Array) -> bool:
+    """Tell whether the coefficients are so large that the gradient's rounding hides descent's progress."""
     return rounding_in_gradient(coef) ** 2 > GRAM_ROUNDING * _MOST_SHARE
 
 
 @inner
 def weigh_rounding(coef: Array, gradient: Array, l1: Array, l2: Array, tol: float, evidence: Array) -> None:
     """Add the allowance for rounding to an answer's gap, or mark the answer as doubtful."""
-    noise, size, l1_term, hold = rounding_in_gradient(coef), 1.0, 0.0, np.inf
+    noise, size, l1_term, strength = rounding_in_gradient(coef), 1.0, 0.0, np.inf
     for j in range(len(coef)):
         if coef[j] != 0:
             size, l1_term = size + abs(coef[j]), l1_term + l1[j] * abs(coef[j])
     for j in range(len(coef)):
         if coef[j] != 0 or abs(gradient[j]) + 2 * noise > l1[j]:  # the others are well within their bounds
-            hold = min(hold, l1[j] + l2[j] * size)
+            strength = min(strength, l1[j] + l2[j] * size)
     _, most_allowance, most_share = _limits(tol, l1_term)
-    share = noise / max(hold, noise)
+    share = noise / max(strength, noise)
     allowance = _allowance(noise, size, share, l1_term)
     evidence[DOUBTFUL], evidence[ALLOWANCE] = 1, allowance
     if share <= most_share and allowance <= most_allowance:
@@ -61,7 +62,7 @@ def weigh_rounding(coef: Array, gradient: Array, l1: Array, l2: Array, tol: floa
 
 
 @compiled
-def vouch(
+def certify(
     path: Array,
     units: Array,
     y_unit: float,
@@ -73,7 +74,7 @@ def vouch(
     inverse_norm: float,
     evidence: Array,
 ) -> int:
-    """Settle the doubtful answers of a path, which is in the caller's units, with one allowance for them all.
+    """Try to bound the rounding in all the doubtful answers of a path, in the caller's units, by one allowance.
 
     `inverse_norm` is that of the Gram matrix of the columns marked `weak`. If more must be marked, call again.
     """
@@ -93,17 +94,17 @@ def vouch(
         return UNSAFE
     for j in range(len(units)):
         count += int(weak[j])
-    noise, outcome, least_hold = rounding * size, SAFE, np.inf
-    spill = noise * (1 + math.sqrt(count * inverse_norm))  # the others' noise, once the weak columns are corrected
+    noise, outcome, least_strength = rounding * size, SAFE, np.inf
+    other_noise = noise * (1 + math.sqrt(count * inverse_norm))  # once the weak columns are corrected
     for j in range(len(units)):
         if not weak[j]:
-            hold = alpha * (penalties[0, j] + size * penalties[1, j])
-            least_hold = min(least_hold, hold)
-            if hold * most_share < spill:
+            strength = alpha * (penalties[0, j] + size * penalties[1, j])
+            least_strength = min(least_strength, strength)
+            if strength * most_share < other_noise:
                 weak[j], outcome = True, MORE_ARE_WEAK
     if outcome == MORE_ARE_WEAK:
         return outcome
-    allowance = _allowance(noise, size, spill / least_hold, l1_term) + 2 * spill * spill
+    allowance = _allowance(noise, size, other_noise / least_strength, l1_term) + 2 * other_noise * other_noise
     if not allowance <= most_allowance:
         return UNSAFE
     for a in range(len(alphas)):

@@ -118,20 +118,20 @@ class ElasticNetProblem:
             raise ValueError(
                 "Automatic alpha grid generation is not supported for l1_ratio=0. Pass an array as alphas."
             )
-        settled = known or rows.known_tally() is not None  # working sets need the rows themselves
-        by_gram = settled or suits_gram(rows.as_rows(), one_alpha=not isinstance(alphas, Grid) and len(alphas) == 1)
+        needs_gram = known or rows.known_tally() is not None  # a tally has no rows for working sets to read
+        by_gram = needs_gram or suits_gram(rows.as_rows(), one_alpha=not isinstance(alphas, Grid) and len(alphas) == 1)
         # With many columns, one pass to see how few of them may enter is cheap beside the Gram matrix.
         probe = rows.features > crossovers.LEAST_PROBED_FEATURES and rows.targets == 1 and not settings.standardize
-        if not by_gram or (probe and not settled):
+        if not by_gram or (probe and not needs_gram):
             self.columns = Columns(rows.as_rows(), centered=centered)
             self.units = self.columns.describe()[1] if settings.standardize else None
             self.first = wide = WidePath(self.columns, 0, settings, self.units)
-            self.alphas = self._spelled_out(alphas)
+            self.alphas = self._alphas_of(alphas)
             by_gram = by_gram and wide.count_entering(self.alphas[-1]) > crossovers.SMALL_SUPPORT_SHARE * rows.features
         if by_gram:
             self.moments = moments_of(rows, precompute, centered=centered)
             self.first = self._solver(0)
-            self.alphas = self._spelled_out(alphas)
+            self.alphas = self._alphas_of(alphas)
 
     def _solver(self, target: int) -> GramPath | WidePath:
         if self.moments is None:
@@ -152,7 +152,7 @@ class ElasticNetProblem:
             self.review.settle(path, alphas, target, solver)
         return path
 
-    def _spelled_out(self, alphas: Array | Grid) -> Array:
+    def _alphas_of(self, alphas: Array | Grid) -> Array:
         if not isinstance(alphas, Grid):
             return alphas
         greatest = self.first.greatest_alpha()
@@ -195,7 +195,7 @@ class ElasticNetProblem:
         return Paths(coef, intercept, evidence[..., GAP], evidence[..., SWEEPS].astype(int), method, nobs, rounds)
 
     def _least_squares(self, previous: Array | None) -> tuple[Array, Any, str]:
-        """Return coef, intercept and method. Of many answers, a path takes the one nearest its `previous` point."""
+        """Return coef, intercept and method. If coef is not unique, take the nearest to the path's `previous` one."""
         rows, shape = self.rows, (self.rows.targets, self.rows.features)
         if self.settings.positive:
             fit = nonnegative(rows, np.zeros(rows.targets), centered=self.centered)

@@ -12,6 +12,8 @@ from fastlinreg._solvers.lasso.factor import empty_square
 from fastlinreg._solvers.lasso.halt import check_halt, set_on_halt
 from fastlinreg._types import Array
 
+_WORK_PER_ALPHA = 20  # roughly, in products with the Gram matrix; it only tells whether a call is brief
+
 
 class Settings(NamedTuple):
     l1_ratio: float
@@ -23,7 +25,7 @@ class Settings(NamedTuple):
     seed: int  # for the order of the coordinates; 0 for cyclic
 
     def penalties(self, features: Array | slice, units: Array, y_unit: float) -> Array:
-        """Return those features' l1 and l2 at an alpha of 1, in standard units. A constant's l1 is infinite."""
+        """Return those features' l1 and l2 at an alpha of 1, in standard units. A constant gets an infinite l1."""
         penalties, sizes = np.zeros((2, len(units))), 1.0 if self.standardize else units
         if self.l1_ratio > 0:
             penalties[0] = self.l1_ratio / y_unit / sizes
@@ -55,7 +57,7 @@ class GramDescent:
 
     @property
     def factored(self) -> Array:
-        """The columns that the factor rests on. They must keep their places in the Gram matrix."""
+        """The columns in the Cholesky factor. They must keep their places in the Gram matrix."""
         return self.members[: self.status[MEMBERS]]
 
     def run(
@@ -71,8 +73,9 @@ class GramDescent:
         path, evidence = np.empty((len(alphas), size)), np.empty((len(alphas), len(EVIDENCE)))
         problem = (gram, correlation, penalties, alphas, tols, self.settings.max_iter, self.settings.positive)
         state = (self.seed, coef, self.R, self.members, self.status, np.empty((6, size)), np.arange(size))
-        factorings = len(alphas) / 6 if self.settings.l1_ratio < 1 else 0  # an l2 term changes the factor at each alpha
-        if size * size * (size * (1 + factorings) + 20 * len(alphas)) < crossovers.BRIEF_DESCENT_WORK:
+        # An l2 term needs a new factor at each alpha, for size^3 / 6 multiply-adds.
+        factorings = len(alphas) / 6 if self.settings.l1_ratio < 1 else 0
+        if size * size * (size * (1 + factorings) + _WORK_PER_ALPHA * len(alphas)) < crossovers.BRIEF_DESCENT_WORK:
             descend_on_gram(*problem, *state, path, evidence)
         else:
             set_on_halt(self.status[STOP:])

@@ -10,6 +10,8 @@ import numpy as np
 from fastlinreg._solvers.compiled import dot_row, inner, subtract_row
 from fastlinreg._types import Array
 
+PIVOT_ROUNDINGS = 64  # a squared pivot is taken to err by this many epsilons, and one more for each column
+
 
 def empty_square(order: int) -> Array:
     """Pad the rows to a length that is no multiple of 16, so that a column does not crowd into a few cache sets."""
@@ -45,7 +47,7 @@ def append_column(R: Array, members: Array, count: int, gram: Array, row: int, d
 
 @inner
 def delete_column(R: Array, members: Array, count: int, position: int) -> None:
-    """Close the gap, and rotate away the subdiagonal that leaves."""
+    """Shift the later columns left, and restore the triangle by Givens rotations."""
     one, last = np.uint64(1), np.uint64(count - 1)
     for i in range(position + 1):
         for j in range(np.uint64(position), last):

@@ -11,9 +11,9 @@ from fastlinreg._runtime.warn import warn_caller
 from fastlinreg._solvers.lasso.columns import Columns
 from fastlinreg._types import Data
 
-_PROBED_COLUMNS = 4
+_PROBED_COLUMNS = 4  # of the matrix, recomputed to check it; one pass over X serves them all
 _MISMATCH = 1e-4  # in a correlation: beyond any rounding, even in float32
-GIVEN_ROUNDING = 2e-14  # in a correlation
+GIVEN_ROUNDING = 2e-14  # in a correlation: a matrix that errs by more is recomputed
 
 
 def with_given_gram(rows: Rows, given: Data, *, centered: bool) -> Correlations:

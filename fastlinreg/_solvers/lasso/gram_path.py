@@ -11,8 +11,8 @@ from fastlinreg._solvers.products import times
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, LEAST_ALPHA, MOST_ALPHA, in_own_units
 from fastlinreg._types import Array
 
-_WARM_START_RATIO = 0.5
-_MOST_WARM_STARTS = 40
+_WARM_START_RATIO = 0.5  # of each intermediate alpha to the one before
+_MOST_WARM_STARTS = 40  # for a more distant alpha, they are spaced more widely
 
 
 class GramPath:
@@ -52,7 +52,7 @@ class GramPath:
         coef = np.zeros(len(self.correlation)) if start is None else start * (moments.x_units / self.y_unit)
         tols = np.array([self.settings.tol] * count)
         if start is None and moments.nobs < 2 * len(coef):
-            # Without rows to spare, a cold start at a small alpha would fill the support with columns to be dropped.
+            # With so few rows, a cold start at a small alpha would admit many columns that must then leave.
             ratio = self._first_entry()[0] / alphas[0]
             warm_starts = min(int(-math.log(ratio, _WARM_START_RATIO)), _MOST_WARM_STARTS) if 1 < ratio < np.inf else 0
             alphas = np.r_[alphas[0] * np.geomspace(ratio, 1, warm_starts + 2)[1:-1] if warm_starts else (), alphas]

@@ -14,7 +14,7 @@ import numpy as np
 
 from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.compiled import EPSILON, compiled, inner, subtract_row
-from fastlinreg._solvers.lasso.factor import append_column, delete_column, empty_square, solve
+from fastlinreg._solvers.lasso.factor import PIVOT_ROUNDINGS, append_column, delete_column, empty_square, solve
 from fastlinreg._solvers.lasso.optimality import GRAM_ROUNDING, bounded_part, rounding_in_gradient
 from fastlinreg._solvers.products import dot
 from fastlinreg._types import Array
@@ -23,11 +23,14 @@ _COUNT, _ENTERING, _KNOTS, _STEPS = range(4)  # the entries of `status`
 _COEF, _GRADIENT = 0, 2  # the rows of `work` that `least_angle` reads too
 _FINISHED, _BUFFER_FULL, _NEEDS_ROW = range(3)
 _DEPENDENT = 2.0  # in `signs`: a column that the active ones already span
-_REFRESH_PERIOD = 8
-_FETCHED_TOGETHER = 6
-# Beyond these, the Gram matrix's rounding bends the path: its share of a pivot's square, and of the objective.
+_REFRESH_PERIOD = 8  # steps between recomputations of the gradient
+# A pass over X fetches this many rows of the Gram matrix; as many more for each 32 that are held; and at most 48.
+_FETCHED_TOGETHER, _FETCH_GROWTH, _MOST_FETCHED = 6, 32, 48
+# The path is doubtful if the Gram matrix's rounding exceeds these shares of a squared pivot, and of the objective.
 _MOST_PIVOT_ERROR, _MOST_OBJECTIVE_ERROR = 1e-7, 1e-6
-_CLEAR = 100  # a bound of this many times the noise shows whether a gradient is within it
+_NOISE_MARGIN = 16  # a squared pivot or a gradient within this many times its rounding may be only rounding
+_CLEAR = 100  # a gradient can be compared reliably with a bound that is this many times the noise
+_STEP_OVERHEAD = 50  # a step's loops over all the columns, counted as this many more active ones
 _LEAST_PIVOT, _MOST_SIZE = range(2)  # the entries of `extremes`; a size is about 1 + sum(|coef|)
 
 
@@ -40,15 +43,15 @@ def _next_entry(
     A column in small units enters so near the end that 1 - share would lose what is left.
     `remaining` is the gradient after the whole step. Ties go to the lowest index, which cannot cycle.
     """
-    least_room, its_overshoot, column = 1.0, 0.0, -1
+    least_slack, its_overshoot, column = 1.0, 0.0, -1
     for j in range(len(gradient)):
         overshoot = remaining[j] if positive else abs(remaining[j])
         if signs[j] == 0 and overshoot > noise:
-            room = alpha * l1[j] - math.copysign(1.0, remaining[j]) * gradient[j]
-            room = room if room > noise else 0.0
-            if room * its_overshoot < least_room * overshoot:
-                least_room, its_overshoot, column = room, overshoot, j
-    return least_room / (least_room + its_overshoot), its_overshoot / (least_room + its_overshoot), column
+            slack = alpha * l1[j] - math.copysign(1.0, remaining[j]) * gradient[j]
+            slack = slack if slack > noise else 0.0
+            if slack * its_overshoot < least_slack * overshoot:
+                least_slack, its_overshoot, column = slack, overshoot, j
+    return least_slack / (least_slack + its_overshoot), its_overshoot / (least_slack + its_overshoot), column
 
 
 @compiled
@@ -122,7 +125,7 @@ def _take_steps(
         for i in range(count):
             j = members[i]
             coef[j] += share * step[i]
-            if lasso and signs[j] * coef[j] < 0:  # by rounding, where a tied column does not move
+            if lasso and signs[j] * coef[j] < 0:  # rounding can give a tied column the wrong sign
                 coef[j] = 0
         for j in range(size):
             gradient[j] += share * (remaining[j] - gradient[j])
@@ -150,7 +153,7 @@ class Knots(NamedTuple):
     coef: Array  # (knots, features), in standard units; only the last if the path was not wanted
     active: list[int]
     doubtful: bool  # the Gram matrix's rounding may have changed the path
-    may_hide: bool = False  # it may have hidden a column that should enter, unless the active ones span that
+    may_hide: bool = False  # rounding may hide a column that should enter, unless the active ones span it
 
 
 def least_angle(
@@ -178,16 +181,13 @@ def least_angle(
     coef, gradient = work[_COEF], work[_GRADIENT]
     gradient[:] = correlation
     rows, row_of = (np.empty((0, size)), np.full(size, -1)) if callable(gram) else (gram, np.arange(size))
-    settings = (least_alpha, lasso, positive, max(least_pivot, 16 * rounding, (64 + most_active) * EPSILON))
-    extremes = np.ones(2)
+    pivot_floor = max(least_pivot, _NOISE_MARGIN * rounding, (PIVOT_ROUNDINGS + most_active) * EPSILON)
+    settings, extremes = (least_alpha, lasso, positive, pivot_floor), np.ones(2)
 
     outcome = _FINISHED if alphas[0] == least_alpha else _BUFFER_FULL
     while outcome != _FINISHED and len(alphas) <= max_steps:
-        room = min(
-            max_steps + 1 - len(alphas),
-            2 * most_active,
-            1 + int(crossovers.BRIEF_LARS_WORK / (size * (most_active + 50))),
-        )
+        brief = 1 + int(crossovers.BRIEF_LARS_WORK / (size * (most_active + _STEP_OVERHEAD)))
+        room = min(max_steps + 1 - len(alphas), 2 * most_active, brief)
         knots, path, status[_KNOTS] = np.empty(room), np.empty((room, size)), 0
         outcome = _take_steps(
             rows, row_of, correlation, l1, alphas[-1], *settings, R, members, status, work, extremes, knots, path
@@ -199,16 +199,17 @@ def least_angle(
             # A pass over X costs little more for several rows, so the columns nearest to entering come too.
             fetched, nearness = row_of.max() + 1, np.where(row_of < 0, np.abs(gradient) / l1, -1)
             nearness[status[_ENTERING]] = np.inf
-            count = min(_FETCHED_TOGETHER * (1 + fetched // 32), 8 * _FETCHED_TOGETHER, size - fetched)
+            count = min(_FETCHED_TOGETHER * (1 + fetched // _FETCH_GROWTH), _MOST_FETCHED, size - fetched)
             wanted = np.argpartition(nearness, -count)[-count:]
             if fetched + count > len(rows):
                 rows = np.concatenate([rows[:fetched], np.empty((min(fetched + 4 * count, size - fetched), size))])
             rows[fetched : fetched + count], row_of[wanted] = gram(wanted), np.arange(fetched, fetched + count)
     active, (pivot, most_size) = members[: status[_COUNT]].tolist(), extremes.tolist()
     doubtful = rounding > _MOST_PIVOT_ERROR * max(pivot, least_pivot) or rounding * most_size**2 > _MOST_OBJECTIVE_ERROR
-    noise, may_hide = 16 * rounding * most_size, False
+    noise, may_hide = _NOISE_MARGIN * rounding * most_size, False
     if len(active) < most_active and alphas[-1] < _CLEAR * noise:  # each l1 is 1 or more
         hidden = (alphas[-1] * l1 < _CLEAR * noise) & (bounded_part(gradient, positive) > -noise)
         hidden[active] = False
-        may_hide = bool(hidden.any()) and 1 - dot(coef, correlation + gradient) > noise  # an exact fit hides nothing
+        # If the residual sum of squares is only rounding, no other column can enter.
+        may_hide = bool(hidden.any()) and 1 - dot(coef, correlation + gradient) > noise
     return Knots(np.array(alphas), np.concatenate(paths) if keep_path else coef[None], active, doubtful, may_hide)

@@ -24,6 +24,8 @@ from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, MOST_ALPHA, in_own_units
 from fastlinreg._types import Array
 
+_END_MISMATCH = 1e-9  # in standard units: a coefficient further from least squares was missed by the path
+
 
 class LarsPath(NamedTuple):
     """One target's, in the caller's units and dtype."""
@@ -90,7 +92,7 @@ def lars_paths(
         knots = least_angle(
             gram, cross[target], l1, most_active=most_active, rounding=rounding, keep_path=keep_path, **rule
         )
-        has_end = least_alpha == 0 and not positive and nobs > rows.features  # which is least squares
+        has_end = least_alpha == 0 and not positive and nobs > rows.features  # the path ends at least squares
         may_hide = knots.may_hide and y_units[target] > 0
         if knots.doubtful or (may_hide and not (has_end and len(knots.active) == least_squares().rank)):
             knots = _on_root(roots, target, l1, knots, rule)
@@ -101,10 +103,10 @@ def lars_paths(
         # A column whose units are too far below the largest cannot enter, even where it should.
         incomplete = ended and unreachable > 0 and unreachable * y_units[target] >= least_alpha
         if ended and has_end and active:
-            # The Gram matrix has squared the condition number, so the end is taken from the careful solve.
+            # The Gram matrix has squared the condition number, so the end is taken from the direct solver.
             free = least_squares()
             end = np.reshape(free.coef, (rows.targets, -1))[target]
-            missed = np.flatnonzero(np.abs(end - coef[-1]) * units > 1e-9 * y_unit).tolist()
+            missed = np.flatnonzero(np.abs(end - coef[-1]) * units > _END_MISMATCH * y_unit).tolist()
             full_rank = free.rank == np.count_nonzero(units)
             if full_rank and (len(active) == free.rank or (missed and len(active) < free.rank)):
                 coef[-1], intercept = end, np.ravel(free.intercept)[target]
@@ -118,10 +120,10 @@ def lars_paths(
     if not rows.X.is_float32:
         return paths
     ends, intercepts = np.array([path.coef[:, -1] for path in paths]), [path.intercept for path in paths]
-    return list(map(_in_single, paths)) if may_round(rows, ends, intercepts, moments and sizes_in(moments)) else paths
+    return list(map(_in_float32, paths)) if may_round(rows, ends, intercepts, moments and sizes_in(moments)) else paths
 
 
-def _in_single(path: LarsPath) -> LarsPath:
+def _in_float32(path: LarsPath) -> LarsPath:
     coef, intercept = in_float32(path.coef, path.intercept)
     return path._replace(alphas=path.alphas.astype(coef.dtype), coef=coef, intercept=intercept)
 

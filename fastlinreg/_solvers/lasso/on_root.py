@@ -15,7 +15,7 @@ from fastlinreg._solvers.lasso.tableau import ROUNDING, Root, Tableau
 from fastlinreg._solvers.products import dot, norm
 from fastlinreg._types import Array
 
-_CLEAR_PIVOT = 0.1  # spares most columns of a start the test of their rank
+_CLEAR_PIVOT = 0.1  # a starting column with a larger squared pivot is independent, without the costlier test
 _ENTRIES_PER_COLUMN = 20  # a guard only: about one is usual
 
 
@@ -42,7 +42,7 @@ class ActiveSet:
             excess[tableau.members] = -np.inf
             near = np.flatnonzero(excess + rounding > 0)
             for column in near[np.argsort(-excess[near])].tolist():
-                if (weights := tableau.combination(column)) is not None:  # so its lower part is only rounding
+                if (weights := tableau.combination(column)) is not None:  # the members span it
                     lower[column], left[column] = 0, 0
                     rounding[column] = ROUNDING * norm(shrinkage) * (1 + norm(weights))
                     excess[column] = bounded_part(upper[column], self.positive) - l1[column]
@@ -59,7 +59,7 @@ class ActiveSet:
                 return self._gap(l1, near, excess[near], rounding[near], left[near], residual)
 
     def _minimise_on_members(self, l1: Array) -> Array:
-        """Keep their signs: one that reaches zero on the way leaves. Return the shrinkage."""
+        """Keep the members' signs, and drop any whose coefficient reaches zero on the way. Return the shrinkage."""
         tableau = self.tableau
         while True:
             members, shrinkage = tableau.members, tableau.shrinkage(l1, self.signs)
@@ -69,7 +69,7 @@ class ActiveSet:
                 return shrinkage
 
     def _move_until_zero(self, step: Array, most: float, l1: Array) -> float | None:
-        """Drop the member that the step first takes to zero, and return the length. Without one, stay put."""
+        """Drop the member that the step first takes to zero, and return the length. If none, do not move."""
         members = self.tableau.members
         falling = (self.signs[members] * step < 0) & (self.positive | (l1[members] > 0))
         lengths = np.where(falling, np.maximum(-self.coef[members] / step, 0), np.inf)
@@ -81,7 +81,7 @@ class ActiveSet:
         return length
 
     def _enter(self, column: int, weights: Array | None, l1: Array) -> None:
-        """A column that the members span takes over their work, at a lower penalty, until one of them has none."""
+        """If the members span the column, exchange it for one of them, which keeps the fit and lowers the penalty."""
         if weights is not None:
             weights[np.abs(weights) <= ROUNDING * norm(weights)] = 0
             if (length := self._move_until_zero(-self.signs[column] * weights, np.inf, l1)) is None:
@@ -90,9 +90,10 @@ class ActiveSet:
         self.tableau.add(column)
 
     def _gap(self, l1: Array, near: Array, excess: Array, rounding: Array, left: Array, residual: float) -> float:
-        """The answer is exact for columns that rounding has moved, so its loss is of second order in that move.
+        """The answer is exact for columns perturbed by rounding, so the gap is of second order in that perturbation.
 
-        `near` are the other columns that may be at their bounds, with how far past, and what the members leave of them.
+        `near` lists the non-members whose gradients may reach l1. For each, `excess` is how far it exceeds l1, and
+        `left` is the column's norm after projecting out the members.
         """
         size, members = np.abs(self.coef), self.tableau.members
         # The columns' noise includes the rounding of their means, and so that of the intercept.
@@ -133,9 +134,9 @@ def least_angle_on_root(
         members, shrinkage = tableau.members, tableau.shrinkage(l1, signs)
         upper, lower, left = tableau.products(shrinkage)
         free, slope = tableau.solve(tableau.fitted), tableau.solve(shrinkage)
-        reach, room = bounded_part(lower, positive), l1 - np.sign(lower) * upper
+        reach, slack = bounded_part(lower, positive), l1 - np.sign(lower) * upper
         may_enter = reach > ROUNDING * (left[-1] * (left[:-1] > 0) + left[:-1])
-        entries = np.where(may_enter, np.minimum(reach / np.maximum(room, 0), alpha), 0)
+        entries = np.where(may_enter, np.minimum(reach / np.maximum(slack, 0), alpha), 0)
         column = int(entries.argmax())
         while entries[column] > least_alpha and tableau.combination(column, least_pivot) is not None:
             entries[column] = 0

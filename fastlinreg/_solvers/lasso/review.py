@@ -9,7 +9,7 @@ from fastlinreg._kernels.results import Correlations
 from fastlinreg._passes.decision import correlations
 from fastlinreg._passes.source import Source
 from fastlinreg._solvers.lasso.columns import Columns
-from fastlinreg._solvers.lasso.doubt import ALLOWANCE, CONVERGED, DOUBTFUL, GAP, MORE_ARE_WEAK, SAFE, vouch
+from fastlinreg._solvers.lasso.doubt import ALLOWANCE, CONVERGED, DOUBTFUL, GAP, MORE_ARE_WEAK, SAFE, certify
 from fastlinreg._solvers.lasso.engine import Path, Settings
 from fastlinreg._solvers.lasso.gram_path import GramPath
 from fastlinreg._solvers.lasso.on_root import RootPath, descend_on_root
@@ -20,7 +20,7 @@ from fastlinreg._solvers.products import times
 from fastlinreg._solvers.units import in_own_units
 from fastlinreg._types import Array
 
-_MOST_WEAK_COLUMNS = 5000
+_MOST_WEAK_COLUMNS = 5000  # limits the Gram matrix that is formed only to find their condition
 _TOLERATED_ROUNDING = 1e-4  # a gap that is only rounding gives no warning below this, whatever `tol`
 
 
@@ -41,13 +41,13 @@ class Review:
 
     def settle(self, path: Path, alphas: Array, target: int, solver: GramPath | WidePath) -> None:
         """Correct the path, and its evidence, in place."""
-        if self.source.y_units[target] and not self._vouch(path, alphas, solver):
+        if self.source.y_units[target] and not self._certify(path, alphas, solver):
             evidence, doubtful = path.evidence, np.flatnonzero(path.evidence[:, DOUBTFUL])
             evidence[doubtful, GAP] += evidence[doubtful, ALLOWANCE]  # in case the factor is too large
             self._solve_again(path, alphas, doubtful, target)
             evidence[doubtful, CONVERGED] = evidence[doubtful, GAP] <= max(self.settings.tol, _TOLERATED_ROUNDING)
 
-    def _vouch(self, path: Path, alphas: Array, solver: GramPath | WidePath) -> bool:
+    def _certify(self, path: Path, alphas: Array, solver: GramPath | WidePath) -> bool:
         if isinstance(solver, GramPath):
             features, coef = np.arange(self.rows.features), path.coef
             units, penalties = solver.moments.x_units, solver.penalties
@@ -57,7 +57,7 @@ class Review:
             penalties = self.settings.penalties(features, units, path.y_unit)
         problem = (coef, units, path.y_unit, penalties, alphas, self.settings.tol, self.rounding)
         weak, inverse_norm = np.zeros(len(features), bool), 0.0
-        while (outcome := vouch(*problem, weak, inverse_norm, path.evidence)) == MORE_ARE_WEAK:
+        while (outcome := certify(*problem, weak, inverse_norm, path.evidence)) == MORE_ARE_WEAK:
             inverse_norm = self._inverse_norm(features[weak])
         return outcome == SAFE
 

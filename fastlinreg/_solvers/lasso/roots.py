@@ -20,14 +20,14 @@ from fastlinreg._types import Array
 T = TypeVar("T", Knots, RootPath)
 Solve = Callable[[Root, Array], T]  # takes a root and its features
 
-_MOST_VALUES = 6000**2  # in the root of some of a wide X
+_MOST_VALUES = 6000**2  # limits the root of a wide X's chosen columns to 288 MB
 _MOST_EXTRA = 1.4  # with no more columns than this times the support, one round on all of them is cheapest
-_LEAST_NEWCOMERS = 100
-_CHECKED_TOGETHER = 32
+_LEAST_NEWCOMERS = 100  # in a round, beyond twice the violators
+_CHECKED_TOGETHER = 32  # alphas in one pass over X, which holds a residual and a gradient for each
 
 
 def _triangle(rows: Source, units: Array, *, centered: bool) -> tuple[Array, Array]:
-    """Run the factor pass. Return R for [X y] over those units, and the norm that it leaves of each target."""
+    """Run the factor pass. Return R for [X y] divided by those units, and each target's residual norm."""
     primal = Primal(rows, centered=centered, needs_factor=False)
     primal.find_moments()
     moments = kernels.unpack_summary(primal.moments, rows.features, rows.width)
@@ -47,7 +47,7 @@ def _for_target(triangle: Array, leftover: Array, target: int) -> Array:
 
 
 class WholeRoots:
-    """Where the moments are known. One factor pass serves all the targets."""
+    """The root of all the columns, whose moments are known. One factor pass serves all the targets."""
 
     def __init__(self, rows: Source, moments: Correlations, *, centered: bool) -> None:
         self.rows, self.moments, self.centered = rows, moments, centered
@@ -87,7 +87,7 @@ class WideRoots:
                 return features, answer
             # Each round costs a factor pass, so the columns nearest to entering come too.
             count = min(min(2 * violators, len(features)) + _LEAST_NEWCOMERS, len(l1) - len(features))
-            # The rough answer's needless columns leave. After that none does, so the rounds must end.
+            # Unused columns leave only after the first round. The set then only grows, so the rounds must end.
             kept, first = features[answer.coef.any(axis=0) | (l1[features] == 0)] if first else features, False
             features = np.union1d(kept, np.argpartition(scores, -count)[-count:])
         return None

@@ -1,6 +1,6 @@
 """A root of [X y], rotated so that some of its columns, the members, are triangular (as in Lawson and Hanson's NNLS).
 
-The rows below the members' then hold what the members leave of every other column, and of y. Nothing is squared,
+The rows below the triangle then hold the residuals of y and of every other column on the members. Nothing is squared,
 so rounding moves each column by about its own epsilon, however nearly the columns depend on each other.
 """
 
@@ -19,7 +19,7 @@ _SPARE_ROWS = 64  # for l2 penalties, before the array must grow
 
 
 class Root(NamedTuple):
-    """Rows that have the products of some features and one target, in standard units."""
+    """A matrix with the same cross-products as some features and one target, in standard units."""
 
     rows: Array  # (rows, features + 1)
     noise: Array  # the norm of the rounding that each feature carries
@@ -98,7 +98,7 @@ class Tableau:
 
     @property
     def fitted(self) -> Array:
-        """The part of y that the members reach: R times their least-squares coefficients."""
+        """The projection of y on the members: R times their least-squares coefficients."""
         return self.T[: len(self.members), -1]
 
     def add(self, column: int) -> None:
@@ -128,7 +128,7 @@ class Tableau:
         return self.solve(l1[self.members] * signs[self.members], transposed=True)
 
     def products(self, shrinkage: Array) -> tuple[Array, Array, Array]:
-        """Return the gradient's two parts where R coef = fitted - shrinkage, and the norms of what the members leave.
+        """Return the gradient's two parts where R coef = fitted - shrinkage, and the columns' residual norms.
 
         The parts are each column's products with `shrinkage` and with the least-squares residual.
         The norms end with y's.
@@ -138,13 +138,13 @@ class Tableau:
         return sums[0, :-1], sums[1, :-1], np.sqrt(sums[2] + np.append(self.waiting_l2, 0))
 
     def pivot(self, column: int) -> float:
-        """Return the squared norm of what the members leave of a column."""
+        """Return the squared norm of a column's residual on the members."""
         return norm(self.T[len(self.members) : self.height, column]) ** 2 + float(self.waiting_l2[column])
 
     def combination(self, column: int, least_pivot: float = 0.0) -> Array | None:
         """Return a column's coefficients on the members if they span it, and otherwise None.
 
-        As for `ols`, they do if what they leave of it is no larger than the rounding that the columns carry.
+        As for `ols`, they do if its residual is no larger than the rounding that the columns carry.
         """
         weights = self.solve(self.T[: len(self.members), column])
         noise = np.append(self.noise[self.members], self.noise[column]) + EPSILON * math.sqrt(self.updates)

@@ -17,37 +17,41 @@ from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, LEAST_ALPHA, MOST_ALP
 from fastlinreg._types import Array
 
 # Set on the wide and sparse cases of benchmarks/suite/lasso.py.
-_LEAST_CANDIDATES = 100
-_CANDIDATES_PER_ACTIVE, _CANDIDATES_PER_ACTIVE_ON_PATH = 1.5, 0.7
+# Passes cost more with more features, so a round's fewest candidates grow with them, between these limits.
+_FEATURES_PER_CANDIDATE, _LEAST_CANDIDATES, _MANY_CANDIDATES = 64, 100, 300
+_CANDIDATES_PER_ACTIVE, _CANDIDATES_PER_ACTIVE_ON_PATH = 1.5, 0.7  # so that the set grows with the support
 _PATH_REACH = 0.8  # a round goes down to this times the alpha at which the best column left out would enter
 _WARM_REACH = 0.55  # likewise, on the way to a distant alpha
 _MARGIN = 0.9  # a column that scores below this times the last alpha is no candidate
-_MOST_ALPHAS_CHECKED = 100
-_LEAST_PATH = 4
-_STRAIGHT = 1e-13
-_HUGE = float(np.finfo(float).max)
+_MOST_ALPHAS_CHECKED = 100  # in one pass, which holds a residual and a gradient for each
+_LEAST_PATH = 4  # more alphas than this share the cost of a Gram matrix
+
+_WARM_STEP = 0.9  # a warm start's alpha is at most this times the last, so that each makes progress
+_CHEAP_PASS = 8  # with fewer features than this times the working set's, a pass is cheap beside a solve
+_STRAIGHT = 1e-13  # in standard units: a point this near the line between its neighbours is on it, but for rounding
+_HUGE = float(np.finfo(float).max)  # caps an alpha, since an infinite score marks an unpenalised column
 _NO_SLOTS = np.empty(0, np.int64)
 
 
 @compiled
-def _score(products: Array, gain: Array, alphas: Array, outside: Array, positive: bool, scores: Array) -> int:
+def _score(products: Array, to_score: Array, alphas: Array, outside: Array, positive: bool, scores: Array) -> int:
     """Return how many of the alphas, from the first, no outside column violates.
 
-    A column's score is the alpha below which it would enter. It is set from the first violated alpha, and
-    is at least that if the column would enter at the last.
+    A column's score is the alpha below which it would enter. It is the larger of two estimates: from the
+    gradient at the first violated alpha, and from that at the last alpha.
     """
     valid, last = len(alphas), len(alphas) - 1
-    for j in range(len(gain)):
+    for j in range(len(to_score)):
         if outside[j]:
             for a in range(valid):
-                if (products[j, a] if positive else abs(products[j, a])) * gain[j] > alphas[a]:
+                if (products[j, a] if positive else abs(products[j, a])) * to_score[j] > alphas[a]:
                     valid = a
                     break
     at = min(valid, last)
-    for j in range(len(gain)):
+    for j in range(len(to_score)):
         now = products[j, at] if positive else abs(products[j, at])
-        later = (products[j, last] if positive else abs(products[j, last])) * gain[j]
-        scores[j] = np.inf if gain[j] == np.inf else max(now * gain[j], later)
+        later = (products[j, last] if positive else abs(products[j, last])) * to_score[j]
+        scores[j] = np.inf if to_score[j] == np.inf else max(now * to_score[j], later)
     return valid
 
 
@@ -72,23 +76,24 @@ class WidePath:
         self.set = WorkingSet(columns, target, settings)
         self.y_unit = self.set.y_unit
         l1 = np.full(columns.features, settings.l1_ratio) * (1 if settings.factors is None else settings.factors)
-        self.gain = self.set.y_unit / l1  # turns a product with the residual into a score
+        self.to_score = self.set.y_unit / l1  # multiplies a column's product with the residual
         if units is not None:
-            self.gain = np.where(units > 0, self.gain / units, 0)
+            self.to_score = np.where(units > 0, self.to_score / units, 0)
         self.outside, self.scores = np.ones(columns.features, bool), np.empty(columns.features)
         self.alpha = np.inf  # the last one solved
 
     def greatest_alpha(self) -> float:
         """Return the least alpha at which every penalised coefficient is zero, to start a grid of alphas."""
         if not LEAST_ALPHA < self._first_entry() < MOST_ALPHA:
-            products = self.columns.correlate(self.set.residuals(self.set.coef[None]))[self.outside & (self.gain > 0)]
+            may_enter = self.outside & (self.to_score > 0)
+            products = self.columns.correlate(self.set.residuals(self.set.coef[None]))[may_enter]
             if (products > 0 if self.settings.positive else products).any():
                 raise ValueError(ALPHA_RANGE_MESSAGE)
         return self.alpha
 
     def _first_entry(self) -> float:
         if self.alpha == np.inf:
-            self._enter(np.flatnonzero((self.gain == np.inf) & self.outside & (self.settings.l1_ratio > 0)))
+            self._enter(np.flatnonzero((self.to_score == np.inf) & self.outside & (self.settings.l1_ratio > 0)))
             if len(self.set.features) and self.settings.l1_ratio > 0:
                 self.set.solve(np.ones(1), np.zeros(1))
             self._check(self.set.coef[None], np.array([np.inf]))
@@ -105,7 +110,7 @@ class WidePath:
         active.on_path = len(alphas) > _LEAST_PATH
         coef, intercept = np.zeros((len(alphas), self.columns.features)), np.empty(len(alphas))
         evidence = np.zeros((len(alphas), len(EVIDENCE)))
-        self._enter(np.flatnonzero((self.gain == np.inf) & self.outside))  # no l1 penalty
+        self._enter(np.flatnonzero((self.to_score == np.inf) & self.outside))  # no l1 penalty
         if start is None:
             self._first_entry()
         else:
@@ -116,9 +121,9 @@ class WidePath:
 
         while done < len(alphas):
             threshold = self._admit_candidates(alphas[-1] * _MARGIN, may_evict=self.alpha != alphas[done])
-            warm_alpha = min(threshold * _WARM_REACH, self.alpha * 0.9)
+            warm_alpha = min(threshold * _WARM_REACH, self.alpha * _WARM_STEP)
             # Where a pass is cheap beside a solve, a rough solve first shows which columns are still missing.
-            rough_first = not active.on_path and len(self.scores) < 8 * len(active.features)
+            rough_first = not active.on_path and len(self.scores) < _CHEAP_PASS * len(active.features)
             if alphas[done] < (self.alpha if rough_first else warm_alpha):
                 warm_alpha = max(warm_alpha, alphas[done])
                 self._check(active.solve(np.array([warm_alpha]), np.array([LOOSE]))[0], np.array([warm_alpha]))
@@ -138,11 +143,11 @@ class WidePath:
         return Path(coef, intercept, evidence, active.y_unit)
 
     def _check(self, path: Array, alphas: Array) -> int:
-        """Score every column, and return how many of the alphas stand."""
+        """Score every column, and return at how many of the alphas, from the first, the answer is optimal."""
         # Where the path is straight, so is each gradient, and it need be checked only at the ends.
         checked = np.flatnonzero(_bends(path, alphas))
         products = self.columns.correlate(self.set.residuals(path[checked]))
-        valid = _score(products, self.gain, alphas[checked], self.outside, self.settings.positive, self.scores)
+        valid = _score(products, self.to_score, alphas[checked], self.outside, self.settings.positive, self.scores)
         return int(checked[valid - 1]) + 1 if valid else 0
 
     def _admit_candidates(self, floor: float, *, may_evict: bool) -> float:
@@ -152,7 +157,7 @@ class WidePath:
         """
         active, scores = self.set, self.scores
         support = np.count_nonzero(active.coef)
-        least = min(max(_LEAST_CANDIDATES, len(scores) // 64), 3 * _LEAST_CANDIDATES)  # more, if passes are dear
+        least = min(max(_LEAST_CANDIDATES, len(scores) // _FEATURES_PER_CANDIDATE), _MANY_CANDIDATES)
         share = _CANDIDATES_PER_ACTIVE_ON_PATH if active.on_path else _CANDIDATES_PER_ACTIVE
         wanted = support + max(least, int(share * support))
         threshold = floor

@@ -16,12 +16,16 @@ from fastlinreg._solvers.lasso.factor import empty_square
 from fastlinreg._solvers.lasso.halt import check_halt
 from fastlinreg._types import Array
 
-_MOST_GRAM_COLUMNS = 5000
-_SMALL_GRAM = 200**2
+_MOST_GRAM_COLUMNS = 5000  # limits the Gram matrix, and its factor, to 200 MB each
+# On a path, a Gram matrix is formed at once if it has no more values than this, or than this many for each one stored.
+_SMALL_GRAM, _GRAM_PER_STORED = 200**2, 3
+_LEAST_SWEEPS, _MOST_SWEEPS = 20, 250  # on the residual, before a Gram matrix is formed
+_GRAM_COLUMNS_PER_SWEEP = 5  # forming this many columns of the Gram matrix is counted as a sweep
+_FACTOR_WORK_PER_VALUE = 60  # factoring is counted as sweeping over size^3 / this many values
 
 
 class WorkingSet:
-    """Each column has a slot. A newcomer takes the slot of one that leaves, so the rest of the Gram matrix stands."""
+    """Each column has a slot. A newcomer takes the slot of one that leaves, so the other Gram entries stay valid."""
 
     def __init__(self, columns: Columns, target: int, settings: Settings) -> None:
         self.columns, self.target, self.settings = columns, target, settings
@@ -32,7 +36,7 @@ class WorkingSet:
         self.gram, self.stale = np.empty((0, 0)), np.empty(0, bool)
         self.descent = GramDescent(settings)
         self.on_path = False  # many alphas will share the cost of a Gram matrix
-        self.needs_gram = False  # descent on the residual has crawled
+        self.needs_gram = False  # descent on the residual was too slow to converge
 
     def idle_slots(self) -> Array:
         """Return the slots that may be given away."""
@@ -63,19 +67,20 @@ class WorkingSet:
         size = len(self.features)
         penalties = self.settings.penalties(self.features, self.gathered.units, self.y_unit)
         may_use_gram = size <= _MOST_GRAM_COLUMNS
-        pays_at_once = self.on_path and size * size <= max(3 * len(self.gathered.values), _SMALL_GRAM)
+        pays_at_once = self.on_path and size * size <= max(_GRAM_PER_STORED * len(self.gathered.values), _SMALL_GRAM)
         if may_use_gram and (self.needs_gram or pays_at_once):
             return self.descent.run(*self._gram_and_correlation(), penalties, alphas, tols, self.coef)
 
         path, evidence = np.empty((len(alphas), size)), np.zeros((len(alphas), len(EVIDENCE)))
         stored, max_iter = len(self.gathered.values) + size + 1, self.settings.max_iter
         # Sweep until that has cost about as much as a Gram matrix and its factor would.
-        patience = min(max_iter, 250, 20 + size // 5 + size**3 // (60 * stored)) if may_use_gram else max_iter
+        gram_cost = size // _GRAM_COLUMNS_PER_SWEEP + size**3 // (_FACTOR_WORK_PER_VALUE * stored)
+        most_sweeps = min(max_iter, _MOST_SWEEPS, _LEAST_SWEEPS + gram_cost) if may_use_gram else max_iter
         for a, (alpha, tol) in enumerate(zip(alphas, tols, strict=True)):
             converged = False
-            while not converged and evidence[a, SWEEPS] < patience:
+            while not converged and evidence[a, SWEEPS] < most_sweeps:
                 check_halt()
-                sweeps = int(min(patience - evidence[a, SWEEPS], 1 + crossovers.BRIEF_SWEEP_VALUES // stored))
+                sweeps = int(min(most_sweeps - evidence[a, SWEEPS], 1 + crossovers.BRIEF_SWEEP_VALUES // stored))
                 converged = descend_on_residual(
                     *self.gathered.storage,
                     alpha * penalties[0],
@@ -90,7 +95,7 @@ class WorkingSet:
                     np.arange(size),
                     evidence[a],
                 )
-            if not converged and patience < max_iter:
+            if not converged and most_sweeps < max_iter:
                 self.needs_gram = True
                 path[a:], evidence[a:] = self.solve(alphas[a:], tols[a:])
                 break
@@ -103,7 +108,7 @@ class WorkingSet:
     def _gram_and_correlation(self) -> tuple[Array, Array]:
         size, stale = len(self.features), np.flatnonzero(self.stale)
         if size > len(self.gram):
-            room = min(size + size // 3 + 64, self.columns.features, _MOST_GRAM_COLUMNS)
+            room = min(size + size // 3 + 64, self.columns.features, _MOST_GRAM_COLUMNS)  # so that copies are rare
             self.gram = _copied_into(empty_square(room), self.gram)
         if self.columns.csc is None:
             # Not BLAS: its threads, once woken, would spin on the cores that the passes over X need.
