@@ -20,7 +20,7 @@ from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.views import slices
 from fastlinreg._select.dual_residuals import (
     Dependencies,
-    System,
+    WeightedRows,
     bands,
     dual_residuals,
     find_dependencies,
@@ -28,23 +28,23 @@ from fastlinreg._select.dual_residuals import (
     inverted,
     largest_first,
 )
-from fastlinreg._select.leave_one_out import Filters, Visit, block_height
+from fastlinreg._select.leave_one_out import Filters, Visit, add_over_blocks, block_height
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._types import Array
 
-_LEAST_ORDINARY_COMPLEMENT = 1e-2
-_LARGE_FEATURE = 100  # times the features that are folded together, whose digits it would take
+_LEAST_ORDINARY_COMPLEMENT = 1e-2  # a row whose 1 - leverage is smaller would lose over two digits, and is dominant
+_LARGE_FEATURE = 100  # a feature this many times larger than those in the triangle stays out, or they would lose digits
+_LEAST_BLOCK_FEATURES = 256  # converted at a time, to spread the cost of a Python call
 _DEPENDENCY_ROUNDING = 1e-13  # of a sum that should be zero, relative to its terms
 
 # Takes ordinary rows' X and y; returns their residuals, and their leverages for each unit of weight.
 _Evaluate: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 
 
-def _visit_all(rows: Array, residuals: Callable[[slice], Array], values_per_row: int, visit: Visit) -> Array | int:
+def _visit_all(rows: Array, residuals: Callable[[slice], Array], values_per_row: int, visit: Visit) -> Array:
     height = block_height(values_per_row)
-    blocks = (slice(start, min(start + height, len(rows))) for start in range(0, len(rows), height))
-    return sum(visit(rows[block], residuals(block)) for block in blocks)
+    return add_over_blocks(len(rows), height, lambda block: visit(rows[block], residuals(block)), on_pool=False)
 
 
 class _Differences:
@@ -57,7 +57,7 @@ class _Differences:
         self.scales = np.ones(data.features)
 
     def blocks(self, start: int, stop: int) -> Iterator[tuple[slice, Array]]:
-        for features in slices(start, stop, self.X.shape[0], least=256):
+        for features in slices(start, stop, self.X.shape[0], least=_LEAST_BLOCK_FEATURES):
             values = self.X.dense(columns=features).astype(float)
             values -= 0 if self.pivot is None else values[self.pivot].copy()
             yield features, values
@@ -67,7 +67,7 @@ class _Differences:
             yield features, kernels.View([(values * self.scales[features]).T], None, np.zeros(len(values)))
 
 
-def _narrowed(data: Rows, pivot: int | None) -> tuple[Array, Array]:
+def _with_few_columns(data: Rows, pivot: int | None) -> tuple[Array, Array]:
     """Return at most twice as many columns as rows, with the same XX' as the differences; and each one's unit."""
     source, count = _Differences(data, pivot), data.count
     extents = np.concatenate([np.abs(values).max(axis=0) for _, values in source.blocks(0, data.features)])
@@ -85,16 +85,16 @@ def _narrowed(data: Rows, pivot: int | None) -> tuple[Array, Array]:
 def of_wide_data(dual: Dual, alphas: Array, visit: Visit) -> Array:
     """Every row must have a weight above zero."""
     data, squares = dual.rows, dual.summary.squares
-    # Subtracting a heavy row from the crowd adds neither its noise nor its size to the others.
+    # The pivot is subtracted from every row. One of large weight and small norm adds the least error to the others.
     pivot = int(np.where(squares > np.median(squares), 0, dual.weights).argmax())
-    X, units = _narrowed(data, pivot if dual.centered else None)
+    X, units = _with_few_columns(data, pivot if dual.centered else None)
     y = dual.y - dual.centered * dual.y[pivot]
-    system = System(X, y, np.sqrt(dual.weights), np.full(data.count, float(dual.centered)))
+    system = WeightedRows(X, y, np.sqrt(dual.weights), np.full(data.count, float(dual.centered)))
     residuals = dual_residuals(system, pivot, find_dependencies(system, units), alphas)
-    return np.asarray(_visit_all(np.arange(data.count), residuals, len(alphas) * data.targets, visit))
+    return _visit_all(np.arange(data.count), residuals, len(alphas) * data.targets, visit)
 
 
-def _condensed(data: Rows, dominant: Array, ordinary: Array, centered: bool) -> tuple[System, Array, Array]:
+def _condensed(data: Rows, dominant: Array, ordinary: Array, centered: bool) -> tuple[WeightedRows, Array, Array]:
     """Return the dominant rows, then rows that stand for the ordinary ones; and the origins of their X and y.
 
     With an intercept, the last row is at the origin.
@@ -104,7 +104,7 @@ def _condensed(data: Rows, dominant: Array, ordinary: Array, centered: bool) -> 
     solver = Primal(data.pick(ordinary), centered=centered, needs_factor=True)
     factor = interruptibly(data.features, lambda: solver.solve(0.0, np.arange(data.targets))).factor
     rank, means = len(factor.root), int(centered)
-    system = System(
+    system = WeightedRows(
         np.vstack([X - factor.x_means, factor.root, np.zeros((means, data.features))]),
         np.vstack([y - factor.y_means, factor.projections.T, np.zeros((means, data.targets))]),
         np.r_[roots, np.full(rank + means, math.sqrt(factor.weight_sum))],
@@ -116,14 +116,14 @@ def _condensed(data: Rows, dominant: Array, ordinary: Array, centered: bool) -> 
 def _independent_columns(X: Array, known_rank: int) -> tuple[Array, Array]:
     """Return columns that span the rest, and P such that |P coef|^2 on them is the least |coef|^2 on them all."""
     features = X.shape[1]
-    transposed = System(X.T, np.empty((features, 0)), np.ones(features), np.zeros(features))
+    transposed = WeightedRows(X.T, np.empty((features, 0)), np.ones(features), np.zeros(features))
     found = _exact_dependencies(transposed, np.zeros(len(X))) if known_rank < features and X.any() else None
     if found is None:
         return np.arange(features), np.eye(features)
     return found.basis, inverse_root(np.vstack([np.eye(len(found.basis)), found.null[:, found.basis]])).T
 
 
-def _primal_band(system: System, columns: Array, penalty: Array, base: float, alphas: Array) -> _Evaluate:
+def _primal_band(system: WeightedRows, columns: Array, penalty: Array, base: float, alphas: Array) -> _Evaluate:
     """The primal twin of `dual_residuals`: a sorted, pivoted QR at `base`, and a correction for each larger alpha."""
     X, y, roots, ones = system
     rank, centered = len(columns), int(ones.any())
@@ -150,7 +150,7 @@ def _primal_band(system: System, columns: Array, penalty: Array, base: float, al
     return evaluate
 
 
-def _exact_dependencies(system: System, origin: Array) -> Dependencies | None:
+def _exact_dependencies(system: WeightedRows, origin: Array) -> Dependencies | None:
     """Beside a far outlier, the combinations can be too inexact to use, so each column of them is checked."""
     extents = np.abs(system.X).max(axis=0)
     if (found := find_dependencies(system, np.where(extents > 0, extents, 1))) is None:
@@ -160,7 +160,7 @@ def _exact_dependencies(system: System, origin: Array) -> Dependencies | None:
 
 
 def of_tall_data(data: Rows, least: Array, alphas: Array, visit: Visit, *, centered: bool) -> Array:
-    """`least` is an estimate of each row's least complement. Every row must have a weight above zero."""
+    """`least` is an estimate of each row's least 1 - leverage. Every row must have a weight above zero."""
     is_dominant, total = np.zeros(data.count, bool), None
     while total is None:
         # Leverages add up to at most the number of coefficients, so any more suspects than that are only rounding.
@@ -171,30 +171,31 @@ def of_tall_data(data: Rows, least: Array, alphas: Array, visit: Visit, *, cente
         system, x_origin, y_origin = _condensed(data, dominant, ordinary, centered)
         independent = _independent_columns(system.X, len(system.X) - len(dominant) - centered)
         parts = [(places, _primal_band(system, *independent, base, alphas[places])) for base, places in bands(alphas)]
-        total = _visit_ordinary(data, ordinary, (x_origin, y_origin), parts, least, visit)
-        # A row may have been hidden by the rounding from a larger one.
+        total = _visit_ordinary(data, ordinary, x_origin, y_origin, parts, least, visit)
+        # Rounding from a more dominant row may have hidden another. Start again if one is a hundredfold past the limit.
         if len(ordinary) > 1 and least[ordinary].min() < _LEAST_ORDINARY_COMPLEMENT / 100:
             total = None
     if len(dominant):
         residuals = dual_residuals(system, len(system.y) - 1, _exact_dependencies(system, x_origin), alphas)
         total = total + _visit_all(dominant, residuals, len(alphas) * data.targets, visit)
-    return np.asarray(total)
+    return total
 
 
 def _visit_ordinary(
     data: Rows,
     ordinary: Array,
-    origins: tuple[Array, Array],
+    x_origin: Array,
+    y_origin: Array,
     parts: list[tuple[Array, _Evaluate]],
     least: Array,
     visit: Visit,
-) -> Array | int:
-    """Also write each one's least complement to `least`."""
+) -> Array:
+    """Visit the ordinary rows, and write each one's least 1 - leverage, over the alphas, to `least`."""
     count = sum(len(places) for places, _ in parts)
 
     def residuals(block: slice) -> Array:
         rows = ordinary[block]
-        X, y = data.X.dense(rows) - origins[0], data.y.dense(rows) - origins[1]
+        X, y = data.X.dense(rows) - x_origin, data.y.dense(rows) - y_origin
         found, leverages = np.empty((count, *y.shape)), np.empty((count, len(y)))
         for places, evaluate in parts:
             found[places], leverages[places] = evaluate(X, y)

@@ -25,14 +25,12 @@ from fastlinreg._runtime.memory import require_memory
 from fastlinreg._select.leave_one_out import Filters
 from fastlinreg._types import Array
 
-_BAND = 1e7  # the ratio of its largest alpha to its least
+_BAND = 1e7  # a band's largest alpha over its least, which bounds the correction's condition number
 _LEAST_TERM = 1e-11  # of a combination of unit rows: any less is rounding, enlarged by their condition number
-_SQUARES_HELD = 12  # of rows x rows doubles
+_SQUARES_HELD = 12  # arrays of rows x rows doubles, for the memory check
 
 
-class System(NamedTuple):
-    """A few weighted rows."""
-
+class WeightedRows(NamedTuple):
     X: Array
     y: Array
     roots: Array  # of the weights
@@ -71,7 +69,7 @@ def inverse_root(matrix: Array) -> Array:
     return inverted(triangle[:size], pivots)
 
 
-def find_dependencies(system: System, units: Array) -> Dependencies | None:
+def find_dependencies(system: WeightedRows, units: Array) -> Dependencies | None:
     """Return None if the rows are independent. `units` has the size of each column of X."""
     rows = system.X / units
     sizes = np.abs(rows).max(axis=1, initial=0)
@@ -79,10 +77,10 @@ def find_dependencies(system: System, units: Array) -> Dependencies | None:
     sizes = np.abs(rows).max(axis=1)
     sizes[sizes == 0] = 1
     sizes *= np.linalg.norm(rows / sizes[:, None], axis=1).clip(1)
-    count, heights = len(rows), np.log(system.roots) + np.log(sizes)  # light rows should depend on heavy ones
+    count, log_sizes = len(rows), np.log(system.roots) + np.log(sizes)  # light rows should depend on heavy ones
     noise = kernels.noise_levels(np.full(count, DOUBLE_EPSILON), np.ones(count), np.ones(count))
     normalized = np.ascontiguousarray(rows / sizes[:, None])
-    order, terms = interruptibly(count, lambda: kernels.find_dependencies(normalized, noise, heights))
+    order, terms = interruptibly(count, lambda: kernels.find_dependencies(normalized, noise, log_sizes))
     if not len(terms):
         return None
     basis, others = np.split(order, [terms.shape[1]])
@@ -91,7 +89,7 @@ def find_dependencies(system: System, units: Array) -> Dependencies | None:
 
 
 def dual_residuals(
-    system: System, pivot: int, dependencies: Dependencies | None, alphas: Array
+    system: WeightedRows, pivot: int, dependencies: Dependencies | None, alphas: Array
 ) -> Callable[[slice], Array]:
     """Return the function from a range of the system's rows to their (alphas, rows, targets) residuals.
 

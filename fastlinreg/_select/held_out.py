@@ -4,14 +4,16 @@ import functools
 
 import numpy as np
 
+from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import times_transposed
 from fastlinreg._passes.predict import predict
-from fastlinreg._passes.statistics import center, root_mean_squares, shares_of
+from fastlinreg._passes.statistics import root_mean_squares
 from fastlinreg._passes.views import slices
 from fastlinreg._select.folds import Fold
 from fastlinreg._types import Array
 
-_MOST_CANCELLATION = 1e6  # leaves an error nine digits
+_MOST_CANCELLATION = 1e6  # in a mean squared error from the moments, which then keeps about nine digits
+_LEAST_SLICE_ROWS = 64  # predicted at a time, to spread the cost of a Python call
 
 
 class HeldOut:
@@ -26,18 +28,18 @@ class HeldOut:
     def y_and_shares(self) -> tuple[Array, Array]:
         rows = self.rows
         weights = np.ones(rows.count) if rows.weights is None else rows.weights.dense()[:, 0].astype(float)
-        return np.where(weights[:, None] > 0, rows.y.dense(), 0), shares_of(weights)
+        return np.where(weights[:, None] > 0, rows.y.dense(), 0), kernels.shares_of(weights)
 
     @property
     def count(self) -> int:
-        """Of the rows that have any weight."""
+        """The number of held-out rows with a non-zero weight."""
         return int(np.count_nonzero(self.y_and_shares[1])) if self.moments is None else self.moments.nobs
 
     def variance(self) -> Array:
         if self.moments is not None and self.centered:
             return np.asarray(np.square(self.moments.y_units / self.unit))
         y, shares = self.y_and_shares
-        return np.asarray(np.square(root_mean_squares(center(y, shares)[0], shares) / self.unit))
+        return np.asarray(np.square(root_mean_squares(kernels.center(y, shares)[0], shares) / self.unit))
 
     def mean_squared_errors(self, coef: Array, intercept: Array) -> Array:
         """Take (models, targets, features) and (models, targets); return (models, targets)."""
@@ -50,9 +52,9 @@ class HeldOut:
             if (errors * _MOST_CANCELLATION >= y_units**2 + np.square(scaled).sum(axis=-1)).all():
                 return np.asarray(errors)
         (y, shares), errors = self.y_and_shares, np.zeros(intercept.shape)
-        for part in slices(0, self.rows.count, intercept.size, least=64):
+        for part in slices(0, self.rows.count, intercept.size, least=_LEAST_SLICE_ROWS):
             fitted = predict(self.rows.X.pick(part), coef.reshape(intercept.size, -1), intercept.ravel(), np.float64)
-            misses = (fitted.reshape(-1, *intercept.shape) - y[part, None]) / self.unit
-            misses[shares[part] == 0] = 0
-            errors += np.einsum("i,iat,iat->at", shares[part], misses, misses)
+            residuals = (fitted.reshape(-1, *intercept.shape) - y[part, None]) / self.unit
+            residuals[shares[part] == 0] = 0
+            errors += np.einsum("i,iat,iat->at", shares[part], residuals, residuals)
         return errors

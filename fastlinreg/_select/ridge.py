@@ -11,8 +11,9 @@ from fastlinreg._kernels import kernels
 from fastlinreg._passes.algebra import interruptibly
 from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rows import Rows
-from fastlinreg._passes.statistics import center, root_mean_squares, standard_error
+from fastlinreg._passes.statistics import root_mean_squares, standard_error
 from fastlinreg._results.fit import Fit, RidgeFit, plain_fit
+from fastlinreg._results.score import r_squared
 from fastlinreg._runtime import crossovers
 from fastlinreg._select import dominant_rows, leave_one_out
 from fastlinreg._select.folds import Fold, Folds, Split
@@ -20,9 +21,12 @@ from fastlinreg._select.held_out import HeldOut
 from fastlinreg._select.spectrum import RowSpectrum, ridge_models, suits_pool
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
-from fastlinreg._solvers.route import Method, is_wide, iterates, solve_each
+from fastlinreg._solvers.route import Method, direct_solver, is_wide, iterates, solve_each
 from fastlinreg._solvers.solution import Answer
 from fastlinreg._types import Array
+
+# A y within these factors of 1 needs no rescaling to keep its squares, or its fourth powers, in range.
+_SAFE_FOR_SQUARES, _SAFE_FOR_FOURTHS = 1e100, 1e50
 
 # Scores a model (coef, intercept) on a fold's test rows: one number, or one for each target.
 ScoreModel: TypeAlias = Callable[[Fold, Array, Array], Array]
@@ -30,7 +34,7 @@ ScoreModel: TypeAlias = Callable[[Fold, Array, Array], Array]
 ScorePredictions: TypeAlias = Callable[[Array], Array]
 
 
-class Scores(NamedTuple):
+class AlphaScores(NamedTuple):
     """Higher is better. Each is (alphas, targets), or (alphas, 1) if a scorer gave one number for all."""
 
     mean: Array
@@ -38,7 +42,7 @@ class Scores(NamedTuple):
     rank: Array  # orders them as `mean` does, even where that overflows
 
 
-def choose(scores: Scores, alphas: Array, *, per_target: bool) -> tuple[Array, Array]:
+def choose(scores: AlphaScores, alphas: Array, *, per_target: bool) -> tuple[Array, Array]:
     """Return the first best alpha and its score: one of each, or one for each target. A NaN score is passed over."""
     rank, mean = (values if per_target else values.mean(axis=1, keepdims=True) for values in (scores.rank, scores.mean))
     defined = rank > -np.inf
@@ -56,13 +60,13 @@ class RidgeSearch:
     """Scores the alphas in one of two ways, and then refits from what that has already computed."""
 
     def __init__(self, rows: Rows, alphas: Array, *, centered: bool) -> None:
-        rows = rows.as_exact()  # a penalty gives the stored numbers one answer, whatever their dtype
+        rows = rows.as_exact()  # ridge's answer is unique, so the dtype's rounding need not decide a rank
         self.rows, self.alphas, self.centered = rows, alphas, centered
         self.solver: Primal | Dual | None = None
         self.spectrum: RowSpectrum | None = None
 
     @np.errstate(all="ignore")
-    def by_folds(self, splits: list[Split], score: ScoreModel | None) -> Scores:
+    def by_folds(self, splits: list[Split], score: ScoreModel | None) -> AlphaScores:
         """Without `score`, it is R²."""
         rows, alphas = self.rows, self.alphas
         iterative = iterates(rows)
@@ -75,7 +79,7 @@ class RidgeSearch:
 
         y = rows.y.dense()
         unit = np.maximum(y.max(axis=0).astype(float), -y.min(axis=0).astype(float))
-        unit[(unit == 0) | ((unit > 1e-100) & (unit < 1e100))] = 1
+        unit[(unit == 0) | ((unit > 1 / _SAFE_FOR_SQUARES) & (unit < _SAFE_FOR_SQUARES))] = 1
 
         def evaluate(fold: Fold) -> Array:
             if iterative:
@@ -85,11 +89,7 @@ class RidgeSearch:
                     (fit.coef.reshape(*shape, -1).astype(float), np.reshape(fit.intercept, shape)) for fit in fits
                 )
             else:
-                solver = (
-                    fold.solver()
-                    if fold.moments
-                    else Dual(fold.train_rows(), centered=self.centered, needs_factor=False)
-                )
+                solver = fold.solver() if fold.moments else direct_solver(fold.train_rows(), centered=self.centered)
                 models = ridge_models(solver, alphas)  # type: ignore[assignment]
             if score is not None:
                 return np.array([score(fold, *model) for some in models for model in zip(*some, strict=True)])
@@ -102,9 +102,10 @@ class RidgeSearch:
         )
         each = np.array(folds.map(evaluate, in_parallel=on_pool and score is None))
         if score is None:
-            each = self._r_squared(each[:, :-2], each[:, -2:-1], each[:, -1:], unit)
+            errors, variances, counts = np.split(each, [len(alphas), len(alphas) + 1], axis=1)
+            each = self._r_squared(errors, variances, counts, unit)
         mean = each.mean(axis=0)
-        return Scores(mean, standard_error(np.moveaxis(each, 0, -1)), mean)
+        return AlphaScores(mean, standard_error(np.moveaxis(each, 0, -1)), mean)
 
     def _r_squared(self, errors: Array, variances: Array, counts: Array, unit: Array) -> Array:
         """Each is (folds, alphas or 1, targets).
@@ -114,26 +115,25 @@ class RidgeSearch:
         """
         if (undefined := (counts == 1) | (variances == 0).all(axis=0)).any():
             _, y, weights = self.rows.counted()
-            variances = np.where(undefined, root_mean_squares(center(y / unit, weights)[0], weights) ** 2, variances)
-        return np.asarray(np.where(variances == 0, errors == 0, 1 - errors / variances))
+            overall = root_mean_squares(kernels.center(y / unit, weights)[0], weights) ** 2
+            variances = np.where(undefined, overall, variances)
+        return r_squared(np.sqrt(errors), np.sqrt(variances))
 
     @np.errstate(all="ignore")
-    def by_leaving_one_out(self, score: ScorePredictions | None, *, keep: bool) -> tuple[Scores, Array | None]:
+    def by_leaving_one_out(self, score: ScorePredictions | None, *, keep: bool) -> tuple[AlphaScores, Array | None]:
         """Without `score`, it is minus the mean of weight * error^2.
 
         If `keep`, also return those terms, or with `score` the predictions: (rows, targets, alphas).
         """
         rows, alphas = self.rows, self.alphas
-        kept: Array | slice = slice(None)
-        if rows.weights is not None:
-            kept = rows.counted()[0]
+        kept = slice(None) if rows.weights is None else rows.counted()[0]
         data = rows.pick(kept)
         if data.count < 2:
             raise ValueError("Leave-one-out needs at least 2 rows that count, but there is 1 sample.")
         weights = None if data.weights is None else data.weights.dense().astype(float)
         y, heaviest = data.y.dense(), 1.0 if weights is None else weights.max()
         unit = float(max(y.max(), -float(y.min()))) or 1.0
-        unit = 1.0 if 1e-50 < unit < 1e50 else unit
+        unit = 1.0 if 1 / _SAFE_FOR_FOURTHS < unit < _SAFE_FOR_FOURTHS else unit
         stored = np.empty((len(alphas), data.count, rows.targets)) if keep or score else None
 
         def visit(part: slice | Array, residuals: Array) -> Array:
@@ -146,7 +146,7 @@ class RidgeSearch:
 
         means, fourths = self._visit_residuals(data, visit) / rows.count
         scale = heaviest * unit * unit
-        scores = Scores(-means * scale, np.sqrt((fourths - means**2).clip(0) / (rows.count - 1)) * scale, -means)
+        scores = AlphaScores(-means * scale, np.sqrt((fourths - means**2).clip(0) / (rows.count - 1)) * scale, -means)
         if stored is None:
             return scores, None
         results = np.zeros((len(alphas), rows.count, rows.targets))
@@ -158,7 +158,7 @@ class RidgeSearch:
             if len(absent := np.delete(np.arange(rows.count), kept)):
                 results[:, absent] = self._predictions(absent)
             found = np.array([score(predictions) for predictions in results])
-            scores = Scores(found, np.zeros(found.shape), found)
+            scores = AlphaScores(found, np.zeros(found.shape), found)
         return scores, np.moveaxis(results, 0, -1) if keep else None
 
     def _predictions(self, absent: Array) -> Array:
@@ -171,12 +171,12 @@ class RidgeSearch:
 
     def _visit_residuals(self, data: Rows, visit: leave_one_out.Visit) -> Array:
         alphas, centered = self.alphas, self.centered
-        if data.count > data.features + centered:
-            self.solver = Primal(data, centered=centered, needs_factor=False)
-            total, least = leave_one_out.by_columns(self.solver, alphas, visit)
+        self.solver = solver = direct_solver(data, centered=centered)
+        if isinstance(solver, Primal) and data.count > data.features + centered:
+            total, least = leave_one_out.by_columns(solver, alphas, visit)
             return dominant_rows.of_tall_data(data, least, alphas, visit, centered=centered) if total is None else total
-        dual = Dual(data, centered=centered, needs_factor=False)
-        self.solver = dual if is_wide(data) else Primal(data, centered=centered, needs_factor=False)
+        # Least squares can fit every row of square data too, so that needs XX' even though the refit is primal.
+        dual = solver if isinstance(solver, Dual) else Dual(data, centered=centered, needs_factor=False)
         self.spectrum = RowSpectrum(dual)
         total = leave_one_out.by_rows(self.spectrum, alphas, visit)
         return dominant_rows.of_wide_data(dual, alphas, visit) if total is None else total
@@ -187,6 +187,7 @@ class RidgeSearch:
         if self.solver is None:
             return fit_ridge(rows, alpha, Method(), centered=self.centered)
         several = len(set(chosen.tolist())) > 1
+        # The spectrum's error is only estimated, so it must be a tenth of what a fit promises.
         if several and self.spectrum is not None and self.spectrum.error_at(chosen.min()) <= kernels.TOLERANCE / 10:
             return plain_fit(Answer(*self.spectrum.solve(chosen), "dual-eigen", self.spectrum.dual.size), rows)
         solve = functools.partial(solve_each, self.solver, np.broadcast_to(chosen, rows.targets))

@@ -9,11 +9,12 @@ from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import multiply
 from fastlinreg._passes.rows import Rows
-from fastlinreg._passes.statistics import shares_of
 from fastlinreg._passes.views import Transposed, slices
 from fastlinreg._solvers.compiled import compiled, inner
 from fastlinreg._solvers.lasso.descent import find_residual
 from fastlinreg._types import Array
+
+_LEAST_EXTENT = 1e-305  # a smaller column counts as zero, since its reciprocal would be near overflow
 
 
 class Gathered(NamedTuple):
@@ -26,11 +27,15 @@ class Gathered(NamedTuple):
     means: Array
     units: Array  # zero for a constant column, whose values are then zeros
 
+    @property
+    def storage(self) -> tuple[Array, Array, Array, Array]:
+        return self.starts, self.rows, self.values, self.offsets
+
 
 @inner
 def _standardize(values: Array, roots: Array, heaviest: int, centered: bool) -> tuple[float, float]:
     """Centre and weigh a dense column in place, and divide it by its norm. Return its mean and that norm."""
-    first = values[heaviest] if centered else 0.0  # summing about it leaves a constant exactly zero
+    first = values[heaviest] if centered else 0.0  # subtracting it makes a constant column exactly zero
     offset = 0.0
     for i in range(len(values)):
         values[i] -= first
@@ -45,8 +50,8 @@ def _standardize(values: Array, roots: Array, heaviest: int, centered: bool) -> 
 
 @inner
 def _normalize(values: Array, extent: float, mean: float) -> float:
-    """Divide by the norm that is left once `mean` is taken out. `extent`, a rough size, guards the squares."""
-    if not extent > 1e-305:
+    """Divide by the norm about `mean`. Scaling first by `extent`, a rough size, keeps the squares in range."""
+    if not extent > _LEAST_EXTENT:
         for i in range(len(values)):
             values[i] = 0
         return 0.0
@@ -69,7 +74,7 @@ def standardize_rows(block: Array, roots: Array, heaviest: int, centered: bool, 
 
 @compiled
 def _find_lengths(starts: Array, rows: Array, features: Array, roots: Array, centered: bool, lengths: Array) -> None:
-    """A column stored on over half of the weight could cancel in implicit centring, so it is made dense."""
+    """Implicit centring could cancel in a column whose stored rows hold over half the weight, so it goes dense."""
     for j in range(len(features)):
         weight = 0.0
         for at in range(starts[features[j]], starts[features[j] + 1]):
@@ -116,7 +121,7 @@ def rounding_in_columns(means: Array, units: Array) -> Array:
 
 
 class Columns:
-    """The rows that count, with y in standard units."""
+    """The rows that have a non-zero weight, with y in standard units."""
 
     def __init__(self, rows: Rows, *, centered: bool) -> None:
         self.data, self.centered, self.features = rows, centered, rows.features
@@ -124,7 +129,7 @@ class Columns:
         self.own_y, self.weights = y, weights
         self.count, self.heaviest = len(y), int(weights.argmax())
         self.weight_sum = float(np.sum(weights / weights.max())) * float(weights.max())
-        self.roots = np.sqrt(shares_of(weights))
+        self.roots = np.sqrt(kernels.shares_of(weights))
         self.y, self.y_means, self.y_units = self._standardized(np.array(y.T, order="C"))
         self.csc: Any = None
         if rows.sparse is not None:
@@ -182,14 +187,15 @@ class Columns:
     def residuals(self, gathered: Gathered, target: int, path: Array) -> Array:
         residuals = np.empty((len(path), self.count))
         for coef, residual in zip(path, residuals, strict=True):
-            find_residual(*gathered[:4], self.roots, self.y[target], coef, residual)
+            find_residual(*gathered.storage, self.roots, self.y[target], coef, residual)
         return residuals
 
     def describe(self) -> tuple[Array, Array]:
         """Return every column's mean and unit. One that varies only by float64's rounding has a unit of zero."""
         means, units = np.empty((2, self.features))
         for part in slices(0, self.features, self.count if self.csc is None else 1, least=1):
-            means[part], units[part] = self.gather(np.arange(part.start, part.stop))[-2:]
+            gathered = self.gather(np.arange(part.start, part.stop))
+            means[part], units[part] = gathered.means, gathered.units
         if not np.isfinite(means + units * DOUBLE_EPSILON).all():
             self.data.refuse_bad_values()
         return means, units * (units > rounding_in_columns(means, units))

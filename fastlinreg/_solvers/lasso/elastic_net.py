@@ -1,6 +1,7 @@
 """The elastic net behind `lasso`, the paths and the estimators: checking settings, and choosing a solver."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,10 +20,11 @@ from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.direct.reduced import reduced_by_factor
 from fastlinreg._solvers.lasso.columns import Columns
-from fastlinreg._solvers.lasso.doubt import CONVERGED, DOUBTFUL, EVIDENCE, GAP, GRAM_ROUNDING, SWEEPS
+from fastlinreg._solvers.lasso.doubt import CONVERGED, DOUBTFUL, EVIDENCE, GAP, SWEEPS
 from fastlinreg._solvers.lasso.engine import Path, Settings
 from fastlinreg._solvers.lasso.given_gram import GIVEN_ROUNDING, with_given_gram
 from fastlinreg._solvers.lasso.gram_path import GramPath
+from fastlinreg._solvers.lasso.optimality import GRAM_ROUNDING
 from fastlinreg._solvers.lasso.review import Review
 from fastlinreg._solvers.lasso.wide_path import WidePath
 from fastlinreg._solvers.nonnegative import nonnegative
@@ -43,27 +45,17 @@ class Paths(NamedTuple):
     may_round: bool
 
 
-def check_settings(
-    rows: Source,
-    *,
-    l1_ratio: float,
-    penalty_factor: Data,
-    standardize: bool,
-    positive: bool,
-    tol: float,
-    max_iter: int,
-    selection: str,
-    random_state: Any,
-) -> Settings:
-    check_choice(selection, "selection", ("cyclic", "random"))
+def check_settings(rows: Source, given: Mapping[str, Any]) -> Settings:
+    """`given` holds a function's arguments or an estimator's parameters, under the names that `lasso` gives them."""
+    check_choice(given["selection"], "selection", ("cyclic", "random"))
     return Settings(
-        check_number(l1_ratio, "l1_ratio", most=1),
-        None if penalty_factor is None else _check_factors(penalty_factor, rows),
-        check_flag(standardize, "standardize"),
-        check_flag(positive, "positive"),
-        check_number(tol, "tol"),
-        check_integer(max_iter, "max_iter", least=1),
-        0 if selection == "cyclic" else int(as_generator(random_state).integers(1, 2**62)),
+        check_number(given["l1_ratio"], "l1_ratio", most=1),
+        None if given["penalty_factor"] is None else _check_factors(given["penalty_factor"], rows),
+        check_flag(given["standardize"], "standardize"),
+        check_flag(given["positive"], "positive"),
+        check_number(given["tol"], "tol"),
+        check_integer(given["max_iter"], "max_iter", least=1),
+        0 if given["selection"] == "cyclic" else int(as_generator(given["random_state"]).integers(1, 2**62)),
     )
 
 
@@ -104,6 +96,9 @@ class Grid(NamedTuple):
     size: int
     eps: float
 
+    def down_from(self, greatest: float) -> Array:
+        return np.asarray(greatest * self.eps ** np.linspace(0, 1, self.size))
+
 
 class ElasticNetProblem:
     """One data set with its settings and alphas, which must not rise. It is solved once."""
@@ -123,20 +118,20 @@ class ElasticNetProblem:
             raise ValueError(
                 "Automatic alpha grid generation is not supported for l1_ratio=0. Pass an array as alphas."
             )
-        settled = known or rows.known_tally() is not None  # working sets need the rows themselves
-        by_gram = settled or suits_gram(rows.as_rows(), one_alpha=not isinstance(alphas, Grid) and len(alphas) == 1)
+        needs_gram = known or rows.known_tally() is not None  # a tally has no rows for working sets to read
+        by_gram = needs_gram or suits_gram(rows.as_rows(), one_alpha=not isinstance(alphas, Grid) and len(alphas) == 1)
         # With many columns, one pass to see how few of them may enter is cheap beside the Gram matrix.
         probe = rows.features > crossovers.LEAST_PROBED_FEATURES and rows.targets == 1 and not settings.standardize
-        if not by_gram or (probe and not settled):
+        if not by_gram or (probe and not needs_gram):
             self.columns = Columns(rows.as_rows(), centered=centered)
             self.units = self.columns.describe()[1] if settings.standardize else None
             self.first = wide = WidePath(self.columns, 0, settings, self.units)
-            self.alphas = self._spelled_out(alphas)
+            self.alphas = self._alphas_of(alphas)
             by_gram = by_gram and wide.count_entering(self.alphas[-1]) > crossovers.SMALL_SUPPORT_SHARE * rows.features
         if by_gram:
             self.moments = moments_of(rows, precompute, centered=centered)
             self.first = self._solver(0)
-            self.alphas = self._spelled_out(alphas)
+            self.alphas = self._alphas_of(alphas)
 
     def _solver(self, target: int) -> GramPath | WidePath:
         if self.moments is None:
@@ -157,13 +152,13 @@ class ElasticNetProblem:
             self.review.settle(path, alphas, target, solver)
         return path
 
-    def _spelled_out(self, alphas: Array | Grid) -> Array:
+    def _alphas_of(self, alphas: Array | Grid) -> Array:
         if not isinstance(alphas, Grid):
             return alphas
         greatest = self.first.greatest_alpha()
         if not greatest * alphas.eps > 0:
             return np.full(alphas.size, np.finfo(float).resolution)
-        return np.asarray(greatest * alphas.eps ** np.linspace(0, 1, alphas.size))
+        return alphas.down_from(greatest)
 
     @np.errstate(all="ignore")
     def solve(self, start: Array | None) -> Paths:
@@ -177,13 +172,14 @@ class ElasticNetProblem:
         ]
         nobs = self.columns.count if self.moments is None else self.moments.nobs
         if len(paths) == 1 and penalised == len(alphas):
-            coef, intercept, evidence = paths[0][0][None], paths[0][1][None], paths[0][2][None]
+            coef, intercept, evidence = paths[0].coef[None], paths[0].intercept[None], paths[0].evidence[None]
         else:
             shape = (rows.targets, len(alphas))
             coef, intercept = np.zeros((*shape, rows.features)), np.zeros(shape)
             evidence = np.zeros((*shape, len(EVIDENCE)))
             for t, path in enumerate(paths):
-                coef[t, :penalised], intercept[t, :penalised], evidence[t, :penalised] = path[:3]
+                coef[t, :penalised], intercept[t, :penalised] = path.coef, path.intercept
+                evidence[t, :penalised] = path.evidence
         method = self.first.method
         if penalised < len(alphas):
             end, offsets, free_method = self._least_squares(coef[:, penalised - 1] if penalised else None)
@@ -195,12 +191,11 @@ class ElasticNetProblem:
             if np.count_nonzero(path.evidence[:, CONVERGED]) < penalised:
                 self._warn(path)
             evidence[t, :, GAP] *= path.y_unit * path.y_unit
-        single = rows.X.is_float32
-        rounds = single and may_round(rows, coef, intercept, self.moments and sizes_in(self.moments))
+        rounds = rows.X.is_float32 and may_round(rows, coef, intercept, self.moments and sizes_in(self.moments))
         return Paths(coef, intercept, evidence[..., GAP], evidence[..., SWEEPS].astype(int), method, nobs, rounds)
 
     def _least_squares(self, previous: Array | None) -> tuple[Array, Any, str]:
-        """Return coef, intercept and method. Of many answers, a path takes the one nearest its `previous` point."""
+        """Return coef, intercept and method. If coef is not unique, take the nearest to the path's `previous` one."""
         rows, shape = self.rows, (self.rows.targets, self.rows.features)
         if self.settings.positive:
             fit = nonnegative(rows, np.zeros(rows.targets), centered=self.centered)

@@ -14,19 +14,23 @@ import numpy as np
 
 from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.compiled import EPSILON, compiled, inner, subtract_row
-from fastlinreg._solvers.lasso.factor import append_column, delete_column, solve
-from fastlinreg._solvers.lasso.optimality import rounding_in_gradient
+from fastlinreg._solvers.lasso.factor import PIVOT_ROUNDINGS, append_column, delete_column, empty_square, solve
+from fastlinreg._solvers.lasso.optimality import GRAM_ROUNDING, bounded_part, rounding_in_gradient
 from fastlinreg._solvers.products import dot
 from fastlinreg._types import Array
 
 _COUNT, _ENTERING, _KNOTS, _STEPS = range(4)  # the entries of `status`
+_COEF, _GRADIENT = 0, 2  # the rows of `work` that `least_angle` reads too
 _FINISHED, _BUFFER_FULL, _NEEDS_ROW = range(3)
 _DEPENDENT = 2.0  # in `signs`: a column that the active ones already span
-_REFRESH_PERIOD = 8
-_FETCHED_TOGETHER = 6
-# Beyond these, the Gram matrix's rounding bends the path: its share of a pivot's square, and of the objective.
+_REFRESH_PERIOD = 8  # steps between recomputations of the gradient
+# A pass over X fetches this many rows of the Gram matrix; as many more for each 32 that are held; and at most 48.
+_FETCHED_TOGETHER, _FETCH_GROWTH, _MOST_FETCHED = 6, 32, 48
+# The path is doubtful if the Gram matrix's rounding exceeds these shares of a squared pivot, and of the objective.
 _MOST_PIVOT_ERROR, _MOST_OBJECTIVE_ERROR = 1e-7, 1e-6
-_CLEAR = 100  # a bound of this many times the noise shows whether a gradient is within it
+_NOISE_MARGIN = 16  # a squared pivot or a gradient within this many times its rounding may be only rounding
+_CLEAR = 100  # a gradient can be compared reliably with a bound that is this many times the noise
+_STEP_OVERHEAD = 50  # a step's loops over all the columns, counted as this many more active ones
 _LEAST_PIVOT, _MOST_SIZE = range(2)  # the entries of `extremes`; a size is about 1 + sum(|coef|)
 
 
@@ -39,15 +43,15 @@ def _next_entry(
     A column in small units enters so near the end that 1 - share would lose what is left.
     `remaining` is the gradient after the whole step. Ties go to the lowest index, which cannot cycle.
     """
-    least_room, its_overshoot, column = 1.0, 0.0, -1
+    least_slack, its_overshoot, column = 1.0, 0.0, -1
     for j in range(len(gradient)):
         overshoot = remaining[j] if positive else abs(remaining[j])
         if signs[j] == 0 and overshoot > noise:
-            room = alpha * l1[j] - math.copysign(1.0, remaining[j]) * gradient[j]
-            room = room if room > noise else 0.0
-            if room * its_overshoot < least_room * overshoot:
-                least_room, its_overshoot, column = room, overshoot, j
-    return least_room / (least_room + its_overshoot), its_overshoot / (least_room + its_overshoot), column
+            slack = alpha * l1[j] - math.copysign(1.0, remaining[j]) * gradient[j]
+            slack = slack if slack > noise else 0.0
+            if slack * its_overshoot < least_slack * overshoot:
+                least_slack, its_overshoot, column = slack, overshoot, j
+    return least_slack / (least_slack + its_overshoot), its_overshoot / (least_slack + its_overshoot), column
 
 
 @compiled
@@ -71,7 +75,7 @@ def _take_steps(
 ) -> int:
     """Add knots until the path ends, `knots` is full, or the entering column's row of `gram` is missing."""
     size, zero = len(l1), np.int64(0)
-    coef, signs, gradient, remaining, step = work[0], work[1], work[2], work[3], work[4]
+    coef, signs, gradient, remaining, step = work[_COEF], work[1], work[_GRADIENT], work[3], work[4]
     while status[_KNOTS] < len(knots):
         count, entering, rejected = status[_COUNT], status[_ENTERING], False
         if entering >= 0:
@@ -105,7 +109,7 @@ def _take_steps(
             signs[entering] = math.copysign(1.0, step[count - 1] if lasso else 1.0)
 
         noise = 2 * (rounding_in_gradient(coef) + rounding_in_gradient(step[:count]))
-        extremes[_MOST_SIZE] = max(extremes[_MOST_SIZE], noise / (16 * EPSILON))
+        extremes[_MOST_SIZE] = max(extremes[_MOST_SIZE], noise / (4 * GRAM_ROUNDING))
         share, left, entering = _next_entry(gradient, remaining, l1, signs, alpha, positive, noise)
         leaving = -1
         for i in range(count if lasso else 0):
@@ -121,7 +125,7 @@ def _take_steps(
         for i in range(count):
             j = members[i]
             coef[j] += share * step[i]
-            if lasso and signs[j] * coef[j] < 0:  # by rounding, where a tied column does not move
+            if lasso and signs[j] * coef[j] < 0:  # rounding can give a tied column the wrong sign
                 coef[j] = 0
         for j in range(size):
             gradient[j] += share * (remaining[j] - gradient[j])
@@ -149,7 +153,7 @@ class Knots(NamedTuple):
     coef: Array  # (knots, features), in standard units; only the last if the path was not wanted
     active: list[int]
     doubtful: bool  # the Gram matrix's rounding may have changed the path
-    may_hide: bool = False  # it may have hidden a column that should enter, unless the active ones span that
+    may_hide: bool = False  # rounding may hide a column that should enter, unless the active ones span it
 
 
 def least_angle(
@@ -168,24 +172,22 @@ def least_angle(
 ) -> Knots:
     """`gram` is the matrix, or a function that returns some rows of it. Its entries may err by `rounding`."""
     size = len(l1)
-    entry_alphas = (correlation if positive else np.abs(correlation)) / l1
+    entry_alphas = bounded_part(correlation, positive) / l1
     first = int(entry_alphas.argmax())
     alphas, paths = [max(float(entry_alphas[first]), least_alpha)], [np.zeros((1, size))]
     most_active = min(most_active, max_steps)
-    R, members = np.empty((most_active, most_active | 8)), np.empty(most_active, np.int64)
+    R, members = empty_square(most_active), np.empty(most_active, np.int64)
     status, work = np.array([0, first, 0, 0]), np.zeros((5, size))
-    work[2] = correlation  # the gradient
+    coef, gradient = work[_COEF], work[_GRADIENT]
+    gradient[:] = correlation
     rows, row_of = (np.empty((0, size)), np.full(size, -1)) if callable(gram) else (gram, np.arange(size))
-    settings = (least_alpha, lasso, positive, max(least_pivot, 16 * rounding, (64 + most_active) * EPSILON))
-    extremes = np.ones(2)
+    pivot_floor = max(least_pivot, _NOISE_MARGIN * rounding, (PIVOT_ROUNDINGS + most_active) * EPSILON)
+    settings, extremes = (least_alpha, lasso, positive, pivot_floor), np.ones(2)
 
     outcome = _FINISHED if alphas[0] == least_alpha else _BUFFER_FULL
     while outcome != _FINISHED and len(alphas) <= max_steps:
-        room = min(
-            max_steps + 1 - len(alphas),
-            2 * most_active,
-            1 + int(crossovers.BRIEF_LARS_WORK / (size * (most_active + 50))),
-        )
+        brief = 1 + int(crossovers.BRIEF_LARS_WORK / (size * (most_active + _STEP_OVERHEAD)))
+        room = min(max_steps + 1 - len(alphas), 2 * most_active, brief)
         knots, path, status[_KNOTS] = np.empty(room), np.empty((room, size)), 0
         outcome = _take_steps(
             rows, row_of, correlation, l1, alphas[-1], *settings, R, members, status, work, extremes, knots, path
@@ -195,19 +197,19 @@ def least_angle(
             paths.append(path[: status[_KNOTS]].copy())
         if outcome == _NEEDS_ROW and callable(gram):
             # A pass over X costs little more for several rows, so the columns nearest to entering come too.
-            fetched, nearness = row_of.max() + 1, np.where(row_of < 0, np.abs(work[2]) / l1, -1)
+            fetched, nearness = row_of.max() + 1, np.where(row_of < 0, np.abs(gradient) / l1, -1)
             nearness[status[_ENTERING]] = np.inf
-            count = min(_FETCHED_TOGETHER * (1 + fetched // 32), 8 * _FETCHED_TOGETHER, size - fetched)
+            count = min(_FETCHED_TOGETHER * (1 + fetched // _FETCH_GROWTH), _MOST_FETCHED, size - fetched)
             wanted = np.argpartition(nearness, -count)[-count:]
             if fetched + count > len(rows):
                 rows = np.concatenate([rows[:fetched], np.empty((min(fetched + 4 * count, size - fetched), size))])
             rows[fetched : fetched + count], row_of[wanted] = gram(wanted), np.arange(fetched, fetched + count)
     active, (pivot, most_size) = members[: status[_COUNT]].tolist(), extremes.tolist()
     doubtful = rounding > _MOST_PIVOT_ERROR * max(pivot, least_pivot) or rounding * most_size**2 > _MOST_OBJECTIVE_ERROR
-    noise, may_hide = 16 * rounding * most_size, False
+    noise, may_hide = _NOISE_MARGIN * rounding * most_size, False
     if len(active) < most_active and alphas[-1] < _CLEAR * noise:  # each l1 is 1 or more
-        coef, gradient = work[0], work[2]
-        hidden = (alphas[-1] * l1 < _CLEAR * noise) & ((gradient if positive else np.abs(gradient)) > -noise)
+        hidden = (alphas[-1] * l1 < _CLEAR * noise) & (bounded_part(gradient, positive) > -noise)
         hidden[active] = False
-        may_hide = bool(hidden.any()) and 1 - dot(coef, correlation + gradient) > noise  # an exact fit hides nothing
-    return Knots(np.array(alphas), np.concatenate(paths) if keep_path else work[:1], active, doubtful, may_hide)
+        # If the residual sum of squares is only rounding, no other column can enter.
+        may_hide = bool(hidden.any()) and 1 - dot(coef, correlation + gradient) > noise
+    return Knots(np.array(alphas), np.concatenate(paths) if keep_path else coef[None], active, doubtful, may_hide)

@@ -9,10 +9,10 @@ from fastlinreg._kernels.results import Correlations
 from fastlinreg._passes.decision import correlations
 from fastlinreg._passes.source import Source
 from fastlinreg._solvers.lasso.columns import Columns
-from fastlinreg._solvers.lasso.doubt import ALLOWANCE, CONVERGED, DOUBTFUL, GAP, MORE_ARE_WEAK, SAFE, vouch
+from fastlinreg._solvers.lasso.doubt import ALLOWANCE, CONVERGED, DOUBTFUL, GAP, MORE_ARE_WEAK, SAFE, certify
 from fastlinreg._solvers.lasso.engine import Path, Settings
 from fastlinreg._solvers.lasso.gram_path import GramPath
-from fastlinreg._solvers.lasso.on_root import descend_on_root
+from fastlinreg._solvers.lasso.on_root import RootPath, descend_on_root
 from fastlinreg._solvers.lasso.roots import WholeRoots, WideRoots
 from fastlinreg._solvers.lasso.tableau import Root
 from fastlinreg._solvers.lasso.wide_path import WidePath
@@ -20,7 +20,7 @@ from fastlinreg._solvers.products import times
 from fastlinreg._solvers.units import in_own_units
 from fastlinreg._types import Array
 
-_MOST_WEAK_COLUMNS = 5000
+_MOST_WEAK_COLUMNS = 5000  # limits the Gram matrix that is formed only to find their condition
 _TOLERATED_ROUNDING = 1e-4  # a gap that is only rounding gives no warning below this, whatever `tol`
 
 
@@ -35,20 +35,19 @@ class Review:
 
     @functools.cached_property
     def roots(self) -> WholeRoots | WideRoots:
-        source = self.source
-        return (
-            WideRoots(source) if isinstance(source, Columns) else WholeRoots(self.rows, source, centered=self.centered)
-        )
+        if isinstance(self.source, Columns):
+            return WideRoots(self.source)
+        return WholeRoots(self.rows, self.source, centered=self.centered)
 
     def settle(self, path: Path, alphas: Array, target: int, solver: GramPath | WidePath) -> None:
         """Correct the path, and its evidence, in place."""
-        if self.source.y_units[target] and not self._vouch(path, alphas, solver):
+        if self.source.y_units[target] and not self._certify(path, alphas, solver):
             evidence, doubtful = path.evidence, np.flatnonzero(path.evidence[:, DOUBTFUL])
             evidence[doubtful, GAP] += evidence[doubtful, ALLOWANCE]  # in case the factor is too large
             self._solve_again(path, alphas, doubtful, target)
             evidence[doubtful, CONVERGED] = evidence[doubtful, GAP] <= max(self.settings.tol, _TOLERATED_ROUNDING)
 
-    def _vouch(self, path: Path, alphas: Array, solver: GramPath | WidePath) -> bool:
+    def _certify(self, path: Path, alphas: Array, solver: GramPath | WidePath) -> bool:
         if isinstance(solver, GramPath):
             features, coef = np.arange(self.rows.features), path.coef
             units, penalties = solver.moments.x_units, solver.penalties
@@ -58,7 +57,7 @@ class Review:
             penalties = self.settings.penalties(features, units, path.y_unit)
         problem = (coef, units, path.y_unit, penalties, alphas, self.settings.tol, self.rounding)
         weak, inverse_norm = np.zeros(len(features), bool), 0.0
-        while (outcome := vouch(*problem, weak, inverse_norm, path.evidence)) == MORE_ARE_WEAK:
+        while (outcome := certify(*problem, weak, inverse_norm, path.evidence)) == MORE_ARE_WEAK:
             inverse_norm = self._inverse_norm(features[weak])
         return outcome == SAFE
 
@@ -81,16 +80,16 @@ class Review:
         penalties = self.settings.penalties(slice(None), roots.units, path.y_unit)
         start = np.nan_to_num(path.coef[doubtful[0]] * (roots.units / path.y_unit), posinf=0, neginf=0)
 
-        def solve(root: Root, features: Array) -> tuple[Array, Array, tuple[Array, Array]]:
+        def solve(root: Root, features: Array) -> RootPath:
             found = descend_on_root(root, penalties[:, features], alphas, positive, start[features])
-            start[features] = found[0][0]
-            return alphas, found[0], found
+            start[features] = found.coef[0]
+            return found
 
         support = np.flatnonzero(path.coef[doubtful].any(axis=0))
         if (answer := roots.solve(target, solve, support, penalties[0], positive)) is not None:
-            features, (coef, gaps) = answer
-            coef = in_own_units(coef, roots.units[features], path.y_unit)
+            features, found = answer
+            coef = in_own_units(found.coef, roots.units[features], path.y_unit)
             path.coef[doubtful] = 0
             path.coef[doubtful[:, None], features] = coef
             path.intercept[doubtful] = self.source.y_means[target] - times(coef, roots.means[features])
-            path.evidence[doubtful, GAP] = gaps
+            path.evidence[doubtful, GAP] = found.gaps

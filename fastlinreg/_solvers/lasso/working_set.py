@@ -12,15 +12,20 @@ from fastlinreg._solvers.lasso.columns import Columns, Gathered
 from fastlinreg._solvers.lasso.descent import descend_on_residual
 from fastlinreg._solvers.lasso.doubt import EVIDENCE, SWEEPS
 from fastlinreg._solvers.lasso.engine import GramDescent, Settings
+from fastlinreg._solvers.lasso.factor import empty_square
 from fastlinreg._solvers.lasso.halt import check_halt
 from fastlinreg._types import Array
 
-_MOST_GRAM_COLUMNS = 5000
-_SMALL_GRAM = 200**2
+_MOST_GRAM_COLUMNS = 5000  # limits the Gram matrix, and its factor, to 200 MB each
+# On a path, a Gram matrix is formed at once if it has no more values than this, or than this many for each one stored.
+_SMALL_GRAM, _GRAM_PER_STORED = 200**2, 3
+_LEAST_SWEEPS, _MOST_SWEEPS = 20, 250  # on the residual, before a Gram matrix is formed
+_GRAM_COLUMNS_PER_SWEEP = 5  # forming this many columns of the Gram matrix is counted as a sweep
+_FACTOR_WORK_PER_VALUE = 60  # factoring is counted as sweeping over size^3 / this many values
 
 
 class WorkingSet:
-    """Each column has a slot. A newcomer takes the slot of one that leaves, so the rest of the Gram matrix stands."""
+    """Each column has a slot. A newcomer takes the slot of one that leaves, so the other Gram entries stay valid."""
 
     def __init__(self, columns: Columns, target: int, settings: Settings) -> None:
         self.columns, self.target, self.settings = columns, target, settings
@@ -31,7 +36,7 @@ class WorkingSet:
         self.gram, self.stale = np.empty((0, 0)), np.empty(0, bool)
         self.descent = GramDescent(settings)
         self.on_path = False  # many alphas will share the cost of a Gram matrix
-        self.needs_gram = False  # descent on the residual has crawled
+        self.needs_gram = False  # descent on the residual was too slow to converge
 
     def idle_slots(self) -> Array:
         """Return the slots that may be given away."""
@@ -51,7 +56,7 @@ class WorkingSet:
             return
         new, size, count = self.columns.gather(features), old + added, self.columns.count
         if size > len(self.block):
-            self.block = _moved(self.block[:old], (min(2 * size, self.columns.features), count))
+            self.block = _copied_into(np.empty((min(2 * size, self.columns.features), count)), self.block[:old])
         means, units = _extended(self.gathered.means, added), _extended(self.gathered.units, added)
         self.block[slots], means[slots], units[slots] = new.values.reshape(-1, count), new.means, new.units
         starts = np.arange(size + 1) * count
@@ -62,21 +67,22 @@ class WorkingSet:
         size = len(self.features)
         penalties = self.settings.penalties(self.features, self.gathered.units, self.y_unit)
         may_use_gram = size <= _MOST_GRAM_COLUMNS
-        pays_at_once = self.on_path and size * size <= max(3 * len(self.gathered.values), _SMALL_GRAM)
+        pays_at_once = self.on_path and size * size <= max(_GRAM_PER_STORED * len(self.gathered.values), _SMALL_GRAM)
         if may_use_gram and (self.needs_gram or pays_at_once):
             return self.descent.run(*self._gram_and_correlation(), penalties, alphas, tols, self.coef)
 
         path, evidence = np.empty((len(alphas), size)), np.zeros((len(alphas), len(EVIDENCE)))
         stored, max_iter = len(self.gathered.values) + size + 1, self.settings.max_iter
         # Sweep until that has cost about as much as a Gram matrix and its factor would.
-        patience = min(max_iter, 250, 20 + size // 5 + size**3 // (60 * stored)) if may_use_gram else max_iter
+        gram_cost = size // _GRAM_COLUMNS_PER_SWEEP + size**3 // (_FACTOR_WORK_PER_VALUE * stored)
+        most_sweeps = min(max_iter, _MOST_SWEEPS, _LEAST_SWEEPS + gram_cost) if may_use_gram else max_iter
         for a, (alpha, tol) in enumerate(zip(alphas, tols, strict=True)):
             converged = False
-            while not converged and evidence[a, SWEEPS] < patience:
+            while not converged and evidence[a, SWEEPS] < most_sweeps:
                 check_halt()
-                sweeps = int(min(patience - evidence[a, SWEEPS], 1 + crossovers.BRIEF_SWEEP_VALUES // stored))
+                sweeps = int(min(most_sweeps - evidence[a, SWEEPS], 1 + crossovers.BRIEF_SWEEP_VALUES // stored))
                 converged = descend_on_residual(
-                    *self.gathered[:4],
+                    *self.gathered.storage,
                     alpha * penalties[0],
                     alpha * penalties[1],
                     tol,
@@ -89,7 +95,7 @@ class WorkingSet:
                     np.arange(size),
                     evidence[a],
                 )
-            if not converged and patience < max_iter:
+            if not converged and most_sweeps < max_iter:
                 self.needs_gram = True
                 path[a:], evidence[a:] = self.solve(alphas[a:], tols[a:])
                 break
@@ -102,20 +108,18 @@ class WorkingSet:
     def _gram_and_correlation(self) -> tuple[Array, Array]:
         size, stale = len(self.features), np.flatnonzero(self.stale)
         if size > len(self.gram):
-            room = min(size + size // 3 + 64, self.columns.features, _MOST_GRAM_COLUMNS)
-            self.gram = _moved(self.gram, (room, room | 8))
+            room = min(size + size // 3 + 64, self.columns.features, _MOST_GRAM_COLUMNS)  # so that copies are rare
+            self.gram = _copied_into(empty_square(room), self.gram)
         if self.columns.csc is None:
             # Not BLAS: its threads, once woken, would spin on the cores that the passes over X need.
             vectors, products = np.vstack([self.block[stale], self.y]), np.empty((size, len(stale) + 1))
             multiply(MatrixRows(ArrayMatrix(self.block[:size], "X")), vectors, np.zeros(len(vectors)), products)
             correlation = products[:, -1].copy()
         else:
-            starts, rows, values, offsets = self.gathered[:4]
+            starts, rows, values, offsets = self.gathered.storage
             block = scipy.sparse.csr_array((values, rows, starts), shape=(size, len(self.y)))
-            products, correlation = (
-                (block @ block[stale].T).toarray() - np.outer(offsets, offsets[stale]),
-                block @ self.y,
-            )
+            products = (block @ block[stale].T).toarray() - np.outer(offsets, offsets[stale])
+            correlation = block @ self.y
         _place_products(self.gram, stale, products)
         self.stale[:] = False
         return self.gram, correlation
@@ -134,8 +138,6 @@ def _extended(vector: Array, count: int) -> Array:
     return np.concatenate([vector, np.zeros(count, vector.dtype)])
 
 
-def _moved(matrix: Array, shape: tuple[int, int]) -> Array:
-    """Return a larger matrix with this one in its corner."""
-    larger = np.empty(shape)
+def _copied_into(larger: Array, matrix: Array) -> Array:
     larger[: matrix.shape[0], : matrix.shape[1]] = matrix
     return larger
