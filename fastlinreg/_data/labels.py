@@ -16,12 +16,12 @@ def _objects(labels: Any) -> Array:
 
 
 def _scalars(labels: Array) -> list[Any]:
-    """Python's own values, but for times, which might become mere integers."""
+    """Return Python's own scalars. Times stay NumPy's, since `tolist` turns the finest units into integers."""
     return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
 
 
 def _columns_of(table: Any) -> list[Any]:
-    """A frame is taken apart before NumPy can give its columns one dtype."""
+    """Split a frame into its columns, since NumPy would convert them all to one dtype."""
     if hasattr(table, "items"):
         return [column for _, column in table.items()]
     return list(table.get_columns() if hasattr(table, "get_columns") else getattr(table, "columns", None) or table.T)
@@ -36,7 +36,7 @@ def _decoded(groups: Data) -> Data:
 
 
 def check_clusters(groups: Data) -> None:
-    """Several columns would be read as one label here, and as two-way clustering in statsmodels."""
+    """Refuse several columns, which would mean one joint label here but two-way clustering in statsmodels."""
     if np.ndim(groups) != 1:
         raise ValueError('cov_type="cluster" needs groups: one label for each row.')
 
@@ -55,9 +55,9 @@ def as_labels(groups: Data) -> Array:
         return labels
     if labels.dtype.kind != "f" or labels.itemsize > 8:
         return _objects(labels.tolist())
-    if not isinstance(groups, np.ndarray) and (np.abs(labels) >= 2**53).any():  # these may be rounded integers
+    if not isinstance(groups, np.ndarray) and (np.abs(labels) >= 2**53).any():  # float64 rounds such integers
         return _objects(groups.to_pylist() if hasattr(groups, "to_pylist") else list(groups))
-    return np.asarray(labels + 0)  # -0.0 becomes 0.0
+    return np.asarray(labels + 0)  # adding zero turns -0.0 into 0.0, so that the two have equal bytes
 
 
 def _is_missing(label: Any) -> bool:
@@ -71,13 +71,13 @@ class Groups:
 
     numbers: Array  # of each row's group
     labels: Array  # sorted, without the missing ones
-    places: Array  # by number; those of missing labels come after all the others
+    places: Array  # of each group in `labels`, by its number; groups with a missing label come last
     first_rows: Array
     sizes: Array
     in_runs: bool  # each group's rows are adjacent
 
     def __init__(self, groups: Data, count: int, *, allow_missing: bool = False, sort: bool = True) -> None:
-        """Unless they `sort`, the labels stay in order of appearance."""
+        """With ``sort=False``, the labels stay in order of first appearance."""
         refuse_lazy(groups, "groups")
         given = as_labels(groups)
         if given.shape != (count,):

@@ -12,30 +12,18 @@ import numpy as np
 from fastlinreg._data.lazy import refuse_lazy
 from fastlinreg._types import Array, Data
 
-_SECOND = 10**18  # attoseconds, NumPy's finest unit. Python's integers hold any span in them
-_LENGTHS: dict[str, int] = {
-    unit: _SECOND // 1000**k for k, unit in enumerate(("s", "ms", "us", "ns", "ps", "fs", "as"))
-}
-_LENGTHS |= {"m": 60 * _SECOND, "h": 3600 * _SECOND, "D": 86_400 * _SECOND, "W": 604_800 * _SECOND}
-_SPELLINGS = {
-    "ns": "ns",
-    "us": "us",
-    "ms": "ms",
-    "s": "s",
-    "min": "m",
-    "h": "h",
-    "d": "D",
-    "D": "D",
-    "w": "W",
-    "W": "W",
-}
-_LONGEST = 2**63 - 1
+_SECOND = 10**18  # lengths are in attoseconds, NumPy's finest unit, in which Python's integers hold any span exactly
+_LENGTHS = {"m": 60 * _SECOND, "h": 3600 * _SECOND, "D": 86_400 * _SECOND, "W": 604_800 * _SECOND}
+_LENGTHS |= {unit: _SECOND // 1000**k for k, unit in enumerate(("s", "ms", "us", "ns", "ps", "fs", "as"))}
+# These are the units that a string may name, and NumPy's for each. A bare "m" could mean minutes or months.
+_SPELLINGS = {unit: unit for unit in ("ns", "us", "ms", "s", "h", "D", "W")} | {"min": "m", "d": "D", "w": "W"}
+_LONGEST = 2**63 - 1  # the kernel takes the span as an int64
 
 
 def _attoseconds(window: Any) -> int:
     if isinstance(window, str) and (match := re.fullmatch(r"(\d+) ?([a-zA-Z]+)", window)) and match[2] in _SPELLINGS:
         return int(match[1]) * _LENGTHS[_SPELLINGS[match[2]]]
-    if hasattr(window, "to_timedelta64"):  # pandas' has nanoseconds too
+    if hasattr(window, "to_timedelta64"):  # pandas' Timedelta has nanoseconds, which the next case would drop
         window = window.to_timedelta64()
     if isinstance(window, datetime.timedelta):
         return window // datetime.timedelta(microseconds=1) * _LENGTHS["us"]
@@ -48,7 +36,7 @@ def _attoseconds(window: Any) -> int:
 
 
 def _instant(time: Any) -> Any:
-    if hasattr(time, "to_datetime64"):  # pandas' has nanoseconds, and may be NaT
+    if hasattr(time, "to_datetime64"):  # NumPy's own conversion would not keep pandas' nanoseconds or NaT
         return time.to_datetime64()
     return np.datetime64(time.replace(tzinfo=None) - time.utcoffset() if getattr(time, "tzinfo", None) else time)
 
@@ -75,10 +63,10 @@ def in_common_units(times: Data, window: Any, count: int) -> tuple[Array, int | 
         raise ValueError(f"times has a missing or infinite value at row {missing.argmax()}.")
     length: Any
     if instants.dtype.kind in "mM":
-        if np.datetime_data(instants.dtype)[0] in "YM":  # months have no one length
+        if np.datetime_data(instants.dtype)[0] in "YM":  # months and years vary in length
             instants = instants.astype("datetime64[D]")
         unit, step = np.datetime_data(instants.dtype)
-        length = -(-_attoseconds(window) // (step * _LENGTHS[unit]))
+        length = -(-_attoseconds(window) // (step * _LENGTHS[unit]))  # rounded up to whole ticks
     elif isinstance(window, numbers.Real) and not isinstance(window, np.timedelta64):
         whole = instants.dtype.kind != "f" and isinstance(window, numbers.Integral)
         length = operator.index(window) if whole else float(window)  # type: ignore[arg-type]

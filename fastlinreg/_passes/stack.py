@@ -24,7 +24,7 @@ def is_stack(X: Data) -> bool:
 
 
 def as_array(values: Data, name: str) -> Array:
-    """A masked array stays one."""
+    """Return a numeric array, which is a masked array only if some of its values are masked."""
     refuse_lazy(values, name)
     try:
         array: Array = np.ma.array(values) if isinstance(values, list | tuple) else values
@@ -79,7 +79,7 @@ class Stack:
         return readable_stack(self.X[problems], "X"), readable_stack(self.y[problems], "y"), weights
 
     def targets_by_gaps(self) -> list[Array] | None:
-        """As for `Rows`."""
+        """Return the sets of targets that omit the same rows, or None if they all do."""
         if self.nan_policy != "omit" or self.targets == 1:
             return None
         parts = slices(0, self.count, self.rows * self.targets, least=1)
