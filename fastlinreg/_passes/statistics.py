@@ -11,9 +11,16 @@ center, shares_of = kernels.center, kernels.shares_of
 def root_mean_squares(values: Array, weights: Array) -> Array:
     """Return each column's weighted root mean square, whatever its magnitude."""
     extents = np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
-    return np.asarray(extents * np.sqrt(np.average(np.square(values / extents), axis=0, weights=shares_of(weights))))
+    mean_squares = np.average(np.square(values / extents), axis=0, weights=kernels.shares_of(weights))
+    return np.asarray(extents * np.sqrt(mean_squares))
+
+
+@np.errstate(all="ignore")
+def share_explained(error: Array, spread: Array, if_constant: Array | float = np.nan) -> Array:
+    """Return R² from the root mean squares of the residuals and of y, whose own squares might overflow."""
+    return np.where(spread > 0, 1 - np.square(error / spread), if_constant)
 
 
 def standard_error(values: Array) -> Array:
-    """Of the mean over the last axis; zero for one value."""
+    """Return the standard error of the mean over the last axis, or zero if that has one value."""
     return np.asarray(values.std(axis=-1) / max(1, values.shape[-1] - 1) ** 0.5)

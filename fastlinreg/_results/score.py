@@ -7,6 +7,7 @@ import numpy as np
 from fastlinreg._data.matrix import ArrayMatrix, Matrix
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.spreads import spreads
+from fastlinreg._passes.statistics import share_explained
 from fastlinreg._types import Array, Data
 
 
@@ -20,7 +21,6 @@ def error_and_spread(predictions: Any, y: Matrix, weights: Data) -> tuple[Array,
     return (np.hypot(found.means, found.units) / scale)[targets:], (found.units / scale)[:targets]
 
 
-@np.errstate(over="ignore")
 def r_squared(error: Array, spread: Array) -> Array:
-    """From the root mean squares of the residuals and of the centred y."""
-    return np.asarray(1 - np.divide(error, spread, out=np.sign(error), where=spread > 0) ** 2)
+    """Return R² as scikit-learn scores it: a constant y gets 1 if it is predicted exactly, and otherwise 0."""
+    return share_explained(error, spread, if_constant=1 - np.sign(error))
