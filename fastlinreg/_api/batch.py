@@ -10,7 +10,7 @@ from fastlinreg._data.parameters import NAN_POLICIES, check_choice, check_flag, 
 from fastlinreg._data.refusals import NoWeightError
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.rows import Rows
-from fastlinreg._passes.statistics import center, root_mean_squares
+from fastlinreg._passes.statistics import root_mean_squares, share_explained
 from fastlinreg._results.fit import LeastSquaresFit
 from fastlinreg._results.many import GroupedFit, RollingFit, StackedFit
 from fastlinreg._solvers.many.batch import Batch, BatchOptions, Deferred, Results, batches
@@ -23,9 +23,8 @@ F = TypeVar("F", StackedFit, GroupedFit, RollingFit)
 def check_options(alpha: Any, fit_intercept: bool, nan_policy: str, statistics: bool) -> BatchOptions:
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     alpha = check_number(alpha, "alpha") if isinstance(alpha, float) else alpha
-    return BatchOptions(
-        alpha, check_flag(fit_intercept, "fit_intercept"), nan_policy, check_flag(statistics, "statistics")
-    )
+    centered, statistics = check_flag(fit_intercept, "fit_intercept"), check_flag(statistics, "statistics")
+    return BatchOptions(alpha=alpha, centered=centered, nan_policy=nan_policy, statistics=statistics)
 
 
 def with_each_targets_rows(data: D, options: BatchOptions, fit: Callable[[D, BatchOptions], F]) -> F:
@@ -36,47 +35,48 @@ def with_each_targets_rows(data: D, options: BatchOptions, fit: Callable[[D, Bat
 
 
 def fill(
-    table: Results,
+    results: Results,
     options: BatchOptions,
     precision: Array,
     solve: Callable[[Batch], Deferred | None],
     least_count: int = 0,
 ) -> None:
     """Run `solve` for each penalty. Each problem that it defers is then solved alone, as `ols` would."""
-    for batch in batches(table, options, precision, least_count):
+    for batch in batches(results, options, precision, least_count):
         if (deferred := solve(batch)) is None:
             continue
-        for place in np.flatnonzero(table.rank == kernels.Unfinished.DEFERRED).tolist():
+        for place in np.flatnonzero(results.rank == kernels.Unfinished.DEFERRED).tolist():
             try:
                 _solve_alone(batch, place, deferred.rows_of(place))
             except NoWeightError:
-                table.blank(place)
+                results.blank(place)
             except ValueError as error:
-                deferred.refuse(place, error)
+                raise ValueError(f"In {deferred.name_of(place)}: {error}") from None
 
 
 @np.errstate(all="ignore")
 def _solve_alone(batch: Batch, place: int, rows: Rows) -> None:
+    results = batch.results
     fit = LeastSquaresFit(solution := solve_direct(rows, batch.alpha, centered=batch.centered))
-    batch.table.nobs[place], batch.table.rank[place] = fit.nobs, fit.rank
-    if batch.table.needs_float64 is not None and not solution.may_round:
-        batch.table.needs_float64[0] = True
-    if batch.table.spans_constant is not None and not batch.alpha:
-        batch.table.spans_constant[place] = fit.has_constant
+    results.nobs[place], results.rank[place] = fit.nobs, fit.rank
+    if results.needs_float64 is not None and not solution.may_round:
+        results.needs_float64[0] = True
+    if results.spans_constant is not None and not batch.alpha:
+        results.spans_constant[place] = fit.has_constant
     found = {"coef": fit.coef, "intercept": fit.intercept}
-    if batch.table.rss is not None:
+    if results.rss is not None:
         found["rss"] = fit.rss
         found["rsquared"] = _ridge_rsquared(batch, fit.rss, rows, place) if batch.alpha else fit.rsquared
-    if batch.table.stderr is not None:
+    if results.stderr is not None:
         found |= {"stderr": fit.stderr, "intercept_stderr": fit.intercept_stderr}
     for name, values in found.items():
-        results = getattr(batch.table, name)[place]
-        results[batch.chosen] = np.reshape(values, results.shape)[batch.chosen]
+        own = getattr(results, name)[place]
+        own[batch.chosen] = np.reshape(values, own.shape)[batch.chosen]
 
 
 def _ridge_rsquared(batch: Batch, rss: Any, rows: Rows, place: int) -> Any:
-    """A penalised solve keeps no factor, so y is read again."""
+    """A penalised solve keeps no factor that would give y's spread, so y is read again."""
     _, y, weights = rows.counted()
-    has_constant = batch.table.spans_constant is None or batch.table.spans_constant[place]
-    spread = root_mean_squares(center(y, weights, centered=has_constant)[0], weights)
-    return 1 - rss / weights.sum() / spread / spread
+    has_constant = batch.results.spans_constant is None or batch.results.spans_constant[place]
+    spread = root_mean_squares(kernels.center(y, weights, centered=has_constant)[0], weights)
+    return share_explained(np.sqrt(rss) / np.sqrt(weights.sum()), spread)

@@ -11,7 +11,7 @@ from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.parameters import check_flag
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.many import GroupedFit, residuals_of
-from fastlinreg._solvers.many.batch import BatchOptions, new_table
+from fastlinreg._solvers.many.batch import BatchOptions, new_results
 from fastlinreg._solvers.many.groups import GroupSolver
 from fastlinreg._types import Data
 
@@ -67,14 +67,14 @@ def grouped_ols(
 
 
 def _fit_groups(rows: Rows, groups: Groups, options: BatchOptions, residuals: bool) -> GroupedFit:
-    table = new_table(len(groups.places), rows.features, rows.targets, options, single=rows.X.is_float32)
-    fill(table, options, rows.X.precision, lambda batch: GroupSolver(batch, rows, groups).solve())
+    results = new_results(len(groups.places), rows.features, rows.targets, options, single=rows.X.is_float32)
+    fill(results, options, rows.X.precision, lambda batch: GroupSolver(batch, rows, groups).solve())
     if len(groups.labels) < len(groups.places):
-        table.blank(slice(len(groups.labels), None))
-    if not np.count_nonzero(table.nobs):
+        results.blank(slice(len(groups.labels), None))
+    if not np.count_nonzero(results.nobs):
         rows.refuse_no_weight()
-    fit = GroupedFit(table, (len(groups.labels),), rows.y.is_vector, options.centered)
+    fit = GroupedFit(results, (len(groups.labels),), rows.y.is_vector, options.centered)
     fit.labels = groups.labels
     if residuals:
-        fit._residuals = residuals_of(table, rows, groups.row_places)
-    return fit._matched_to(rows, table.may_round)
+        fit._residuals = residuals_of(results, rows, groups.row_places)
+    return fit._matched_to(rows, results.may_round)

@@ -11,11 +11,11 @@ from fastlinreg._data.parameters import check_flag, check_integer
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.many import RollingFit, residuals_of
 from fastlinreg._runtime.memory import require_memory
-from fastlinreg._solvers.many.batch import BatchOptions, new_table
+from fastlinreg._solvers.many.batch import BatchOptions, new_results
 from fastlinreg._solvers.many.windows import Windows, roll
 from fastlinreg._types import Data
 
-_SUMS_HELD = 250  # by a task's two sliders and its lanes
+_SUMS_HELD = 250  # about as many sets of sums as a task's two sliders and its lanes hold, for the memory check
 
 
 def rolling_ols(
@@ -79,7 +79,8 @@ def rolling_ols(
     rows = Rows(X, y, sample_weight, nan_policy, by_position=True)
     windows = Windows(rows, window, times, groups)
     if min_periods is None:
-        least_span, least_count = windows.length or 0, min(rows.features + options.centered, windows.length or np.inf)
+        least_span = windows.length or 0
+        least_count = int(min(rows.features + options.centered, windows.length or np.inf))
     else:
         least_span = least_count = check_integer(min_periods, "min_periods", least=1)
         if least_count > (windows.length or np.inf):
@@ -87,13 +88,13 @@ def rolling_ols(
     require_memory(8 * _SUMS_HELD * (rows.features + 2) * rows.width, rows.X.shape)
 
     def fit_targets(rows: Rows, options: BatchOptions) -> RollingFit:
-        table = new_table(rows.count, rows.features, rows.targets, options, single=rows.X.is_float32)
+        results = new_results(rows.count, rows.features, rows.targets, options, single=rows.X.is_float32)
         if windows.unlabelled is not None:
-            table.blank(windows.unlabelled)
-        fill(table, options, rows.X.precision, lambda batch: roll(batch, rows, windows, least_span), int(least_count))
-        fit = RollingFit(table, (rows.count,), rows.y.is_vector, options.centered)
+            results.blank(windows.unlabelled)
+        fill(results, options, rows.X.precision, lambda batch: roll(batch, rows, windows, least_span), least_count)
+        fit = RollingFit(results, (rows.count,), rows.y.is_vector, options.centered)
         if residuals:
-            fit._residuals = residuals_of(table, rows, None)
-        return fit._matched_to(rows, table.may_round)
+            fit._residuals = residuals_of(results, rows, None)
+        return fit._matched_to(rows, results.may_round)
 
     return with_each_targets_rows(rows, options, fit_targets)

@@ -26,8 +26,8 @@ from fastlinreg._solvers.many.batch import Results
 from fastlinreg._types import Array, Data
 
 
-def residuals_of(table: Results, rows: Rows, places: Array | None) -> Array:
-    fitted = _row_by_row(rows.X, table.coef, table.intercept, places)
+def residuals_of(results: Results, rows: Rows, places: Array | None) -> Array:
+    fitted = _row_by_row(rows.X, results.coef, results.intercept, places)
     np.subtract(rows.y.dense(), fitted, out=fitted)
     return fitted[:, 0] if rows.y.is_vector else fitted
 
@@ -57,14 +57,13 @@ class _ManyFits(Fit, Significance):
 
     _evidence: Sequence[str] = ("alpha", "nobs", "rank")
 
-    def __init__(self, table: Results, leading: tuple[int, ...], one_target: bool, centered: bool) -> None:
+    def __init__(self, results: Results, leading: tuple[int, ...], one_target: bool, centered: bool) -> None:
         def shaped(column: Array) -> Array:
             kept = column[: math.prod(leading)]
             return kept.reshape((*leading, *kept.shape[1 + one_target :]))
 
-        columns = table._replace(needs_float64=None)._asdict()
-        found = {name: shaped(column) for name, column in columns.items() if column is not None}
-        self.coef, self.intercept, self.nobs, self.rank = (found.pop(name) for name in Results._fields[:4])
+        found = {name: shaped(column) for name, column in results.by_name().items()}
+        self.coef, self.intercept, self.nobs, self.rank = map(found.pop, ("coef", "intercept", "nobs", "rank"))
         self.method, self._statistics, self._centered = "direct", found, centered
 
     def _joined(self, parts: Parts, targets: int) -> Self:
@@ -98,7 +97,7 @@ class _ManyFits(Fit, Significance):
     @property
     def has_constant(self) -> Array:
         """Whether each fit has an intercept, or columns that add up to a constant on its rows."""
-        self._statistic("rsquared")
+        self._statistic("rsquared")  # this raises unless statistics were asked for
         return self._statistics.get("spans_constant", np.full(self.nobs.shape, self._centered))
 
     @property
@@ -171,7 +170,7 @@ class StackedFit(_ManyFits):
         return np.asarray(fitted)
 
     def _compared(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
-        """Return y, the residuals and the weights' shares, each (problems, rows, columns)."""
+        """Return y, the weighted residuals and the weights' shares, each (problems, rows, columns)."""
         if not is_stack(X):
             X = as_matrix(X, "X").dense()
             X = np.broadcast_to(X, (*self._leading, *X.shape))
@@ -184,23 +183,25 @@ class StackedFit(_ManyFits):
         refuse_bad_value(as_matrix(weights.ravel(), "sample_weight"), allow_negative=False)
         if not weights.any():
             stack.problem(0).refuse_no_weight()
-        weights = weights / weights.max(axis=1, keepdims=True)
-        return y.astype(np.float64), y - fitted, weights / weights.sum(axis=1, keepdims=True)
+        shares = weights / weights.max(axis=1, keepdims=True)  # so that their sum cannot overflow
+        shares /= shares.sum(axis=1, keepdims=True)
+        return y.astype(np.float64), (y - fitted) * np.sqrt(shares), shares
 
     @np.errstate(all="ignore")
     def mse(self, X: Data, y: Data, sample_weight: Data = None) -> Array:
         """Return each problem's (weighted) mean squared error, in the shape of `intercept`."""
-        _, residuals, shares = self._compared(X, y, sample_weight)
-        return np.asarray(np.square(residuals * np.sqrt(shares)).sum(axis=1)).reshape(self.intercept.shape)
+        _, residuals, _ = self._compared(X, y, sample_weight)
+        return np.asarray(np.square(residuals).sum(axis=1)).reshape(self.intercept.shape)
 
     @np.errstate(all="ignore")
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> Array:
         """Return each problem's R², in the shape of `intercept`."""
         y, residuals, shares = self._compared(X, y, sample_weight)
+        # Subtracting the heaviest row first makes a constant y exactly zero.
         y -= np.take_along_axis(y, np.broadcast_to(shares.argmax(axis=1)[:, None], y[:, :1].shape), axis=1)
         y -= (y * shares).sum(axis=1, keepdims=True)
-        y, residuals = y * np.sqrt(shares), residuals * np.sqrt(shares)
-        unit = np.abs(y).max(axis=1, keepdims=True)
+        y = y * np.sqrt(shares)
+        unit = np.abs(y).max(axis=1, keepdims=True)  # dividing by it keeps y's squares in range
         unit[unit == 0] = 1
         error, spread = (np.linalg.norm(values / unit, axis=1) for values in (residuals, y))
         return r_squared(error, spread).reshape(self.intercept.shape)

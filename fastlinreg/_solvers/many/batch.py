@@ -1,6 +1,7 @@
-"""What stacks, groups and windows share: the table of results, and the kernel that fills it."""
+"""What stacks, groups and windows share: the arrays of results, and the kernel that fills them."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ class BatchOptions(NamedTuple):
 
 
 class Results(NamedTuple):
-    """What kernels fill: float64, with an axis for the problems and, but for the counts, one for the targets."""
+    """Each array's first axis is for the problems. The float64 ones have a second, for the targets."""
 
     coef: Array
     intercept: Array
@@ -35,36 +36,39 @@ class Results(NamedTuple):
     stderr: Array | None
     intercept_stderr: Array | None
     spans_constant: Array | None  # bool, for each problem, if there is no intercept and R² is wanted
-    needs_float64: Array | None  # one bool for them all, if X is float32
+    needs_float64: Array | None  # a single bool for all the problems, if X is float32
 
     @property
     def may_round(self) -> bool:
         return self.needs_float64 is not None and not self.needs_float64[0]
 
+    def by_name(self) -> dict[str, Array]:
+        """Return the arrays that hold a result for each problem."""
+        return {name: array for name, array in self._asdict().items() if array is not None and name != "needs_float64"}
+
     def blank(self, places: Any) -> None:
-        for column in self[:-1]:
-            if column is not None:
-                column[places] = np.nan if column.dtype.kind == "f" else 0
+        for array in self.by_name().values():
+            array[places] = np.nan if array.dtype.kind == "f" else 0
 
 
 class Deferred(NamedTuple):
-    """How to reach the problems that kernels left for Python, by their places in the table."""
+    """How to reach the problems that kernels left for Python, by their places in the results."""
 
     rows_of: Callable[[int], Rows]
-    refuse: Callable[[int, ValueError], None]  # must raise, and say where the fault is
+    name_of: Callable[[int], str]  # for the message that refuses a problem
 
 
 def cost_of(rows: Any, features: int, targets: int) -> Any:
-    """Return the work to fit one problem, in the units of `kernels.SMALL_WORK`."""
+    """Return the work to fit one problem, in products. Its solve is counted as `features + 8` more rows."""
     return (rows + features + 8.0) * kernels.moments_cost(features, targets)
 
 
 def is_large(rows: Any, features: int, targets: int) -> Any:
-    """Tell a problem that is better solved alone: on all the threads, or in the dual form."""
+    """Tell whether a problem is better solved alone: in the dual form, or with enough work for all the threads."""
     return too_wide_for_primal(rows, features) | (cost_of(rows, features, targets) > 10 * kernels.SMALL_WORK)
 
 
-def new_table(count: int, features: int, targets: int, options: BatchOptions, *, single: bool) -> Results:
+def new_results(count: int, features: int, targets: int, options: BatchOptions, *, single: bool) -> Results:
     """`single` asks the kernels to find whether the results may be rounded to float32."""
     require_memory(8 * count * (targets * (features + 2) * (1 + options.statistics) + 2), (count, features))
     with_errors = options.statistics and not check_alphas(options.alpha, targets).any()
@@ -82,28 +86,32 @@ def new_table(count: int, features: int, targets: int, options: BatchOptions, *,
     )
 
 
-class Batch:
-    """The targets that share one penalty."""
+class Batch(NamedTuple):
+    """The `chosen` targets, which share one penalty, and the kernel that fits them."""
 
-    def __init__(
-        self, table: Results, options: BatchOptions, precision: Array, alpha: float, chosen: Array, least: int
-    ):
-        self.table, self.alpha, self.chosen, self.centered = table, alpha, chosen, options.centered
-        omit_nan = options.nan_policy == "omit"
-        self.kernel = kernels.Many(table, chosen, alpha, options.centered, precision, omit_nan, least)
+    kernel: "kernels.Many"
+    results: Results
+    chosen: Array
+    alpha: float
+    centered: bool
 
 
-def batches(table: Results, options: BatchOptions, precision: Array, least_count: int = 0) -> Iterator[Batch]:
-    """The smallest penalty comes last, so that the ranks are its own, as in `ridge`."""
-    everyone = np.arange(table.coef.shape[1])
-    if table.spans_constant is not None and np.any(options.alpha):  # only least squares can find a constant
-        yield Batch(table._replace(needs_float64=None), options, precision, 0.0, everyone, least_count)
+def batches(results: Results, options: BatchOptions, precision: Array, least_count: int) -> Iterator[Batch]:
+    """The smallest penalty comes last, so that the ranks left in the results are its own, as in `ridge`."""
+    targets, centered, omit_nan = results.coef.shape[1], options.centered, options.nan_policy == "omit"
+    new_kernel = partial(kernels.Many, precision=precision, omit_nan=omit_nan, least_count=least_count)
+
+    def batch(into: Results, chosen: Array, alpha: float) -> Batch:
+        return Batch(new_kernel(into, chosen, alpha=alpha, centered=centered), into, chosen, alpha, centered)
+
+    if results.spans_constant is not None and np.any(options.alpha):  # only least squares can find a constant
+        yield batch(results._replace(needs_float64=None), np.arange(targets), 0.0)
     if isinstance(options.alpha, float):
-        yield Batch(table, options, precision, options.alpha, everyone, least_count)
+        yield batch(results, np.arange(targets), options.alpha)
         return
-    alphas = check_alphas(options.alpha, table.coef.shape[1])
+    alphas = check_alphas(options.alpha, targets)
     for alpha in sorted(set(alphas.tolist()), reverse=True):
-        yield Batch(table, options, precision, alpha, np.flatnonzero(alphas == alpha), least_count)
+        yield batch(results, np.flatnonzero(alphas == alpha), alpha)
 
 
 def read_records(batch: Batch, rows: Rows, start: int, stop: int) -> tuple[Array, bool]:

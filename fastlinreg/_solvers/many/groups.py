@@ -1,7 +1,5 @@
 """Summing each group's rows for the lanes, and giving the doubtful groups the whole decision."""
 
-from typing import NoReturn
-
 import numpy as np
 
 from fastlinreg._data.labels import Groups
@@ -12,35 +10,35 @@ from fastlinreg._runtime.pool import map_in_order, reduce_in_order, thread_count
 from fastlinreg._solvers.many.batch import Batch, Deferred, cost_of, is_large, read_records
 from fastlinreg._types import Array
 
-_FREE_TABLE_VALUES = 1 << 21  # tables of sums may take this much, or twice as much as the data, as sorting it would
+_FREE_SUMS_VALUES = 1 << 21  # the threads' sums may take this many values, or twice the data's if that is more
+_LEAST_TASK_ROWS_PER_GROUP = 200  # enough to repay clearing and merging a task's own sums for every group
+_PRODUCTS_PER_VALUE = 100  # converts the cost of a fit to the units of `crossovers.GROUP_TASK_VALUES`
 
 
 def _tasks_of(sizes: Array) -> Array:
     """Return the bounds of runs of groups that each add up to about `crossovers.GROUP_TASK_VALUES`."""
-    ends = np.cumsum(sizes)
-    if ends[-1] <= crossovers.GROUP_TASK_VALUES:
+    ends, step = np.cumsum(sizes), crossovers.GROUP_TASK_VALUES
+    if ends[-1] <= step:
         return np.array([0, len(sizes)])
-    return np.unique(
-        np.r_[0, np.searchsorted(ends, np.arange(0, ends[-1], crossovers.GROUP_TASK_VALUES), "right"), len(sizes)]
-    )
+    return np.unique(np.r_[0, np.searchsorted(ends, np.arange(0, ends[-1], step), "right"), len(sizes)])
 
 
 class GroupSolver:
     def __init__(self, batch: Batch, rows: Rows, groups: Groups) -> None:
-        self.batch, self.kernel, self.rank = batch, batch.kernel, batch.table.rank
+        self.batch, self.kernel, self.rank = batch, batch.kernel, batch.results.rank
         self.rows, self.groups, self.count = rows, groups, len(groups.places)
 
     def solve(self) -> Deferred | None:
         rows, groups = self.rows, self.groups
         narrow, short = rows.width <= kernels.LANE_WIDTH, rows.count <= crossovers.MOST_SUMMED_ROWS * self.count
-        tables = max(_FREE_TABLE_VALUES, 2 * rows.count * rows.width) // (self.count * self.kernel.sums_size)
-        if narrow and tables and (not groups.in_runs or rows.count * rows.width < crossovers.GROUP_TASK_VALUES):
-            self._sum_in_place(tables)
+        copies = max(_FREE_SUMS_VALUES, 2 * rows.count * rows.width) // (self.count * self.kernel.sums_size)
+        if narrow and copies and (not groups.in_runs or rows.count * rows.width < crossovers.GROUP_TASK_VALUES):
+            self._sum_in_place(copies)
         elif narrow and short:
             self._sum_runs()
         else:
             self.rank.fill(kernels.Unfinished.DOUBTFUL)
-        self.rank[len(groups.labels) :] = 0
+        self.rank[len(groups.labels) :] = 0  # groups with a missing label need no fit, so they are never doubtful
         if np.count_nonzero(doubtful := self.rank[groups.places] == kernels.Unfinished.DOUBTFUL):
             return self._solve_runs(doubtful)
         return None
@@ -61,18 +59,13 @@ class GroupSolver:
                 self.rows.refuse_bad_values()
         return sums
 
-    def _sum_in_place(self, most_tables: int) -> None:
-        """Rows in any order: each task has a table of all the groups. More tasks make the sums shorter."""
+    def _sum_in_place(self, most_copies: int) -> None:
+        """Read rows in any order. Each task has sums for all the groups; more tasks mean less rounding in each."""
         rows, everyone = self.rows, slice(0, self.count)
-        shifts, values = self._shifts(everyone), rows.count * rows.width
-        threads = (
-            min(most_tables, 1 + values // crossovers.GROUP_TASK_VALUES, thread_count())
-            if values > crossovers.GROUP_TASK_VALUES
-            else 1
-        )
-        tasks = threads * max(
-            1, min(values // crossovers.GROUP_TASK_VALUES, rows.count // (200 * self.count)) // threads
-        )
+        shifts, values, step = self._shifts(everyone), rows.count * rows.width, crossovers.GROUP_TASK_VALUES
+        threads = min(most_copies, 1 + values // step, thread_count()) if values > step else 1
+        most_tasks = min(values // step, rows.count // (_LEAST_TASK_ROWS_PER_GROUP * self.count))
+        tasks = threads * max(1, most_tasks // threads)
 
         def run(task: int) -> Array:
             part = slice(rows.count * task // tasks, rows.count * (task + 1) // tasks)
@@ -82,7 +75,7 @@ class GroupSolver:
         self.kernel.solve_groups(sums, shifts, self.groups.places, rows.count // tasks + 1, tasks)
 
     def _sum_runs(self) -> None:
-        """Short groups, one after another: each task has a small table of its own groups."""
+        """Read short groups one after another, so that each task needs sums only for its own groups."""
         order, bounds = self.groups.gather(np.ones(self.count, bool))
         rows, numbers = self.rows.pick(order), self.groups.numbers[order]
         tasks = _tasks_of(self.groups.sizes * rows.width + self.kernel.sums_size).tolist()
@@ -96,14 +89,14 @@ class GroupSolver:
         map_in_order(run, len(tasks) - 1)
 
     def _solve_runs(self, chosen: Array) -> Deferred | None:
-        """Give each of those groups, by number, the whole decision."""
+        """Give the whole decision to each group that the mask chooses. The mask is indexed by the groups' numbers."""
         groups, shape = self.groups, (self.rows.features, self.rows.targets)
         large = chosen & is_large(groups.sizes, *shape)
         self.rank[groups.places[large]] = kernels.Unfinished.DEFERRED
         if (chosen := chosen & ~large).any():
             order, bounds = groups.gather(chosen)
             rows, places = self.rows.pick(order), groups.places[chosen]
-            tasks = _tasks_of(cost_of(groups.sizes[chosen], *shape) / 100).tolist()
+            tasks = _tasks_of(cost_of(groups.sizes[chosen], *shape) / _PRODUCTS_PER_VALUE).tolist()
 
             def run(task: int) -> None:
                 runs = bounds[tasks[task] : tasks[task + 1] + 1]
@@ -118,10 +111,11 @@ class GroupSolver:
         order, bounds = self.groups.gather(chosen)
         runs = dict(zip(self.groups.places[chosen].tolist(), map(slice, bounds[:-1], bounds[1:]), strict=True))
 
-        def refuse(place: int, error: ValueError) -> NoReturn:
-            self.rows.refuse_bad_values()
-            raise ValueError(f"In group {self.groups.labels[[place]].tolist()[0]!r}: {error}") from None
+        def rows_of(place: int) -> Rows:
+            return self.rows.pick(runs[place] if isinstance(order, slice) else order[runs[place]])
 
-        return Deferred(
-            lambda place: self.rows.pick(runs[place] if isinstance(order, slice) else order[runs[place]]), refuse
-        )
+        def name_of(place: int) -> str:
+            self.rows.refuse_bad_values()  # a bad value is reported first, by its row in the whole input
+            return f"group {self.groups.labels[[place]].tolist()[0]!r}"
+
+        return Deferred(rows_of, name_of)

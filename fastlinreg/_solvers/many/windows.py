@@ -1,6 +1,6 @@
 """Where each rolling window starts, and moving the windows over the rows."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class Windows:
             raise ValueError(f"times falls at row {row}. Sort the rows by time, at least within each group.")
 
     def starts(self, first: int, stop: int) -> Array:
-        """Of the windows that end at those rows."""
+        """Return the first row of each window that ends at a row from `first` up to `stop`."""
         reach = min(self.length or stop, stop) - 1
         earliest = 0 if self.earliest is None else self.earliest[first:stop]
         return np.maximum(np.arange(first - reach, stop - reach), earliest)
@@ -57,13 +57,12 @@ class Windows:
 
 def roll(batch: Batch, rows: Rows, windows: Windows, least_span: int) -> Deferred | None:
     ordered, weighted = rows.pick(windows.order) if windows.count else rows, rows.weights is not None or rows.omit_nan
-    # A task reads its first window again, so it is longer than that. Its bounds never depend on later rows.
-    bounds = [0]
+    # A task must read again the earlier rows of its first window, so it takes at least twice as many new ones. Its
+    # bounds never depend on later rows, so that appending rows cannot change the rounding of earlier results.
+    bounds, task_rows = [0], crossovers.WINDOW_TASK_VALUES // batch.kernel.record_size
     while (first := bounds[-1]) < windows.count:
         behind = first and first - int(windows.starts(first, first + 1)[0])
-        bounds.append(
-            min(first + max(crossovers.WINDOW_TASK_VALUES // batch.kernel.record_size, 2 * behind, 1), windows.count)
-        )
+        bounds.append(min(first + max(task_rows, 2 * behind, 1), windows.count))
 
     def run(task: int) -> int:
         first, stop = bounds[task], bounds[task + 1]
@@ -90,7 +89,4 @@ def roll(batch: Batch, rows: Rows, windows: Windows, least_span: int) -> Deferre
         stop = positions[place] + 1
         return rows.pick(original[windows.starts(stop - 1, stop)[0] : stop])
 
-    def refuse(place: int, error: ValueError) -> NoReturn:
-        raise ValueError(f"In the window that ends at row {place}: {error}") from None
-
-    return Deferred(rows_of, refuse)
+    return Deferred(rows_of, lambda place: f"the window that ends at row {place}")
