@@ -1,37 +1,37 @@
 # A fit for each group of rows.
 #
-# Rows in any order are added to a table with one set of sums for each group, so X is read once, in place.
-# The rows of a doubtful, long or wide group are put together instead, and go to the shared routine.
+# Rows in any order are added to their own group's sums, so X is read once, in place.
+# The rows of a doubtful, long or wide group are gathered instead, and get the whole decision.
 #
 # Uses: passes/rows, many/results, many/lanes, many/row_sums.
 
 cdef enum:
-    GROUP_LOOKAHEAD = 12  # rows
+    GROUP_LOOKAHEAD = 12  # a row's sums are prefetched this many rows early, since the groups come in any order
 
-cdef struct GroupTable:
+cdef struct GroupSums:
     index first, count  # the groups that it covers
     double* sums
-    const double* shifts  # a record for each group
+    const double* shifts  # for each group, the record about which it is summed
 
 
 cdef inline void add_to_groups(
-    const GroupTable* table, const double* records, const int32_t* groups, index count, index known, Shape shape,
+    const GroupSums* held, const double* records, const int32_t* groups, index count, index known, Shape shape,
 ) noexcept nogil:
-    """`known` entries of `groups` may be read, to ask for their sums early."""
+    """Add `count` records. Prefetching reads further on in `groups`, which has `known` entries."""
     cdef index size = size_of(shape), i, j, group
     cdef double* sums
     for i in range(count):
-        group = groups[min(i + GROUP_LOOKAHEAD, known - 1)] - table.first
-        prefetch_near(table.shifts + group * shape.stride)
+        group = groups[min(i + GROUP_LOOKAHEAD, known - 1)] - held.first
+        prefetch_near(held.shifts + group * shape.stride)
         for j from 0 <= j < size by LINE:
-            prefetch_near(table.sums + group * size + j)
-        group = groups[i] - table.first
-        sums = table.sums + group * size
-        add_record(sums, sums, records + i * shape.stride, table.shifts + group * shape.stride, shape)
+            prefetch_near(held.sums + group * size + j)
+        group = groups[i] - held.first
+        sums = held.sums + group * size
+        add_record(sums, sums, records + i * shape.stride, held.shifts + group * shape.stride, shape)
 
 
 cdef bint sum_groups(
-    const GroupTable* table, const Rows* rows, const int32_t* groups, Shape shape, Block* block, double* records,
+    const GroupSums* held, const Rows* rows, const int32_t* groups, Shape shape, Block* block, double* records,
 ) noexcept nogil:
     """Return False at a bad value. `records` is scratch for a block."""
     cdef index start = 0, count
@@ -40,29 +40,30 @@ cdef bint sum_groups(
         count = min(block.height, rows.count - start)
         if not read_records(block, rows, start, records):
             return False
-        if shape.stride == LANES:  # a copy of the loop for one vector
-            add_to_groups(table, records, groups + start, count, rows.count - start, Shape(shape.features, LANES))
+        if shape.stride == LANES:  # a constant stride lets the compiler drop the loop over a record's vectors
+            add_to_groups(held, records, groups + start, count, rows.count - start, Shape(shape.features, LANES))
         else:
-            add_to_groups(table, records, groups + start, count, rows.count - start, shape)
+            add_to_groups(held, records, groups + start, count, rows.count - start, shape)
         start += count
     return True
 
 
 cdef void solve_groups(
-    Batch* batch, Lanes* lanes, const GroupTable* table, const index* places, index part_rows, index parts,
+    Batch* batch, Lanes* lanes, const GroupSums* held, const index* places, index part_rows, index parts,
 ) noexcept nogil:
-    """The table is the sum of `parts` others, which each took up to `part_rows` rows."""
+    """The sums were added up from `parts` partial sums, each over at most `part_rows` rows."""
     cdef Shape shape = shape_of(&batch.problem)
     cdef index size = size_of(shape), start
     cdef double count
     cdef int lane, doubts
     open_lanes(lanes, batch)
-    for start from 0 <= start < table.count by LANES:
-        lanes.filled = min(LANES, table.count - start)
-        spread_over_lanes(lanes.sums, table.sums + start * size, size, size, lanes.filled)
-        spread_over_lanes(lanes.shift, table.shifts + start * shape.stride, shape.stride, shape.stride, lanes.filled)
+    for start from 0 <= start < held.count by LANES:
+        lanes.filled = min(LANES, held.count - start)
+        spread_over_lanes(lanes.sums, held.sums + start * size, size, size, lanes.filled)
+        spread_over_lanes(lanes.shift, held.shifts + start * shape.stride, shape.stride, shape.stride, lanes.filled)
         for lane in range(lanes.filled):
-            lanes.places[lane], count = places[start + lane], table.sums[(start + lane + 1) * size - shape.stride]
+            lanes.places[lane], count = places[start + lane], held.sums[(start + lane + 1) * size - shape.stride]
+            # Independent partial sums of m rows each have the relative rounding of one sum of m^2 / count rows.
             lanes.terms = max(lanes.terms, parts + min(count, part_rows) ** 2 / max(count, 1.0))
         doubts = solve_lanes(batch, lanes)
         for lane in range(LANES):

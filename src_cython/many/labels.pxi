@@ -3,8 +3,8 @@
 cdef struct Numbering:
     int bits  # there are 2 ** bits slots, and room for half as many labels
     int32_t* slots  # a label's number plus one, or zero
-    uint64_t* hashes  # by number
-    index* first_rows  # likewise
+    uint64_t* hashes  # this and the next two are indexed by a label's number
+    index* first_rows
     index* sizes
     index count
     bint in_runs  # each label's rows are adjacent
@@ -17,18 +17,18 @@ cdef inline uint64_t hash_label(const char* label, index size) noexcept nogil:
     for i in range(0, size, 8):
         word = 0
         memcpy(&word, label + i, min(8, size - i))
-        total = (total ^ total >> 29 ^ word) * 0x9E3779B97F4A7C15ULL
+        total = (total ^ total >> 29 ^ word) * 0x9E3779B97F4A7C15ULL  # the shift mixes high bits into low ones
     return total
 
 
 cdef inline bint number_sized_labels(
-    Numbering* table, const char* labels, index size, index rows, int32_t* numbers,
+    Numbering* seen, const char* labels, index size, index rows, int32_t* numbers,
 ) noexcept nogil:
-    cdef index mask = (<index>1 << table.bits) - 1, count = 0, row, slot
-    cdef int shift = 64 - table.bits
-    cdef int32_t* slots = table.slots
-    cdef uint64_t* hashes = table.hashes
-    cdef index* sizes = table.sizes
+    cdef index mask = (<index>1 << seen.bits) - 1, count = 0, row, slot
+    cdef int shift = 64 - seen.bits
+    cdef int32_t* slots = seen.slots
+    cdef uint64_t* hashes = seen.hashes
+    cdef index* sizes = seen.sizes
     cdef int32_t number
     cdef uint64_t key
     cdef bint in_runs = True
@@ -40,29 +40,29 @@ cdef inline bint number_sized_labels(
             if number < 0:
                 if 2 * count > mask:
                     return False
-                number, slots[slot], hashes[count], table.first_rows[count] = count, count + 1, key, row
+                number, slots[slot], hashes[count], seen.first_rows[count] = count, count + 1, key, row
                 sizes[count] = 0
                 count += 1
                 break
             if hashes[number] == key and (
-                size <= 8 or memcmp(labels + row * size, labels + table.first_rows[number] * size, size) == 0
+                size <= 8 or memcmp(labels + row * size, labels + seen.first_rows[number] * size, size) == 0
             ):
                 break
             slot = (slot + 1) & mask
         numbers[row] = number
         sizes[number] += 1
         in_runs &= number == count - 1
-    table.count, table.in_runs = count, in_runs
+    seen.count, seen.in_runs = count, in_runs
     return True
 
 
-cdef bint number_labels(Numbering* table, const char* labels, index size, index rows, int32_t* numbers) noexcept nogil:
-    """Return False if the table, whose slots must be zero, is too small."""
-    if size == 8:
-        return number_sized_labels(table, labels, 8, rows, numbers)
+cdef bint number_labels(Numbering* seen, const char* labels, index size, index rows, int32_t* numbers) noexcept nogil:
+    """Return False if there are too few slots. They must start as zero."""
+    if size == 8:  # a constant size turns the hash's `memcpy` into one load
+        return number_sized_labels(seen, labels, 8, rows, numbers)
     if size == 4:
-        return number_sized_labels(table, labels, 4, rows, numbers)
-    return number_sized_labels(table, labels, size, rows, numbers)
+        return number_sized_labels(seen, labels, 4, rows, numbers)
+    return number_sized_labels(seen, labels, size, rows, numbers)
 
 
 cdef void order_rows(const int32_t* numbers, index rows, index* cursors, index* order) noexcept nogil:

@@ -1,7 +1,7 @@
 # Solving LANES problems at once, one in each vector lane.
 #
-# This is the decision's first step only: Cholesky (as L D L', to spare the roots), and a bound on its error
-# against the same tolerances. A lane that the bound cannot vouch for is reported, and gets the whole decision.
+# This is the decision's first step only: Cholesky (as L D L', which needs no square roots), and a bound on its error.
+# A lane is *sound* if the bound meets the decision's tolerances. Any other is reported, and gets the whole decision.
 #
 # The input is each problem's weighted sums of products of z = [1, x - shift, y - shift]. Row i, up to
 # `features`, holds z[i] * z[j] for j > i, and row 0 starts with the weight sum. The last row holds the
@@ -12,38 +12,45 @@
 cdef enum:
     MOST_FIXED_FEATURES = 6  # up to here there is a copy of the solve for each size, which works in registers
 
+cdef struct Shape:
+    index features, stride  # the sums have features + 2 rows, which are `stride` values apart
+
 cdef struct Lanes:
     index stride  # between rows of the sums
     vec* sums
     vec* shift  # by position in z
     vec* scratch
     double* noise  # of each feature, squared, relative to its uncentred norm
-    index places[LANES]  # in the results
+    index places[LANES]  # of each lane's problem in the results
     int filled
-    vec* rounds  # 1 where the results may be rounded to float32
-    double terms  # in the longest plain sum behind any lane
+    vec* may_round  # 1 where the results may be rounded to float32
+    double terms  # a running sum of this many terms has as much rounding as the worst lane's sums
 
 
 cdef inline index sums_stride(index width) noexcept nogil:
     return round_up(1 + width, LANES)
 
 
-cdef inline index sums_size(index features, index width) noexcept nogil:
-    return (features + 2) * sums_stride(width)
+cdef inline Shape shape_of(const Problem* problem) noexcept nogil:
+    return Shape(problem.features, sums_stride(problem.width))
+
+
+cdef inline index size_of(Shape shape) noexcept nogil:
+    return (shape.features + 2) * shape.stride
 
 
 cdef inline void lay_out_lanes(Lanes* lanes, Arena* arena, const Problem* problem) noexcept nogil:
     cdef index features = problem.features
     lanes.stride, lanes.filled, lanes.terms = sums_stride(problem.width), 0, 0
-    lanes.sums = <vec*>take(arena, LANES * sums_size(features, problem.width))
+    lanes.sums = <vec*>take(arena, LANES * size_of(shape_of(problem)))
     lanes.shift = <vec*>take(arena, LANES * lanes.stride)
-    lanes.scratch = <vec*>take(arena, LANES * (features + 8) * features)
-    lanes.noise, lanes.rounds = take(arena, features), <vec*>take(arena, LANES)
+    lanes.scratch = <vec*>take(arena, LANES * (features + 8) * features)  # the matrix, and room for its vectors
+    lanes.noise, lanes.may_round = take(arena, features), <vec*>take(arena, LANES)
 
 
 cdef void open_lanes(Lanes* lanes, const Batch* batch) noexcept nogil:
     cdef index j
-    clear(<double*>lanes.sums, LANES * sums_size(batch.problem.features, batch.problem.width))
+    clear(<double*>lanes.sums, LANES * size_of(shape_of(&batch.problem)))
     for j in range(batch.problem.features):
         lanes.noise[j] = column_noise(0 if batch.problem.alpha > 0 else batch.precision[j], 1, 1) ** 2
 
@@ -87,12 +94,6 @@ cdef inline vec weigh_in_lanes(const vec* N, const vec* inverse_pivot, const vec
     return total
 
 
-cdef inline void scatter(const Batch* batch, const Lanes* lanes, index target, vec values, double* to) noexcept nogil:
-    cdef int lane
-    for lane in range(lanes.filled):
-        to[slot_of(batch, lanes.places[lane], target)] = lanes_of(values)[lane]
-
-
 cdef inline void scatter_rows(
     const Batch* batch, const Lanes* lanes, index target, const vec* values, index p, double* to,
 ) noexcept nogil:
@@ -105,8 +106,12 @@ cdef inline void scatter_rows(
             row[j] = (<const double*>(values + j))[lane]
 
 
+cdef inline void scatter(const Batch* batch, const Lanes* lanes, index target, vec values, double* to) noexcept nogil:
+    scatter_rows(batch, lanes, target, &values, 1, to)
+
+
 cdef inline vec constants_in_lanes(Batch* batch, const Lanes* lanes, vec ones_left, vec rounding) noexcept nogil:
-    """Return 1 where X spans a constant, given the share of the ones' square that least squares leaves."""
+    """Return 1 where X spans a constant. `ones_left` is the relative rss of regressing a column of ones on X."""
     cdef vec found = splat(0)
     cdef int lane
     for lane in range(lanes.filled):
@@ -124,7 +129,7 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
     cdef const vec* squares = lanes.sums + (p + 1) * stride
     cdef vec* offset = vectors
     cdef vec* mean = vectors + p
-    cdef vec* spread = vectors + 2 * p  # squared, with the penalty
+    cdef vec* spread = vectors + 2 * p  # the centred sum of squares, plus the penalty
     cdef vec* inverse_pivot = vectors + 3 * p
     cdef vec* variance = vectors + 4 * p  # the diagonal of the inverse
     cdef vec* right = vectors + 5 * p
@@ -133,9 +138,12 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
     cdef vec centering = per_weight if problem.centered else splat(0)
     cdef vec sound = where_safe(splat(1), totals[0] * totals[0])
     cdef vec amplification = splat(-(p - 1.0) * (p - 1.0) / p if p else 0)
-    cdef vec standard = splat(0), plain = splat(0), noise = splat(0), has_constant = splat(0)
-    cdef vec origin_leverage  # of the point where every feature is zero, less the mean's own
-    cdef vec level, y_offset, y_spread, rss, size, top, top_plain, intercept, intercept_terms, error, sigma
+    cdef vec standard_trace = splat(0), plain_trace = splat(0), noise = splat(0), has_constant = splat(0)
+    cdef vec origin_leverage  # of the point where every feature is zero, less that of the mean
+    cdef vec mean_square, ones_left, narrow_noise, x_mean, suspect, y_offset, y_spread, y_about_mean, total, rss
+    cdef vec size, coef_square, standard_square, plain_square, intercept, intercept_terms, all_terms, margin
+    cdef vec gradient_error, cancellation, intercept_error, rss_error, residual_variance, stderr
+    # The sums' relative error is at least 2 eps, as in the decision, and grows as a random walk with their length.
     cdef double rounding = DBL_EPSILON * sqrt(4 + lanes.terms / 8)
 
     for i in range(p):
@@ -146,30 +154,32 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
             N[i * p + j] = mul_add(-totals[1 + i], offset[j], lanes.sums[(1 + j) * stride + 1 + i])
     invert_in_lanes(N, inverse_pivot, right, p, &sound)
 
-    # Rounding is relative to the sums before centring. In those units the inverse's norm is at most its
-    # trace, less what its other eigenvalues must add up to.
+    # Rounding is relative to the sums before centring. In those units the matrix's trace is at most p, so the p - 1
+    # least eigenvalues of its inverse add up to at least (p - 1)^2 / p. The rest of that trace bounds the greatest.
     for j in range(p):
         variance[j] = inverse_pivot[j]
         for i in range(j + 1, p):
             variance[j] = mul_add(N[i * p + j] * N[i * p + j], inverse_pivot[i], variance[j])
         amplification = mul_add(squares[1 + j] + problem.alpha, variance[j], amplification)
-        standard, plain = mul_add(spread[j], variance[j], standard), plain + variance[j]
-        level = mul_add(squares[1 + j], per_weight, mean[j] * mean[j])
-        sound, noise = where_safe(sound, level), mul_add(level * lanes.noise[j], variance[j], noise)
-    sound = keep_where_less(sound, 16 * noise * totals[0] * amplification, splat(1))
+        standard_trace, plain_trace = mul_add(spread[j], variance[j], standard_trace), plain_trace + variance[j]
+        mean_square = mul_add(squares[1 + j], per_weight, mean[j] * mean[j])
+        sound, noise = where_safe(sound, mean_square), mul_add(mean_square * lanes.noise[j], variance[j], noise)
+    # This is the rank test of `clears_noise`, with each feature's own noise in place of the largest.
+    sound = keep_where_less(sound, RANK_MARGIN * RANK_MARGIN * noise * totals[0] * amplification, splat(1))
     sound = keep_where_less(sound, amplification, splat(FACTOR_TOLERANCE / rounding))
     origin_leverage = weigh_in_lanes(N, inverse_pivot, mean, right, p)
     if batch.results.spans_constant:
-        level = 1 - weigh_in_lanes(N, inverse_pivot, totals + 1, right, p) * per_weight
-        error = (amplification + 1) * (4 * rounding)
-        has_constant = constants_in_lanes(batch, lanes, level, error)
-        if problem.alpha == 0:  # what is left of the ones may be a narrow dtype's rounding
-            error = (amplification + 1) * (p * largest(lanes.noise, p))
-            sound = keep_where_less(sound, error * (1 - has_constant), level * (1 - has_constant) + has_constant)
-        for j in range(p):  # these sums cannot tell a constant from a column that nearly is one, unless it is ones
-            level = totals[1 + j] * per_weight
-            error = keep_where_less(has_constant, squares[1 + j] * per_weight, level * level * (1 + 1e-9))
-            sound = keep_where_less(sound, error * (level - 1) * (level - 1), splat(rounding * rounding))
+        ones_left = 1 - weigh_in_lanes(N, inverse_pivot, totals + 1, right, p) * per_weight
+        has_constant = constants_in_lanes(batch, lanes, ones_left, (amplification + 1) * (4 * rounding))  # 4: a margin
+        if problem.alpha == 0:  # a small remainder may be only the rounding of a narrow dtype, so it is in doubt
+            narrow_noise = (amplification + 1) * (p * largest(lanes.noise, p)) * (1 - has_constant)
+            sound = keep_where_less(sound, narrow_noise, ones_left * (1 - has_constant) + has_constant)
+        # These sums cannot tell a constant column from one that barely varies. So a column whose variance is under
+        # 1e-9 of its squared mean, which is far above their rounding, is in doubt unless that mean is 1.
+        for j in range(p):
+            x_mean = totals[1 + j] * per_weight
+            suspect = keep_where_less(has_constant, squares[1 + j] * per_weight, x_mean * x_mean * (1 + 1e-9))
+            sound = keep_where_less(sound, suspect * (x_mean - 1) * (x_mean - 1), splat(rounding * rounding))
 
     for t in range(problem.targets):
         y = 1 + p + problem.chosen[t]
@@ -179,55 +189,56 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
         for i in range(p):
             right[i] = mul_add(-totals[y], offset[i], lanes.sums[(1 + i) * stride + y])
         rss = y_spread - weigh_in_lanes(N, inverse_pivot, right, coef, p)
-        size, top, top_plain, intercept_terms = squares[y], splat(0), splat(0), intercept * intercept
+        size, standard_square, plain_square, intercept_terms = squares[y], splat(0), splat(0), intercept * intercept
         for j in range(p):
             for i in range(j + 1, p):
                 coef[j] = mul_add(N[i * p + j], coef[i], coef[j])
-            level = coef[j] * coef[j]
-            size = mul_add(level, squares[1 + j] + problem.alpha, size)
-            top, top_plain = mul_add(level, spread[j], top), top_plain + level
+            coef_square = coef[j] * coef[j]
+            size = mul_add(coef_square, squares[1 + j] + problem.alpha, size)
+            standard_square, plain_square = mul_add(coef_square, spread[j], standard_square), plain_square + coef_square
             intercept = mul_add(-coef[j], mean[j], intercept)
-            intercept_terms = mul_add(level, mean[j] * mean[j], intercept_terms)
+            intercept_terms = mul_add(coef_square, mean[j] * mean[j], intercept_terms)
 
-        rss -= top_plain * problem.alpha
+        rss -= plain_square * problem.alpha
         if batch.results.needs_float64:
-            level = mul_add(mul_add(intercept, intercept, intercept_terms), totals[0], top + y_spread)
-            error = mul_add(-totals[y] * per_weight, totals[y], squares[y])
-            error = float32_margin(level, rss, error)
-            lanes.rounds[0] = keep_where_less(lanes.rounds[0] if t else splat(1), splat(0), error)
+            all_terms = mul_add(mul_add(intercept, intercept, intercept_terms), totals[0], standard_square + y_spread)
+            y_about_mean = mul_add(-totals[y] * per_weight, totals[y], squares[y])
+            margin = float32_margin(all_terms, rss, y_about_mean)
+            lanes.may_round[0] = keep_where_less(lanes.may_round[0] if t else splat(1), splat(0), margin)
 
-        # The errors, squared and over the tolerance squared, as in `is_accurate`.
-        error = size * (rounding / COEF_TOLERANCE) ** 2
-        if p:
-            sound = keep_where_less(sound, error * amplification * standard, top)
-            sound = keep_where_less(sound, error * amplification * plain, top_plain)
+        # These are the tests of `is_accurate`. Each error is divided by the tolerance, and squared but for the rss's.
+        gradient_error = size * (rounding / COEF_TOLERANCE) ** 2
+        if p:  # the slopes are tested per standard deviation, and as they are
+            sound = keep_where_less(sound, gradient_error * amplification * standard_trace, standard_square)
+            sound = keep_where_less(sound, gradient_error * amplification * plain_trace, plain_square)
         if problem.centered:
-            level = intercept_terms * (DBL_EPSILON / COEF_TOLERANCE) ** 2
-            error = mul_add(error, mul_add(amplification, origin_leverage, per_weight), level)
-            sound = keep_where_less(sound, error, intercept * intercept)
+            cancellation = intercept_terms * (DBL_EPSILON / COEF_TOLERANCE) ** 2
+            intercept_error = mul_add(gradient_error, mul_add(amplification, origin_leverage, per_weight), cancellation)
+            sound = keep_where_less(sound, intercept_error, intercept * intercept)
         scatter_rows(batch, lanes, t, coef, p, batch.results.coef)
         scatter(batch, lanes, t, intercept if problem.centered else splat(0), batch.results.intercept)
         if batch.results.rss:
-            error = size * (rounding / COEF_TOLERANCE) * (1 + amplification * (2.0 if problem.alpha > 0 else 0.0))
-            error = mul_add(intercept_terms * totals[0], splat(4 * DBL_EPSILON**2), error)  # see `is_perfect`
-            sound = keep_where_less(sound, error, rss)
-            y_spread = mul_add(-totals[y] * per_weight, totals[y] * has_constant, y_spread)
-            sound = keep_where_less(sound, error, y_spread)
+            # With a penalty the rss is not at its minimum, so the slopes' error enters it in the first order.
+            rss_error = size * (rounding / COEF_TOLERANCE) * (1 + amplification * (2.0 if problem.alpha > 0 else 0.0))
+            # Residuals within twice the rounding of the means are left for `is_perfect` to judge.
+            rss_error = mul_add(intercept_terms * totals[0], splat(4 * column_noise(DBL_EPSILON, 0, 1) ** 2), rss_error)
+            total = mul_add(-totals[y] * per_weight, totals[y] * has_constant, y_spread)
+            sound = keep_where_less(keep_where_less(sound, rss_error, rss), rss_error, total)
             scatter(batch, lanes, t, rss, batch.results.rss)
-            scatter(batch, lanes, t, 1 - rss / y_spread, batch.results.rsquared)
+            scatter(batch, lanes, t, r_squared(rss, total), batch.results.rsquared)
         if batch.results.errors:
-            sigma = rss / (squares[0] - <double>(p + problem.centered))
+            residual_variance = rss / (squares[0] - <double>(p + problem.centered))
             for j in range(p):
-                right[j] = vector_sqrt(sigma * variance[j])
+                right[j] = vector_sqrt(residual_variance * variance[j])
             scatter_rows(batch, lanes, t, right, p, batch.results.errors)
-            sigma = vector_sqrt(sigma * (per_weight + origin_leverage)) if problem.centered else splat(NAN)
-            scatter(batch, lanes, t, sigma, batch.results.intercept_errors)
+            stderr = vector_sqrt(residual_variance * (per_weight + origin_leverage)) if problem.centered else splat(NAN)
+            scatter(batch, lanes, t, stderr, batch.results.intercept_errors)
     return sound
 
 
 cdef inline vec solve_fixed_lanes(Batch* batch, Lanes* lanes, index features) noexcept nogil:
     cdef vec square[MOST_FIXED_FEATURES * MOST_FIXED_FEATURES]
-    cdef vec vectors[7 * MOST_FIXED_FEATURES]
+    cdef vec vectors[7 * MOST_FIXED_FEATURES]  # `solve_sized_lanes` divides this into seven
     return solve_sized_lanes(batch, lanes, features, square, vectors)
 
 
@@ -258,7 +269,7 @@ cdef int solve_lanes(Batch* batch, Lanes* lanes) noexcept nogil:
             write_no_fit(batch, lanes.places[lane], count)
         elif lanes_of(sound)[lane] == 0 or (count < p and batch.problem.alpha == 0):
             doubts |= 1 << lane
-        elif batch.results.needs_float64 and lanes_of(lanes.rounds[0])[lane] == 0:
+        elif batch.results.needs_float64 and lanes_of(lanes.may_round[0])[lane] == 0:
             batch.results.needs_float64[0] = True
     lanes.filled, lanes.terms = 0, 0
     return doubts

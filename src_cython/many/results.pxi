@@ -1,11 +1,11 @@
-# A batch of small problems of one width: their table of results, and solving one by the shared routine.
+# A batch of small problems of one width: their results, and solving one of them by the whole decision.
 #
 # Uses: passes/rows, linalg/cholesky, linalg/rank, solve/state, solve/origin, solve/answer, solve/single,
 #   solve/decision.
 
 cpdef enum Unfinished:
-    # Stands in a result's rank until it is written.
-    DOUBTFUL = -1  # lanes could not vouch for it
+    # A problem's rank holds one of these until its results are written.
+    DOUBTFUL = -1  # the lanes' error bound was too large
     DEFERRED = -2  # left to Python, which can use threads or the dual form, or say what is wrong
 
 cdef struct Results:
@@ -14,11 +14,11 @@ cdef struct Results:
     double* intercept
     int64_t* nobs
     int32_t* rank
-    uint8_t* needs_float64  # one flag for the whole table; NULL if it will not be rounded
+    uint8_t* needs_float64  # one flag for all the problems; NULL if the results will stay in float64 anyway
     # NULL unless asked for. A penalised fit has no standard errors.
     double* rss
     double* rsquared
-    uint8_t* spans_constant  # only with no intercept: least squares writes it, and ridge then reads it
+    uint8_t* spans_constant  # used only without an intercept; least squares writes it, and ridge then reads it
     double* errors  # like `coef`
     double* intercept_errors
 
@@ -27,7 +27,7 @@ cdef struct Batch:
     Results results
     const double* precision
     bint omit_nan
-    index least_count  # of rows that count; a problem with fewer gets NaN
+    index least_count  # a problem with fewer rows of non-zero weight gets NaN
     index unfinished  # results left DOUBTFUL or DEFERRED
     index decided  # problems that got the whole decision
     SerialWork serial
@@ -70,7 +70,7 @@ cdef void write_no_fit(Batch* batch, index place, index count) noexcept nogil:
 
 
 cdef bint intercept_is_identified(const Solver* s) noexcept nogil:
-    """It is not if some combination of the features is a non-zero constant."""
+    """The intercept is not identified if some combination of the features is a non-zero constant."""
     cdef index d, i, j
     cdef double size, tolerance = 0
     if s.rank < s.live:
@@ -98,18 +98,18 @@ cdef double slope_leverage(const Solver* s, index position) noexcept nogil:
 
 
 cdef bint is_perfect(const Solver* s, index target) noexcept nogil:
-    """Tell whether the residuals are only the rounding of the terms whose difference they are."""
+    """Tell whether the residuals are no larger than the rounding in y and in the terms coef[j] * X[:, j]."""
     cdef const double* coef = row_of(&s.L, s.live + target)
-    cdef double size = s.responses[s.live + target].size, levels = s.summary.shift[s.order[s.live + target]] ** 2
+    cdef double size = s.responses[s.live + target].size, squared_means = s.summary.shift[s.order[s.live + target]] ** 2
     cdef index i
     for i in range(s.rank):
-        levels += (coef[i] * s.summary.shift[s.order[i]]) ** 2
-    levels = sqrt(size * size + levels * s.summary.totals.weight)
-    return final_rss(s, target) <= column_noise(DBL_EPSILON, size, levels) ** 2
+        squared_means += (coef[i] * s.summary.shift[s.order[i]]) ** 2
+    cdef double uncentered_size = sqrt(size * size + squared_means * s.summary.totals.weight)
+    return final_rss(s, target) <= column_noise(DBL_EPSILON, size, uncentered_size) ** 2
 
 
 cdef void write_errors(Batch* batch, index place) noexcept nogil:
-    """Call this before `write_answer`, which changes the dependents' units."""
+    """Call this before `write_answer`, which changes the units of the dependent features' coefficients."""
     cdef const Solver* s = &batch.serial.solver
     cdef index features = s.problem.features, slot, t, c, j
     cdef double freedom = s.summary.totals.count - s.rank - s.problem.centered
@@ -130,8 +130,8 @@ cdef void write_errors(Batch* batch, index place) noexcept nogil:
             )
 
 
-cdef inline double r_squared(double rss, double total) noexcept nogil:
-    return 1 - rss / total if total > 0 else NAN
+cdef inline real r_squared(real rss, real total) noexcept nogil:
+    return 1 - rss / total
 
 
 cdef void write_solved(Batch* batch, index place) noexcept nogil:
@@ -139,6 +139,7 @@ cdef void write_solved(Batch* batch, index place) noexcept nogil:
     cdef Results* out = &batch.results
     cdef index features = s.problem.features, count = <index>s.summary.totals.count, slot, t
     cdef Moments* summary = &s.summary
+    cdef double total
     if out.errors:
         write_errors(batch, place)
     if out.spans_constant:
@@ -156,8 +157,8 @@ cdef void write_solved(Batch* batch, index place) noexcept nogil:
         copy(out.coef + slot * features, batch.answer.coef + t * features, features)
         out.intercept[slot] = batch.answer.intercept[t]
         if out.rss:
-            out.rss[slot] = batch.answer.rss[t]
-            out.rsquared[slot] = r_squared(final_rss(s, t), summary.squares[s.order[s.live + t]])
+            out.rss[slot], total = batch.answer.rss[t], summary.squares[s.order[s.live + t]]
+            out.rsquared[slot] = r_squared(final_rss(s, t), total) if total > 0 else NAN
 
 
 cdef void write_outcome(Batch* batch, Status status, index place) noexcept nogil:

@@ -7,16 +7,16 @@
 #   many/row_sums, many/slider.
 
 cdef enum:
-    ROWS_PER_EXACT_ROW = 32  # the shared routine reads about this many rows while the exact slider moves by one
-    LEAST_EXACT_ROWS = 128
-    DOUBTFUL_EFFORT = 100  # times that of a window in a lane
+    ROWS_PER_EXACT_ROW = 32  # the decision reads about this many rows in the time that the exact slider moves by one
+    LEAST_EXACT_ROWS = 128  # a shorter window is always solved from its rows
+    DOUBTFUL_EFFORT = 100  # a doubtful window counts as this many ordinary ones towards the next pause
 
-cdef double PAUSE_EFFORT = 1e9  # a fraction of a second, in products
+cdef double PAUSE_EFFORT = 1e9  # products between pauses for Ctrl-C, which take a fraction of a second
 
 cdef struct Windows:
     const double* records
     const int64_t* starts  # of each window, counted in records
-    index first_end, count  # the first window's last record; the others follow
+    index first_end, count  # window k ends at record first_end + k
     index least_span  # a window with fewer rows, of whatever weight, gets no fit
     const index* places  # NULL if they run on from `first_place`
     index first_place
@@ -49,16 +49,16 @@ cdef inline void lay_out_rolling(Rolling* work, Arena* arena, Batch* batch, inde
 
 
 cdef inline double window_effort(const Problem* problem) noexcept nogil:
-    return (problem.features + 4.0) ** 2 * (problem.width + 4)
+    return (problem.features + 4.0) ** 2 * (problem.width + 4)  # a solve is cubic, and the 4s stand for its overhead
 
 
 cdef void solve_from_records(Batch* batch, Rolling* work, index start, index last, index place) noexcept nogil:
-    cdef index stride = work.lanes.stride
-    cdef const double* first = work.windows.records + start * stride
-    cdef Part part = Part(<const char*>(first + 1), batch.problem.width, 8 * stride, 8, FLOAT64)
+    cdef index row_bytes = work.lanes.stride * sizeof(double)
+    cdef const double* first = work.windows.records + start * work.lanes.stride
+    cdef Part part = Part(<const char*>(first + 1), batch.problem.width, row_bytes, sizeof(double), FLOAT64)
     cdef Rows rows = dense_rows(last - start + 1, &part, 1, batch.precision)
     if work.windows.weighted:
-        rows.weights = Part(<const char*>first, 1, 8 * stride, 0, FLOAT64)
+        rows.weights = Part(<const char*>first, 1, row_bytes, 0, FLOAT64)
     solve_one(batch, &rows, place)
 
 
@@ -128,7 +128,7 @@ cdef void open_rolling(Batch* batch, Rolling* work) noexcept nogil:
 cdef void roll(Batch* batch, Rolling* work) noexcept nogil:
     """Go on from `next_window`. This pauses now and then, so that the caller can be interrupted."""
     cdef Shape shape = shape_of(&batch.problem)
-    if shape.stride == LANES:  # a copy of the loop for one vector
+    if shape.stride == LANES:  # a constant stride lets the compiler drop the loop over a record's vectors
         roll_with_shape(batch, work, Shape(shape.features, LANES))
     else:
         roll_with_shape(batch, work, shape)
@@ -142,7 +142,7 @@ ctypedef fused instant:
 cdef inline bint has_elapsed(instant earlier, instant later, instant span) noexcept nogil:
     if instant is double:
         return later - earlier >= span
-    else:
+    else:  # a signed difference could overflow
         return <uint64_t>later - <uint64_t>earlier >= <uint64_t>span
 
 

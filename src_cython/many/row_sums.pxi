@@ -2,29 +2,21 @@
 #
 # They are made from *records*: each row as [weight, x, y] in float64, padded with zeros to whole vectors.
 #
-# Uses: passes/rows, solve/state, many/lanes.
+# Uses: passes/rows, many/lanes.
 
-cdef struct Shape:
-    index features, stride
-
-
-cdef inline Shape shape_of(const Problem* problem) noexcept nogil:
-    return Shape(problem.features, sums_stride(problem.width))
-
-
-cdef inline index size_of(Shape shape) noexcept nogil:
-    return (shape.features + 2) * shape.stride
+cdef enum:
+    RECORD_BLOCK_ROWS = 128  # are packed and then transposed at a time
 
 
 cdef inline void lay_out_records(Block* block, Arena* arena, index width) noexcept nogil:
-    lay_out_block(block, arena, width, 128)
+    lay_out_block(block, arena, width, RECORD_BLOCK_ROWS)
 
 
 cdef bint read_records(Block* block, const Rows* rows, index start, double* records) noexcept nogil:
     """Write a block's records, and padding up to a multiple of LANES. Return False if a value or weight is bad."""
     cdef index stride = sums_stride(block.width), i, j
     cdef vec square[LANES]
-    cdef vec poison = splat(0), checks
+    cdef vec poison = splat(0), checks  # sums of 0 * value, which any NaN or inf turns into NaN
     cdef int k
     read_block(block, rows, start, NULL)
     for i from 0 <= i < block.length by LANES:
@@ -42,14 +34,10 @@ cdef bint read_records(Block* block, const Rows* rows, index start, double* reco
     return lane_sum(poison) == 0
 
 
-cdef inline vec first_lane() noexcept nogil:
-    cdef vec one = splat(0)
-    lanes_of(one)[0] = 1
-    return one
-
-
 cdef inline vec with_first(vec values, double first) noexcept nogil:
-    return keep_where_nonzero(values, 1 - first_lane()) + first_lane() * first
+    cdef vec first_lane = splat(0)
+    lanes_of(first_lane)[0] = 1
+    return keep_where_nonzero(values, 1 - first_lane) + first_lane * first
 
 
 cdef inline void add_record(
@@ -57,9 +45,9 @@ cdef inline void add_record(
 ) noexcept nogil:
     """out = sums + the record's products. `out` may be `sums`."""
     cdef double weight = record[0]
-    cdef index last = (shape.features + 1) * shape.stride, i, j
+    cdef index last = (shape.features + 1) * shape.stride, i, j, at
     cdef vec z, weighted
-    if weight == 0:  # its junk may overflow
+    if weight == 0:  # the row may hold any values, whose products could overflow and give 0 * inf
         if out != sums:
             copy(out, sums, size_of(shape))
         return
@@ -70,10 +58,8 @@ cdef inline void add_record(
         weighted = z * weight
         store(out + j, load(sums + j) + weighted)
         for i in range(1, shape.features + 1):
-            store(
-                out + i * shape.stride + j,
-                mul_add(splat(record[i] - shift[i]), weighted, load(sums + i * shape.stride + j)),
-            )
+            at = i * shape.stride + j
+            store(out + at, mul_add(splat(record[i] - shift[i]), weighted, load(sums + at)))
         store(out + last + j, mul_add(z, with_first(weighted, 1) if j == 0 else weighted, load(sums + last + j)))
 
 

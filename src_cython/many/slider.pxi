@@ -11,9 +11,9 @@
 # Uses: passes/tally, solve/state, many/lanes, many/row_sums.
 
 cdef enum:
-    SPAN = 64  # also the longest plain sum: those of whole spans are added in double-double
-    SHIFT_SHARE = 16  # the shift is from one in this many of the window's rows
-    MOST_GROWTH = 4  # a window that gains this multiple of its weight has outgrown its shift
+    SPAN = 64  # no running sum in double has more rows, since whole spans are added in double-double
+    SHIFT_SHARE = 16  # the shift is the mean of the window's last sixteenth, so a pivot serves the other fifteen
+    MOST_GROWTH = 4  # after gaining this multiple of its weight, a window's mean may be far from the shift
 
 cdef struct Slider:
     const double* records
@@ -22,13 +22,13 @@ cdef struct Slider:
     index size  # of a set of sums
 
     index pivot, end  # the rows in `recent` and `older` are those after the pivot, and before `end`
-    index latest_start  # that this pivot can serve
-    double allowance  # of weight still to be added
+    index latest_start  # of a window that this pivot can serve
+    double allowance  # the weight that may still be added before a new pivot is due
     double* shift
     double* recent  # the last rows, fewer than SPAN
     double* older  # the rest; plain sums are followed by their low parts
     double* marks  # marks[k] is the suffix of k * SPAN rows
-    double* suffixes  # those of span * SPAN + 1 rows and more
+    double* suffixes  # suffixes[k] is the suffix of span * SPAN + 1 + k rows
     index span, marked  # the span in `suffixes`, and the first mark that is kept
     double* scratch
 
@@ -62,7 +62,7 @@ cdef inline void add_row(
 
 
 cdef void add_sums(const Slider* slider, double* total, const double* sums, bint exact) noexcept nogil:
-    """Plain `total` is in double-double."""
+    """Add `sums` to `total`, which a plain slider keeps in double-double: the high parts, and then the low."""
     cdef index size = slider.size, j
     cdef vec high, low
     if exact:
@@ -83,7 +83,7 @@ cdef inline void put_away_recent(Slider* slider, bint exact) noexcept nogil:
 
 
 cdef void choose_shift(Slider* slider, index start, Shape shape) noexcept nogil:
-    """Summing about one of the rows makes a constant column's mean exact."""
+    """The mean is summed relative to one of the rows, so that a constant column's shift is exactly its value."""
     cdef index last = slider.pivot, first, row, j
     cdef double weight = 0
     cdef vec anchor, total

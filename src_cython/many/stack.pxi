@@ -1,6 +1,6 @@
 # A stack of problems of one shape.
 #
-# To the packing, a stack is a table with a row for each problem and a column for each of its entries. So packing
+# `pack_part` sees a stack as a matrix with a row for each problem and a column for each of its entries. So packing
 # LANES of those rows gives a vector for each entry, with one problem in each lane.
 #
 # Uses: passes/rows, many/results, many/lanes.
@@ -83,12 +83,13 @@ cdef void omit_missing(Stack* stack) noexcept nogil:
 
 
 cdef struct Pacer:
-    # Asks for the next problems at an even pace, since memory is fastest when asked steadily.
+    # Prefetches later problems a little at each step, since a burst of prefetches would stall the arithmetic.
     size_t next
     index pace
 
 
 cdef inline Pacer pacer_of(const Stacked* array, index problem, index steps) noexcept nogil:
+    """Cover LANES problems, from `problem` on, in `steps` steps of at most a cache line (64 bytes)."""
     return Pacer(<size_t>array.first.data + problem * array.step, min(max(0, LANES * array.step // steps + 1), 64))
 
 
@@ -98,7 +99,7 @@ cdef inline void keep_pace(Pacer* pacer) noexcept nogil:
 
 
 cdef inline vec dot_in_lanes(const vec* a, const vec* b, index b_step, index count, Pacer* pacer) noexcept nogil:
-    cdef vec sums[4]
+    cdef vec sums[4]  # independent sums hide the latency of a multiply-add
     cdef index i
     cdef int u
     for u in range(4):
@@ -115,7 +116,7 @@ cdef inline vec dot_in_lanes(const vec* a, const vec* b, index b_step, index cou
 cdef inline void shift_stacked(
     Stack* stack, const Stacked* array, index position, vec centering, Pacer* pacer,
 ) noexcept nogil:
-    """Centre and weigh the array's columns, which are z[position] on."""
+    """Centre and weigh the array's columns, which become z[position], z[position + 1] and so on."""
     cdef index rows = stack.rows, row_step = array.row_step, i, j
     cdef const vec* roots = stack.columns
     cdef const vec* values
@@ -136,6 +137,7 @@ cdef void sum_in_lanes(Stack* stack, const Batch* batch, index start) noexcept n
     cdef vec* squares = sums + (features + 1) * stride
     cdef vec* z = stack.columns
     cdef index width = batch.problem.width, dots = (features + 2) * width - features * (features + 1) // 2
+    # Prefetching runs two sets of lanes ahead. A shift takes a step for each row, and a dot product one in four.
     cdef Pacer for_X = pacer_of(&stack.X, start + 2 * LANES, rows * features + rows // 4 * (features + dots))
     cdef Pacer for_y = pacer_of(&stack.y, start + 2 * LANES, (rows + rows // 4) * (width - features))
     cdef Pacer for_weights = pacer_of(&stack.weights, start + 2 * LANES, rows)
@@ -146,7 +148,7 @@ cdef void sum_in_lanes(Stack* stack, const Batch* batch, index start) noexcept n
         pack_stacked(&stack.weights, stack, start)
     if batch.omit_nan:
         omit_missing(stack)
-    if stack.weights.first.data or batch.omit_nan or start == 0:
+    if stack.weights.first.data or batch.omit_nan or start == 0:  # otherwise the first lanes' weights still hold
         squares[0] = splat(0)
         for i in range(rows):
             keep_pace(&for_weights)
@@ -191,7 +193,8 @@ cdef void solve_stack(Batch* batch, Stack* stack, index first_place) noexcept no
         stack.weights.packed[i] = splat(1)
     for start from 0 <= start < stack.count by LANES:
         sum_in_lanes(stack, batch, start)
-        lanes.filled, lanes.terms = min(LANES, stack.count - start), stack.rows / 16.0  # four short sums, added
+        lanes.filled = min(LANES, stack.count - start)
+        lanes.terms = stack.rows / 16.0  # four sums of rows / 4 terms have the rounding of one sum of this many
         for lane in range(LANES):
             lanes.places[lane] = first_place + start + lane
         doubts = solve_lanes(batch, lanes)

@@ -1,4 +1,4 @@
-# Stacks, groups and windows, for Python. The drivers in `fastlinreg._solvers.many` make every index that these trust.
+# Stacks, groups and windows, for Python. Indices are not checked, since only `fastlinreg._solvers.many` supplies them.
 #
 # Uses: passes/rows, solve/state, many/results, many/lanes, many/stack, many/row_sums, many/groups, many/rolling,
 #   many/labels, python/views, python/passes.
@@ -6,6 +6,13 @@
 from cpython.exc cimport PyErr_CheckSignals
 
 LANE_WIDTH = MOST_LANE_WIDTH
+
+
+cdef cnp.ndarray allocate_counted(Arena* arena):
+    """Restart an arena that has only counted on memory of that size, which the caller must keep alive."""
+    memory = new_vector(arena_size(arena))
+    arena[0] = arena_on(doubles(memory))
+    return memory
 
 
 cdef cnp.ndarray aligned_matrix(index rows, index columns):
@@ -25,10 +32,7 @@ cdef Stacked as_stacked(cnp.ndarray array):
 
 
 cdef class Many:
-    """Writes the fits of some targets to a table of results. Threads may share it.
-
-    `table` is a `fastlinreg._solvers.many.batch.Results`. Stacks and windows return how many they deferred.
-    """
+    """Writes the `chosen` targets' fits to a `fastlinreg._solvers.many.batch.Results`. Threads may share it."""
 
     cdef Batch batch
     cdef object keep_alive
@@ -37,34 +41,36 @@ cdef class Many:
     cdef public bint abandoned  # set this to end other threads' long calls
 
     def __cinit__(
-        self, table, const index[::1] chosen, double alpha, bint centered, precision, bint omit_nan, index least_count,
+        self, results, const index[::1] chosen, *, double alpha, bint centered, precision, bint omit_nan,
+        index least_count,
     ):
-        cdef index targets = table.coef.shape[1], features = table.coef.shape[2]
-        self.keep_alive = (table, chosen, precision)
+        cdef index targets = results.coef.shape[1], features = results.coef.shape[2]
+        self.keep_alive = (results, chosen, precision)
         self.batch.problem = Problem(
-            features, features + targets, len(chosen), &chosen[0], alpha, centered, table.stderr is not None, False,
-            table.spans_constant is not None,
+            features=features, width=features + targets, targets=len(chosen), chosen=&chosen[0], alpha=alpha,
+            centered=centered, needs_factor=results.stderr is not None, sparse=False,
+            finds_constant=results.spans_constant is not None,
         )
         self.batch.results = Results(
-            targets, doubles(table.coef), doubles(table.intercept), <int64_t*>doubles(table.nobs),
-            <int32_t*>doubles(table.rank), <uint8_t*>doubles(table.needs_float64), doubles(table.rss),
-            doubles(table.rsquared), <uint8_t*>doubles(table.spans_constant), doubles(table.stderr),
-            doubles(table.intercept_stderr),
+            targets=targets, coef=doubles(results.coef), intercept=doubles(results.intercept),
+            nobs=<int64_t*>doubles(results.nobs), rank=<int32_t*>doubles(results.rank),
+            needs_float64=<uint8_t*>doubles(results.needs_float64), rss=doubles(results.rss),
+            rsquared=doubles(results.rsquared), spans_constant=<uint8_t*>doubles(results.spans_constant),
+            errors=doubles(results.stderr), intercept_errors=doubles(results.intercept_stderr),
         )
         self.batch.precision = doubles(checked(precision, features))
-        self.batch.omit_nan, self.batch.least_count, self.batch.unfinished = omit_nan, least_count, 0
-        self.record_size, self.sums_size = sums_stride(features + targets), sums_size(features, features + targets)
+        self.batch.omit_nan, self.batch.least_count = omit_nan, least_count
+        self.record_size, self.sums_size = sums_stride(features + targets), size_of(shape_of(&self.batch.problem))
 
     def solve_stack(self, X, y, weights, index first_place):
-        """Each array is (problems, rows, columns)."""
+        """Each array is (problems, rows, columns). Return how many problems were deferred."""
         cdef Batch batch = self.batch
         cdef Stack stack
         cdef Arena arena = arena_on(NULL)
         stack.count, stack.rows = X.shape[:2]
         stack.X, stack.y, stack.weights = as_stacked(X), as_stacked(y), as_stacked(weights)
         lay_out_stack(&stack, &arena, &batch)
-        memory = new_vector(arena_size(&arena))
-        arena = arena_on(doubles(memory))
+        _memory = allocate_counted(&arena)
         with nogil:
             lay_out_stack(&stack, &arena, &batch)
             solve_stack(&batch, &stack, first_place)
@@ -75,15 +81,14 @@ cdef class Many:
         return aligned_matrix(count + LANES, self.record_size)
 
     def read_records(self, View view not None, records):
-        """Write the view's rows, and up to LANES more. Return False if one has a bad value."""
+        """Write the view's rows as records, and up to LANES of padding. Return False if one has a bad value."""
         cdef Block block
         cdef Arena arena = arena_on(NULL)
         cdef double* out = doubles(records)
         cdef index start = 0
         cdef bint finite = True
         lay_out_records(&block, &arena, view.width)
-        memory = new_vector(arena_size(&arena))
-        arena = arena_on(doubles(memory))
+        _memory = allocate_counted(&arena)
         with nogil:
             lay_out_records(&block, &arena, view.width)
             open_block(&block)
@@ -99,37 +104,34 @@ cdef class Many:
 
     def sum_groups(self, sums, shifts, index first_group, View view not None, const int32_t[::1] groups):
         """Add each row to its group's sums. Return False if one has a bad value."""
-        cdef GroupTable table = GroupTable(first_group, len(sums), doubles(sums), doubles(shifts))
+        cdef GroupSums held = GroupSums(first_group, len(sums), doubles(sums), doubles(shifts))
         cdef Block block
         cdef Arena arena = arena_on(NULL)
         cdef bint finite
         lay_out_records(&block, &arena, view.width)
-        memory, records = new_vector(arena_size(&arena)), self.new_records(block.height)
-        arena = arena_on(doubles(memory))
+        _memory, records = allocate_counted(&arena), self.new_records(block.height)
         cdef double* scratch = doubles(records)
         with nogil:
             lay_out_records(&block, &arena, view.width)
-            finite = sum_groups(&table, &view.rows, &groups[0], shape_of(&self.batch.problem), &block, scratch)
+            finite = sum_groups(&held, &view.rows, &groups[0], shape_of(&self.batch.problem), &block, scratch)
         return finite
 
     def solve_groups(self, sums, shifts, const index[::1] places, index part_rows, index parts):
         cdef Batch batch = self.batch
-        cdef GroupTable table = GroupTable(0, len(sums), doubles(sums), doubles(shifts))
+        cdef GroupSums held = GroupSums(0, len(sums), doubles(sums), doubles(shifts))
         cdef Lanes lanes
         cdef Arena arena = arena_on(NULL)
         lay_out_lanes(&lanes, &arena, &batch.problem)
-        memory = new_vector(arena_size(&arena))
-        arena = arena_on(doubles(memory))
+        _memory = allocate_counted(&arena)
         with nogil:
             lay_out_lanes(&lanes, &arena, &batch.problem)
-            solve_groups(&batch, &lanes, &table, &places[0], part_rows, parts)
+            solve_groups(&batch, &lanes, &held, &places[0], part_rows, parts)
 
     def solve_runs(self, View view not None, const index[::1] bounds, const index[::1] places):
         cdef Batch batch = self.batch
         cdef Arena arena = arena_on(NULL)
         lay_out_batch(&batch, &arena, view.rows.count)
-        memory, parts = new_vector(arena_size(&arena)), new_vector(view.rows.part_count * sizeof(Part) // 8)
-        arena = arena_on(doubles(memory))
+        _memory, parts = allocate_counted(&arena), new_vector(view.rows.part_count * sizeof(Part) // sizeof(double))
         cdef Part* scratch = <Part*>doubles(parts)
         with nogil:
             lay_out_batch(&batch, &arena, view.rows.count)
@@ -137,7 +139,7 @@ cdef class Many:
         self.decided += batch.decided
 
     def roll(self, records, const int64_t[::1] starts, index first_end, index least_span, places, bint weighted):
-        """`places` is an array, or the first of a run."""
+        """`places` is an array, or the first of consecutive places. Return how many windows were deferred."""
         cdef Batch batch = self.batch
         cdef Rolling work
         cdef Arena arena = arena_on(NULL)
@@ -153,8 +155,7 @@ cdef class Many:
             for k in range(starts.shape[0]):
                 longest = max(longest, first_end + k + 1 - starts[k])
             lay_out_rolling(&work, &arena, &batch, longest)
-        memory = new_vector(arena_size(&arena))
-        arena = arena_on(doubles(memory))
+        _memory = allocate_counted(&arena)
         with nogil:
             lay_out_rolling(&work, &arena, &batch, longest)
             open_rolling(&batch, &work)
@@ -169,24 +170,26 @@ cdef class Many:
 
 def number_by_bytes(cnp.ndarray labels not None):
     """Return each label's number, each number's first row and size, and whether each one's rows are adjacent."""
-    cdef Numbering table
+    cdef Numbering seen
     cdef index rows = len(labels), size = labels.itemsize
     cdef bint done = False
     labels, numbers = np.ascontiguousarray(labels), np.empty(rows, np.int32)
     cdef const char* data = cnp.PyArray_BYTES(labels)
     cdef int32_t* out = <int32_t*>doubles(numbers)
-    table.bits = 0
-    while not done:  # a table that is too small is full early, so starting again costs little
-        table.bits = min(max(table.bits + 3, 14), int(rows).bit_length() + 1, 31)
-        slots = np.zeros(1LL << table.bits, np.int32)
+    seen.bits = 0
+    # Too few slots usually fill early, so starting again with 8 times as many costs little. The first 2^14 stay in
+    # the cache, twice the rows are always enough, and the labels' numbers must fit an int32.
+    while not done:
+        seen.bits = min(max(seen.bits + 3, 14), int(rows).bit_length() + 1, 31)
+        slots = np.zeros(1LL << seen.bits, np.int32)
         hashes, first_rows, sizes = np.empty((3, len(slots) // 2), np.intp)
-        table.slots, table.hashes = <int32_t*>doubles(slots), <uint64_t*>doubles(hashes)
-        table.first_rows, table.sizes = <index*>doubles(first_rows), <index*>doubles(sizes)
+        seen.slots, seen.hashes = <int32_t*>doubles(slots), <uint64_t*>doubles(hashes)
+        seen.first_rows, seen.sizes = <index*>doubles(first_rows), <index*>doubles(sizes)
         with nogil:
-            done = number_labels(&table, data, size, rows, out)
-        if table.bits == 31 and not done:
+            done = number_labels(&seen, data, size, rows, out)
+        if seen.bits == 31 and not done:
             raise ValueError("groups has more than 2**30 different labels.")
-    return numbers, first_rows[: table.count], sizes[: table.count], table.in_runs
+    return numbers, first_rows[: seen.count], sizes[: seen.count], seen.in_runs
 
 
 def number_objects(list labels not None):
