@@ -16,12 +16,13 @@ from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.direct.reduced import reduced_by_copy, reduced_by_factor
 from fastlinreg._solvers.krylov.solve import solve_iteratively
 from fastlinreg._solvers.route import is_wide, iterates
-from fastlinreg._solvers.solution import OVERFLOW_MESSAGE, Answer, Iterated
-from fastlinreg._solvers.units import in_own_units, quotient
+from fastlinreg._solvers.solution import Answer, Iterated
+from fastlinreg._solvers.units import in_own_units, quotient, refuse_overflow
 from fastlinreg._types import Array
 
-_LEAST_PENALTY, _STIFF = 1e-200, 1e40  # relative to X; past the latter, the fit leaves the residual as it is
-_STATIONARY = 1e-12  # a gradient this small, relative to its terms, is zero
+_LEAST_PENALTY = 1e-200  # A penalty, relative to X, is raised to this so that the dual stays positive definite.
+_STIFF = 1e40  # Past this penalty the residual is y itself, so the coefficients have a closed form.
+_STATIONARY = 1e-12  # A gradient below this share of its terms counts as zero.
 
 
 @np.errstate(all="ignore")  # what overflows is refused
@@ -30,19 +31,13 @@ def nonnegative(
 ) -> Answer | Iterated:
     """Fit each target with its own penalty. `tol` and `max_iter` apply if X is too large for a direct solve."""
 
-    def directly(readable: Rows) -> tuple[Array, Array, str]:
-        return *_solve_directly(readable, alphas, centered=centered)[:2], "nnls"
+    def direct(readable: Rows) -> tuple[Array, Array, str]:
+        coef, intercept, _ = _solve_directly(readable, alphas, centered=centered)
+        return coef, intercept, "nnls"
 
     if bounds_by_iteration(rows):
         return solve_iteratively(
-            rows.as_rows(),
-            alphas,
-            "cg",
-            centered=centered,
-            tol=tol,
-            max_iter=max_iter,
-            positive=True,
-            directly=directly,
+            rows.as_rows(), alphas, "cg", centered=centered, tol=tol, max_iter=max_iter, positive=True, directly=direct
         )
     return _answer(*_solve_directly(rows, alphas, centered=centered))
 
@@ -78,7 +73,7 @@ def nonnegative_from(free: Solution, rows: Source) -> Answer | Iterated:
 def _bounded(free_coef: Array, free_intercept: Array | float, factor: Factor) -> tuple[Array, Array]:
     coef, intercept = np.array(free_coef, float, ndmin=2), np.array(free_intercept, float, ndmin=1)
     reduced = reduced_by_factor(factor)  # its root includes any penalty
-    # A constant column has only its penalty's row. Without that it gets zero, rather than rounding.
+    # A constant column's only entry is in its penalty's row. Zeroing that makes its coefficient exactly zero.
     stored = reduced.A != 0
     varying = (stored & ((stored.sum(axis=1) > 1) | reduced.b.any(axis=0))[:, None]).any(axis=0)
     A = reduced.A if varying.all() else reduced.A * varying
@@ -89,13 +84,12 @@ def _bounded(free_coef: Array, free_intercept: Array | float, factor: Factor) ->
 
 
 def _answer(coef: Array, intercept: Array, nobs: int) -> Answer:
-    if not np.isfinite(intercept).all():
-        raise ValueError(OVERFLOW_MESSAGE)
+    refuse_overflow(intercept)
     return Answer(coef, intercept, "nnls", nobs)
 
 
 def _nnls(A: Array, b: Array) -> Array:
-    """SciPy's tolerances and iteration limit assume columns of similar size."""
+    """Scale the columns first, as SciPy's tolerances assume similar sizes. Its iteration limit is raised too."""
     units, size = np.abs(A).max(axis=0), np.abs(b).max()
     coef, live = np.zeros(len(units)), units > 0
     if size > 0 and live.any():
@@ -152,6 +146,7 @@ def _by_dual(A: Array, b: Array, alpha: float) -> Array:
         step, current = scipy.linalg.cho_solve((R, False), b) - dual, objective(dual)
         if np.array_equal((dual + step) @ A > 0, support):
             return np.asarray(np.maximum((dual + step) @ A, 0))
+        # After 60 halvings a step is below float64's precision.
         length = next((t for t in 0.5 ** np.arange(60) if objective(dual + t * step) < current), 0)
         if length == 0 and (dual.any() or not support.any()):  # only rounding is left
             return np.maximum(dual @ A, 0)

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fastlinreg._passes.spreads import Spreads
 from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array
 
 ALPHA_RANGE_MESSAGE = "The path's alphas are out of float64's range. Rescale X or y, so that their units are nearer 1."
-LEAST_ALPHA, MOST_ALPHA = 1e-305, 1e305
-_LEAST_UNIT = 5e-324  # stands in for a constant column's zero, whose coefficient is zero
-_SAFE_RATIO = 1e-290  # of y's unit to a column's; below it a coefficient may lose digits
-_MOST_LOST = 1e-12  # of y's unit
+LEAST_ALPHA, MOST_ALPHA = 1e-305, 1e305  # These lie just inside the range of normal float64 values.
+_LEAST_UNIT = 5e-324  # The least float64 avoids 0 / 0 for a constant column, whose coefficient is zero.
+_SAFE_RATIO = 1e-290  # If y's unit over a column's is below this, the coefficient may underflow.
+_MOST_LOST = 1e-12  # Underflow may change the fitted values by this share of y's unit.
 
 
 def quotient(above: Sequence[Array | float], below: Sequence[Array | float] = ()) -> Array:
@@ -23,8 +24,25 @@ def quotient(above: Sequence[Array | float], below: Sequence[Array | float] = ()
     return np.asarray(np.ldexp(fraction, exponent))
 
 
+def divide_or_zero(above: Array | float, below: Array) -> Array:
+    """Give zero where `below` is not positive, as a constant column's unit is not."""
+    return np.divide(above, below, out=np.zeros(len(below)), where=below > 0)
+
+
+def unscaled(found: Spreads) -> Spreads:
+    """Return the spreads in the caller's units."""
+    if (scale := found.scale) is None:
+        return found
+    return Spreads(found.nobs, found.weight / scale[-1], found.means / scale[:-1], found.units / scale[:-1], None)
+
+
+def refuse_overflow(values: Array) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError(OVERFLOW_MESSAGE)
+
+
 def in_own_units(coef: Array, units: Array, y_unit: float) -> Array:
-    """Refuse coefficients that matter and yet vanish. One that overflows shows in the intercept."""
+    """Convert from standard units, and refuse an underflow that changes the fit. Overflow shows in the intercept."""
     own = np.asarray(coef * y_unit / np.maximum(units, _LEAST_UNIT))
     may_vanish = len(units) and y_unit < _SAFE_RATIO * units[units.argmax()]
     if may_vanish and (np.abs(own * units / y_unit - coef) > _MOST_LOST).any():

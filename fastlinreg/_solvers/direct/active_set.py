@@ -10,9 +10,9 @@ from scipy.linalg.lapack import dtrtrs
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._types import Array
 
-_DEPENDENT = 64 * DOUBLE_EPSILON  # the share of a column that the support leaves, if that is only rounding
-_LEAST_GAIN = 8 * DOUBLE_EPSILON  # of b; less is the residual's rounding
-_CANDIDATES = 16  # tried for each gradient, which costs more than a column's joining
+_DEPENDENT = 64 * DOUBLE_EPSILON  # A column depends on the support if less than this share of it is orthogonal.
+_LEAST_GAIN = 8 * DOUBLE_EPSILON  # A fall in the residual below this share of b is only rounding error.
+_CANDIDATES = 16  # A gradient costs more than adding a column, so each one offers this many columns.
 
 
 class _Support:
@@ -24,17 +24,17 @@ class _Support:
         """Refuse a column that depends on the others, or whose coefficient would not be above zero."""
         count = len(self.members)
         Q, length = self.Q[:, :count], np.linalg.norm(column)
-        shares = column @ Q
-        rest = column - Q @ shares
-        if (left := np.linalg.norm(rest)) < length / 2:  # cancellation has left some of Q in it
+        projections = column @ Q
+        rest = column - Q @ projections
+        if (left := np.linalg.norm(rest)) < length / 2:  # Cancellation has cost orthogonality, so project again.
             more = rest @ Q
-            rest, shares = rest - Q @ more, shares + more
+            rest, projections = rest - Q @ more, projections + more
             left = np.linalg.norm(rest)
         if count == len(self.R) or left <= _DEPENDENT * length:
             return False
         if (gain := rest @ self.residual / left) <= _LEAST_GAIN * np.linalg.norm(self.b):
             return False
-        self.Q[:, count], self.R[:count, count], self.R[count, count] = rest / left, shares, left
+        self.Q[:, count], self.R[:count, count], self.R[count, count] = rest / left, projections, left
         self.members, self.residual = np.append(self.members, member), self.residual - gain * self.Q[:, count]
         return True
 
@@ -50,10 +50,10 @@ class _Support:
         """Return the members' least-squares coefficients, and bring the residual up to date."""
         count = len(self.members)
         Q = self.Q[:, :count]
-        shares = self.b @ Q
-        self.residual = self.b - Q @ shares
+        projections = self.b @ Q
+        self.residual = self.b - Q @ projections
         self.residual -= Q @ (self.residual @ Q)
-        return np.asarray(dtrtrs(self.R[:, :count], shares)[0]) if count else shares
+        return np.asarray(dtrtrs(self.R[:, :count], projections)[0]) if count else projections
 
 
 def lawson_hanson(A: Array, b: Array) -> Array:

@@ -9,7 +9,6 @@ L comes from the penalty or, where that is weak, from a probe. The residual is a
 rounding. If that leaves the answer in doubt, the iteration starts again from a residual computed in double-double.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -17,28 +16,29 @@ import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._solvers.krylov.operator import NormalOperator, PassOperator
-from fastlinreg._solvers.krylov.preconditioner import Block, Preconditioner
+from fastlinreg._solvers.krylov.preconditioner import Preconditioner, PreconditionerBlock
 from fastlinreg._solvers.krylov.probe import MOST_REDUCTION, NullSpace, Probe
-from fastlinreg._solvers.krylov.steps import MethodName, System
+from fastlinreg._solvers.krylov.steps import MethodName, NormalSystem
 from fastlinreg._solvers.products import dot, norm
 from fastlinreg._solvers.units import in_own_units, quotient
 from fastlinreg._types import Array
 
-_COEF_ERROR = 5e-7  # of the largest coefficient, both in standard units and in the caller's
-_NO_SIGNAL = 1e-14  # coefficients below this share of y are only its rounding
-_LOW = 1e-10  # a step this small, relative to the coefficients, is kept as their low part
-_STRONG = 1e-7  # a penalty that bounds the error in one run, with no block
-_USABLE = 1e-10  # one that bounds it with refinement, for less than a probe costs
-_USABLE_UNREFINED = 1e-5  # likewise for a LinearOperator, which has no exact residuals
-_PROBE_MARGIN = 4  # a probe's least eigenvalue approaches the true one from above
-_STIFF = 1e30  # a column with this penalty has no say in the residual, and its coefficient follows from that
+_COEF_ERROR = 5e-7  # Six digits are promised, relative to the largest coefficient, in standard and in own units.
+_NO_SIGNAL = 1e-14  # Coefficients below this share of y are only its rounding error.
+_LOW = 1e-10  # A step below this share of the coefficients is kept as their low part, as adding it would lose digits.
+_STRONG = 1e-7  # A penalty above this bounds the error in one run, with a diagonal preconditioner.
+_USABLE = 1e-10  # A penalty above this bounds the error after refinement, which costs less than a probe.
+_USABLE_UNREFINED = 1e-5  # A LinearOperator needs a stronger one, as it has no exact residuals to refine with.
+_PROBE_MARGIN = 4  # A probe's least eigenvalue approaches the true one from above, so it is divided by this.
+_STIFF = 1e30  # A column with this penalty does not affect the residual, so its coefficient is computed from that.
+_ROUNDING_FLOOR = 16 * DOUBLE_EPSILON  # Rounding keeps one run from reducing its residual below this share.
 
 
 class Equations(NamedTuple):
     """What the solves for one penalty share."""
 
-    system: System
-    measure: System  # has the preconditioner that the bound is for
+    system: NormalSystem
+    measure: NormalSystem  # has the preconditioner that the bound is for
     weights: Array  # 1 / sqrt(L)
     null_space: NullSpace | None = None
 
@@ -60,8 +60,9 @@ class Iteration:
 
     def __init__(self, operator: NormalOperator, method: MethodName, tol: float | None, max_iter: int | None) -> None:
         self.operator, self.features, self.method, self.tol = operator, operator.features, method, tol
+        # Steepest descent converges more slowly, so it gets ten times the iterations.
         self.max_iter = max_iter or self.usual_iterations * (10 if method == "gd" else 1)
-        self.units, self.block = operator.units[: self.features], Block(operator)
+        self.units, self.block = operator.units[: self.features], PreconditionerBlock(operator)
         self.live = self.units > 0
         self.n_iter, self.converged = 0, True
         self.null_space: NullSpace | None = None
@@ -97,28 +98,32 @@ class Iteration:
         assert self.problem is not None
         operator, tried = self.operator, [coef]
         if self.n_iter < self.max_iter:
-            residual = operator.gradient(0 * coef, target)[0]
+            residual = operator.gradient(0 * coef, target).vector
             for T in (self.problem.measure.preconditioner, Preconditioner(self.live / np.sqrt(1 + penalty))):
-                system = System(operator, penalty, T)
+                system = NormalSystem(operator, penalty, T)
+                # The system may be singular, so stop well short of the reduction at which rounding misleads CG.
                 enough = max(system.rounding, MOST_REDUCTION**0.75) * system.size(residual)
-                is_done = functools.partial(_is_below, system, enough)
-                tried.append(system.run(self.method, residual, is_done, self.max_iter).step)
-        objectives = np.array([operator.gradient(each, target)[1] + dot(penalty * each, each) for each in tried])
-        objectives[0] *= 1 - _COEF_ERROR  # in a tie, the first has the smaller norm
+                tried.append(system.run_until(self.method, residual, enough, self.max_iter).step)
+        objectives = np.array([self._objective(each, penalty, target) for each in tried])
+        objectives[0] *= 1 - _COEF_ERROR  # The first wins a tie, because it has the smaller norm.
         return tried[int(np.nan_to_num(objectives, nan=np.inf).argmin())]
+
+    def _objective(self, coef: Array, penalty: Array, target: int | None = None) -> float:
+        """Return r'r plus the penalty. With no target, this is the curvature along `coef`."""
+        return self.operator.gradient(coef, target).mean_square + dot(penalty * coef, coef)
 
     def _problem(self, penalty: Array, free: Array, *, least_norm: bool = True) -> Equations:
         """Find L, for the coefficients that are `free` to leave zero."""
         scales, shares = free / np.sqrt(1 + penalty), np.where(free, penalty / (1 + penalty), 1)
         strong = shares.min() >= _STRONG
         T = Preconditioner(scales) if strong else self.block.preconditioner(scales, penalty)
-        system = System(self.operator, penalty, T)
+        system = NormalSystem(self.operator, penalty, T)
         if len(T.columns):
-            # The other columns can cancel the block's only with coefficients that their own penalty counts.
+            # Cancelling the block's columns takes coefficients on the others, whose penalty then bounds the eigenvalue.
             others = T.scales > 0
             least = penalty.min(where=others, initial=_STIFF)
             shares[T.columns] = least and least / (least + self.block.greatest_eigenvalue(others))
-            shares /= 2
+            shares /= 2  # The mean of the bounds for the block and for the other columns holds for both at once.
         usable = _USABLE if isinstance(self.operator, PassOperator) else _USABLE_UNREFINED
         if shares.min() >= usable:
             return Equations(system, system, 1 / np.sqrt(shares))
@@ -130,12 +135,11 @@ class Iteration:
         weights = np.full(self.features, math.sqrt(_PROBE_MARGIN / probe.least_eigenvalue))
         if null_space is None or null_space.is_listed:
             return Equations(system, system, weights, null_space)
-        return Equations(
-            System(self.operator, penalty, null_space.preconditioner(penalty)), system, weights, null_space
-        )
+        common_scale = NormalSystem(self.operator, penalty, null_space.preconditioner(penalty))
+        return Equations(common_scale, system, weights, null_space)
 
     def _allowed_errors(self, coef: Array) -> Array:
-        """Return the error that the promise allows in each coefficient."""
+        """Return the error in each coefficient that `_COEF_ERROR` allows."""
         units, sizes = np.where(self.live, self.units, np.inf), np.abs(coef)
         largest, own_largest = sizes.max(), np.argmax(sizes * (units.min() / units))
         shares = np.minimum(units / units[own_largest] * sizes[own_largest], largest) if largest else sizes
@@ -149,56 +153,56 @@ class Iteration:
 
     def _refine(self, problem: Equations, target: int, coef: Array, budget: int) -> tuple[Array, int, bool]:
         """Improve `coef` in rounds. Also return the iterations used, and whether the answer is what was asked for."""
-        (system, measure, weights, null_space), operator = problem, self.operator
-        used, before, first, leverage = 0, math.inf, None, measure.rounding * weights.max()
+        system, measure, null_space, operator = problem.system, problem.measure, problem.null_space, self.operator
+        used, before, first, amplification = 0, math.inf, None, measure.rounding * problem.weights.max()
         low = np.zeros(self.features)  # steps that adding to `coef` would round away
         while True:
             gradient = operator.exact_gradient(coef, low, target) if coef.any() else None
-            rms = blur = 0.0  # of the rows' residuals, where X'r carries their rounding; and that rounding's energy
+            rms = rounding = 0.0  # Only an inexact gradient carries rounding error, in proportion to the residuals.
             if gradient is None:
                 gradient, mean_square = operator.gradient(coef + low, target)
                 rms = math.sqrt(mean_square)
-                blur = operator.rounding_of(coef) + operator.roundings[self.features + target] + leverage * rms
+                rounding = operator.rounding_of(coef) + operator.roundings[self.features + target] + amplification * rms
             residual = gradient - system.penalty * coef - system.penalty * low
             first = measure.size(residual) if first is None else first
-            wanted = None if self.tol is None else max(self.tol, measure.rounding, 16 * DOUBLE_EPSILON) * first
+            wanted = None if self.tol is None else max(self.tol, measure.rounding, _ROUNDING_FLOOR) * first
             is_done = _Stop(self, problem, coef, residual, rms, wanted)
             step, iterations, least_eigenvalue = system.run(self.method, residual, is_done, budget - used)
             used += iterations
             if null_space is not None and null_space.is_singular:
-                # The iterates drift into the null space by the products' rounding over the least eigenvalue.
+                # Drift into the null space is the rounding over the least eigenvalue. It may use 1/16 of the error.
                 reach = system.preconditioner.scales.max(initial=1)
                 drifted = system.rounding * reach > least_eigenvalue * _COEF_ERROR / 16
                 step = step - null_space.excess(coef + low + step, drifted=drifted)
             change, mean_square = operator.gradient(step)
             residual, low = residual + change - system.penalty * step, low + step
-            blur += operator.rounding_of(low) + leverage * math.sqrt(mean_square)
+            rounding += operator.rounding_of(low) + amplification * math.sqrt(mean_square)
             if not np.abs(low).max() < _LOW * np.abs(coef).max():
                 coef, low = coef + low, 0 * low
             if wanted is None:
-                error = problem.energy(residual) + blur
+                error = problem.energy(residual) + rounding
                 wanted = self._allowed_energy(problem, coef)
             else:
                 error = measure.size(residual)
             trusted = null_space is None or null_space.probe.conclusive
+            # A round that fails to halve the error has reached the rounding.
             if error <= wanted or used >= budget or not (trusted and error < before / 2):
                 return coef + low, used, trusted and error <= wanted
             before = error
 
 
-def _is_below(system: System, enough: float, step: Array, residual: Array) -> bool:
-    return system.size(residual) <= enough
-
-
 class _Stop:
-    """Ends a run when its own residual says that the answer will do, or that only rounding is left."""
+    """Ends a run when its updated residual says that the answer is accurate enough, or that only rounding is left.
+
+    The factors below 1 are margins, as the true residual that is checked afterwards differs from the updated one.
+    """
 
     def __init__(
         self, iteration: Iteration, problem: Equations, coef: Array, residual: Array, rms: float, wanted: float | None
     ) -> None:
         self.iteration, self.problem, self.coef, self.wanted = iteration, problem, coef, wanted
         measure, singular = problem.measure, problem.null_space is not None and problem.null_space.is_singular
-        reduction = max(measure.rounding, MOST_REDUCTION if singular else 16 * DOUBLE_EPSILON)
+        reduction = max(measure.rounding, MOST_REDUCTION if singular else _ROUNDING_FLOOR)
         self.floor = max(reduction * measure.size(residual), measure.rounding * rms / 4)
         self.calls, self.allowed = 0, 0.0
 
@@ -210,6 +214,7 @@ class _Stop:
             return False
         scaled *= self.problem.weights
         energy, self.calls = math.sqrt(dot(scaled, scaled)), self.calls + 1
-        if self.calls.bit_count() == 1 or energy <= self.allowed:  # the allowance changes slowly
+        # The allowance changes slowly, so it is recomputed only at powers of two, and before stopping.
+        if self.calls.bit_count() == 1 or energy <= self.allowed:
             self.allowed = 0.7 * self.iteration._allowed_energy(self.problem, self.coef + step)
         return energy <= self.allowed

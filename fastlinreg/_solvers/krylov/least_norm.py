@@ -6,22 +6,23 @@ import scipy.linalg
 from fastlinreg._solvers.products import times
 from fastlinreg._types import Array
 
-_ROUNDING = 1e-11  # an entry this small beside a null vector's largest is error
+_ROUNDING = 1e-11  # An entry below this share of a null vector's largest is taken for rounding error.
 
 
 class LeastNorm:
-    """An error in a column of small units would outweigh a true entry in one of large units.
+    """Finds the solution of least norm, by projecting the null vectors out in the caller's units.
 
-    So elimination first separates the dependencies, which lets the entries that are only error be set to zero.
+    There, the error in a column of small units would outweigh a true entry in one of large units. So elimination
+    first separates the dependencies, which lets the entries that are only error be set to zero.
     """
 
-    def __init__(self, units: Array, trust: Array, null_vectors: Array) -> None:
-        """Times `trust`, every entry of a null vector has about the same error."""
-        self.trust = trust
+    def __init__(self, units: Array, error_weights: Array, null_vectors: Array) -> None:
+        """Times `error_weights`, every entry of a null vector has about the same error."""
+        self.error_weights = error_weights
         self.vectors = self._without_rounding(null_vectors)
         self.involved = np.asarray(self.vectors.any(axis=0))
         self.inverse_units = np.divide(units[self.involved].min(), units, out=np.zeros(len(units)), where=self.involved)
-        self._eliminate(trust)
+        self._eliminate(error_weights)
         self.pivots = self._eliminate(self.inverse_units)
         own = self.vectors * self.inverse_units
         self.sizes = np.abs(own).max(axis=1)
@@ -30,7 +31,7 @@ class LeastNorm:
         self.factor = scipy.linalg.lu_factor(np.einsum("ij,kj->ik", self.own, self.own), check_finite=False)
 
     def _without_rounding(self, vectors: Array) -> Array:
-        sizes = np.abs(vectors * self.trust)
+        sizes = np.abs(vectors * self.error_weights)
         return np.where(sizes > _ROUNDING * sizes.max(axis=-1, keepdims=True), vectors, 0)
 
     def _eliminate(self, weights: Array) -> Array:

@@ -1,6 +1,7 @@
 """X'WX as an operator in standard units, for the solvers that never form it."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +11,20 @@ from fastlinreg._data.refusals import refuse_bad_value
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.spreads import spreads
-from fastlinreg._passes.statistics import center, root_mean_squares, shares_of
+from fastlinreg._passes.statistics import root_mean_squares
 from fastlinreg._solvers.products import norm, times
+from fastlinreg._solvers.units import divide_or_zero, unscaled
 from fastlinreg._types import Array
 
-_NORM_PROBES = 16
-_LARGE_MEAN = 10  # standard deviations
-_ROUNDING = 16  # in a product, as a multiple of its dtype's epsilon
+_NORM_PROBES = 16  # These estimate a column's norm to about 1 / sqrt(2 * 16), which is enough to precondition.
+_LARGE_MEAN = 10  # A mean of more standard deviations than this makes the exact gradient take a second pass.
+_ROUNDING = 16  # A product's rounding error is taken to be this many times its dtype's epsilon.
+_CONSTANT = 64 * DOUBLE_EPSILON  # A column whose estimated spread is below this share of its mean is constant.
+
+
+class Gradient(NamedTuple):
+    vector: Array  # X'r
+    mean_square: float  # r'r
 
 
 class NormalOperator(ABC):
@@ -27,13 +35,13 @@ class NormalOperator(ABC):
     weight_sum: float
     means: Array  # of [X y], in the caller's units
     units: Array
-    roundings: Array  # in a product with each column of [X y]
+    roundings: Array  # the relative rounding error in a product with each column of [X y]
 
     @abstractmethod
-    def correlate(self, direction: Array) -> tuple[Array, float]:
+    def correlate(self, direction: Array) -> Gradient:
         """Return X'r and r'r, for r = [X y] @ direction."""
 
-    def gradient(self, coef: Array, target: int | None = None) -> tuple[Array, float]:
+    def gradient(self, coef: Array, target: int | None = None) -> Gradient:
         """Return X'r and r'r, for r = y - X @ coef. With no target, y is zero."""
         direction = np.zeros(len(self.units))
         direction[: self.features] = -coef
@@ -55,22 +63,22 @@ class PassOperator(NormalOperator):
 
     def __init__(self, rows: Rows, *, centered: bool) -> None:
         self.rows, self.centered, self.spreads = rows, centered, spreads(rows, centered=centered)
-        self.features, (self.nobs, weight, means, units, scale) = rows.features, self.spreads
-        scale = np.ones(rows.width + 1) if scale is None else scale
-        self.weight_sum, self.means, self.units = weight / scale[-1], means / scale[:-1], units / scale[:-1]
-        self.inverse = np.divide(1, units, out=np.zeros(len(units)), where=units > 0)
+        own, self.inverse = unscaled(self.spreads), divide_or_zero(1, self.spreads.units)
+        self.nobs, self.features, self.weight_sum = own.nobs, rows.features, own.weight
+        self.means, self.units = own.means, own.units
         # Sparse columns are centred after they are multiplied.
-        growth = np.ones(rows.width) if rows.sparse_cost is None else np.hypot(1, means * self.inverse)
+        growth = np.ones(rows.width) if rows.sparse_cost is None else np.hypot(1, self.spreads.means * self.inverse)
         self.roundings = _ROUNDING * DOUBLE_EPSILON * growth
 
-    def correlate(self, direction: Array) -> tuple[Array, float]:
-        rows, (_, weight, means, _, scale) = self.rows, self.spreads
+    def correlate(self, direction: Array) -> Gradient:
+        rows, weight, means, scale = self.rows, self.spreads.weight, self.spreads.means, self.spreads.scale
         kind, fits = kernels.PassKind.PRODUCT, direction * self.inverse
         result = rows.run(kernels.Pass(kind, rows.features, rows.width, self.centered, scale, means, fits=fits))
-        return result[:-2] * (self.inverse[: rows.features] / weight), result[-1] / weight
+        return Gradient(result[:-2] * (self.inverse[: rows.features] / weight), result[-1] / weight)
 
     def exact_gradient(self, coef: Array, low: Array, target: int) -> Array:
-        rows, features, (_, weight, means, units, scale) = self.rows, self.features, self.spreads
+        rows, features, found = self.rows, self.features, self.spreads
+        weight, means, units, scale = found.weight, found.means, found.units, found.scale
         response, fits = features + target, np.zeros((2, features + 1))
         parts = np.where(coef == 0, [low, coef], [coef, low])  # the pass skips a column whose high part is zero
         fits[:, :features] = parts * self.inverse[:features] * units[response]
@@ -96,28 +104,28 @@ class WrappedOperator(NormalOperator):
             refuse_bad_value(matrix, allow_negative=matrix is rows.y)
         if not weights.any():
             rows.refuse_no_weight()
-        self.X, self.centered, self.shares = X, centered, shares_of(weights)
+        self.X, self.centered, self.shares = X, centered, kernels.shares_of(weights)
         self.nobs, self.features, self.weight_sum = int(np.count_nonzero(weights)), rows.features, float(weights.sum())
-        self.y, y_means = center(rows.y.dense(), weights, centered=centered)
+        self.y, y_means = kernels.center(rows.y.dense(), weights, centered=centered)
         x_means = X.times(self.shares, transposed=True) * centered
         noises = (np.random.default_rng(seed).standard_normal(rows.count) for seed in range(_NORM_PROBES))
         probes = np.array([self._transposed(noise * np.sqrt(self.shares)) for noise in noises])
         x_units = root_mean_squares(probes, np.ones(_NORM_PROBES))
-        x_units[x_units <= 64 * DOUBLE_EPSILON * np.abs(x_means)] = 0
+        x_units[x_units <= _CONSTANT * np.abs(x_means)] = 0
         self.means, self.units = np.r_[x_means, y_means], np.r_[x_units, root_mean_squares(self.y, weights)]
-        self.inverse = np.divide(1, self.units, out=np.zeros(rows.width), where=self.units > 0)
+        self.inverse = divide_or_zero(1, self.units)
         growth = np.hypot(1, np.r_[x_means, 0 * y_means] * self.inverse)
         self.roundings = _ROUNDING * X.product_epsilon() * growth
 
     def _transposed(self, weighted: Array) -> Array:
         return self.X.times(weighted - self.centered * weighted.sum() * self.shares, transposed=True)
 
-    def correlate(self, direction: Array) -> tuple[Array, float]:
+    def correlate(self, direction: Array) -> Gradient:
         features, direction = self.X.shape[1], direction * self.inverse
         residual = self.X.times(direction[:features]) + self.y @ direction[features:]
         residual -= self.centered * (self.shares @ residual)
         weighted = self.shares * residual
-        return self._transposed(weighted) * self.inverse[:features], float(weighted @ residual)
+        return Gradient(self._transposed(weighted) * self.inverse[:features], float(weighted @ residual))
 
 
 def normal_operator(rows: Rows, *, centered: bool) -> NormalOperator:

@@ -20,12 +20,13 @@ from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.krylov.least_norm import LeastNorm
 from fastlinreg._solvers.krylov.operator import NormalOperator, PassOperator
 from fastlinreg._solvers.products import times
+from fastlinreg._solvers.units import divide_or_zero
 from fastlinreg._types import Array, Data
 
-_SAMPLED_ROWS = 256
-_MOST_LARGE = 256
-_LARGE = 30  # times the unit of an ordinary column
-_EXACT = 1e-21  # the share of a column that others leave, if they give it without even rounding
+_SAMPLED_ROWS = 256  # A column counts as dense if it is stored in over half of a sample of up to this many rows.
+_MOST_LARGE = 256  # At most this many columns join the block for their large units, which keeps its factor small.
+_LARGE = 30  # A unit is large if it is this many times that of an ordinary column.
+_EXACT = 1e-21  # A dependency is exact if its residual is below this share of the column, far less than rounding.
 _NO_COLUMNS = np.zeros(0, int)
 
 
@@ -57,7 +58,7 @@ class Preconditioner:
 
     @functools.cached_property
     def inverse_row_norms(self) -> Array:
-        return np.divide(1, self.row_norms, out=np.zeros(len(self.scales)), where=self.row_norms > 0)
+        return divide_or_zero(1, self.row_norms)
 
 
 class _Factored(NamedTuple):
@@ -65,10 +66,10 @@ class _Factored(NamedTuple):
     root: Array  # of their correlations
     null: Array  # a vector for each column that depends on the others
     exact: Array  # which of those hold without rounding
-    trust: Array  # see `LeastNorm`
+    error_weights: Array  # see `LeastNorm`
 
 
-class Block:
+class PreconditionerBlock:
     """Chooses the block's columns, and keeps their factor. There are none unless X is sparse."""
 
     def __init__(self, operator: NormalOperator) -> None:
@@ -89,7 +90,7 @@ class Block:
         return np.flatnonzero(dense | (self.units > _LARGE * ordinary))
 
     def greatest_eigenvalue(self, others: Array) -> float:
-        """Bound that of the other columns' correlations, by their trace and by the longest row (Cauchy-Schwarz)."""
+        """Bound it for the correlations of the `others`, by their trace and by the longest row (Cauchy-Schwarz)."""
         operator = self.operator
         assert isinstance(operator, PassOperator) and operator.rows.sparse is not None
         offsets = (operator.means[: len(others)][others] / self.units[others]) ** 2
@@ -103,14 +104,14 @@ class Block:
             return Preconditioner(scales, columns, np.diag(1 / np.sqrt(1 + penalty[columns])))
         if self.factored is None or not np.array_equal(self.factored.columns, columns):
             self.factored = self._factor(columns)
-        (_, root, null, exact, trust), units, span = self.factored, self.units[columns], np.eye(len(columns))
-        # As in the direct solver, a dependency that holds only to rounding counts if the penalty is lost in that.
+        factored, null, units, span = self.factored, self.factored.null, self.units[columns], np.eye(len(columns))
+        # As in the direct solver, a dependency that holds only to rounding counts if rounding outweighs its penalty.
         sizes = np.hypot(1, self.operator.means[columns] / units)
         noise = kernels.noise_levels(0 * units + DOUBLE_EPSILON, np.ones(len(columns)), sizes)
-        if (lost := exact | (times(null**2, penalty[columns]) <= times(null**2, noise**2))).any():
-            least_norm = LeastNorm(units, trust, null[lost])
+        if (lost := factored.exact | (times(null**2, penalty[columns]) <= times(null**2, noise**2))).any():
+            least_norm = LeastNorm(units, factored.error_weights, null[lost])
             span = np.array([unit - least_norm.excess(unit) for unit in np.delete(span, least_norm.pivots, 0)]).T
-        triangle = np.linalg.qr(np.vstack([root @ span, np.sqrt(penalty[columns])[:, None] * span]), mode="r")
+        triangle = np.linalg.qr(np.vstack([factored.root @ span, np.sqrt(penalty[columns])[:, None] * span]), mode="r")
         return Preconditioner(scales, columns, scipy.linalg.solve_triangular(triangle, span.T, trans="T").T)
 
     def _factor(self, columns: Array) -> _Factored:
@@ -126,11 +127,13 @@ class Block:
 
         factor = solve(X, gaps).factor
         root, basis = factor.root / units, factor.basis.astype(int)
-        dependent, trust = np.setdiff1d(np.arange(len(columns)), basis), np.ones(len(columns))
+        dependent, error_weights = np.setdiff1d(np.arange(len(columns)), basis), np.ones(len(columns))
         null, exact = np.eye(len(columns))[dependent], np.zeros(len(dependent), bool)
         if len(dependent):
             fit = solve(X[:, basis], X[:, dependent].toarray())
             null[:, basis] = -fit.coef * units[basis] / units[dependent, None]
             exact = fit.factor.residual_rms < _EXACT * units[dependent]
-            trust[basis] /= np.linalg.norm(scipy.linalg.solve_triangular(root[:, basis], np.eye(len(basis))), axis=1)
-        return _Factored(columns, root, null, exact, trust)
+            error_weights[basis] /= np.linalg.norm(
+                scipy.linalg.solve_triangular(root[:, basis], np.eye(len(basis))), axis=1
+            )
+        return _Factored(columns, root, null, exact, error_weights)

@@ -16,12 +16,12 @@ from fastlinreg._solvers.krylov.iteration import Iteration
 from fastlinreg._solvers.krylov.operator import NormalOperator, normal_operator
 from fastlinreg._solvers.krylov.steps import MethodName
 from fastlinreg._solvers.products import times
-from fastlinreg._solvers.solution import OVERFLOW_MESSAGE, Iterated
-from fastlinreg._solvers.units import quotient
+from fastlinreg._solvers.solution import Iterated
+from fastlinreg._solvers.units import quotient, refuse_overflow
 from fastlinreg._types import Array
 
-_MOST_FALLBACK_WORK = 1e13  # products in a QR of X: a few minutes
-_VECTORS_HELD = 32
+_MOST_FALLBACK_WORK = 1e13  # A direct solve takes over only if a QR of X needs fewer products than this.
+_VECTORS_HELD = 32  # The memory check allows for this many working vectors, each as long as coef.
 
 
 def _readable(rows: Rows) -> Rows | None:
@@ -29,6 +29,7 @@ def _readable(rows: Rows) -> Rows | None:
     count, features = rows.X.shape
     order, is_operator = min(count, features), isinstance(rows.X, OperatorMatrix)
     held = SQUARES_HELD * order * features + is_operator * count * features
+    # At 8 bytes a value, the solve may take half of the memory.
     if 16 * held > PHYSICAL_BYTES or count * features * order > _MOST_FALLBACK_WORK:
         return None
     if not isinstance(rows.X, OperatorMatrix):
@@ -80,17 +81,15 @@ def solve_iteratively(
         _warn(iteration)
     else:
         intercept = operator.means[features:] - times(coef, operator.means[:features])
-    if not np.isfinite(intercept).all():
-        raise ValueError(OVERFLOW_MESSAGE)
-    answer = (
-        (coef[0], intercept.item(), rss.item(), n_iter.item()) if rows.y.is_vector else (coef, intercept, rss, n_iter)
-    )
+    refuse_overflow(intercept)
     rounds = may_round(rows, coef, intercept, Sizes(operator.means, operator.units, operator.weight_sum))
-    return Iterated._make((*answer, name, operator.nobs, rounds))
+    if rows.y.is_vector:
+        return Iterated(coef[0], intercept.item(), rss.item(), n_iter.item(), name, operator.nobs, rounds)
+    return Iterated(coef, intercept, rss, n_iter, name, operator.nobs, rounds)
 
 
 def _sums_of_squares(operator: NormalOperator, coef: Array) -> Array:
     units, y_units = np.split(operator.units, [operator.features])
     standard = quotient([coef, units], [np.where(y_units > 0, y_units, 1)[:, None]])
-    mean_squares = np.array([operator.gradient(row, target)[1] for target, row in enumerate(standard)])
+    mean_squares = np.array([operator.gradient(row, target).mean_square for target, row in enumerate(standard)])
     return quotient([mean_squares, operator.weight_sum, y_units, y_units])
