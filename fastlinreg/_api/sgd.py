@@ -5,25 +5,45 @@ from typing import Any, Literal
 import numpy as np
 
 from fastlinreg._data.parameters import (
+    FLAG,
     NAN_POLICIES,
+    NONE,
     as_generator,
     check_choice,
-    check_flag,
     check_integer,
     check_number,
     check_start,
+    integer,
+    number,
+    one_of,
 )
 from fastlinreg._passes.rounding import Sizes, may_round
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.fit import SGDFit
 from fastlinreg._runtime.warn import warn_not_converged
-from fastlinreg._solvers.sgd.epochs import LOSSES, Descent, SGDOptions
+from fastlinreg._solvers.sgd.epochs import LOSSES, SGDOptions, SGDRun
 from fastlinreg._solvers.sgd.memory import Memory, fresh_memory
-from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
+from fastlinreg._solvers.units import refuse_overflow
 from fastlinreg._types import Data
 
-PENALTIES = ("l2", "l1", "elasticnet")
-SCHEDULES = ("auto", "constant", "optimal", "invscaling", "adaptive", "pa1", "pa2")
+OPTION_RULES = {
+    "loss": one_of(*LOSSES),
+    "penalty": NONE | one_of("l2", "l1", "elasticnet"),
+    "alpha": number(),
+    "fit_intercept": FLAG,
+    "max_iter": integer(1),
+    "tol": NONE | number(),
+    "shuffle": FLAG,
+    "epsilon": number(),
+    "learning_rate": one_of("auto", "constant", "optimal", "invscaling", "adaptive", "pa1", "pa2"),
+    "eta0": NONE | number(),
+    "power_t": number(),
+    "early_stopping": FLAG,
+    "validation_fraction": number(0, 1),
+    "n_iter_no_change": integer(1),
+    "average": one_of("auto") | FLAG | integer(0),
+    "batch_size": one_of("auto") | integer(1),
+}
 
 
 def sgd(
@@ -127,49 +147,40 @@ def sgd(
 
 def check_options(given: dict[str, Any]) -> SGDOptions:
     """`given` has the arguments of `sgd` by name, as an estimator's parameters do."""
-    loss, penalty, schedule, eta0, average = (
-        given[name] for name in ("loss", "penalty", "learning_rate", "eta0", "average")
-    )
-    check_choice(loss, "loss", LOSSES)
-    check_choice(schedule, "learning_rate", SCHEDULES)
-    alpha, l1_share = check_number(given["alpha"], "alpha"), float(penalty == "l1")
-    if penalty is not None:
-        check_choice(penalty, "penalty", PENALTIES)
+    for name, rule in OPTION_RULES.items():
+        rule.check(given[name], name)
+    loss, penalty, schedule, eta0 = (given[name] for name in ("loss", "penalty", "learning_rate", "eta0"))
+    alpha, l1_share = float(given["alpha"]), float(penalty == "l1")
     if penalty == "elasticnet":
         if given["l1_ratio"] is None:
             raise ValueError("l1_ratio must be set when penalty is 'elasticnet'.")
         l1_share = check_number(given["l1_ratio"], "l1_ratio", most=1)
     if eta0 is not None:
         schedule = "invscaling" if schedule == "auto" else schedule
-        if check_number(eta0, "eta0") == 0 and schedule != "optimal":
+        if float(eta0) == 0 and schedule != "optimal":
             raise ValueError("eta0 must be more than zero.")
     if schedule == "optimal" and alpha == 0:
         raise ValueError("alpha must be > 0 since learning_rate is 'optimal', which divides by it.")
     if schedule in ("pa1", "pa2") and loss != "epsilon_insensitive":
         raise ValueError(f"Learning rate '{schedule}' only works with loss 'epsilon_insensitive'.")
-    average = schedule == "auto" if isinstance(average, str) and average == "auto" else average
-    fraction = check_number(given["validation_fraction"], "validation_fraction", most=1)
-    batch = given["batch_size"]
+    average, batch = schedule == "auto" if given["average"] == "auto" else given["average"], given["batch_size"]
     return SGDOptions(
         loss=loss,
-        epsilon=check_number(given["epsilon"], "epsilon"),
+        epsilon=float(given["epsilon"]),
         l1=alpha * l1_share,
         l2=0.0 if penalty is None else alpha * (1 - l1_share),
         alpha=alpha,
-        centered=check_flag(given["fit_intercept"], "fit_intercept"),
+        centered=bool(given["fit_intercept"]),
         learning_rate=schedule,
-        eta0=0.01 if eta0 is None else float(eta0),
-        power_t=check_number(given["power_t"], "power_t"),
-        batch_size=None if isinstance(batch, str) and batch == "auto" else check_integer(batch, "batch_size", least=1),
-        average_from=float(
-            check_integer(int(average) if isinstance(average, np.bool_) else average, "average", least=0)
-        )
-        or np.inf,
-        shuffle=check_flag(given["shuffle"], "shuffle"),
+        eta0=0.01 if eta0 is None else float(eta0),  # This is scikit-learn's default.
+        power_t=float(given["power_t"]),
+        batch_size=None if batch == "auto" else check_integer(batch, "batch_size", least=1),
+        average_from=float(check_integer(int(average), "average", least=0)) or np.inf,
+        shuffle=bool(given["shuffle"]),
         max_iter=check_integer(given["max_iter"], "max_iter", least=1),
-        tol=None if given["tol"] is None else check_number(given["tol"], "tol"),
+        tol=None if given["tol"] is None else float(given["tol"]),
         n_iter_no_change=check_integer(given["n_iter_no_change"], "n_iter_no_change", least=1),
-        validation_fraction=fraction if check_flag(given["early_stopping"], "early_stopping") else 0.0,
+        validation_fraction=float(given["validation_fraction"]) if given["early_stopping"] else 0.0,
         verbose=bool(given["verbose"]),
     )
 
@@ -180,18 +191,16 @@ def start_at(coef: Data, intercept: Data, rows: Rows) -> Memory:
     offset = np.ravel(0.0 if intercept is None else intercept).astype(float)
     if offset.shape != (1,) or not np.isfinite(offset[0]):
         raise ValueError("Provided intercept_init does not match dataset: it must be one finite number.")
-    return fresh_memory(
-        np.zeros(rows.features) if coef is None else check_start(coef, 1, rows.features, "coef_init")[0], offset[0]
-    )
+    start = np.zeros(rows.features) if coef is None else check_start(coef, 1, rows.features, "coef_init")[0]
+    return fresh_memory(start, offset[0])
 
 
 @np.errstate(all="ignore")  # what overflows is caught as divergence
 def fit_sgd(rows: Rows, options: SGDOptions, memory: Memory, random_state: Any) -> tuple[SGDFit, Memory]:
-    descent = Descent(rows, options, memory, as_generator(random_state))
+    descent = SGDRun(rows, options, memory, as_generator(random_state))
     stopped = descent.run()
     answer, memory = descent.finish()
-    if not np.isfinite(answer).all():
-        raise ValueError(OVERFLOW_MESSAGE)
+    refuse_overflow(answer)
     if not stopped and options.tol is not None:
         warn_not_converged("Maximum number of iteration reached before convergence. Raise max_iter, or tol.")
     fit = SGDFit(answer[:-1], float(answer[-1]), np.array(descent.losses), descent.nobs)

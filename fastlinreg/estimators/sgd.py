@@ -7,12 +7,12 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils.validation import check_is_fitted
 
-from fastlinreg._api.sgd import PENALTIES, SCHEDULES, check_options, fit_sgd, start_at
-from fastlinreg._data.parameters import FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
+from fastlinreg._api.sgd import OPTION_RULES, check_options, fit_sgd, start_at
+from fastlinreg._data.parameters import FLAG, NONE, RANDOM_STATE, Rule, integer, number
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.fit import SGDFit
 from fastlinreg._results.storage import public
-from fastlinreg._solvers.sgd.epochs import LOSSES, SGDOptions
+from fastlinreg._solvers.sgd.epochs import SGDOptions
 from fastlinreg._solvers.sgd.memory import Memory
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._base import OneTarget, check_one_target
@@ -61,26 +61,11 @@ class SGDRegressor(OneTarget):
     """
 
     _rules: ClassVar[dict[str, Rule]] = {
-        "loss": one_of(*LOSSES),
-        "penalty": NONE | one_of(*PENALTIES),
-        "alpha": number(),
+        **OPTION_RULES,
         "l1_ratio": NONE | number(0, 1),
-        "fit_intercept": FLAG,
-        "max_iter": integer(1),
-        "tol": NONE | number(),
-        "shuffle": FLAG,
         "verbose": FLAG | integer(0),
-        "epsilon": number(),
         "random_state": RANDOM_STATE,
-        "learning_rate": one_of(*SCHEDULES),
-        "eta0": NONE | number(),
-        "power_t": number(),
-        "early_stopping": FLAG,
-        "validation_fraction": number(0, 1),
-        "n_iter_no_change": integer(1),
         "warm_start": FLAG,
-        "average": one_of("auto") | FLAG | integer(0),
-        "batch_size": one_of("auto") | integer(1),
     }
     warm_start: bool
     random_state: Any
@@ -175,13 +160,12 @@ class SGDRegressor(OneTarget):
         return self._attributes(fit, memory, earlier_losses)
 
     def _unmoved(self, rows: Rows, memory: Memory) -> dict[str, Any]:
-        """A chunk without weight teaches nothing. If it is the first, the model is all zeros."""
+        """A chunk whose weights are all zero changes nothing. If it is the first, the model is all zeros."""
         rows.refuse_bad_values()
         if hasattr(self, "_memory"):
             return {name: value for name, value in vars(self).items() if name.endswith("_")}
-        return self._attributes(
-            SGDFit(np.zeros(rows.features), 0.0, np.empty(0), 0)._matched_to(rows, rounds=True), memory, np.empty(0)
-        )
+        fit = SGDFit(np.zeros(rows.features), 0.0, np.empty(0), 0)._matched_to(rows, rounds=True)
+        return self._attributes(fit, memory, np.empty(0))
 
     @staticmethod
     def _attributes(fit: SGDFit, memory: Memory, earlier_losses: Array) -> dict[str, Any]:

@@ -6,12 +6,14 @@ import numpy as np
 
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.spreads import Spreads
+from fastlinreg._solvers.units import unscaled
 from fastlinreg._types import Array
 
 
 class Memory(NamedTuple):
-    """What one call hands to the next, in the caller's units. Estimators pickle it. Each vector ends with
-    the intercept's entry, or y's.
+    """What one call hands to the next, in the caller's units. Each vector ends with the intercept's entry, or y's.
+
+    Estimators pickle it as a dict, so the fields' names are part of the stored format.
     """
 
     iterate: Array
@@ -34,19 +36,16 @@ def fresh_memory(coef: Array, intercept: float) -> Memory:
 
 def with_rows(memory: Memory, rows: Rows, found: Spreads) -> Memory:
     """Merge the rows' means and spreads into the memory's."""
-    nobs, weight, means, units, scale = found
-    if scale is not None:
-        weight, means, units = weight / scale[-1], means / scale[:-1], units / scale[:-1]
-    share, gap = weight / (weight + memory.weight), means - memory.means
+    found = unscaled(found)
+    share, gap, units = found.weight / (found.weight + memory.weight), found.means - memory.means, found.units
     if memory.weight:
-        units = np.hypot(
-            np.hypot(memory.units * (1 - share) ** 0.5, units * share**0.5), gap * (share - share**2) ** 0.5
-        )
-    count = nobs if rows.omit_nan else rows.count  # as in scikit-learn, the loss is a mean over rows, not weights
+        within = np.hypot(memory.units * (1 - share) ** 0.5, units * share**0.5)
+        units = np.hypot(within, gap * (share - share**2) ** 0.5)
+    count = found.nobs if rows.omit_nan else rows.count  # as in scikit-learn, the loss is a mean over rows, not weights
     stored = count if rows.sparse is None else np.bincount(rows.sparse.csr.indices, minlength=rows.width)
     return memory._replace(
         nobs=memory.nobs + count,
-        weight=memory.weight + weight,
+        weight=memory.weight + found.weight,
         means=memory.means + share * gap,
         units=units,
         stored=memory.stored + stored,

@@ -1,4 +1,4 @@
-"""The Newton step that SGD tries on a sample of rows, to cross a narrow valley."""
+"""The Newton step that SGD tries on a sample of rows, where correlated columns make gradient steps slow."""
 
 from typing import Any, NamedTuple
 
@@ -10,8 +10,15 @@ from fastlinreg._kernels import kernels
 from fastlinreg._solvers.products import times
 from fastlinreg._types import Array
 
-_ITERATIONS = 50
-_MOST_FACTORED, _MOST_FILLED = 256, 1 << 18  # columns, and values of a sparse X; past these the step is found by CG
+_ITERATIONS, _RTOL = 50, 1e-7  # CG has finished if it reaches this relative residual within these iterations.
+_OVERFITTING_ITERATIONS = 2  # Stopping CG this early regularises a step that would overfit its sample.
+_MOST_FACTORED = 256  # With more columns, the step is found by CG instead of Cholesky.
+_MOST_FILLED = 1 << 18  # So it is if a sparse sample would take more values than this as a dense one.
+_MOST_INVERSE_NORM = 1e10  # So it is too if the scaled Hessian is nearer to singular than this.
+
+
+def fitted_values(X: Any, point: Array) -> Array:
+    return np.asarray(times(X, point[:-1]) + point[-1])
 
 
 class Quadratic(NamedTuple):
@@ -23,7 +30,7 @@ class Quadratic(NamedTuple):
     l2: Array
     centered: bool
 
-    def pulled(self, slopes: Array, penalty: Array) -> Array:
+    def gradient_from(self, slopes: Array, penalty: Array) -> Array:
         """Return the gradient, given each row's slope of the loss and the penalty's gradient."""
         weighted = self.weights * slopes
         return np.append(times(self.X.T, weighted) + penalty, self.centered * weighted.sum())
@@ -34,14 +41,14 @@ class Quadratic(NamedTuple):
         overfits = not whole and len(gradient) >= len(self.weights)
         if not overfits and (factor := self._factored()) is not None:
             return factor.solve(gradient[None])[0], True
-        hessian = scipy.sparse.linalg.LinearOperator((len(gradient), len(gradient)), self._bent, dtype=float)
+        hessian = scipy.sparse.linalg.LinearOperator((len(gradient), len(gradient)), self._hessian_times, dtype=float)
         scaling = scipy.sparse.diags_array(1 / np.append(self.curvature + self.l2, self.curvature))
-        iterations = 2 if overfits else _ITERATIONS
-        step, unfinished = scipy.sparse.linalg.cg(hessian, gradient, rtol=1e-7, maxiter=iterations, M=scaling)
+        iterations = _OVERFITTING_ITERATIONS if overfits else _ITERATIONS
+        step, unfinished = scipy.sparse.linalg.cg(hessian, gradient, rtol=_RTOL, maxiter=iterations, M=scaling)
         return step, not unfinished
 
-    def _bent(self, step: Array) -> Array:
-        return self.pulled(self.curvature * (times(self.X, step[:-1]) + step[-1]), self.l2 * step[:-1])
+    def _hessian_times(self, step: Array) -> Array:
+        return self.gradient_from(self.curvature * fitted_values(self.X, step), self.l2 * step[:-1])
 
     def _factored(self) -> kernels.Cholesky | None:
         """Return None unless the Hessian is small, and safe to factor."""
@@ -52,8 +59,8 @@ class Quadratic(NamedTuple):
         request = kernels.Pass(kernels.PassKind.MOMENTS, size, size, False)
         moments = request.empty_result()
         request.add(moments, kernels.View(columns, self.curvature * self.weights, np.zeros(size)))
-        *_, squares, hessian = kernels.unpack_summary(moments, size, size)
-        squares[:-1] += self.l2
+        hessian = kernels.unpack_summary(moments, size, size).gram()
+        squares = hessian.diagonal() + np.append(self.l2, 0)
         np.fill_diagonal(hessian, np.where(squares > 0, squares, 1))
         factor = kernels.Cholesky(hessian)
-        return factor if factor.inverse_norm < 1e10 else None
+        return factor if factor.inverse_norm < _MOST_INVERSE_NORM else None

@@ -15,15 +15,17 @@ from fastlinreg._types import Array
 
 SQUARED, HUBER, INSENSITIVE, SQUARED_INSENSITIVE = range(4)
 AUTO, POWER, PA1, PA2 = range(4)  # schedules
-# Rows of `state`, for each feature. The sparse loop's let it leave a coefficient alone until it is used.
+# Rows of `state`, with an entry for each feature. The sparse loop's two record when a coefficient was last updated.
 COEF, COEF_SUM, GRADIENT_SUM, L1, L2 = range(5)
 SUMMED_AT, SHRUNK_AT = 5, 6  # in the sparse loop
 MEAN, INVERSE, ROW, CHANGE = range(5, 9)  # in the dense loop
 # Entries of `scalars`. In the sparse loop a coefficient is DECAY times what is stored.
 SEEN, INTERCEPT, INTERCEPT_SUM, SUM_WEIGHT, LOSS, DECAY, DECAYED_WEIGHT, SHRINKAGE = range(8)
+CACHE_LINE = 64  # bytes
+_MOST_ROWS_AHEAD = 24  # Short rows are prefetched no further ahead than this.
 
 
-class Recipe(NamedTuple):
+class StepRule(NamedTuple):
     """The rate is ``rate / (1 + rows seen / horizon) ** power``."""
 
     loss: int
@@ -61,87 +63,84 @@ def losses_and_slopes(loss: int, epsilon: float, errors: Array, losses: Array, s
 
 
 @inner
-def _row_step(recipe: Recipe, rate: float, error: float, weight: float, square_norm: float, scalars: Array) -> float:
+def _row_step(rule: StepRule, rate: float, error: float, weight: float, square_norm: float, scalars: Array) -> float:
     """Return the multiple of the row to subtract. `rate` is already divided by the batch's size."""
     if weight == 0:
         return 0.0
-    loss, slope = loss_and_slope(recipe.loss, recipe.epsilon, error)
+    loss, slope = loss_and_slope(rule.loss, rule.epsilon, error)
     scalars[LOSS] += weight * loss
-    if recipe.schedule >= PA1:
-        if recipe.schedule == PA2:
-            return math.copysign(loss / (square_norm + 0.5 / recipe.rate), error) * weight * rate / recipe.rate
-        return (
-            math.copysign(min(recipe.rate, loss / square_norm), error) * weight * rate / recipe.rate
-            if square_norm
-            else 0.0
-        )
+    if rule.schedule == PA2:
+        return math.copysign(loss / (square_norm + 0.5 / rule.rate), error) * weight * rate / rule.rate
+    if rule.schedule == PA1:
+        length = min(rule.rate, loss / square_norm) if square_norm else 0.0
+        return math.copysign(length, error) * weight * rate / rule.rate
     step = rate * weight * slope
-    if recipe.schedule == AUTO and abs(step) * (square_norm + recipe.intercept) > abs(error):
-        return error / (square_norm + recipe.intercept)  # an outlying row may be fitted, but not overshot
+    if rule.schedule == AUTO and abs(step) * (square_norm + rule.intercept) > abs(error):
+        return error / (square_norm + rule.intercept)  # an outlying row may be fitted, but not overshot
     return step
 
 
 @inner
-def _rate(recipe: Recipe, seen: float) -> float:
-    age = 1 + seen / recipe.horizon
-    if recipe.power == 0.5 or recipe.power == 0.25:  # pow would cost as much as a row
-        return recipe.rate / math.sqrt(age if recipe.power == 0.5 else math.sqrt(age))
-    return recipe.rate / math.pow(age, recipe.power) if recipe.power else recipe.rate
+def _rate(rule: StepRule, seen: float) -> float:
+    age = 1 + seen / rule.horizon
+    if rule.power == 0.5 or rule.power == 0.25:  # pow would cost as much as a row
+        return rule.rate / math.sqrt(age if rule.power == 0.5 else math.sqrt(age))
+    return rule.rate / math.pow(age, rule.power) if rule.power else rule.rate
 
 
 @inner
-def _close_batch(recipe: Recipe, size: int, total_step: float, scalars: Array) -> float:
+def _close_batch(rule: StepRule, size: int, total_step: float, scalars: Array) -> float:
     """Advance the count of rows and the intercept, and return the new iterate's weight in the average."""
     scalars[SEEN] += size
-    scalars[INTERCEPT] -= recipe.intercept * total_step
+    scalars[INTERCEPT] -= rule.intercept * total_step
     weight = 0.0
-    if scalars[SEEN] >= recipe.average_from:
+    if scalars[SEEN] >= rule.average_from:
         weight = float(size)
-        if recipe.schedule == AUTO:  # its start is all but left out, and later rows count a little more
-            weight *= min(1.0, scalars[SEEN] / recipe.warm_up) ** 4 * math.sqrt(math.sqrt(scalars[SEEN]))
+        if rule.schedule == AUTO:  # The fourth power nearly omits the warm-up, and the fourth root favours later rows.
+            weight *= min(1.0, scalars[SEEN] / rule.warm_up) ** 4 * math.sqrt(math.sqrt(scalars[SEEN]))
     scalars[SUM_WEIGHT] += weight
     scalars[INTERCEPT_SUM] += weight * scalars[INTERCEPT]
     return weight
 
 
 @inner
-def _shrunk(value: float, amount: float) -> float:
+def _soft_threshold(value: float, amount: float) -> float:
     return value - max(-amount, min(amount, value))
 
 
 @compiled
-def dense_steps(X: Array, y: Array, weights: Array, order: Array, recipe: Recipe, state: Array, scalars: Array) -> None:
+def dense_steps(X: Array, y: Array, weights: Array, order: Array, rule: StepRule, state: Array, scalars: Array) -> None:
     """X's rows are visited in `order`, as y and the weights already are, and used as (x - mean) * inverse."""
     features, change, row_bytes = X.shape[1], state[CHANGE], X.strides[0]
-    rows_ahead = min(24, 1 + crossovers.SGD_PREFETCH_BYTES // row_bytes)
-    for first in range(0, len(order), recipe.batch):
-        size, rate, total_step = min(recipe.batch, len(order) - first), _rate(recipe, scalars[SEEN]), 0.0
+    rows_ahead = min(_MOST_ROWS_AHEAD, 1 + crossovers.SGD_PREFETCH_BYTES // row_bytes)
+    for first in range(0, len(order), rule.batch):
+        size, rate, total_step = min(rule.batch, len(order) - first), _rate(rule, scalars[SEEN]), 0.0
         for at in range(first, first + size):
             i, fitted, square_norm = np.uint64(order[at]), 0.0, 0.0
             coming = np.int64(X.ctypes.data) + order[min(at + rows_ahead, len(order) - 1)] * row_bytes
-            for offset in range(0, min(row_bytes + 63, crossovers.SGD_PREFETCH_BYTES), 64):
+            for offset in range(0, min(row_bytes + CACHE_LINE - 1, crossovers.SGD_PREFETCH_BYTES), CACHE_LINE):
                 prefetch(coming + offset)
             for j in range(features):
                 z = (X[i, j] - state[MEAN, j]) * state[INVERSE, j]
                 state[ROW, j] = z
                 fitted += z * state[COEF, j]
                 square_norm += z * z
-            step = _row_step(
-                recipe, rate / size, fitted + scalars[INTERCEPT] - y[at], weights[at], square_norm, scalars
-            )
+            step = _row_step(rule, rate / size, fitted + scalars[INTERCEPT] - y[at], weights[at], square_norm, scalars)
             if step != 0:
                 subtract_row(change, step, state, np.int64(ROW), np.int64(0), features)
             total_step += step
-        weight = _close_batch(recipe, size, total_step, scalars)
-        if recipe.schedule == AUTO:  # the penalties may be stiff in standard units, so their step is implicit
+        weight = _close_batch(rule, size, total_step, scalars)
+        if rule.schedule == AUTO:  # the penalties may be stiff in standard units, so their step is implicit
             for j in range(features):
-                state[COEF, j] = _shrunk(state[COEF, j] + change[j], rate * state[L1, j]) / (1 + rate * state[L2, j])
+                state[COEF, j] = _soft_threshold(state[COEF, j] + change[j], rate * state[L1, j]) / (
+                    1 + rate * state[L2, j]
+                )
             for j in range(features):
                 state[GRADIENT_SUM, j] += weight / rate * change[j]
         else:
-            decay = max(0.0, 1 - rate * recipe.l2)
+            decay = max(0.0, 1 - rate * rule.l2)
             for j in range(features):
-                state[COEF, j] = _shrunk(decay * state[COEF, j] + change[j], rate * recipe.l1)
+                state[COEF, j] = _soft_threshold(decay * state[COEF, j] + change[j], rate * rule.l1)
         for j in range(features):
             state[COEF_SUM, j] += weight * state[COEF, j]
             change[j] = 0
@@ -151,12 +150,12 @@ def dense_steps(X: Array, y: Array, weights: Array, order: Array, recipe: Recipe
 def _catch_up(state: Array, j: int | np.uint64, scalars: Array) -> None:
     """Apply what has happened to a coefficient since its column was last used."""
     state[COEF_SUM, j] += state[COEF, j] * (scalars[DECAYED_WEIGHT] - state[SUMMED_AT, j])
-    state[COEF, j] = _shrunk(state[COEF, j], scalars[SHRINKAGE] - state[SHRUNK_AT, j])
+    state[COEF, j] = _soft_threshold(state[COEF, j], scalars[SHRINKAGE] - state[SHRUNK_AT, j])
     state[SUMMED_AT, j], state[SHRUNK_AT, j] = scalars[DECAYED_WEIGHT], scalars[SHRINKAGE]
 
 
 @compiled
-def settle(state: Array, scalars: Array) -> None:
+def catch_up_all(state: Array, scalars: Array) -> None:
     """Bring every coefficient of the sparse loop up to date."""
     for j in range(state.shape[1]):
         _catch_up(state, j, scalars)
@@ -172,7 +171,7 @@ def sparse_steps(
     values: Array,
     y: Array,
     weights: Array,
-    recipe: Recipe,
+    rule: StepRule,
     state: Array,
     scalars: Array,
     steps: Array,
@@ -180,8 +179,8 @@ def sparse_steps(
     """A step costs only its stored entries. Under AUTO a feature is penalised only when it is used, and
     `state` has raised its penalty to make up for that.
     """
-    for first in range(0, len(y), recipe.batch):
-        size, rate, total_step = min(recipe.batch, len(y) - first), _rate(recipe, scalars[SEEN]), 0.0
+    for first in range(0, len(y), rule.batch):
+        size, rate, total_step = min(rule.batch, len(y) - first), _rate(rule, scalars[SEEN]), 0.0
         for i in range(first, first + size):
             fitted, square_norm = 0.0, 0.0
             for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
@@ -190,20 +189,20 @@ def sparse_steps(
                 fitted += values[at] * state[COEF, j]
                 square_norm += values[at] ** 2
             error = fitted * scalars[DECAY] + scalars[INTERCEPT] - y[i]
-            steps[i - first] = _row_step(recipe, rate / size, error, weights[i], square_norm, scalars)
+            steps[i - first] = _row_step(rule, rate / size, error, weights[i], square_norm, scalars)
             total_step += steps[i - first]
-        scalars[DECAY] *= max(0.0, 1 - rate * recipe.l2)
+        scalars[DECAY] *= max(0.0, 1 - rate * rule.l2)
         if scalars[DECAY] < 1e-3:  # beyond this, the differences of DECAYED_WEIGHT would lose digits
-            settle(state, scalars)
-        weight, row_rate = _close_batch(recipe, size, total_step, scalars), rate / size
+            catch_up_all(state, scalars)
+        weight, row_rate = _close_batch(rule, size, total_step, scalars), rate / size
         for i in range(first, first + size):
             step = steps[i - first] / scalars[DECAY]
             for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
                 j = np.uint64(columns[at])
-                moved = _shrunk(state[COEF, j] - step * values[at], row_rate * state[L1, j])
+                moved = _soft_threshold(state[COEF, j] - step * values[at], row_rate * state[L1, j])
                 state[COEF, j] = moved / (1 + row_rate * state[L2, j])
                 state[GRADIENT_SUM, j] -= weight / rate * step * values[at]
-        scalars[SHRINKAGE] += rate * recipe.l1 / scalars[DECAY]
+        scalars[SHRINKAGE] += rate * rule.l1 / scalars[DECAY]
         scalars[DECAYED_WEIGHT] += weight * scalars[DECAY]
 
 
@@ -233,9 +232,7 @@ def gather_sparse_rows(
                 waiting += 1
             if j < len(means):
                 is_shifted = waiting > 0 and shifted[waiting - 1] == j
-                out_columns[held], out_values[held] = (
-                    j,
-                    (values[at] - means[j] if is_shifted else values[at]) * inverse[j],
-                )
+                out_columns[held] = j
+                out_values[held] = (values[at] - means[j] if is_shifted else values[at]) * inverse[j]
                 held += 1
     out_starts[len(rows)] = held

@@ -15,11 +15,11 @@ from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.sgd.steps import gather_sparse_rows
 from fastlinreg._types import Array
 
-_LEAST_WINDOW_ROWS = 64
-_RUNS = 256
+_LEAST_WINDOW_ROWS = 64  # Very wide rows overflow the cache anyway, and a window must still be worth shuffling.
+_RUNS = 256  # A window is drawn from about this many places in the data.
 
 
-class Standard(NamedTuple):
+class Standardization(NamedTuple):
     """Rows are used as (x - means) * inverse, y likewise, and weights times `per_weight`."""
 
     means: Array
@@ -36,9 +36,9 @@ class Window(NamedTuple):
     order: Array  # of a dense X's rows; all else is already in order
 
 
-class Windows:
+class WindowReader:
     def __init__(
-        self, rows: Rows, standard: Standard, *, sparse: bool, batch: int, rng: np.random.Generator | None
+        self, rows: Rows, standard: Standardization, *, sparse: bool, batch: int, rng: np.random.Generator | None
     ) -> None:
         """Without `rng`, the rows keep their order."""
         self.rows, self.standard, self.rng = rows, standard, rng
@@ -46,6 +46,7 @@ class Windows:
         X = rows.X.plain
         self.in_place = X if X is not None and X.ndim == 2 and X.flags.c_contiguous and X.dtype.kind == "f" else None
         self.shifted = np.flatnonzero(standard.means)
+        # A stored entry takes a value and an index. The small terms stand for the row's start, y, weight and order.
         per_row = rows.features if self.csr is None else 2 * (self.csr.nnz // rows.count + len(self.shifted)) + 2
         self.size = batch * math.ceil(max(_LEAST_WINDOW_ROWS, crossovers.SGD_WINDOW_VALUES // (per_row + 4)) / batch)
         self.left_out: Array | None = None  # a flag for each row
@@ -59,9 +60,9 @@ class Windows:
             if self.rng is None or windows == 1:
                 chosen = np.arange(window * self.size, min(count, (window + 1) * self.size))
             else:
-                # Turning each stretch by its own amount keeps a period in the data from lining up with the runs.
-                turned = (window + np.arange(len(run_starts))[:, None] ** 2) % windows
-                chosen = (run_starts + turned * run + np.arange(run)).ravel()
+                # Rotating each stretch by its own offset keeps a period in the data from lining up with the runs.
+                rotated = (window + np.arange(len(run_starts))[:, None] ** 2) % windows
+                chosen = (run_starts + rotated * run + np.arange(run)).ravel()
                 chosen = chosen[chosen < count]
             yield chosen if self.left_out is None else chosen[~self.left_out[chosen]]
 
