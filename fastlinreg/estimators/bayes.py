@@ -19,6 +19,7 @@ from fastlinreg._solvers.bayes.posterior import posterior
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._base import OneTarget, check_one_target
 
+_LEAST_SLICE_ROWS = 64  # Even a wide X is sliced into enough rows to repay reading all the directions.
 _POSITIVE = NONE | Rule("a number above 0", lambda value: number().accepts(value) and value > 0)
 
 
@@ -126,7 +127,8 @@ class BayesianRidge(OneTarget):
             tol=given["tol"],
             scored=bool(given["compute_score"]),
         )
-        coef, intercept = in_float32(*found[:2]) if may_round(rows, *found[:2]) else found[:2]
+        fitted = found.coef, found.intercept
+        coef, intercept = in_float32(*fitted) if may_round(rows, *fitted) else fitted
         return {
             "coef_": coef,
             "intercept_": coef.dtype.type(intercept) if self.fit_intercept else 0.0,
@@ -144,9 +146,9 @@ class BayesianRidge(OneTarget):
     def sigma_(self) -> Array:
         check_is_fitted(self)
         directions, features = self._directions, len(self.coef_)
-        require_memory(24 * features**2, (features, features))
+        require_memory(24 * features**2, (features, features))  # Up to three float64 squares are held at once.
         covariance = directions.T * self._variances @ directions
-        if len(directions) < features:  # where the data is silent, the prior stands
+        if len(directions) < features:  # Directions that X does not span keep the prior's variance.
             covariance += (np.eye(features) - directions.T @ directions) / self.lambda_
         return np.asarray(covariance, self.coef_.dtype)
 
@@ -164,12 +166,11 @@ class BayesianRidge(OneTarget):
     def _predict_std(self, X: Data) -> Array:
         matrix = as_matrix(X, "X")
         variance = np.full(matrix.shape[0], 1 / self.alpha_)
-        for part in slices(0, *matrix.shape, least=64):
+        for part in slices(0, *matrix.shape, least=_LEAST_SLICE_ROWS):
             centered = matrix.dense(part) - self.X_offset_
             along = centered @ self._directions.T
             variance[part] += np.square(along) @ self._variances
             if len(self._directions) < matrix.shape[1]:
                 variance[part] += np.square(centered - along @ self._directions).sum(axis=1) / self.lambda_
-        return np.asarray(
-            np.sqrt(variance), np.float32 if matrix.is_float32 and self.coef_.dtype == np.float32 else np.float64
-        )
+        dtype = np.float32 if matrix.is_float32 and self.coef_.dtype == np.float32 else np.float64
+        return np.asarray(np.sqrt(variance), dtype)

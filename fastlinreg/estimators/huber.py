@@ -80,4 +80,4 @@ class HuberRegressor(OneTarget):
             start = np.append(coef, self.intercept_ * centered)
         options = {name: given[name] for name in ("epsilon", "alpha", "tol", "max_iter")}
         found = huber(rows, centered=centered, start=start, **options)
-        return dict(zip(("coef_", "intercept_", "scale_", "outliers_", "n_iter_"), found, strict=True))
+        return {f"{name}_": value for name, value in found._asdict().items()}

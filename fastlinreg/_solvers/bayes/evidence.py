@@ -12,11 +12,12 @@ import scipy.optimize
 
 from fastlinreg._types import Array
 
-_STEP = 0.5  # in the log of the ratio. Each term of the evidence changes over a few units of it
-_MARGIN = 6.0  # past the eigenvalues by this much, the terms are nearly powers of the ratio
-_FAR = 2.0 ** np.arange(11)  # so the steps can grow
-_LIMIT = 690.0  # the log of nearly the greatest float
-_NO_EFFECT = 40.0  # past the eigenvalues by this much, the fit no longer changes
+# These are distances in the log of the ratio.
+_STEP = 0.5  # Each term of the evidence changes over a few units, so a grid this fine resolves it.
+_MARGIN = 6.0  # This far past the eigenvalues, the terms are nearly powers of the ratio.
+_FAR = 2.0 ** np.arange(11)  # Beyond the margin the grid's steps double, until they pass the limit.
+_LIMIT = 690.0  # exp(690) is near the greatest float64.
+_NO_EFFECT = 40.0  # exp(-40) is below float64's epsilon, so this far past the eigenvalues the fit no longer changes.
 
 
 class Precision(NamedTuple):
@@ -25,7 +26,7 @@ class Precision(NamedTuple):
     fixed: float | None
     start: float | None
     shape: float
-    rate: float | None  # None is weak, whatever the units
+    rate: float | None  # None asks for a prior that is weak in the data's own units.
 
 
 class Evidence(NamedTuple):
@@ -84,8 +85,8 @@ class Evidence(NamedTuple):
     def peak(self, ratio: float | None = None) -> tuple[float, float]:
         """Return the precisions at the highest peak, or at the one that a climb from that ratio reaches.
 
-        If X can fit every row, the evidence takes the intercept's direction, and any weight beyond 1, for rows that
-        were predicted perfectly. That raises a false peak at no noise. It is taken only if the usual climb leads there.
+        If X can fit every row, the evidence counts the intercept's direction, and any weight beyond 1, as perfectly
+        predicted rows. That raises a false peak at zero noise, taken only if scikit-learn's start leads there.
         """
         if self.noise.fixed is not None and self.prior.fixed is not None:
             return self.noise.fixed, self.prior.fixed
@@ -110,9 +111,8 @@ class Evidence(NamedTuple):
             if top in (0, len(grid)):
                 log_ratio = low - _NO_EFFECT if top == 0 else high + _NO_EFFECT
             else:
-                log_ratio = scipy.optimize.brentq(
-                    self._bounded_slope, places[top], places[top + 1], xtol=1e-13, disp=False
-                )
+                left, right = places[top], places[top + 1]  # `xtol` gives the ratio to about 13 digits.
+                log_ratio = scipy.optimize.brentq(self._bounded_slope, left, right, xtol=1e-13, disp=False)
             alpha = float(self._profile(log_ratio)[0])
             found = alpha, self.prior.fixed or alpha * float(np.exp(log_ratio))
             if (log := self.log(*found)) > best_log:
@@ -120,4 +120,5 @@ class Evidence(NamedTuple):
         return best
 
     def _bounded_slope(self, log_ratio: float) -> float:
+        """Compress the slope, keeping its sign, as Brent's method needs finite values of moderate size."""
         return math.asinh(max(-1e300, min(1e300, float(self._profile(log_ratio)[1]))))

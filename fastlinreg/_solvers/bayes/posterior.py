@@ -22,9 +22,12 @@ from fastlinreg._solvers.direct.reduced import reduced_by_copy, reduced_by_facto
 from fastlinreg._solvers.route import is_wide, solve_direct
 from fastlinreg._types import Array
 
-_WEAK = 1e-6  # a default hyperprior's rate, for data of size 1
-_SETTLED = 1e-9
-_NEAR_PEAK = 0.01  # in the log evidence: a difference that no one would act on
+_WEAK = 1e-6  # This is scikit-learn's default rate for a hyperprior, here applied to data of size 1.
+_SETTLED = 1e-9  # Two precisions, or weight sums, count as equal within this relative difference.
+_NEAR_PEAK = 0.01  # A log evidence this near the peak's is a Bayes factor of 1.01, which is immaterial.
+_LEAST_EIGENVALUE = 1e-5  # An eigenvalue of A'A below this share of the greatest has lost over five digits.
+_LEAST_RCOND = 4e-3  # This is a little above that share's root, so a worse A goes straight to the SVD.
+_GRADED = 1e-8  # A singular value below this share of the greatest has lost half its digits.
 
 
 class Posterior(NamedTuple):
@@ -44,18 +47,17 @@ def _principal(A: Array, b: Array, rcond: float) -> tuple[Array, Array, Array]:
 
     The eigendecomposition is faster, if it is accurate.
     """
-    if 0 < len(A) == A.shape[1] and rcond > 4e-3:
-        values, vectors = (
-            unthreaded_eigh(gram_of(A)) if len(A) <= crossovers.MOST_POOL_ORDER else np.linalg.eigh(A.T @ A)
-        )
-        if values[0] > 1e-5 * values[-1]:
+    if 0 < len(A) == A.shape[1] and rcond > _LEAST_RCOND:
+        small = len(A) <= crossovers.MOST_POOL_ORDER
+        values, vectors = unthreaded_eigh(gram_of(A)) if small else np.linalg.eigh(A.T @ A)
+        if values[0] > _LEAST_EIGENVALUE * values[-1]:
             return np.sqrt(values), vectors.T, b @ A @ vectors / np.sqrt(values)
     _, singular, directions = np.linalg.svd(A, full_matrices=False)
     return singular, directions, b @ (A @ directions.T) / singular
 
 
 def _check_weight(weight: float, noise: Precision, nobs: int, parameters: int) -> None:
-    """The evidence counts a weight as that many rows. Wide data never has a row for each parameter."""
+    """A weight counts as that many rows. Ask for one more than the parameters, or for wide data a quarter of nobs."""
     least = min(parameters + 1, max(nobs / 4, min(nobs, 2)))
     if weight + 2 * noise.shape < least * (1 - _SETTLED):  # the noise's prior counts as that many more
         raise ValueError(
@@ -76,7 +78,7 @@ def _iterate(
             settled = (np.abs(np.divide(path[-1], path[-2]) - 1) <= _SETTLED).all()
         else:
             settled = previous is not None and np.abs((coef - previous) @ directions).sum() < tol
-        if settled:  # or only slow, or in units so small that any change is below `tol`
+        if settled:  # The iteration may only be slow, or in units so small that every change is below `tol`.
             top = top or evidence.log(*evidence.peak(np.divide(*path[-1][::-1])))
             if not top - evidence.log(*path[-1]) > _NEAR_PEAK:
                 return path
@@ -111,6 +113,8 @@ def posterior(
     singular, directions, rotated = (
         decompose() if A.size * len(A) < crossovers.BRIEF_SVD_WORK else run_interruptibly(decompose)
     )
+    # Wide data drops the values within the SVD's rounding. A tall factor's rank is already decided, so it drops only
+    # those whose squares would underflow.
     kept = (singular > 1e-15 * max(A.shape) * singular.max(initial=0)) | ((singular > 1e-150) & (not is_wide(rows)))
     singular, directions, rotated = singular[kept], directions[kept], rotated[kept]
     if noise.fixed is None:
@@ -123,10 +127,9 @@ def posterior(
         unexplained = (leftover / y_unit) ** 2
 
     def scaled(precision: Precision, unit: Any) -> Precision:
-        fixed, start = (value and value * unit * unit for value in precision[:2])
-        return Precision(
-            fixed, start, precision.shape, _WEAK if precision.rate is None else precision.rate / unit / unit
-        )
+        fixed, start = (value and value * unit * unit for value in (precision.fixed, precision.start))
+        rate = _WEAK if precision.rate is None else precision.rate / unit / unit
+        return Precision(fixed, start, precision.shape, rate)
 
     given = scaled(noise, y_unit), scaled(prior, coef_unit)
     evidence = Evidence(weight, singular, rotated, unexplained, *given, coef_unit * coef_unit)
@@ -140,8 +143,8 @@ def posterior(
     scores = [float(evidence.log(*precisions) - units_term) for precisions in path] if scored else []
     coef, values, n_iter = evidence.state(lambda_ / alpha)[0], evidence.values, len(path) - 1
     coef = coef @ directions * A.any(axis=0)  # a constant column gets zero, not rounding
-    # The SVD is only as good as its greatest value allows, which is too little for columns in small units.
-    graded = len(values) and (not kept.all() or singular.min() < 1e-8 * singular.max())
+    # The SVD's error is relative to its greatest value, which is too coarse for columns in small units.
+    graded = len(values) and (not kept.all() or singular.min() < _GRADED * singular.max())
     if graded and not is_wide(rows) and np.isfinite(penalty := lambda_ / alpha / weight):
         coef = solve_direct(Rows(A, b), penalty, centered=False).coef
     coef = coef * coef_unit

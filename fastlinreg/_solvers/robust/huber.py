@@ -4,7 +4,7 @@
 
 where H(z) is z^2 up to epsilon, and 2 epsilon |z| - epsilon^2 beyond. The scale is minimised exactly, and each
 step is then a reweighted ridge fit, which cannot raise the objective. Anderson extrapolation speeds those up.
-They creep where the scale all but vanishes, as with few rows for each column. There interior points take over.
+They are slow if the scale nearly vanishes, as with few rows for each column, so an interior point method takes over.
 """
 
 import math
@@ -17,16 +17,17 @@ from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.products import times
 from fastlinreg._solvers.robust.interior import interior_points
-from fastlinreg._solvers.robust.objective import SKETCH_ROWS, Objective, Point
+from fastlinreg._solvers.robust.objective import Objective, Point, sketched
 from fastlinreg._types import Array
 
-_HISTORY = 5
-_USUAL_STEPS = 15
-_VANISHED, _VANISHED_BESIDE_MEAN = 1e-2, 1e-7  # a scale, as a share of the median error and of the mean
-_WILD = 1e6  # times y's typical deviation
+_HISTORY = 5  # Anderson extrapolation mixes the differences of this many steps.
+_RCOND = 1e-12  # Those differences can be nearly dependent, so their Gram matrix is truncated here.
+_USUAL_STEPS = 15  # If reweighting has not converged by then, the interior point method takes over.
+_VANISHED, _VANISHED_BESIDE_MEAN = 1e-2, 1e-7  # It also does if the scale is below these shares of median, mean error.
+_EXTREME = 1e6  # A y this many median deviations from the median is clipped at first.
 
 
-class Huber(NamedTuple):
+class HuberSolution(NamedTuple):
     coef: Array
     intercept: float
     scale: float
@@ -37,11 +38,11 @@ class Huber(NamedTuple):
 @np.errstate(all="ignore")  # a trial point may overflow, and is then not taken
 def huber(
     rows: Rows, *, epsilon: float, alpha: float, centered: bool, tol: float, max_iter: int, start: Array | None
-) -> Huber:
+) -> HuberSolution:
     """Stop once a step moves the fitted values by less than `tol` times the scale.
 
-    A wild y, such as a fill value of 1e30, would drown the rest in rounding. The optimum depends only on which
-    side an outlier lies, so such values are first pulled in. That is exact if they stay outliers on their side.
+    An extreme y, such as a fill value of 1e30, would round the rest away. The optimum depends only on the sign of an
+    outlier's residual, so such values are first clipped. That is exact if they stay outliers on their side.
     """
     kept, counted, counted_weights = rows.counted()
     y, weights = counted[:, 0], None if rows.weights is None else counted_weights
@@ -49,16 +50,16 @@ def huber(
         y, weights = np.full(rows.count, y[0]), np.zeros(rows.count)  # what an absent row holds must not matter
         y[kept], weights[kept] = counted[:, 0], counted_weights
 
-    some = counted[:: 1 + rows.count // SKETCH_ROWS, 0]
+    some = counted[sketched(rows.count), 0]
     middle = np.median(some)
-    reach = _WILD * (np.median(np.abs(some - middle)) or abs(middle) or 1)
-    wild = np.flatnonzero((np.abs(y - middle) > reach) & (weights is None or weights > 0))
-    for target in [y.clip(middle - reach, middle + reach), y] if len(wild) else [y]:
+    reach = _EXTREME * (np.median(np.abs(some - middle)) or abs(middle) or 1)
+    extreme = np.flatnonzero((np.abs(y - middle) > reach) & (weights is None or weights > 0))
+    for target in [y.clip(middle - reach, middle + reach), y] if len(extreme) else [y]:
         problem = Objective(rows.X, target, weights, epsilon, alpha, centered)
         point, n_iter, converged = _minimize(problem, tol, max_iter, start)
         if target is y:
             break
-        if (-problem.residuals(point.parameters)[wild] * np.sign(y[wild] - middle) > epsilon * point.scale).all():
+        if (-problem.residuals(point.parameters)[extreme] * np.sign(y[extreme] - middle) > epsilon * point.scale).all():
             break
     if not converged:
         warn_not_converged(f"HuberRegressor did not converge in {max_iter} steps. Raise max_iter.")
@@ -67,13 +68,13 @@ def huber(
         given = np.where(problem.weights > 0, 0, problem.y - rows.y.dense()[:, 0]) / problem.unit
         errors = np.abs(problem.residuals(point.parameters) + given)
     coef, intercept = point.parameters[:-1], point.parameters[-1]
-    return Huber(coef, intercept, point.scale * problem.unit, errors > epsilon * point.scale, n_iter)
+    return HuberSolution(coef, intercept, point.scale * problem.unit, errors > epsilon * point.scale, n_iter)
 
 
 def _minimize(problem: Objective, tol: float, max_iter: int, start: Array | None) -> tuple[Point, int, bool]:
     """Return the best point, the steps taken, and whether they converged."""
     point, n_iter, settled = _reweight(problem, tol, min(max_iter, _USUAL_STEPS), start)
-    some = point.errors[:: 1 + len(point.errors) // SKETCH_ROWS]
+    some = point.errors[sketched(len(point.errors))]
     if settled and point.scale >= max(_VANISHED * np.median(some), _VANISHED_BESIDE_MEAN * some.mean()):
         return point, n_iter, True
     for parameters in interior_points(problem, point, tol):
@@ -97,14 +98,15 @@ def _reweight(problem: Objective, tol: float, steps: int, start: Array | None) -
         point, direction = stepped, stepped.parameters - point.parameters
         if len(history) > 1:
             ends, moves = (np.diff(values, axis=0) for values in zip(*history, strict=True))
-            mix = np.linalg.lstsq(np.einsum("ai,bi->ab", moves, moves), times(moves, history[-1][1]), 1e-12)[0]
+            mix = np.linalg.lstsq(np.einsum("ai,bi->ab", moves, moves), times(moves, history[-1][1]), _RCOND)[0]
             extrapolated = problem.point(stepped.parameters - mix @ ends, stepped.scale)
-            point = extrapolated if extrapolated.objective < stepped.objective else _beyond(problem, stepped, direction)
+            improved = extrapolated.objective < stepped.objective
+            point = extrapolated if improved else _extend_step(problem, stepped, direction)
     return point, steps, False
 
 
-def _beyond(problem: Objective, point: Point, direction: Array) -> Point:
-    """Go on in doubling strides while that helps."""
+def _extend_step(problem: Objective, point: Point, direction: Array) -> Point:
+    """Continue along the direction, doubling the step for as long as the objective falls."""
     while (further := problem.point(point.parameters + direction, point.scale)).objective < point.objective:
         point, direction = further, 2 * direction
     return point

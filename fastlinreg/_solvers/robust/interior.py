@@ -16,8 +16,8 @@ import numpy as np
 from fastlinreg._solvers.robust.objective import Objective, Point
 from fastlinreg._types import Array
 
-_TO_THE_EDGE = 0.99
-_GAP_PER_TOL = 1e-4
+_TO_BOUNDARY = 0.99  # A step goes at most this share of the way to the boundary, so every factor stays positive.
+_GAP_PER_TOL = 1e-4  # `tol` bounds the fitted values, whose error shrinks more slowly than the duality gap.
 
 
 def interior_points(problem: Objective, start: Point, tol: float) -> Iterator[Array]:
@@ -26,9 +26,10 @@ def interior_points(problem: Objective, start: Point, tol: float) -> Iterator[Ar
     shares, count = problem.weights[present] / problem.total, np.count_nonzero(present)
     parameters, objective = start.parameters, start.objective / problem.total
     residuals, scores = -problem.residuals(parameters)[present], np.zeros(count)
-    # The rows are above, below and the scale, which is repeated for each row of data; then what each multiplies.
+    # `multipliers` stacks above, below and the scale, repeated for each row. `slacks` stacks their partners.
     multipliers = np.stack([np.maximum(residuals, 0), np.maximum(-residuals, 0), scores]) + objective
-    bound = min(problem.epsilon, 2 / np.sqrt(shares.min()))  # no score can be larger, as their mean square is 1 or less
+    # The scores' mean square is at most 1, so none reaches the second bound.
+    bound = min(problem.epsilon, 2 / np.sqrt(shares.min()))
     slacks = np.array([[bound], [bound], [0.5]]) + scores
     weights, targets, centering = np.zeros(len(present)), np.zeros((len(present), 2)), 0.2
     y = problem.y[present]
@@ -36,7 +37,7 @@ def interior_points(problem: Objective, start: Point, tol: float) -> Iterator[Ar
     enough = max(tol * _GAP_PER_TOL * min(objective, spread), problem.least_scale)
 
     while (gap := float((multipliers * slacks * shares).sum())) > enough:
-        aim, ratios = centering * gap / 3, multipliers / slacks
+        aim, ratios = centering * gap / 3, multipliers / slacks  # The gap is the sum of three products.
         scale, slack = multipliers[2, 0], slacks[2, 0]
         stiffness = scale + ratios[0] + ratios[1]
         shift = (ratios[0] + ratios[1]) * scores - aim / slacks[0] + aim / slacks[1]
@@ -51,10 +52,10 @@ def interior_points(problem: Objective, start: Point, tol: float) -> Iterator[Ar
         change -= growth * change_per_scale
         slack_moves = np.stack([-change, change, np.full(count, (aim - slack * growth) / scale - slack)])
         moves = aim / slacks - multipliers - ratios * slack_moves
-        length = _TO_THE_EDGE / max(_TO_THE_EDGE, (-moves / multipliers).max(), (-slack_moves / slacks).max())
+        length = _TO_BOUNDARY / max(_TO_BOUNDARY, (-moves / multipliers).max(), (-slack_moves / slacks).max())
         scores += length * change
         multipliers += length * moves
         slacks += length * slack_moves
         parameters = parameters + length * (fixed - growth * per_scale - parameters)
-        centering = min(max((1 - length) ** 2, 0.03), 0.5)
+        centering = min(max((1 - length) ** 2, 0.03), 0.5)  # A short step calls for more centring in the next.
         yield parameters

@@ -12,9 +12,15 @@ from fastlinreg._solvers.products import dot
 from fastlinreg._solvers.route import solve_least_squares
 from fastlinreg._types import Array
 
-SKETCH_ROWS = 2000  # on which the extrapolation is fitted
-# The first fit is all but least squares. Where that is exact, this scale still shows whether the penalty allows it.
+_SKETCH_ROWS = 2000  # Medians and the extrapolation use at most this many rows, so they cost little beside a pass.
+# A tiny scale makes the first fit nearly least squares. If that is exact, it still shows whether the penalty allows it.
 _FIRST_SCALE = 1e-9
+_MOST_SCALE_STEPS = 200  # This only guards against a search for the scale that never ends.
+
+
+def sketched(count: int) -> slice:
+    """Choose evenly spaced rows out of `count`."""
+    return slice(None, None, 1 + count // _SKETCH_ROWS)
 
 
 class Point(NamedTuple):
@@ -40,6 +46,7 @@ class Objective:
         self.absent = None if weights is None or self.weights.all() else self.weights == 0
         self.total, least, most = float(self.weights.sum()), float(y.min()), float(y.max())
         self.unit = most - least or abs(most) or 1.0
+        # A smaller scale would be within a few roundings of y.
         self.least_scale = 10 * DOUBLE_EPSILON * max(1, max(most, -least) / self.unit)
         self.root_alpha = math.sqrt(alpha) / math.sqrt(heaviest)
 
@@ -63,21 +70,21 @@ class Objective:
         scale = self._best_scale(errors, guess)
         clipped = np.minimum(errors, self.epsilon * scale)
         loss = self.total * scale + self.weighted_sum(clipped * (2 * errors - clipped)) / scale
-        sample = slice(None, None, 1 + len(errors) // SKETCH_ROWS)
+        sample = sketched(len(errors))
         penalty = float(np.square(parameters[:-1] * (self.root_alpha / math.sqrt(self.unit))).sum())
         return Point(parameters, residuals[sample] * np.sqrt(self.weights[sample]), errors, scale, loss + penalty)
 
     def _best_scale(self, errors: Array, scale: float) -> float:
         """Solve sum(weight * min(error, epsilon * scale)^2) = total * scale^2, by Newton's method in scale^2."""
         squares, bound = np.square(errors), self.epsilon**2
-        for _ in range(200):
+        for _ in range(_MOST_SCALE_STEPS):
             outside = self.weighted_sum(squares > bound * scale**2) * bound
             if outside >= self.total:
-                scale *= 4
+                scale *= 4  # Newton's step does not exist with so many outliers, so look for a larger scale.
                 continue
             inside = self.weighted_sum(np.minimum(squares, bound * scale**2)) - outside * scale**2
             before, scale = scale, max(math.sqrt(max(inside, 0) / (self.total - outside)), self.least_scale)
-            if abs(scale - before) <= 1e-4 * scale:  # the next step would be the square of this
+            if abs(scale - before) <= 1e-4 * scale:  # Convergence is quadratic, so the error left is about 1e-8.
                 break
         return scale
 
@@ -93,8 +100,9 @@ class Objective:
 
     def refit(self, y: Array, weights: Array, scale: float) -> Array:
         """Return the parameters of the ridge fit whose penalty goes with that scale; a row for each column of y."""
+        # These limits keep the penalty's root, its square and the shifted weights within float64's range.
         root = min(self.root_alpha * math.sqrt(scale) * math.sqrt(self.unit), 1e300)
-        if root and not 1e-150 < root < 1e150:  # the penalty is out of range, so the weights take on some of it
+        if root and not 1e-150 < root < 1e150:  # Dividing the weights and the penalty alike leaves the fit unchanged.
             shift = min(max(root, 1e-140), 1e140)
             root, weights = min(root / shift, 1e150), weights / shift / shift
         fit = solve_least_squares(Rows(self.X, y, weights), root * root, centered=self.centered)
