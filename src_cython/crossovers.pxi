@@ -21,6 +21,14 @@ cdef enum:
     PREFETCH_BYTES = 4096
     GATHERED_ROWS = 32  # packed at a time, where values have gaps between them
 
+    # Many fits: many.Stacked, many.Grouped and many.Rolling. Longer or wider problems gain nothing from lanes.
+    MOST_LANE_ENTRIES = 3072
+    MOST_LANE_WIDTH = 24
+    RECORD_BLOCK_ROWS = 128  # are packed and then transposed at a time
+    GROUP_LOOKAHEAD = 12  # a row's sums are prefetched this many rows early, since the groups come in any order
+    ROWS_PER_EXACT_ROW = 32  # the decision reads about this many rows in the time that the exact slider moves by one
+    LEAST_EXACT_ROWS = 128  # a shorter window is always solved from its rows
+
     # Streams: large.Streamed.
     MOST_EXACT_VALUES = 1024  # in a chunk whose exact products cost no more than the Python around them
 

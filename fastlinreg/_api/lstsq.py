@@ -85,8 +85,8 @@ def _as_linalg_error() -> Iterator[None]:
 
 
 def _solve_stack(stack: Stack, rcond: float | None) -> tuple[Any, ...]:
-    table, values = solve_stack(stack, BatchOptions(0.0, False, "raise", True)), singular_values_of(stack)
-    x, rank, residuals = table.coef.swapaxes(1, 2), table.rank, np.asarray(table.rss)
+    results, values = solve_stack(stack, BatchOptions(0.0, False, "raise", True)), singular_values_of(stack)
+    x, rank, residuals = results.coef.swapaxes(1, 2), results.rank, np.asarray(results.rss)
     if rcond is not None:  # NumPy's rule may differ from ours only in these
         for k in np.flatnonzero((values[:, -1] <= values[:, 0] * cutoff_of(rcond)) | (rank < values.shape[1])):
             x[k], sums, rank[k], _ = _solve_real(stack.X[k], stack.y[k], rcond)
@@ -94,7 +94,7 @@ def _solve_stack(stack: Stack, rcond: float | None) -> tuple[Any, ...]:
     residuals[(rank < stack.features) | (stack.rows <= stack.features)] = np.nan
     x = x[..., 0] if stack.one_target else np.ascontiguousarray(x)
     if stack.count and stack.X.dtype == stack.y.dtype == np.float32:
-        x, residuals, values = _in_single(x, residuals, values, table.may_round)
+        x, residuals, values = _in_single(x, residuals, values, results.may_round)
     return tuple(part.reshape(stack.leading + part.shape[1:]) for part in (x, residuals, rank, values))
 
 

@@ -16,6 +16,7 @@ from fastlinreg._inference.significance import Significance, quietly
 from fastlinreg._kernels.results import Factor
 from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rows import as_weights
+from fastlinreg._passes.statistics import share_explained
 from fastlinreg._passes.views import slices
 from fastlinreg._types import Array, Data
 
@@ -147,12 +148,11 @@ class Inference(Significance):
 
     @property
     @from_parts()
-    @quietly
     def rsquared(self) -> Any:
         """R² about the mean if the fit `has_constant`, and otherwise about zero."""
         factor = self._factor
         spreads = factor.y_rms if factor.y_spreads is None else factor.y_spreads
-        return self._shaped(np.where(spreads > 0, 1 - np.square(factor.residual_rms / spreads), np.nan))
+        return self._shaped(share_explained(factor.residual_rms, spreads))
 
     @property
     @from_parts()

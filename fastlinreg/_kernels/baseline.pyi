@@ -123,8 +123,9 @@ class Many:
     abandoned: bool
     def __init__(
         self,
-        table: Any,
+        results: Any,
         chosen: Array,
+        *,
         alpha: float,
         centered: bool,
         precision: Array,

@@ -39,9 +39,8 @@ def sizes_in(moments: Correlations) -> Sizes:
 def _measure(rows: Source) -> Sizes:
     if not isinstance(rows, Rows):
         return sizes_in(correlations(rows, centered=True))
-    _, weight, means, units, scale = spreads(rows, centered=True)
-    scale = np.ones(rows.width + 1) if scale is None else scale
-    return Sizes(means / scale[:-1], units / scale[:-1], weight / scale[-1])
+    found = spreads(rows, centered=True).unscaled()
+    return Sizes(found.means, found.units, found.weight)
 
 
 def _residual_rms(rows: Source, target: int, coef: Array, intercept: float, weight_sum: float) -> float:

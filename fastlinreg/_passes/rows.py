@@ -104,6 +104,12 @@ class Rows(Source):
     def run(self, request: kernels.Pass) -> Array:
         return run_pass(request, self)
 
+    def weights_of(self, rows: slice | Array = slice(None)) -> Array:
+        """Return those rows' weights as a new float64 vector: ones, if there are none."""
+        if self.weights is None:
+            return np.ones(len(range(self.count)[rows] if isinstance(rows, slice) else rows))
+        return self.weights.dense(rows)[:, 0].astype(np.float64)
+
     def length(self) -> int:
         return self.count
 
@@ -172,7 +178,7 @@ class Rows(Source):
     def counted(self) -> tuple[Array | slice, Array, Array]:
         """Return which rows count, and their y and weights as float64. For data with few rows."""
         y = self.y.dense().astype(np.float64)
-        weights = np.ones(self.count) if self.weights is None else self.weights.dense()[:, 0].astype(np.float64)
+        weights = self.weights_of()
         if self.omit_nan:
             weights[np.isnan(weights) | np.isnan(y).any(axis=1)] = 0
             for columns in slices(0, self.features, self.count):

@@ -23,6 +23,12 @@ class Spreads(NamedTuple):
     units: Array  # root mean squares about the means; zero where that is only rounding
     scale: Array | None  # powers of two, if the data was out of range
 
+    def unscaled(self) -> "Spreads":
+        """Return them in the caller's units."""
+        if (scale := self.scale) is None:
+            return self
+        return Spreads(self.nobs, self.weight / scale[-1], self.means / scale[:-1], self.units / scale[:-1], None)
+
 
 @np.errstate(all="ignore")
 def spreads(rows: Rows, *, centered: bool) -> Spreads:

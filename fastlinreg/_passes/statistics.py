@@ -5,8 +5,6 @@ import numpy as np
 from fastlinreg._kernels import kernels
 from fastlinreg._types import Array
 
-center, shares_of = kernels.center, kernels.shares_of
-
 
 def root_mean_squares(values: Array, weights: Array) -> Array:
     """Return each column's weighted root mean square, whatever its magnitude."""

@@ -35,11 +35,15 @@ LEAST_DOWNDATED_WORK = 1e6  # of one set's moments; below this, subtracting cost
 UNTHREADED_ORDER = 24  # LAPACK decomposes a matrix up to this order without waking BLAS's threads
 UNTHREADED_PRODUCTS = 1 << 18  # BLAS multiplies matrices alone, up to this many multiply-adds
 UNTHREADED_SVD_VALUES = 8192
+# In Cholesky factors, an eigendecomposition costs about 16, but has to run for one fold at a time, and wakes BLAS.
+MOST_CHOLESKY_FACTORS = 40
 MOST_POOL_ORDER = 256  # with more features, BLAS's own threads are faster than the pool
 LEAST_PIECE_ROWS = 20  # that repay BLAS's packing of the other side
 
 # Leave-one-out: selection.CrossValidation and selection.AlphaPerTarget.
 RESIDUAL_BLOCK_VALUES = 1 << 16  # which then stay in cache
+LEAST_RESIDUAL_BLOCK_ROWS = 64  # to spread the cost of a block's Python calls
+RESIDUAL_BLOCKS_PER_TASK = 4  # on the pool; without it, they are joined into one block for BLAS
 MOST_STACKED_VALUES = 1 << 21  # of the filters times the targets, which every block reads
 LONG_PASS_ROWS = 200  # for each feature: from here the pass repays a slower decomposition
 
@@ -50,16 +54,22 @@ MOST_GRAM_FEATURES_WIDE = 450  # or sparse
 MOST_GRAM_FEATURES = 5000
 LEAST_PROBED_FEATURES = 280  # from here, one pass to count the columns that may enter is cheap
 SMALL_SUPPORT_SHARE = 1 / 8  # if no more may enter, working sets are the faster
+TRIVIAL_NEWTON_COST = 2e4  # a Newton step this cheap need not wait for sweeps to cost as much
+LOOP_COST = 60  # to start a loop along a row
+FACTOR_WORK_PER_VALUE = 60  # factoring is counted as sweeping over size^3 / this many values
 LEAST_KEPT_VALUES = 1e5  # fewer are read again sooner than a `Primal` is set up
 MOST_AUGMENTED_FEATURES = 500  # in a wide, non-negative ridge; more start from its dual
 
 # SGD: gradient.Sgd.
 SGD_WINDOW_VALUES = 1 << 19
 SGD_PREFETCH_BYTES = 8192
+SGD_ROWS_AHEAD = 24  # Short rows are prefetched no further ahead than this.
+MOST_SGD_NEWTON_ORDER = 256  # With more columns, the step is found by CG instead of Cholesky.
 MOST_SGD_DENSITY = 0.2  # beyond it, the dense loop is faster
 
 # Many fits: many.Grouped and many.Rolling.
 GROUP_TASK_VALUES = 1 << 18  # of X, or of sums
+LEAST_TASK_ROWS_PER_GROUP = 200  # enough to repay clearing and merging a task's own sums for every group
 MOST_SUMMED_ROWS = 400  # in the average group; longer runs are faster by the shared routine
 WINDOW_TASK_VALUES = 1 << 17  # of records, which then stay in the cache
 

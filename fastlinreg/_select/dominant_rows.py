@@ -100,7 +100,7 @@ def _condensed(data: Rows, dominant: Array, ordinary: Array, centered: bool) -> 
     With an intercept, the last row is at the origin.
     """
     X, y = data.X.dense(dominant), data.y.dense(dominant)
-    roots = np.sqrt(np.ones(len(X)) if data.weights is None else data.weights.dense(dominant)[:, 0].astype(float))
+    roots = np.sqrt(data.weights_of(dominant))
     solver = Primal(data.pick(ordinary), centered=centered, needs_factor=True)
     factor = interruptibly(data.features, lambda: solver.solve(0.0, np.arange(data.targets))).factor
     rank, means = len(factor.root), int(centered)

@@ -27,7 +27,7 @@ class HeldOut:
     @functools.cached_property
     def y_and_shares(self) -> tuple[Array, Array]:
         rows = self.rows
-        weights = np.ones(rows.count) if rows.weights is None else rows.weights.dense()[:, 0].astype(float)
+        weights = rows.weights_of()
         return np.where(weights[:, None] > 0, rows.y.dense(), 0), kernels.shares_of(weights)
 
     @property

@@ -36,8 +36,6 @@ from fastlinreg._types import Array
 # A later visit to a row replaces an earlier one, whose sum is then discarded.
 Visit: TypeAlias = Callable[[slice | Array, Array], Array]
 
-_LEAST_BLOCK_ROWS = 64  # to spread the cost of a block's Python calls
-_BLOCKS_PER_TASK = 4  # on the pool; without it, they are joined into one block for BLAS
 _LEAST_GRAM_RCOND = 1e-2  # of a factor that may be squared, which then loses at most four digits
 _RESIDUAL_ERROR = 1e-8  # the relative error that a residual may have
 # A row whose complement is below the first is left to `dominant_rows`; a close fit raises that up to the second.
@@ -48,12 +46,12 @@ _SPAN_ERROR, _LEAST_SPANNED = 1e-13, 1e-3
 
 
 def block_height(values_per_row: int) -> int:
-    return max(_LEAST_BLOCK_ROWS, crossovers.RESIDUAL_BLOCK_VALUES // values_per_row)
+    return max(crossovers.LEAST_RESIDUAL_BLOCK_ROWS, crossovers.RESIDUAL_BLOCK_VALUES // values_per_row)
 
 
 def add_over_blocks(count: int, height: int, block: Callable[[slice], Array], *, on_pool: bool) -> Array:
     starts = range(0, count, height)
-    tasks = -(-len(starts) // _BLOCKS_PER_TASK) if on_pool else 1
+    tasks = -(-len(starts) // crossovers.RESIDUAL_BLOCKS_PER_TASK) if on_pool else 1
 
     def run(task: int) -> Array:
         with np.errstate(all="ignore"):
@@ -195,7 +193,9 @@ def by_columns(solver: Primal, alphas: Array, visit: Visit) -> tuple[Array | Non
         residuals *= np.divide(1 / shares, complements, out=complements)[..., None]
         return visit(rows, residuals)
 
-    height = block_height(max(data.features, len(alphas) * data.targets)) * (1 if on_pool else _BLOCKS_PER_TASK)
+    height = block_height(max(data.features, len(alphas) * data.targets)) * (
+        1 if on_pool else crossovers.RESIDUAL_BLOCKS_PER_TASK
+    )
     total = add_over_blocks(data.count, height, block, on_pool=on_pool)
 
     # The errors of the factor, of the filters and of the least-squares residuals all grow by 1 / complement.

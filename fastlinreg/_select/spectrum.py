@@ -19,8 +19,6 @@ from fastlinreg._types import Array
 _VALUES_AT_ONCE = 1 << 20  # limits the coefficients of a batch of alphas to 8 MiB
 ERROR_ALLOWED = 1e-10  # in the coefficients, which then serve only to score an alpha
 _SAFE_TRACE = 1e200  # within this factor of 1, the eigenvalues are far from overflow and underflow
-# In Cholesky factors, an eigendecomposition costs about 16, but has to run for one fold at a time, and wakes BLAS.
-_MOST_CHOLESKY_FACTORS = 40
 
 # Returns the (targets, features) solution for a penalty, and the condition number of its system.
 _Solve: TypeAlias = Callable[[float], tuple[Array, float]]
@@ -66,7 +64,7 @@ class RowSpectrum:
 def _cholesky_is_cheaper(rows: Source, alphas: Array) -> bool:
     """A target's solve is counted as 3 / features of a factor."""
     factors = len(alphas) * (1 + 3 * rows.targets / rows.features)
-    return rows.features > crossovers.UNTHREADED_ORDER and factors <= _MOST_CHOLESKY_FACTORS
+    return rows.features > crossovers.UNTHREADED_ORDER and factors <= crossovers.MOST_CHOLESKY_FACTORS
 
 
 def suits_pool(rows: Rows, alphas: Array) -> bool:

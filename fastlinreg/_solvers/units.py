@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastlinreg._passes.spreads import Spreads
 from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array
 
@@ -27,13 +26,6 @@ def quotient(above: Sequence[Array | float], below: Sequence[Array | float] = ()
 def divide_or_zero(above: Array | float, below: Array) -> Array:
     """Give zero where `below` is not positive, as a constant column's unit is not."""
     return np.divide(above, below, out=np.zeros(len(below)), where=below > 0)
-
-
-def unscaled(found: Spreads) -> Spreads:
-    """Return the spreads in the caller's units."""
-    if (scale := found.scale) is None:
-        return found
-    return Spreads(found.nobs, found.weight / scale[-1], found.means / scale[:-1], found.units / scale[:-1], None)
 
 
 def refuse_overflow(values: Array) -> None:

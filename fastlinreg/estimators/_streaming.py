@@ -21,7 +21,7 @@ from fastlinreg.estimators._names import feature_names
 START_AGAIN = "Start a new estimator, and give it the first rows through partial_fit too."
 
 
-class Deferred:
+class DeferredAttribute:
     """A fitted attribute that `partial_fit` leaves to be solved for when it is first read.
 
     Python looks here only if the estimator does not hold the attribute, so `fit` and `predict` pay nothing.
@@ -41,7 +41,7 @@ class Deferred:
 
 
 def deferred() -> Any:
-    return Deferred()
+    return DeferredAttribute()
 
 
 class Streaming(LinearModel):

@@ -3,10 +3,7 @@
 # Rows in any order are added to their own group's sums, so X is read once, in place.
 # The rows of a doubtful, long or wide group are gathered instead, and get the whole decision.
 #
-# Uses: passes/rows, many/results, many/lanes, many/row_sums.
-
-cdef enum:
-    GROUP_LOOKAHEAD = 12  # a row's sums are prefetched this many rows early, since the groups come in any order
+# Uses: crossovers, passes/rows, many/results, many/lanes, many/row_sums.
 
 cdef struct GroupSums:
     index first, count  # the groups that it covers

@@ -3,12 +3,10 @@
 # Every window is tried in lanes. A doubtful one gets the whole decision: on its rows if it is short or such windows
 # are rare, and otherwise on its tally. Each choice looks only backwards, so later rows never change a result.
 #
-# Uses: passes/rows, passes/dispatch, passes/tally, solve/state, solve/replay, many/results, many/lanes,
+# Uses: crossovers, passes/rows, passes/dispatch, passes/tally, solve/state, solve/replay, many/results, many/lanes,
 #   many/row_sums, many/slider.
 
 cdef enum:
-    ROWS_PER_EXACT_ROW = 32  # the decision reads about this many rows in the time that the exact slider moves by one
-    LEAST_EXACT_ROWS = 128  # a shorter window is always solved from its rows
     DOUBTFUL_EFFORT = 100  # a doubtful window counts as this many ordinary ones towards the next pause
 
 cdef double PAUSE_EFFORT = 1e9  # products between pauses for Ctrl-C, which take a fraction of a second

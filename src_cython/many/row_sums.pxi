@@ -2,10 +2,7 @@
 #
 # They are made from *records*: each row as [weight, x, y] in float64, padded with zeros to whole vectors.
 #
-# Uses: passes/rows, many/lanes.
-
-cdef enum:
-    RECORD_BLOCK_ROWS = 128  # are packed and then transposed at a time
+# Uses: crossovers, passes/rows, many/lanes.
 
 
 cdef inline void lay_out_records(Block* block, Arena* arena, index width) noexcept nogil:

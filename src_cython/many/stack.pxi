@@ -3,12 +3,7 @@
 # `pack_part` sees a stack as a matrix with a row for each problem and a column for each of its entries. So packing
 # LANES of those rows gives a vector for each entry, with one problem in each lane.
 #
-# Uses: passes/rows, many/results, many/lanes.
-
-cdef enum:
-    # Longer or wider problems gain nothing from lanes. Set on benchmarks/suite/many.py.
-    MOST_LANE_ENTRIES = 3072
-    MOST_LANE_WIDTH = 24
+# Uses: crossovers, passes/rows, many/results, many/lanes.
 
 cdef struct Stacked:
     # X, y or the weights.

@@ -111,8 +111,7 @@ def find_dependencies(double[:, ::1] columns, noise, log_sizes):
     cdef Pivoting qr
     cdef Arena arena = arena_on(NULL)
     lay_out_pivoting(&qr, &arena, count)
-    workspace = new_vector(arena_size(&arena))
-    arena = arena_on(doubles(workspace))
+    workspace = allocate_counted(&arena)
     lay_out_pivoting(&qr, &arena, count)
     cdef double[::1] preference = np.array(log_sizes, float)
     np.divide(columns, noise[:, None], out=np.asarray(columns))

@@ -1,18 +1,11 @@
 # Stacks, groups and windows, for Python. Indices are not checked, since only `fastlinreg._solvers.many` supplies them.
 #
-# Uses: passes/rows, solve/state, many/results, many/lanes, many/stack, many/row_sums, many/groups, many/rolling,
-#   many/labels, python/views, python/passes.
+# Uses: crossovers, passes/rows, solve/state, many/results, many/lanes, many/stack, many/row_sums, many/groups,
+#   many/rolling, many/labels, python/views, python/passes.
 
 from cpython.exc cimport PyErr_CheckSignals
 
 LANE_WIDTH = MOST_LANE_WIDTH
-
-
-cdef cnp.ndarray allocate_counted(Arena* arena):
-    """Restart an arena that has only counted on memory of that size, which the caller must keep alive."""
-    memory = new_vector(arena_size(arena))
-    arena[0] = arena_on(doubles(memory))
-    return memory
 
 
 cdef cnp.ndarray aligned_matrix(index rows, index columns):

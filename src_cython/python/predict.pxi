@@ -11,8 +11,7 @@ cdef bint multiply_into(
     cdef bint finite
     describe(out, &target)
     lay_out_product(&product, &arena, features, targets, rows.count, lies_by_rows(rows))
-    scratch = new_vector(arena_size(&arena))
-    arena = arena_on(doubles(scratch))
+    scratch = allocate_counted(&arena)
     lay_out_product(&product, &arena, features, targets, rows.count, lies_by_rows(rows))
     product.intercept = intercept
     set_coefficients(&product, coef)

@@ -101,8 +101,7 @@ cdef class Tallies:
         cdef Block block
         cdef Arena arena = arena_on(NULL)
         lay_out_block(&block, &arena, self.width, 32)
-        workspace = new_vector(arena_size(&arena))
-        arena = arena_on(doubles(workspace))
+        workspace = allocate_counted(&arena)
         lay_out_block(&block, &arena, self.width, 32)
         t.weight.high[0] = 0
         for view in views:

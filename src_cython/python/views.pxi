@@ -41,6 +41,13 @@ cdef cnp.ndarray vector_copy(const double* values, index count):
     return vector
 
 
+cdef cnp.ndarray allocate_counted(Arena* arena):
+    """Restart an arena that has only counted on memory of that size, which the caller must keep alive."""
+    memory = new_vector(arena_size(arena))
+    arena[0] = arena_on(doubles(memory))
+    return memory
+
+
 cdef cnp.ndarray checked(object values, index count):
     """Return `values` if it is a C-ordered float64 array of that size, so that a kernel may trust it."""
     cdef cnp.ndarray array = values

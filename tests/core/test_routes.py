@@ -49,7 +49,7 @@ MANY = {
 def whole_decisions(monkeypatch):
     """Return a function that counts the problems that the lanes have handed on."""
     made, make = [], kernels.Many
-    monkeypatch.setattr(kernels, "Many", lambda *arguments: made.append(make(*arguments)) or made[-1])
+    monkeypatch.setattr(kernels, "Many", lambda *args, **kwargs: made.append(make(*args, **kwargs)) or made[-1])
     return lambda: sum(kernel.decided for kernel in made)
 
 

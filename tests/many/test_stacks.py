@@ -154,3 +154,8 @@ def test_refusals_name_the_problem():
         ols(X.reshape(2, 3, 15, 3), y.reshape(2, 3, 15), sample_weight=np.arange(15) != 7)
     with pytest.raises(np.linalg.LinAlgError, match="NaN"):
         lstsq(X, y)
+
+
+def test_a_constant_target_has_no_r_squared_on_any_route():
+    X = np.random.default_rng(0).normal(size=(2, 5, 90))  # wide, so each problem is solved alone
+    assert np.isnan(ridge(X, np.full((2, 5), 3.0), statistics=True).rsquared).all()

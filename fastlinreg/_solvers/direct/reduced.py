@@ -8,7 +8,6 @@ from scipy.linalg.lapack import dgejsv
 from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Factor
 from fastlinreg._passes.source import Source
-from fastlinreg._passes.statistics import center, shares_of
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._types import Array
 
@@ -38,8 +37,10 @@ def reduced_by_copy(source: Source, *, centered: bool) -> tuple[Reduced, float]:
     require_memory(8 * _COPIES_HELD * rows.count * rows.features, rows.X.shape)
     kept, y, weights = rows.counted()
     rows.refuse_bad_values()
-    (X, x_means), (y, y_means) = (center(values, weights, centered=centered) for values in (rows.X.dense()[kept], y))
-    shares = shares_of(weights)
+    (X, x_means), (y, y_means) = (
+        kernels.center(values, weights, centered=centered) for values in (rows.X.dense()[kept], y)
+    )
+    shares = kernels.shares_of(weights)
     roots = np.sqrt(shares)
     X *= roots[:, None]
     return Reduced(X, y.T * roots, x_means, y_means), float(shares.max() / weights.max())

@@ -14,7 +14,7 @@ from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.rows import Rows
-from fastlinreg._passes.statistics import center, root_mean_squares
+from fastlinreg._passes.statistics import root_mean_squares
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
@@ -30,7 +30,7 @@ class RowSpace:
     def __init__(self, rows: Rows, kept: Array | slice, y: Array, weights: Array, *, centered: bool) -> None:
         require_memory(8 * _COPIES_HELD * len(y) * rows.features, rows.X.shape)
         self.y, self.weights, self.centered, self.precision = y, weights, centered, rows.X.precision
-        self.X, self.means = center(rows.X.dense()[kept], weights, centered=centered)
+        self.X, self.means = kernels.center(rows.X.dense()[kept], weights, centered=centered)
         self.reductions: dict[bool, tuple[Array, Array]] = {}
 
     def reduction(self, *, penalised: bool) -> tuple[Array, Array]:
@@ -86,7 +86,7 @@ class RowSpace:
 
     @np.errstate(all="ignore")
     def _may_round(self, coef: Array, intercept: Array, y: Array, rss: Array | float) -> bool:
-        y, y_means = center(y, self.weights)
+        y, y_means = kernels.center(y, self.weights)
         x_rms, y_spreads = (
             np.hypot(root_mean_squares(self.X, self.weights), self.means),
             root_mean_squares(y, self.weights),

@@ -13,7 +13,7 @@ from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.spreads import spreads
 from fastlinreg._passes.statistics import root_mean_squares
 from fastlinreg._solvers.products import norm, times
-from fastlinreg._solvers.units import divide_or_zero, unscaled
+from fastlinreg._solvers.units import divide_or_zero
 from fastlinreg._types import Array
 
 _NORM_PROBES = 16  # These estimate a column's norm to about 1 / sqrt(2 * 16), which is enough to precondition.
@@ -63,7 +63,7 @@ class PassOperator(NormalOperator):
 
     def __init__(self, rows: Rows, *, centered: bool) -> None:
         self.rows, self.centered, self.spreads = rows, centered, spreads(rows, centered=centered)
-        own, self.inverse = unscaled(self.spreads), divide_or_zero(1, self.spreads.units)
+        own, self.inverse = self.spreads.unscaled(), divide_or_zero(1, self.spreads.units)
         self.nobs, self.features, self.weight_sum = own.nobs, rows.features, own.weight
         self.means, self.units = own.means, own.units
         # Sparse columns are centred after they are multiplied.
@@ -97,7 +97,7 @@ class WrappedOperator(NormalOperator):
     """A LinearOperator. The columns' units serve only to precondition, so random probes estimate them."""
 
     def __init__(self, rows: Rows, X: OperatorMatrix, *, centered: bool) -> None:
-        weights = np.ones(rows.count) if rows.weights is None else rows.weights.dense()[:, 0].astype(float)
+        weights = rows.weights_of()
         if rows.omit_nan:
             X.read(slice(None))
         for matrix in filter(None, (rows.weights, rows.y)):

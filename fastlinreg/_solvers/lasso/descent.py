@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.compiled import EPSILON, compiled, inner, subtract_row
 from fastlinreg._solvers.lasso.doubt import CONVERGED, DOUBTFUL, GAP, STALLED, SWEEPS, is_too_noisy, weigh_rounding
 from fastlinreg._solvers.lasso.factor import PIVOT_ROUNDINGS, append_column, delete_column, solve
@@ -18,8 +19,6 @@ from fastlinreg._types import Array
 MEMBERS, STOP = range(2)  # the entries of `status`: the factor's size, and a flag that Ctrl-C sets
 
 # Costs are in multiply-adds.
-_TRIVIAL_COST = 2e4  # a Newton step this cheap need not wait for sweeps to cost as much
-_LOOP_COST = 60  # to start a loop along a row
 _EAGER_SWEEPS = 12  # once a factor exists, a Newton step is taken this many sweeps' cost earlier
 _MOST_SWEEPS_UNAIDED = 50  # after this many, a Newton step is taken whatever it costs
 _POLISHED_BELOW = 1e-3  # a looser `tol` asks for speed, not for an exact answer
@@ -124,9 +123,9 @@ def _newton_cost(coef: Array, members: Array, count: int) -> tuple[float, float]
         support += coef[j] != 0
     for i in range(count):
         staying += coef[members[i]] != 0
-    appends = (support**3 - staying**3) / 6 + _LOOP_COST * (support**2 - staying**2) / 2
-    sweep = float(support * (len(coef) + _LOOP_COST))
-    return appends + (count - staying) * count**2 + support * (support + 2 * _LOOP_COST) + sweep, sweep
+    appends = (support**3 - staying**3) / 6 + crossovers.LOOP_COST * (support**2 - staying**2) / 2
+    sweep = float(support * (len(coef) + crossovers.LOOP_COST))
+    return appends + (count - staying) * count**2 + support * (support + 2 * crossovers.LOOP_COST) + sweep, sweep
 
 
 @inner
@@ -171,7 +170,7 @@ def descend_on_gram(
             if l2[j] > 0:
                 status[MEMBERS] = 0  # the factor held the last alpha's l2
         sweeps, unaided, stalls, after_newton, polished = 0, 0, 0, False, False
-        spent, before_newton, lowest, noisy = _TRIVIAL_COST, np.inf, np.inf, 0
+        spent, before_newton, lowest, noisy = crossovers.TRIVIAL_NEWTON_COST, np.inf, np.inf, 0
         while True:
             rss = _gram_rss(correlation, coef, gradient)
             objective, gap, converged, exact = assess(coef, gradient, l1, l2, rss, positive, tols[a])
@@ -200,11 +199,17 @@ def descend_on_gram(
                 _match_support(gram, coef, l2, damping, R, members, status, work)
                 _newton(coef, gradient, l1, l2, positive, R, members, status, work)
                 _find_gradient(gram, correlation, coef, gradient)
-                spent, before_newton, unaided, after_newton, polished = _TRIVIAL_COST, objective, 0, True, polish
+                spent, before_newton, unaided, after_newton, polished = (
+                    crossovers.TRIVIAL_NEWTON_COST,
+                    objective,
+                    0,
+                    True,
+                    polish,
+                )
             elif sweeps < max_iter:
                 shuffle(order, seed)
                 moved = _sweep_gram(gram, coef, gradient, l1, l2, order, positive, after_newton)
-                spent += (size + _LOOP_COST) * (1 + moved)
+                spent += (size + crossovers.LOOP_COST) * (1 + moved)
                 sweeps, unaided, after_newton = sweeps + 1, unaided + 1, False
             else:
                 break

@@ -21,7 +21,6 @@ _MOST_GRAM_COLUMNS = 5000  # limits the Gram matrix, and its factor, to 200 MB e
 _SMALL_GRAM, _GRAM_PER_STORED = 200**2, 3
 _LEAST_SWEEPS, _MOST_SWEEPS = 20, 250  # on the residual, before a Gram matrix is formed
 _GRAM_COLUMNS_PER_SWEEP = 5  # forming this many columns of the Gram matrix is counted as a sweep
-_FACTOR_WORK_PER_VALUE = 60  # factoring is counted as sweeping over size^3 / this many values
 
 
 class WorkingSet:
@@ -74,7 +73,7 @@ class WorkingSet:
         path, evidence = np.empty((len(alphas), size)), np.zeros((len(alphas), len(EVIDENCE)))
         stored, max_iter = len(self.gathered.values) + size + 1, self.settings.max_iter
         # Sweep until that has cost about as much as a Gram matrix and its factor would.
-        gram_cost = size // _GRAM_COLUMNS_PER_SWEEP + size**3 // (_FACTOR_WORK_PER_VALUE * stored)
+        gram_cost = size // _GRAM_COLUMNS_PER_SWEEP + size**3 // (crossovers.FACTOR_WORK_PER_VALUE * stored)
         most_sweeps = min(max_iter, _MOST_SWEEPS, _LEAST_SWEEPS + gram_cost) if may_use_gram else max_iter
         for a, (alpha, tol) in enumerate(zip(alphas, tols, strict=True)):
             converged = False

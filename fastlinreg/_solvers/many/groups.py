@@ -11,7 +11,6 @@ from fastlinreg._solvers.many.batch import Batch, Deferred, cost_of, is_large, r
 from fastlinreg._types import Array
 
 _FREE_SUMS_VALUES = 1 << 21  # the threads' sums may take this many values, or twice the data's if that is more
-_LEAST_TASK_ROWS_PER_GROUP = 200  # enough to repay clearing and merging a task's own sums for every group
 _PRODUCTS_PER_VALUE = 100  # converts the cost of a fit to the units of `crossovers.GROUP_TASK_VALUES`
 
 
@@ -64,7 +63,7 @@ class GroupSolver:
         rows, everyone = self.rows, slice(0, self.count)
         shifts, values, step = self._shifts(everyone), rows.count * rows.width, crossovers.GROUP_TASK_VALUES
         threads = min(most_copies, 1 + values // step, thread_count()) if values > step else 1
-        most_tasks = min(values // step, rows.count // (_LEAST_TASK_ROWS_PER_GROUP * self.count))
+        most_tasks = min(values // step, rows.count // (crossovers.LEAST_TASK_ROWS_PER_GROUP * self.count))
         tasks = threads * max(1, most_tasks // threads)
 
         def run(task: int) -> Array:

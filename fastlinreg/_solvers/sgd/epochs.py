@@ -13,6 +13,7 @@ import scipy.sparse
 
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.spreads import spreads
+from fastlinreg._passes.statistics import root_mean_squares, share_explained
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import read_ahead
 from fastlinreg._runtime.progress import progress
@@ -361,8 +362,8 @@ class SGDRun:
             window = self.windows.read(chosen)
             parts.append((window.y, window.weights, fitted_values(self._as_matrix(window), point)))
         y, weights, fitted = map(np.concatenate, zip(*parts, strict=True))
-        spread = np.average(np.square(y - np.average(y, weights=weights)), weights=weights)
-        return float(1 - np.average(np.square(y - fitted), weights=weights) / (spread or 1))
+        error, spread = root_mean_squares(np.c_[y - fitted, y - np.average(y, weights=weights)], weights)
+        return float(share_explained(error, spread or np.float64(1)))
 
     def _in_own_units(self, point: Array) -> Array:
         standard, live = self.standard, self.standard.inverse > 0

@@ -6,7 +6,6 @@ import numpy as np
 
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.spreads import Spreads
-from fastlinreg._solvers.units import unscaled
 from fastlinreg._types import Array
 
 
@@ -36,7 +35,7 @@ def fresh_memory(coef: Array, intercept: float) -> Memory:
 
 def with_rows(memory: Memory, rows: Rows, found: Spreads) -> Memory:
     """Merge the rows' means and spreads into the memory's."""
-    found = unscaled(found)
+    found = found.unscaled()
     share, gap, units = found.weight / (found.weight + memory.weight), found.means - memory.means, found.units
     if memory.weight:
         within = np.hypot(memory.units * (1 - share) ** 0.5, units * share**0.5)

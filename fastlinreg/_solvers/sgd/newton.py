@@ -7,13 +7,13 @@ import scipy.sparse
 import scipy.sparse.linalg
 
 from fastlinreg._kernels import kernels
+from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.products import times
 from fastlinreg._types import Array
 
 _ITERATIONS, _RTOL = 50, 1e-7  # CG has finished if it reaches this relative residual within these iterations.
 _OVERFITTING_ITERATIONS = 2  # Stopping CG this early regularises a step that would overfit its sample.
-_MOST_FACTORED = 256  # With more columns, the step is found by CG instead of Cholesky.
-_MOST_FILLED = 1 << 18  # So it is if a sparse sample would take more values than this as a dense one.
+_MOST_FILLED = 1 << 18  # The step is found by CG if a sparse sample would take more values than this as a dense one.
 _MOST_INVERSE_NORM = 1e10  # So it is too if the scaled Hessian is nearer to singular than this.
 
 
@@ -53,7 +53,7 @@ class Quadratic(NamedTuple):
     def _factored(self) -> kernels.Cholesky | None:
         """Return None unless the Hessian is small, and safe to factor."""
         count, size, sparse = self.X.shape[0], self.X.shape[1] + 1, not isinstance(self.X, np.ndarray)
-        if size > _MOST_FACTORED or (sparse and count * size > _MOST_FILLED):
+        if size > crossovers.MOST_SGD_NEWTON_ORDER or (sparse and count * size > _MOST_FILLED):
             return None
         columns = [self.X.toarray() if sparse else self.X, np.full(count, float(self.centered))]
         request = kernels.Pass(kernels.PassKind.MOMENTS, size, size, False)

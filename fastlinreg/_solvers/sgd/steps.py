@@ -22,7 +22,6 @@ MEAN, INVERSE, ROW, CHANGE = range(5, 9)  # in the dense loop
 # Entries of `scalars`. In the sparse loop a coefficient is DECAY times what is stored.
 SEEN, INTERCEPT, INTERCEPT_SUM, SUM_WEIGHT, LOSS, DECAY, DECAYED_WEIGHT, SHRINKAGE = range(8)
 CACHE_LINE = 64  # bytes
-_MOST_ROWS_AHEAD = 24  # Short rows are prefetched no further ahead than this.
 
 
 class StepRule(NamedTuple):
@@ -112,7 +111,7 @@ def _soft_threshold(value: float, amount: float) -> float:
 def dense_steps(X: Array, y: Array, weights: Array, order: Array, rule: StepRule, state: Array, scalars: Array) -> None:
     """X's rows are visited in `order`, as y and the weights already are, and used as (x - mean) * inverse."""
     features, change, row_bytes = X.shape[1], state[CHANGE], X.strides[0]
-    rows_ahead = min(_MOST_ROWS_AHEAD, 1 + crossovers.SGD_PREFETCH_BYTES // row_bytes)
+    rows_ahead = min(crossovers.SGD_ROWS_AHEAD, 1 + crossovers.SGD_PREFETCH_BYTES // row_bytes)
     for first in range(0, len(order), rule.batch):
         size, rate, total_step = min(rule.batch, len(order) - first), _rate(rule, scalars[SEEN]), 0.0
         for at in range(first, first + size):

@@ -71,7 +71,7 @@ class WindowReader:
         order = np.arange(len(chosen)) if self.rng is None else self.rng.permutation(len(chosen))
         in_runs, chosen = chosen, chosen[order]
         y = (rows.y.dense(chosen)[:, 0].astype(float) - standard.y_mean) / standard.y_unit
-        weights = np.ones(len(y)) if rows.weights is None else rows.weights.dense(chosen)[:, 0].astype(float)
+        weights = rows.weights_of(chosen)
         weights *= standard.per_weight
         if self.in_place is not None:
             return Window(self.in_place, y, weights, chosen)
