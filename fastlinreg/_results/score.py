@@ -16,9 +16,8 @@ def error_and_spread(predictions: Any, y: Matrix, weights: Data) -> tuple[Array,
     """Return the root mean squares of the residuals and of the centred y. The float64 predictions are overwritten."""
     residuals = predictions.reshape(y.shape)
     np.subtract(residuals, y.dense(), out=residuals)
-    found = spreads(Rows(y, ArrayMatrix(residuals, "y - predictions"), weights), centered=True)
-    scale, targets = 1 if found.scale is None else found.scale[:-1], y.shape[1]
-    return (np.hypot(found.means, found.units) / scale)[targets:], (found.units / scale)[:targets]
+    found = spreads(Rows(y, ArrayMatrix(residuals, "y - predictions"), weights), centered=True).unscaled()
+    return np.hypot(found.means, found.units)[y.shape[1] :], found.units[: y.shape[1]]
 
 
 def r_squared(error: Array, spread: Array) -> Array:

@@ -363,7 +363,7 @@ class SGDRun:
             parts.append((window.y, window.weights, fitted_values(self._as_matrix(window), point)))
         y, weights, fitted = map(np.concatenate, zip(*parts, strict=True))
         error, spread = root_mean_squares(np.c_[y - fitted, y - np.average(y, weights=weights)], weights)
-        return float(share_explained(error, spread or np.float64(1)))
+        return float(share_explained(error, np.asarray(spread or 1.0)))
 
     def _in_own_units(self, point: Array) -> Array:
         standard, live = self.standard, self.standard.inverse > 0
