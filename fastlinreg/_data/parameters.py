@@ -12,6 +12,7 @@ import numpy as np
 from fastlinreg._types import Array
 
 NAN_POLICIES = ("raise", "omit")
+_REALS, _INTEGERS = (float, int, numbers.Real), (int, np.integer)  # the built-in types are the quickest to test
 
 
 class Rule(NamedTuple):
@@ -33,18 +34,14 @@ class InvalidParameterError(ValueError, TypeError):
 @functools.cache
 def number(least: float = 0, most: float = math.inf) -> Rule:
     wanted = f"a finite number, {least} or more" if most == math.inf else f"a number from {least} to {most}"
-    return Rule(
-        wanted,
-        lambda value: (
-            isinstance(value, float | numbers.Real) and least <= float(value) <= min(most, sys.float_info.max)
-        ),
-    )
+    most = min(most, sys.float_info.max)
+    return Rule(wanted, lambda value: isinstance(value, _REALS) and least <= float(value) <= most)
 
 
 @functools.cache
 def integer(least: float = -math.inf) -> Rule:
     wanted = "an integer" if least == -math.inf else f"an integer, {least} or more"
-    return Rule(wanted, lambda value: isinstance(value, int | np.integer) and int(value) >= least)
+    return Rule(wanted, lambda value: isinstance(value, _INTEGERS) and int(value) >= least)
 
 
 @functools.cache

@@ -133,8 +133,6 @@ class RowScores:
     @np.errstate(all="ignore")
     def cluster_sums(self) -> tuple[Array, Scores]:
         """Return the labels of the clusters that have a row that counts, and the sums of their scores."""
-        from scipy.sparse import csc_array
-
         groups = self.rows.clusters
         assert groups is not None
         clusters, count = groups.row_places, len(groups.places)
@@ -145,10 +143,9 @@ class RowScores:
             for part in slices(start, stop, 4 * self.rows.width):
                 U, shares, scores = self._rotated(part)
                 found.blind.extend(self._blind_among(part, shares, np.square(scores[:, :1])))
-                present, places = np.unique(clusters[part], return_inverse=True)
                 seen[clusters[part][shares[:, 0] > 0]] = True
                 for sums, column in zip(found.sums, scores.T, strict=True):
-                    sums[present] += csc_array((column, places, np.arange(len(U) + 1)), (len(present), len(U))) @ U
+                    kernels.add_rows_at(sums, clusters[part], column, U)
             return found
 
         cost = 4 * (self.size + 16) ** 2 + 100 * self.size * self.rows.targets

@@ -222,13 +222,9 @@ class LeastSquaresFit(_DirectFit, Inference):
     _record: Any
 
     def __init__(self, solution: Solution, robust: Covariance | None = None) -> None:
-        self.coef, self.intercept, self.rss, self.method = (
-            solution.coef,
-            solution.intercept,
-            solution.rss,
-            solution.method,
-        )
-        self.rank, self.rcond, self.nobs, self._record = solution.rank, solution.rcond, solution.nobs, solution.record
+        self.coef, self.intercept, self.rss = solution.coef, solution.intercept, solution.rss
+        self.method, self.rank, self.rcond = solution.method, solution.rank, solution.rcond
+        self.nobs, self._record = solution.nobs, solution.record
         if robust is not None:
             self._robust = robust
 
@@ -286,13 +282,9 @@ class RidgeFit(_DirectFit):
     _kept: tuple[Solution, Array, bool] | None = None
 
     def __init__(self, solution: Solution, alpha: Any) -> None:
-        self.coef, self.intercept, self.rss, self.method = (
-            solution.coef,
-            solution.intercept,
-            solution.rss,
-            solution.method,
-        )
-        self.rank, self.rcond, self.nobs, self.alpha = solution.rank, solution.rcond, solution.nobs, alpha
+        self.coef, self.intercept, self.rss = solution.coef, solution.intercept, solution.rss
+        self.method, self.rank, self.rcond = solution.method, solution.rank, solution.rcond
+        self.nobs, self.alpha = solution.nobs, alpha
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_kept"}

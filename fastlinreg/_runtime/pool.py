@@ -5,11 +5,12 @@ import contextlib
 import contextvars
 import functools
 import os
+import queue
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -25,13 +26,6 @@ _DETACHED = "fastlinreg-detached"
 def _blas_libraries() -> list[Any]:
     # Finding the libraries takes milliseconds; asking each for its limit, under a microsecond.
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
-@functools.cache
-def _executor() -> Executor:
-    from concurrent.futures import ThreadPoolExecutor  # cannot be imported once the main thread has ended
-
-    return ThreadPoolExecutor(os.cpu_count(), "fastlinreg")
 
 
 def _usable_cpus() -> set[int]:
@@ -57,16 +51,33 @@ def _cpus_of_all_threads(own: frozenset[int], second: int) -> set[int]:
     return cpus
 
 
-def _run_on(cpus: set[int], work: Callable[[], T]) -> T:
-    """A pool thread inherits its creator's affinity, which may have been narrower."""
+def _move_to(cpus: set[int]) -> None:
+    """A new thread inherits its creator's affinity, which may have been narrower."""
     if sys.platform == "linux":
         os.sched_setaffinity(0, cpus)
-    return work()
 
 
-# A child inherits the executor but not its threads, and would wait for them for ever.
-os.register_at_fork(after_in_child=_executor.cache_clear)
+class _Pool:
+    """`ThreadPoolExecutor`'s futures would add a tenth to a pass of half a millisecond, such as a stream's chunk."""
 
+    def __init__(self) -> None:
+        self.jobs: queue.SimpleQueue[tuple[set[int], Callable[[], None] | None]] = queue.SimpleQueue()
+        self.threads: list[threading.Thread] = []
+
+    def serve(self) -> None:
+        own = None
+        while True:
+            cpus, work = self.jobs.get()
+            if work is None:
+                return
+            if cpus != own:
+                _move_to(own := cpus)
+            work()
+            del work
+
+
+_pool = functools.cache(_Pool)
+os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits the pool, but not its threads
 
 _alone = contextvars.ContextVar("alone", default=False)
 
@@ -102,17 +113,24 @@ class _OrderedReduction(Generic[T]):
         self.waiting: dict[int, T] = {}
         self.merged = 0
         self.lock = threading.Lock()
-        self.abandoned = False
+        self.error: BaseException | None = None
+        self.working, self.idle = 0, threading.Lock()  # the lock is held while any thread works
 
     def work(self) -> None:
+        with self.lock:
+            self.working += 1
+            if self.working == 1:
+                self.idle.acquire()
         try:
             for task in self.unclaimed:
-                if self.abandoned:
-                    return
-                self.deliver(task, self.run(task))
-        except BaseException:
-            self.abandoned = True
-            raise
+                if self.error is None:
+                    self.deliver(task, self.run(task))
+        except BaseException as error:
+            self.error = self.error or error
+        with self.lock:
+            self.working -= 1
+            if not self.working:
+                self.idle.release()
 
     def deliver(self, task: int, result: T) -> None:
         with self.lock:
@@ -131,26 +149,28 @@ def reduce_in_order(tasks: int, threads: int, run: Callable[[int], T], merge: Ca
     if tasks == 1:
         return run(0)
     reduction = _OrderedReduction(tasks, run, merge)
-    helpers = offer(reduction.work, min(threads, tasks) - 1)
-    reduction.work()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
-    del reduction.run  # a cancelled helper stays in the pool's queue for a while, and must not keep the rows alive
+    try:
+        offer(reduction.work, min(threads, tasks) - 1)
+        reduction.work()
+        if not isinstance(reduction.error, KeyboardInterrupt):
+            with reduction.idle:
+                del reduction.run  # a helper that is still queued must not keep the rows alive
+    except BaseException as error:
+        reduction.error = error
+    if reduction.error is not None:
+        raise reduction.error
     return reduction.waiting.pop(0)
 
 
-def offer(work: Callable[[], T], helpers: int) -> list[Future[T]]:
-    """Have up to that many pool threads call `work` when they are free. The caller need not wait for them.
-
-    Python allows no pool once the main thread has ended, so the caller must be ready to do the work alone.
-    """
-    futures: list[Future[T]] = []
-    cpus = _usable_cpus()
-    with contextlib.suppress(RuntimeError):
-        for _ in range(helpers):
-            futures.append(_executor().submit(_run_on, cpus, work))
-    return futures
+def offer(work: Callable[[], None], helpers: int) -> None:
+    """Have up to that many pool threads call `work` when they are free. The caller must be ready to do it alone."""
+    pool, cpus = _pool(), _usable_cpus()
+    with contextlib.suppress(RuntimeError):  # no thread may start while Python exits
+        for helper in range(helpers):
+            if helper == len(pool.threads):
+                (thread := threading.Thread(target=pool.serve, name="fastlinreg", daemon=True)).start()
+                pool.threads.append(thread)
+            pool.jobs.put((cpus, work))
 
 
 def map_in_order(
@@ -172,28 +192,23 @@ def map_in_order(
 
 
 @atexit.register
-def _wait_for_detached() -> None:
+def _wait_for_threads() -> None:
     """OpenBLAS hangs if it is unloaded while it works. After an uncaught Ctrl-C, Python ends without unloading it."""
     if hasattr(sys, "ps1") or not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        pool = _pool()
+        for _ in pool.threads:
+            pool.jobs.put((set(), None))
         for thread in threading.enumerate():
-            if thread.name == _DETACHED:
+            if thread.name == _DETACHED or thread in pool.threads:
                 thread.join()
 
 
-def _start_detached(work: Callable[[], T]) -> list[Future[T]]:
-    """As `offer`, on a thread of its own, so that a program that Ctrl-C ends need not wait for it."""
-    future: Future[T] = Future()
-
-    def run() -> None:
+def _fulfil(future: Future[T], work: Callable[[], T]) -> None:
+    if future.set_running_or_notify_cancel():
         try:
             future.set_result(work())
         except BaseException as error:
             future.set_exception(error)
-
-    with contextlib.suppress(RuntimeError):  # no thread may start while Python exits
-        threading.Thread(target=_run_on, args=(_usable_cpus(), run), name=_DETACHED, daemon=True).start()
-        return [future]
-    return []
 
 
 def run_interruptibly(run: Callable[[], T], stop: Callable[[], object] | None = None) -> T:
@@ -204,11 +219,18 @@ def run_interruptibly(run: Callable[[], T], stop: Callable[[], object] | None = 
     """
     if threading.current_thread() is not threading.main_thread():
         return run()
-    work = functools.partial(contextvars.copy_context().run, run)
-    if not (futures := offer(work, 1) if stop else _start_detached(work)):
+    future, context, cpus = Future[T](), contextvars.copy_context(), _usable_cpus()
+
+    def work() -> None:
+        _move_to(cpus)
+        _fulfil(future, lambda: context.run(run))
+
+    try:
+        threading.Thread(target=work, name=_DETACHED, daemon=True).start()
+    except RuntimeError:  # Python is exiting
         return run()
     try:
-        return futures[0].result()
+        return future.result()
     except BaseException:
         if stop is not None:
             stop()
@@ -219,6 +241,8 @@ def read_ahead(items: Iterator[T], worthwhile: bool) -> Iterator[T]:
     """Yield the items, making each next one on the pool while the caller works on the last. None is not an item."""
     helpers, item = int(worthwhile and thread_count() > 1), next(items, None)
     while item is not None:
-        futures = offer(lambda: next(items, None), helpers) if helpers else []
+        future: Future[T | None] = Future()
+        if helpers:
+            offer(functools.partial(_fulfil, future, lambda: next(items, None)), 1)
         yield item
-        item = futures[0].result() if futures and not futures[0].cancel() else next(items, None)
+        item = next(items, None) if future.cancel() else future.result()

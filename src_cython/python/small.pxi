@@ -3,6 +3,10 @@
 # Uses: crossovers, passes/rows, passes/summary, solve/state, solve/answer, solve/decision, dual/decision,
 #   python/views, python/solver.
 
+cdef enum:
+    STACK_DOUBLES = 4096  # a workspace this small is not allocated
+
+
 cdef inline double* allocate(index count) except NULL:
     cdef double* memory = <double*>PyMem_Malloc(count * sizeof(double))
     if memory == NULL:
@@ -24,10 +28,13 @@ cdef object run_small_primal(Rows* rows, const Problem* problem, bint one_target
     cdef double work = primal_work(rows)
     if work >= MOST_SMALL_WORK:
         return None
-    cdef double* memory = allocate(problem.features + lay_out_serial(&serial, NULL, problem, rows.count))
+    cdef double on_stack[STACK_DOUBLES]
+    cdef index size = lay_out_serial(&serial, on_stack, problem, rows.count)
+    cdef double* memory = &on_stack[0] if size + problem.features <= STACK_DOUBLES else allocate(size + problem.features)
     try:
-        rows.precision = fill_precision(memory, rows.parts)
-        lay_out_serial(&serial, memory + problem.features, problem, rows.count)
+        if memory != on_stack:
+            lay_out_serial(&serial, memory, problem, rows.count)
+        rows.precision = fill_precision(memory + size, rows.parts)
         if work < LEAST_NOGIL_WORK:
             status = solve_serially(&serial, rows)
         else:
@@ -44,7 +51,8 @@ cdef object run_small_primal(Rows* rows, const Problem* problem, bint one_target
             solution.moments = vector_copy(serial.summary, summary_size(problem.features, problem.width))
         return solution
     finally:
-        PyMem_Free(memory)
+        if memory != on_stack:
+            PyMem_Free(memory)
 
 
 cdef object run_small_dual(Rows* rows, Problem problem, bint one_target, bint needs_factor):

@@ -3,12 +3,18 @@
 # Uses: crossovers, passes/dispatch, solve/state, solve/answer, solve/single, solve/decision, dual/system,
 #   dual/decision, python/views, python/passes.
 
+cimport cython
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
+
+cdef extern from "Python.h":
+    object new_instance "PyType_GenericAlloc"(type kind, Py_ssize_t items)  # its fields are unset
+
 WIDE_PRIMAL_FEATURES, SMALL_WORK = MOST_WIDE_PRIMAL_FEATURES, MOST_SMALL_WORK
 TOLERANCE, FACTOR_ACCURACY = COEF_TOLERANCE, FACTOR_TOLERANCE
 
 cdef tuple METHODS = ("cholesky", "cholesky+refinement", "qr", "qr+refinement")
 cdef tuple DUAL_METHODS = tuple(["dual-" + method for method in METHODS])
-cdef object new_instance = object.__new__, Solution = results.Solution
+cdef object Solution = results.Solution
 
 
 cdef inline Problem direct_problem(index features, index width, double alpha, bint centered) noexcept:
@@ -19,14 +25,17 @@ cdef inline Problem direct_problem(index features, index width, double alpha, bi
     )
 
 
+@cython.freelist(8)
+@cython.no_gc
 cdef class PackedFactor:
-    cdef cnp.ndarray flat
+    cdef object memory
+    cdef double* values
 
     def unpack(self):
-        cdef FactorRecord record = record_on(doubles(self.flat))
+        cdef FactorRecord record = record_on(self.values)
         cdef const RecordHeader* header = record.header
         cdef index features = header.features, targets = header.targets, rank = header.rank, order = header.dual_order
-        flat = self.flat
+        flat = np.frombuffer(self.memory)
         return results.Factor(
             root=window(flat, record.root, rank * features).reshape(rank, features),
             basis=window(flat, record.basis, rank).astype(np.intp),
@@ -47,13 +56,19 @@ cdef class PackedFactor:
 
 cdef inline PackedFactor new_factor(const Problem* problem, index rank, index dual_order):
     cdef PackedFactor factor = PackedFactor.__new__(PackedFactor)
-    factor.flat = new_vector(record_size(problem.features, problem.targets, rank, dual_order))
+    cdef index size = record_size(problem.features, problem.targets, rank, dual_order)
+    if size < 1024:  # an array would cost a tiny fit a twentieth of its time, but a large one gains from its huge pages
+        factor.memory = PyByteArray_FromStringAndSize(NULL, size * sizeof(double))
+        factor.values = <double*>PyByteArray_AS_STRING(factor.memory)
+    else:
+        factor.memory = new_vector(size)
+        factor.values = doubles(factor.memory)
     return factor
 
 
 cdef inline object new_solution(const Problem* problem, bint one_target, Answer* answer):
     """Point `answer` at a new solution's arrays. For `one_target`, it must already point at two numbers."""
-    solution = new_instance(Solution)
+    solution = new_instance(<type>Solution, 0)
     solution.coef = coef = new_vector(problem.features) if one_target else new_matrix(problem.targets, problem.features)
     answer.coef, solution.moments = doubles(coef), None
     if not one_target:
@@ -71,7 +86,7 @@ cdef object solution_of(Solver* s, bint one_target, bint may_be_float32):
     solution = new_solution(&s.problem, one_target, &answer)
     if s.problem.needs_factor:
         record = new_factor(&s.problem, s.rank, 0)
-        write_record(s, doubles(record.flat))
+        write_record(s, record.values)
     if s.rank == s.live:
         status = write_answer(s, answer)
     else:
@@ -95,7 +110,7 @@ cdef object dual_solution_of(const Dual* d, bint one_target, bint may_be_float32
     write_dual_answer(d, answer)
     if d.problem.alpha == 0:
         record = new_factor(&d.problem, 0, d.size * d.problem.needs_factor)
-        write_dual_record(d, doubles(record.flat))
+        write_dual_record(d, record.values)
     if one_target:
         solution.intercept, solution.rss = intercept, rss
     solution.method, solution.rank, solution.rcond = DUAL_METHODS[2 * d.by_qr + d.refined], dual_rank(d), d.rcond

@@ -261,7 +261,7 @@ def test_a_chunk_that_threads_share(noise, container, monkeypatch):
     weights = np.arange(20_001) % 3
     monkeypatch.setattr("fastlinreg._passes.driver.thread_count", lambda: 3)
     fits = [NormalEquations().update(container(X), y, weights).ols() for _ in range(20)]
-    monkeypatch.setattr("fastlinreg._runtime.pool.offer", lambda work, helpers: [])  # as if the pool were busy
+    monkeypatch.setattr("fastlinreg._runtime.pool.offer", lambda work, helpers: None)  # as if the pool were busy
     alone = NormalEquations().update(container(X), y, weights).ols()
     assert alone.nobs == np.count_nonzero(weights)
     assert_allclose(alone.coef, reference.ols(X, y, weights)[0], rtol=1e-10)
@@ -272,7 +272,7 @@ def test_a_chunk_that_threads_share(noise, container, monkeypatch):
 def test_a_helper_that_comes_late_holds_no_rows(monkeypatch):
     queued = []
     monkeypatch.setattr("fastlinreg._passes.driver.thread_count", lambda: 2)
-    monkeypatch.setattr("fastlinreg._runtime.pool.offer", lambda work, helpers: queued.append(work) or [])
+    monkeypatch.setattr("fastlinreg._runtime.pool.offer", lambda work, helpers: queued.append(work))
     X, y = plain(20_000, 30)
     equations, alive = NormalEquations().update(X, y), weakref.ref(X)
     del X
