@@ -1,5 +1,6 @@
 """What every estimator shares. A subclass gives its parameters' rules and a `_solve`."""
 
+import inspect
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -14,7 +15,7 @@ from fastlinreg._data.layout import Layout, check_column_order
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.pairing import check_pairing
-from fastlinreg._data.parameters import Rule, check_parameters
+from fastlinreg._data.parameters import FLAG, NONE, RANDOM_STATE, Rule, check_parameters, integer, number
 from fastlinreg._data.refusals import check_not_empty
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.predict import predict
@@ -29,6 +30,24 @@ from fastlinreg._types import Array, Data
 from fastlinreg.estimators._names import check_names, feature_names, refuse_mixed_names
 
 _PRIVATELY_FITTED = ("_stream", "_target_names", "_column_labels")
+_USUAL_RULES = {
+    "alpha": number(),
+    "copy_X": FLAG,
+    "fit_intercept": FLAG,
+    "max_iter": integer(1),
+    "n_jobs": NONE | integer(),
+    "positive": FLAG,
+    "random_state": RANDOM_STATE,
+    "tol": number(),
+    "verbose": FLAG | integer(0),
+    "warm_start": FLAG,
+}
+
+
+def rules_for(constructor: Callable[..., None], **own: Rule) -> dict[str, Rule]:
+    """Return a rule for each of the constructor's parameters: its own if it has one, and otherwise the usual one."""
+    rules = _USUAL_RULES | own
+    return {name: rules[name] for name in inspect.signature(constructor).parameters if name != "self"}
 
 
 def _as_table(X: Data) -> Matrix:

@@ -1,14 +1,14 @@
 """BayesianRidge."""
 
 import copy
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.lazy import is_lazy
-from fastlinreg._data.parameters import FLAG, NONE, Rule, integer, number
+from fastlinreg._data.parameters import FLAG, NONE, Rule, number
 from fastlinreg._passes.rounding import in_float32, may_round
 from fastlinreg._passes.source import Source
 from fastlinreg._passes.views import slices
@@ -17,7 +17,7 @@ from fastlinreg._runtime.memory import require_memory
 from fastlinreg._solvers.bayes.evidence import Precision
 from fastlinreg._solvers.bayes.posterior import posterior
 from fastlinreg._types import Array, Data
-from fastlinreg.estimators._base import OneTarget, check_one_target
+from fastlinreg.estimators._base import OneTarget, check_one_target, rules_for
 
 _LEAST_SLICE_ROWS = 64  # Even a wide X is sliced into enough rows to repay reading all the directions.
 _POSITIVE = NONE | Rule("a number above 0", lambda value: number().accepts(value) and value > 0)
@@ -70,22 +70,6 @@ class BayesianRidge(OneTarget):
     (array([2.]), array([[0.333...]]))
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {
-        "max_iter": integer(1),
-        "tol": _POSITIVE,
-        "alpha_1": number(),
-        "alpha_2": NONE | number(),
-        "lambda_1": number(),
-        "lambda_2": NONE | number(),
-        "alpha_init": NONE | number(),
-        "lambda_init": NONE | number(),
-        "compute_score": FLAG,
-        "fit_intercept": FLAG,
-        "copy_X": FLAG,
-        "verbose": FLAG | integer(0),
-        "noise_precision": _POSITIVE,
-        "prior_precision": _POSITIVE,
-    }
     _reads_summaries = True
     alpha_: float
     lambda_: float
@@ -112,6 +96,20 @@ class BayesianRidge(OneTarget):
         prior_precision: float | None = None,
     ) -> None:
         self._store(locals())
+
+    _rules = rules_for(
+        __init__,
+        tol=_POSITIVE,
+        alpha_1=number(),
+        alpha_2=NONE | number(),
+        lambda_1=number(),
+        lambda_2=NONE | number(),
+        alpha_init=NONE | number(),
+        lambda_init=NONE | number(),
+        compute_score=FLAG,
+        noise_precision=_POSITIVE,
+        prior_precision=_POSITIVE,
+    )
 
     def _solve(self, rows: Source) -> dict[str, Any]:
         check_one_target(rows, "BayesianRidge fits one target.")

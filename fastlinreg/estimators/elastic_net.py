@@ -7,13 +7,15 @@ import scipy.sparse
 from sklearn.utils.metadata_routing import UNUSED
 
 from fastlinreg._api.lasso import enet_path, fit_lasso
-from fastlinreg._data.parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, check_start, integer, number, one_of
+from fastlinreg._data.parameters import ARRAY, FLAG, NONE, check_start, number, one_of
 from fastlinreg._passes.source import Source
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._results.storage import public
 from fastlinreg._solvers.lasso.elastic_net import check_settings
 from fastlinreg._types import Data
-from fastlinreg.estimators._base import LinearModel
+from fastlinreg.estimators._base import LinearModel, rules_for
+
+DESCENT_RULES = {"selection": one_of("cyclic", "random"), "penalty_factor": NONE | ARRAY, "standardize": FLAG}
 
 
 @public
@@ -55,21 +57,6 @@ class ElasticNet(LinearModel):
     """
 
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"check_input": UNUSED}
-    _rules: ClassVar[dict[str, Rule]] = {
-        "alpha": number(),
-        "l1_ratio": number(0, 1),
-        "fit_intercept": FLAG,
-        "precompute": FLAG | ARRAY,
-        "max_iter": integer(1),
-        "copy_X": FLAG,
-        "tol": number(),
-        "warm_start": FLAG,
-        "positive": FLAG,
-        "random_state": RANDOM_STATE,
-        "selection": one_of("cyclic", "random"),
-        "penalty_factor": NONE | ARRAY,
-        "standardize": FLAG,
-    }
     _reads_summaries = True
     path = staticmethod(enet_path)
     alpha: float
@@ -97,6 +84,8 @@ class ElasticNet(LinearModel):
         standardize: bool = False,
     ) -> None:
         self._store(locals())
+
+    _rules = rules_for(__init__, **DESCENT_RULES, l1_ratio=number(0, 1), precompute=FLAG | ARRAY)
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:
         """Fit the model, as `LinearRegression.fit` does. Input is always checked, at no cost."""

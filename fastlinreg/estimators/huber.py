@@ -1,15 +1,15 @@
 """HuberRegressor."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from fastlinreg._data.parameters import FLAG, Rule, check_start, integer, number
+from fastlinreg._data.parameters import check_start, integer, number
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.storage import public
 from fastlinreg._solvers.robust.huber import huber
 from fastlinreg._types import Array
-from fastlinreg.estimators._base import OneTarget, check_one_target
+from fastlinreg.estimators._base import OneTarget, check_one_target, rules_for
 
 
 @public
@@ -48,14 +48,6 @@ class HuberRegressor(OneTarget):
     (array([2.]), np.True_)
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {
-        "epsilon": number(1),
-        "max_iter": integer(0),
-        "alpha": number(),
-        "warm_start": FLAG,
-        "fit_intercept": FLAG,
-        "tol": number(),
-    }
     scale_: float
     outliers_: Array
     n_iter_: int
@@ -71,6 +63,8 @@ class HuberRegressor(OneTarget):
         tol: float = 1e-5,
     ) -> None:
         self._store(locals())
+
+    _rules = rules_for(__init__, epsilon=number(1), max_iter=integer(0))
 
     def _solve(self, rows: Rows) -> dict[str, Any]:
         check_one_target(rows, "HuberRegressor fits one target.")

@@ -1,28 +1,24 @@
 """Lars and LassoLars."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
-from fastlinreg._data.parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
+from fastlinreg._data.parameters import ARRAY, FLAG, NONE, integer, number, one_of
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.storage import public
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.lasso.lars_paths import lars_paths
 from fastlinreg._types import Data
-from fastlinreg.estimators._base import LinearModel
+from fastlinreg.estimators._base import LinearModel, rules_for
 
-_SHARED_RULES = {
-    "fit_intercept": FLAG,
-    "verbose": FLAG | integer(0),
+_RULES = {
     "precompute": FLAG | one_of("auto") | ARRAY | NONE,
     "eps": number(),
-    "copy_X": FLAG,
     "fit_path": FLAG,
     "jitter": NONE | number(),
-    "random_state": RANDOM_STATE,
 }
 
 
@@ -65,7 +61,6 @@ class Lars(LinearModel):
     array([2.5, 0. ])
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {**_SHARED_RULES, "n_nonzero_coefs": integer(1)}
     method = "lar"
     positive = False
     precompute: Data
@@ -89,6 +84,8 @@ class Lars(LinearModel):
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self._store(locals())
+
+    _rules = rules_for(__init__, **_RULES, n_nonzero_coefs=integer(1))
 
     def fit(self, X: Data, y: Data, Xy: Data = None) -> Self:
         """Fit the model, as `LinearRegression.fit` does. `Xy` has no effect: X'y comes with the pass that checks X."""
@@ -150,7 +147,6 @@ class LassoLars(Lars):
     array([2., 0.])
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {**_SHARED_RULES, "alpha": number(), "max_iter": integer(0), "positive": FLAG}
     method = "lasso"
     alpha: float
     max_iter: int
@@ -171,6 +167,8 @@ class LassoLars(Lars):
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self._store(locals())
+
+    _rules = rules_for(__init__, **_RULES, max_iter=integer(0))
 
     def _end_of_path(self) -> tuple[float, int]:
         return float(self.alpha), int(self.max_iter)

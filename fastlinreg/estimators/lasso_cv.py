@@ -1,36 +1,27 @@
 """ElasticNetCV and LassoCV."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from fastlinreg._api.lasso import check_grid, enet_path, lasso_path
-from fastlinreg._data.parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, integer, number, one_of
+from fastlinreg._data.parameters import ARRAY, FLAG, integer, number, one_of
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.fit import LassoFit
 from fastlinreg._results.storage import public
 from fastlinreg._select.lasso import choose_lasso
 from fastlinreg._solvers.lasso.elastic_net import check_settings
 from fastlinreg._types import Array, Data
-from fastlinreg.estimators._base import OneTarget, check_one_target
+from fastlinreg.estimators._base import OneTarget, check_one_target, rules_for
 from fastlinreg.estimators._cross_validated import CV, CrossValidated
+from fastlinreg.estimators.elastic_net import DESCENT_RULES
 
-_SHARED_RULES = {
+_RULES = {
+    **DESCENT_RULES,
     "eps": number(0, 1),
     "alphas": integer(1) | ARRAY,
-    "fit_intercept": FLAG,
     "precompute": FLAG | one_of("auto") | ARRAY,
-    "max_iter": integer(1),
-    "tol": number(),
     "cv": CV,
-    "copy_X": FLAG,
-    "verbose": FLAG | integer(0),
-    "n_jobs": NONE | integer(),
-    "positive": FLAG,
-    "random_state": RANDOM_STATE,
-    "selection": one_of("cyclic", "random"),
-    "penalty_factor": NONE | ARRAY,
-    "standardize": FLAG,
     "alpha_rule": one_of("min", "1se"),
 }
 
@@ -72,7 +63,6 @@ class ElasticNetCV(CrossValidated, OneTarget):
     1.0
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {**_SHARED_RULES, "l1_ratio": number(0, 1) | ARRAY}
     path = staticmethod(enet_path)
     fit_: LassoFit
     alpha_: float
@@ -101,6 +91,8 @@ class ElasticNetCV(CrossValidated, OneTarget):
         alpha_rule: str = "min",
     ) -> None:
         self._store(locals())
+
+    _rules = rules_for(__init__, **_RULES, l1_ratio=number(0, 1) | ARRAY)
 
     def _solve(self, rows: Rows, splits: Any = None, X: Data = None, for_scorer: Any = None) -> dict[str, Any]:
         check_one_target(rows, f"For multi-task outputs, use scikit-learn's MultiTask{type(self).__name__}.")
@@ -145,7 +137,6 @@ class LassoCV(ElasticNetCV):
     6
     """
 
-    _rules: ClassVar[dict[str, Rule]] = _SHARED_RULES
     path = staticmethod(lasso_path)
 
     def __init__(
@@ -169,3 +160,5 @@ class LassoCV(ElasticNetCV):
         alpha_rule: str = "min",
     ) -> None:
         self._store(locals())
+
+    _rules = rules_for(__init__, **_RULES)

@@ -1,7 +1,7 @@
 """LinearRegression and Ridge."""
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._api.least_squares import fit_ridge
 from fastlinreg._data.layout import Layout
-from fastlinreg._data.parameters import ARRAY, FLAG, NONE, RANDOM_STATE, Rule, check_alphas, integer, number, one_of
+from fastlinreg._data.parameters import ARRAY, NONE, check_alphas, integer, number, one_of
 from fastlinreg._passes.source import Source
 from fastlinreg._passes.tally import Tally
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit, plain_fit
@@ -20,6 +20,7 @@ from fastlinreg._solvers.nonnegative import bounds_by_iteration, nonnegative, no
 from fastlinreg._solvers.route import Method, solve_least_squares
 from fastlinreg._solvers.solution import Answer, Iterated
 from fastlinreg._types import Array
+from fastlinreg.estimators._base import rules_for
 from fastlinreg.estimators._streaming import START_AGAIN, Streaming, deferred
 
 
@@ -65,13 +66,6 @@ class LinearRegression(Streaming):
     (array([2., 3.]), array([51.]))
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {
-        "fit_intercept": FLAG,
-        "copy_X": FLAG,
-        "tol": NONE | number(),
-        "n_jobs": NONE | integer(),
-        "positive": FLAG,
-    }
     rank_: int = deferred()
     _unconstrained: LeastSquaresFit | None = deferred()
     _singular_count: int = deferred()
@@ -90,6 +84,8 @@ class LinearRegression(Streaming):
         self.tol = tol
         self.n_jobs = n_jobs
         self.positive = positive
+
+    _rules = rules_for(__init__, tol=NONE | number())
 
     def _solve(self, rows: Source) -> dict[str, Any]:
         centered = bool(self.fit_intercept)
@@ -169,16 +165,6 @@ class Ridge(Streaming):
     array([2.])
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {
-        "alpha": number() | ARRAY,
-        "fit_intercept": FLAG,
-        "copy_X": FLAG,
-        "max_iter": NONE | integer(1),
-        "tol": NONE | number(),
-        "solver": one_of("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"),
-        "positive": FLAG,
-        "random_state": RANDOM_STATE,
-    }
     n_iter_: Array = deferred()
     solver_: str = deferred()
 
@@ -202,6 +188,14 @@ class Ridge(Streaming):
         self.solver = solver
         self.positive = positive
         self.random_state = random_state
+
+    _rules = rules_for(
+        __init__,
+        alpha=number() | ARRAY,
+        max_iter=NONE | integer(1),
+        tol=NONE | number(),
+        solver=one_of("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"),
+    )
 
     def _solve(self, rows: Source) -> dict[str, Any]:
         if self.positive:

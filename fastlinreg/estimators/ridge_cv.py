@@ -1,7 +1,7 @@
 """RidgeCV."""
 
 import inspect
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn import get_config
@@ -17,6 +17,7 @@ from fastlinreg._results.storage import public
 from fastlinreg._select.folds import Fold
 from fastlinreg._select.ridge import RidgeSearch, choose
 from fastlinreg._types import Array, Data
+from fastlinreg.estimators._base import rules_for
 from fastlinreg.estimators._cross_validated import CV, CrossValidated
 from fastlinreg.estimators.least_squares import Ridge
 
@@ -67,15 +68,6 @@ class RidgeCV(CrossValidated):
     0.01
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {
-        "alphas": number() | ARRAY,
-        "fit_intercept": FLAG,
-        "scoring": NONE | Rule("a scorer or its name", lambda value: callable(value) or value in get_scorer_names()),
-        "cv": CV,
-        "gcv_mode": NONE | one_of("auto", "svd", "eigen"),
-        "store_cv_results": FLAG,
-        "alpha_per_target": FLAG,
-    }
     alphas: Data
     scoring: Any
     store_cv_results: bool
@@ -97,6 +89,16 @@ class RidgeCV(CrossValidated):
         alpha_per_target: bool = False,
     ) -> None:
         self._store(locals())
+
+    _rules = rules_for(
+        __init__,
+        alphas=number() | ARRAY,
+        scoring=NONE | Rule("a scorer or its name", lambda value: callable(value) or value in get_scorer_names()),
+        cv=CV,
+        gcv_mode=NONE | one_of("auto", "svd", "eigen"),
+        store_cv_results=FLAG,
+        alpha_per_target=FLAG,
+    )
 
     def _checked_alphas(self) -> Array:
         alphas = np.ravel(self.alphas)

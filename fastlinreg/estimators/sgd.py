@@ -1,21 +1,21 @@
 """SGDRegressor."""
 
 import copy
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
 from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._api.sgd import OPTION_RULES, check_options, fit_sgd, start_at
-from fastlinreg._data.parameters import FLAG, NONE, RANDOM_STATE, Rule, integer, number
+from fastlinreg._data.parameters import NONE, number
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.fit import SGDFit
 from fastlinreg._results.storage import public
 from fastlinreg._solvers.sgd.epochs import SGDOptions
 from fastlinreg._solvers.sgd.memory import Memory
 from fastlinreg._types import Array, Data
-from fastlinreg.estimators._base import OneTarget, check_one_target
+from fastlinreg.estimators._base import OneTarget, check_one_target, rules_for
 
 _ONE_TARGET = "SGD fits one target."
 
@@ -60,13 +60,6 @@ class SGDRegressor(OneTarget):
     array([3., 2.])
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {
-        **OPTION_RULES,
-        "l1_ratio": NONE | number(0, 1),
-        "verbose": FLAG | integer(0),
-        "random_state": RANDOM_STATE,
-        "warm_start": FLAG,
-    }
     warm_start: bool
     random_state: Any
     fit_: SGDFit
@@ -100,6 +93,8 @@ class SGDRegressor(OneTarget):
         batch_size: int | str = "auto",
     ) -> None:
         self._store(locals())
+
+    _rules = rules_for(__init__, **OPTION_RULES, l1_ratio=NONE | number(0, 1))
 
     def fit(  # type: ignore[override]
         self, X: Data, y: Data, coef_init: Data = None, intercept_init: Data = None, sample_weight: Data = None
