@@ -55,14 +55,6 @@ ARRAY = Rule("an array", lambda value: hasattr(value, "__len__") and not isinsta
 RANDOM_STATE = NONE | integer(0) | Rule("a RandomState", lambda value: isinstance(value, np.random.RandomState))
 
 
-def check_parameters(estimator: object, rules: dict[str, Rule]) -> None:
-    for name, (wanted, accepts) in rules.items():
-        if not accepts(value := getattr(estimator, name)):
-            raise InvalidParameterError(
-                f"The {name!r} parameter of {type(estimator).__name__} must be {wanted}. Got {value!r} instead."
-            )
-
-
 def check_flag(value: object, name: str) -> bool:
     FLAG.check(value, name)
     return bool(value)

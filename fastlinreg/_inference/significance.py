@@ -1,6 +1,6 @@
 """Tests and intervals for coefficients, given their standard errors."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,16 +15,10 @@ class Significance:
 
     coef: Array
     intercept: Any
+    stderr: Any
+    intercept_stderr: Any
+    df_resid: Any
     use_t: bool = True  # if not, tests and intervals use the normal distribution
-
-    if TYPE_CHECKING:
-
-        @property
-        def stderr(self) -> Array: ...
-        @property
-        def intercept_stderr(self) -> Any: ...
-        @property
-        def df_resid(self) -> Any: ...
 
     @property
     @quietly

@@ -1,7 +1,8 @@
 """The statistics of a least-squares fit. Each follows from its factor, and is computed when it is asked for."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
@@ -32,14 +33,14 @@ class Inference(Significance):
     rcond: Any
     nobs: Any
     rss: Any
+    _record: Any
+    _checked: Callable[[Matrix], Matrix]
     _robust: Covariance | None = None  # the classical one is made only when it is needed
     _parts: Parts | None = None  # if the targets omitted different rows; only the parts then have factors
 
-    if TYPE_CHECKING:
-
-        @property
-        def _factor(self) -> Factor: ...
-        def _checked(self, X: Matrix) -> Matrix: ...
+    @property
+    def _factor(self) -> Factor:
+        return cast(Factor, self._record.unpack())
 
     @functools.cached_property
     def _errors(self) -> Errors:

@@ -20,7 +20,7 @@ from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rounding import in_float32, may_round
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
-from fastlinreg._results.score import error_and_spread, r_squared
+from fastlinreg._results.score import error_and_spread, errors_on_dask, r_squared
 from fastlinreg._results.storage import opened, public, stamped
 from fastlinreg._results.table import Summary, summarize
 from fastlinreg._solvers.solution import Answer, Iterated
@@ -114,9 +114,7 @@ class Fit:
     def _compare(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array]:
         """Return the root mean squares of the residuals and of the centred y."""
         if is_lazy(X):
-            from fastlinreg._results.lazy import errors_and_spreads  # imports Dask
-
-            errors, spreads = errors_and_spreads(self._portable()._predict_in_float64, X, y, sample_weight)
+            errors, spreads = errors_on_dask(self._portable()._predict_in_float64, X, y, sample_weight)
         else:
             rows = Rows(X, y, sample_weight)
             errors, spreads = error_and_spread(self._predict_in_float64(rows), rows.y, rows.weights)
@@ -219,18 +217,12 @@ class LeastSquaresFit(_DirectFit, Inference):
         Computed when asked for, as are `conf_int`, `summary` and the rest that docs/statistics.md lists.
     """
 
-    _record: Any
-
     def __init__(self, solution: Solution, robust: Covariance | None = None) -> None:
         self.coef, self.intercept, self.rss = solution.coef, solution.intercept, solution.rss
         self.method, self.rank, self.rcond = solution.method, solution.rank, solution.rcond
         self.nobs, self._record = solution.nobs, solution.record
         if robust is not None:
             self._robust = robust
-
-    @property
-    def _factor(self) -> Factor:
-        return cast(Factor, self._record.unpack())
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Return the table of results. It prints as text, and shows as HTML in a notebook."""

@@ -15,7 +15,7 @@ from fastlinreg._data.layout import Layout, check_column_order
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.pairing import check_pairing
-from fastlinreg._data.parameters import FLAG, NONE, RANDOM_STATE, Rule, check_parameters, integer, number
+from fastlinreg._data.parameters import FLAG, NONE, RANDOM_STATE, InvalidParameterError, Rule, integer, number
 from fastlinreg._data.refusals import check_not_empty
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.predict import predict
@@ -128,7 +128,11 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
 
     def _read(self, X: Data, y: Data, sample_weight: Data, *, chunk: bool = False) -> Source:
         """Check the parameters, and the data's shape."""
-        check_parameters(self, self._rules)
+        for name, (wanted, accepts) in self._rules.items():
+            if not accepts(value := getattr(self, name)):
+                raise InvalidParameterError(
+                    f"The {name!r} parameter of {type(self).__name__} must be {wanted}. Got {value!r} instead."
+                )
         if y is None:
             raise ValueError(f"This {type(self).__name__} estimator requires y to be passed, but the target y is None.")
         if type(X) is np.ndarray or not (self._reads_summaries and is_lazy(X)):
