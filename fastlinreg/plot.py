@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 __all__ = ["coefficient_path", "fitted_curve", "normal_quantiles", "residuals", "validation_curve"]
 
-_MOST_NAMED = 10  # matplotlib's colours
-_MOST_POINTS = 3000
+_MOST_NAMED = 10  # matplotlib has ten default colours, after which they repeat.
+_MOST_POINTS = 3000  # More points than this merge into a blot.
 
 
 def _new_axes(ax: "Axes | None") -> "Axes":

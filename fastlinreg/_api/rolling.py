@@ -51,11 +51,10 @@ def rolling_ols(
         Dates or numbers that never fall, within each group.
     groups : array of shape (rows,), optional
         Labels, as for `grouped_ols`. Each group rolls over its own rows, in the order given.
-    alpha : float or array of shape (targets,), default 0.0
+    alpha, statistics
+        As for `grouped_ols`.
     nan_policy : {"raise", "omit"}, default "raise"
         An omitted row keeps its place in the window, but does not count.
-    statistics : bool, default False
-        Also compute `rss`, `rsquared` and, without a penalty, the standard errors.
     residuals : bool, default False
         Also compute each row's residual from the window that ends at it.
 

@@ -14,8 +14,8 @@ from fastlinreg._data.refusals import check_not_empty, refuse_bad_value
 from fastlinreg._runtime import crossovers
 from fastlinreg._types import Array
 
-_PROBE_ROWS = 64
-_MOST_PROBED_VALUES = 1 << 24
+_PROBE_ROWS = 64  # The basis is tried on this many rows, which cost little beside a fit.
+_MOST_PROBED_VALUES = 1 << 24  # One probe expands all the rows at once, so it is held to 128 MiB of float64.
 
 
 def _sound_rows(X: Matrix, count: int) -> Array:

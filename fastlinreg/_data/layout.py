@@ -7,7 +7,7 @@ from fastlinreg._types import Array
 
 
 class Layout(NamedTuple):
-    """Of X or of y. A `Matrix` has the same attributes, but for `columns`."""
+    """The columns of X or of y. A `Matrix` has the same attributes, but for `columns`."""
 
     columns: int
     names: tuple[str, ...] | None  # if every column's label is text
@@ -24,7 +24,7 @@ class Layout(NamedTuple):
         return self._replace(names=names, labels=labels, is_float32=self.is_float32 and other.is_float32)
 
     def check(self, given: "Layout", name: str, owner: str, has: str, cure: str = "") -> None:
-        """Refuse other columns than these, which the `owner` `has`."""
+        """Refuse other columns than these. The message calls their holder `owner`, and `has` is its verb."""
         if given.columns != self.columns:
             advice = f" A 1-D {name} is one column; for one row, pass {name}.reshape(1, -1)." * given.is_vector
             raise ValueError(f"{name} has {given.columns} column(s), but {owner} {has} {self.columns}.{advice}")

@@ -67,7 +67,7 @@ def _lengths(data: Data) -> tuple[int, ...] | None:
 
 
 def _count(data: Data) -> int:
-    """Of partitions. With query planning, an array has no `npartitions`."""
+    """Return the number of partitions. With query planning, an array has no `npartitions`."""
     return int(data.npartitions if _is_frame(data) else data.numblocks[0])
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastlinreg._data.matrix import Matrix
 
-_SCAN_VALUES = 1 << 18
+_SCAN_VALUES = 1 << 18  # The scan reads 2 MiB of float64 at a time, so it never copies a large X whole.
 
 
 class NoWeightError(ValueError):

@@ -57,7 +57,7 @@ def refuse_separate_shuffles(
     persisted = dict(zip(each, map(_persisted_shuffles, graphs), strict=True))
     # Dask samples each column of a frame by itself, with the same seed, so only a lack of sampling tells.
     sampled = dict(zip(each, map(_is_sampled, graphs), strict=True))
-    for name in in_memory:  # it shares no shuffle, and was computed by another run if by any
+    for name in in_memory:  # Data in memory shares no shuffle: any that ordered it was a separate run.
         each[name], persisted[name], sampled[name] = set(), frozenset(), False
     for name in each:
         if (

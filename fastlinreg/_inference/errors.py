@@ -11,7 +11,7 @@ from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Factor
 from fastlinreg._types import Array
 
-_MOST_BLIND_SHARE = 1e-6  # of a variance, that may come from rows of leverage 1
+_MOST_BLIND_SHARE = 1e-6  # At most this share of a variance may come from rows of leverage 1.
 
 
 class Doubt(enum.IntEnum):

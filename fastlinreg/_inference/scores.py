@@ -29,7 +29,7 @@ class Scores(NamedTuple):
 
 
 class RowScores:
-    """Of some of a fit's rows, in the coordinates of its `Covariance`."""
+    """The scores of some of a fit's rows, in the coordinates of its `Covariance`."""
 
     @np.errstate(all="ignore")
     def __init__(self, rows: Rows, solution: Solution, bread: Array) -> None:

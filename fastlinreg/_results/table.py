@@ -10,7 +10,7 @@ from fastlinreg._inference.table import contents_by_target
 
 
 class _Section(NamedTuple):
-    """One target's."""
+    """The part of a summary that describes one target."""
 
     title: str
     facts: list[str]

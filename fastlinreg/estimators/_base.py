@@ -74,7 +74,7 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
     """A regressor that predicts ``X @ coef_.T + intercept_``."""
 
     _rules: ClassVar[dict[str, Rule]]
-    _reads_summaries: ClassVar[bool] = False  # `_solve` can do without the rows themselves, and so takes Dask's
+    _reads_summaries: ClassVar[bool] = False  # `_solve` needs only a summary, so X may be a Dask collection.
     # From release 1.10, scikit-learn's estimators request weights unasked. This is all of its `AutoRequestMixin`,
     # which earlier releases lack.
     _auto_request_sample_weight: ClassVar[bool] = True
@@ -122,7 +122,7 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         elif labels := getattr(self, "_column_labels", None) if keep_names else rows.X.labels:
             attributes["_column_labels"] = labels
         for name in [name for name in vars(self) if (name[-1] == "_" and name[0] != "_") or name in _PRIVATELY_FITTED]:
-            delattr(self, name)  # the last fit's
+            delattr(self, name)  # Nothing of the last fit may outlive this one.
         self.__dict__.update(attributes, n_features_in_=rows.features)
         return self
 
@@ -140,7 +140,7 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
                 check_pairing(warn=True, X=X, y=y, sample_weight=sample_weight)
             return Rows(_as_table(X), y, sample_weight, may_be_empty=chunk, by_position=True)
         rows = read_rows(X, y, sample_weight)
-        _as_table(rows.X)  # a stand-in with no rows
+        _as_table(rows.X)  # This checks the columns, on a stand-in that has no rows.
         return rows
 
     def _attributes_of(self, fit: Fit) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from fastlinreg._data.matrix import Matrix
 from fastlinreg._runtime.warn import warn_caller
 from fastlinreg._types import Array
 
-_MOST_LISTED = 5
+_MOST_LISTED = 5  # scikit-learn's message lists this many names.
 
 
 def refuse_mixed_names(X: Matrix) -> None:

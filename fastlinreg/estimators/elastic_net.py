@@ -39,15 +39,12 @@ class ElasticNet(LinearModel):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    coef_, intercept_, n_features_in_, feature_names_in_
+        As for `LinearRegression`.
     sparse_coef_ : sparse matrix of shape (n_targets, n_features)
-    intercept_ : float or ndarray of shape (n_targets,)
     n_iter_ : int or list of int
     dual_gap_ : float or ndarray of shape (n_targets,)
     fit_ : LassoFit
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        Only if X had column names.
 
     Examples
     --------

@@ -46,13 +46,10 @@ class Lars(LinearModel):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
-    intercept_ : float or ndarray of shape (n_targets,)
+    coef_, intercept_, n_features_in_, feature_names_in_
+        As for `LinearRegression`.
     alphas_, active_, coef_path_, n_iter_
         As `lars_path` returns them; with several targets, a list of each.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        Only if X had column names.
 
     Examples
     --------

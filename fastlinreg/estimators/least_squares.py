@@ -145,8 +145,8 @@ class Ridge(Streaming):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
-    intercept_ : float or ndarray of shape (n_targets,)
+    coef_, intercept_, n_features_in_, feature_names_in_
+        As for `LinearRegression`.
     n_iter_ : ndarray of shape (n_targets,)
         Ones for a direct solve.
     solver_ : str
@@ -154,9 +154,6 @@ class Ridge(Streaming):
         ``fit_.method`` says what ran.
     fit_ : Fit
         The evidence for the answer: what `ridge` returns, unless `positive`.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        Only if X had column names.
 
     Examples
     --------

@@ -44,9 +44,8 @@ class SGDRegressor(OneTarget):
     loss_curve_ : ndarray
         The objective during each epoch, over all calls since the last `fit`.
     fit_ : SGDFit
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        Only if X had column names.
+    n_features_in_, feature_names_in_
+        As for `LinearRegression`.
 
     Examples
     --------
