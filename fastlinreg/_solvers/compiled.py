@@ -47,14 +47,6 @@ def inner(function: F) -> F:
 
 
 @inner
-def dot_row(matrix: Array, row: int, vector: Array, start: int | np.int64, stop: int) -> float:
-    total = 0.0
-    for i in range(np.uint64(start), np.uint64(stop)):
-        total += matrix[row, i] * vector[i]
-    return total
-
-
-@inner
 def subtract_row(
     vector: Array, multiple: float, matrix: Array, row: int | np.int64, start: int | np.int64, stop: int
 ) -> None:

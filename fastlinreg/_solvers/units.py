@@ -29,7 +29,7 @@ def divide_or_zero(above: Array | float, below: Array) -> Array:
 
 
 def refuse_overflow(values: Array) -> None:
-    if not np.isfinite(values).all():
+    if np.count_nonzero(np.isfinite(values)) < values.size:  # sooner than `all`, which a tiny fit would feel
         raise ValueError(OVERFLOW_MESSAGE)
 
 

@@ -12,6 +12,7 @@ from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.views import Transposed, slices
 from fastlinreg._solvers.compiled import compiled, inner
 from fastlinreg._solvers.lasso.descent import find_residual
+from fastlinreg._solvers.units import divide_or_zero
 from fastlinreg._types import Array
 
 _LEAST_EXTENT = 1e-305  # a smaller column counts as zero, since its reciprocal would be near overflow
@@ -116,8 +117,9 @@ def _gather_sparse(
 
 
 def rounding_in_columns(means: Array, units: Array) -> Array:
-    """Return the norm of float64's rounding in each column. Numbers of a narrower dtype are taken as exact."""
-    return kernels.noise_levels(np.full(len(units), DOUBLE_EPSILON), units, np.hypot(units, means))
+    """Return the norm of float64's rounding in each column, in standard units. Narrower numbers are taken as exact."""
+    noise = kernels.noise_levels(np.full(len(units), DOUBLE_EPSILON), units, np.hypot(units, means))
+    return divide_or_zero(noise, units)
 
 
 class Columns:
@@ -198,4 +200,4 @@ class Columns:
             means[part], units[part] = gathered.means, gathered.units
         if not np.isfinite(means + units * DOUBLE_EPSILON).all():
             self.data.refuse_bad_values()
-        return means, units * (units > rounding_in_columns(means, units))
+        return means, units * (rounding_in_columns(means, units) < 1)

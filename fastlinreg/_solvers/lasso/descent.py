@@ -199,13 +199,8 @@ def descend_on_gram(
                 _match_support(gram, coef, l2, damping, R, members, status, work)
                 _newton(coef, gradient, l1, l2, positive, R, members, status, work)
                 _find_gradient(gram, correlation, coef, gradient)
-                spent, before_newton, unaided, after_newton, polished = (
-                    crossovers.TRIVIAL_NEWTON_COST,
-                    objective,
-                    0,
-                    True,
-                    polish,
-                )
+                spent, unaided = crossovers.TRIVIAL_NEWTON_COST, 0
+                before_newton, after_newton, polished = objective, True, polish
             elif sweeps < max_iter:
                 shuffle(order, seed)
                 moved = _sweep_gram(gram, coef, gradient, l1, l2, order, positive, after_newton)

@@ -29,7 +29,7 @@ from fastlinreg._solvers.lasso.review import Review
 from fastlinreg._solvers.lasso.wide_path import WidePath
 from fastlinreg._solvers.nonnegative import nonnegative
 from fastlinreg._solvers.route import solve_direct
-from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
+from fastlinreg._solvers.units import refuse_overflow
 from fastlinreg._types import Array, Data
 
 
@@ -185,8 +185,7 @@ class ElasticNetProblem:
             end, offsets, free_method = self._least_squares(coef[:, penalised - 1] if penalised else None)
             coef[:, penalised:], intercept[:, penalised:] = end[:, None], np.reshape(offsets, (-1, 1))
             evidence[:, penalised:, SWEEPS], method = 1, method if penalised else free_method
-        if np.count_nonzero(np.isfinite(intercept)) < intercept.size:
-            raise ValueError(OVERFLOW_MESSAGE)
+        refuse_overflow(intercept)
         for t, path in enumerate(paths):
             if np.count_nonzero(path.evidence[:, CONVERGED]) < penalised:
                 self._warn(path)

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from fastlinreg._solvers.compiled import dot_row, inner, subtract_row
+from fastlinreg._solvers.compiled import inner, subtract_row
 from fastlinreg._types import Array
 
 PIVOT_ROUNDINGS = 64  # a squared pivot is taken to err by this many epsilons, and one more for each column
@@ -30,7 +30,10 @@ def solve(R: Array, count: int, x: Array) -> None:
     """Replace x by inverse(R'R) x."""
     forward_solve(R, count, x)
     for i in range(count - 1, -1, -1):
-        x[i] = (x[i] - dot_row(R, i, x, i + 1, count)) / R[i, i]
+        total = 0.0
+        for k in range(np.uint64(i + 1), np.uint64(count)):
+            total += R[i, k] * x[k]
+        x[i] = (x[i] - total) / R[i, i]
 
 
 @inner

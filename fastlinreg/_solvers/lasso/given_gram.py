@@ -9,6 +9,7 @@ from fastlinreg._passes.decision import correlations
 from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.warn import warn_caller
 from fastlinreg._solvers.lasso.columns import Columns
+from fastlinreg._solvers.units import divide_or_zero
 from fastlinreg._types import Data
 
 _PROBED_COLUMNS = 4  # of the matrix, recomputed to check it; one pass over X serves them all
@@ -27,7 +28,7 @@ def with_given_gram(rows: Rows, given: Data, *, centered: bool) -> Correlations:
     refuse_bad_value(matrix)
     columns = Columns(rows, centered=centered)
     means, units = columns.describe()
-    inverse = np.divide(1, units, out=np.zeros(len(units)), where=units > 0)
+    inverse = divide_or_zero(1, units)
     gram = np.ascontiguousarray(matrix.dense() * (inverse / rows.count) * inverse[:, None])
 
     probed = np.linspace(0, rows.features - 1, _PROBED_COLUMNS).astype(np.int64)

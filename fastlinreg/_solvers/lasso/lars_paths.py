@@ -20,8 +20,7 @@ from fastlinreg._solvers.lasso.on_root import least_angle_on_root
 from fastlinreg._solvers.lasso.roots import WholeRoots, WideRoots
 from fastlinreg._solvers.lasso.tableau import Root
 from fastlinreg._solvers.route import is_wide, solve_direct, solve_each
-from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
-from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, MOST_ALPHA, in_own_units
+from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, MOST_ALPHA, in_own_units, refuse_overflow
 from fastlinreg._types import Array
 
 _END_MISMATCH = 1e-9  # in standard units: a coefficient further from least squares was missed by the path
@@ -114,8 +113,7 @@ def lars_paths(
                 incomplete = False
         if incomplete:
             raise ValueError(ALPHA_RANGE_MESSAGE)
-        if not np.isfinite(intercept):
-            raise ValueError(OVERFLOW_MESSAGE)
+        refuse_overflow(intercept)
         paths.append(LarsPath(alphas if keep_path else alphas[-1:], active, coef.T, intercept, len(alphas) - 1))
     if not rows.X.is_float32:
         return paths

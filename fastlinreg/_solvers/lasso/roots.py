@@ -15,6 +15,7 @@ from fastlinreg._solvers.lasso.lars import Knots
 from fastlinreg._solvers.lasso.on_root import RootPath
 from fastlinreg._solvers.lasso.optimality import bounded_part
 from fastlinreg._solvers.lasso.tableau import ROUNDING, Root
+from fastlinreg._solvers.units import divide_or_zero
 from fastlinreg._types import Array
 
 T = TypeVar("T", Knots, RootPath)
@@ -60,7 +61,7 @@ class WholeRoots:
     def solve(self, target: int, solve: Solve[T], support: Array, l1: Array, positive: bool) -> tuple[Array, T] | None:
         """As `WideRoots.solve`."""
         features = np.arange(self.rows.features)
-        root = Root(_for_target(*self.triangle, target), _noise(self.means, self.units))
+        root = Root(_for_target(*self.triangle, target), rounding_in_columns(self.means, self.units))
         return features, solve(root, features)
 
 
@@ -99,12 +100,12 @@ class WideRoots:
         else:
             every_unit = np.append(units, columns.y_units[target])
             rows = _for_target(*_triangle(columns.rows_of(features, target), every_unit, centered=columns.centered), 0)
-        return Root(rows, _noise(self.means[features], units))
+        return Root(rows, rounding_in_columns(self.means[features], units))
 
     def _scores(self, features: Array, target: int, alphas: Array, path: Array, l1: Array, positive: bool) -> Array:
         """Return how far past its bound each outside column's gradient may be, allowing for the rounding in it."""
         columns, scores = self.columns, np.full(len(l1), -np.inf)
-        gathered, inverse = columns.gather(features), np.where(self.units > 0, 1 / self.units, 0)[:, None]
+        gathered, inverse = columns.gather(features), divide_or_zero(1, self.units)[:, None]
         for first in range(0, len(alphas), _CHECKED_TOGETHER):
             part = slice(first, first + _CHECKED_TOGETHER)
             gradient = columns.correlate(columns.residuals(gathered, target, path[part])) * inverse
@@ -114,7 +115,3 @@ class WideRoots:
             scores = np.fmax(scores, np.fmax.reduce(excess, axis=1))
         scores[features] = -np.inf
         return scores
-
-
-def _noise(means: Array, units: Array) -> Array:
-    return np.where(units > 0, rounding_in_columns(means, units) / units, 0)
