@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 import scipy.optimize
 
-from fastlinreg._kernels.results import Factor, Solution
+from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
 from fastlinreg._runtime import crossovers
@@ -32,34 +32,32 @@ def nonnegative(
     """Fit each target with its own penalty. `tol` and `max_iter` apply if X is too large for a direct solve."""
 
     def direct(readable: Rows) -> tuple[Array, Array, str]:
-        coef, intercept, _ = _solve_directly(readable, alphas, centered=centered)
-        return coef, intercept, "nnls"
+        return _solve_directly(readable, alphas, centered=centered)[:3]
 
     if bounds_by_iteration(rows):
         return solve_iteratively(
             rows.as_rows(), alphas, "cg", centered=centered, tol=tol, max_iter=max_iter, positive=True, directly=direct
         )
-    return _answer(*_solve_directly(rows, alphas, centered=centered))
+    return _solve_directly(rows, alphas, centered=centered)
 
 
 def bounds_by_iteration(rows: Source) -> bool:
     return rows.sparse is not None and iterates(rows)
 
 
-def _solve_directly(rows: Source, alphas: Array, *, centered: bool) -> tuple[Array, Array, int]:
-    """Return coef, intercept and the number of rows that count."""
+def _solve_directly(rows: Source, alphas: Array, *, centered: bool) -> Answer:
     coef, intercept = np.empty((rows.targets, rows.features)), np.empty(rows.targets)
     if is_wide(rows):
         reduced, per_weight = reduced_by_copy(rows, centered=centered)
         coef[:] = [_wide(reduced.A, b, alpha, per_weight) for b, alpha in zip(reduced.b, alphas, strict=True)]
-        return coef, reduced.intercept(coef), len(reduced.A)
+        return _answer(coef, reduced.intercept(coef), len(reduced.A))
 
     primal = Primal(rows, centered=centered, needs_factor=True)
     for alpha in set(alphas.tolist()):
         targets = np.flatnonzero(alphas == alpha)
         free = primal.solve(alpha, targets)
-        coef[targets], intercept[targets] = _bounded(free.coef, free.intercept, free.factor)
-    return coef, intercept, free.nobs
+        coef[targets], intercept[targets] = _bounded(free)
+    return _answer(coef, intercept, free.nobs)
 
 
 @np.errstate(all="ignore")
@@ -67,12 +65,12 @@ def nonnegative_from(free: Solution, rows: Source) -> Answer | Iterated:
     """As `nonnegative` with no penalty, given the unconstrained fit."""
     if len(free.factor.basis) < free.rank:  # the dual form keeps no factor
         return nonnegative(rows, np.zeros(rows.targets), centered=free.factor.centered)
-    return _answer(*_bounded(free.coef, free.intercept, free.factor), free.nobs)
+    return _answer(*_bounded(free), free.nobs)
 
 
-def _bounded(free_coef: Array, free_intercept: Array | float, factor: Factor) -> tuple[Array, Array]:
-    coef, intercept = np.array(free_coef, float, ndmin=2), np.array(free_intercept, float, ndmin=1)
-    reduced = reduced_by_factor(factor)  # its root includes any penalty
+def _bounded(free: Solution) -> tuple[Array, Array]:
+    coef, intercept = np.array(free.coef, float, ndmin=2), np.array(free.intercept, float, ndmin=1)
+    reduced = reduced_by_factor(free.factor)  # its root includes any penalty
     # A constant column's only entry is in its penalty's row. Zeroing that makes its coefficient exactly zero.
     stored = reduced.A != 0
     varying = (stored & ((stored.sum(axis=1) > 1) | reduced.b.any(axis=0))[:, None]).any(axis=0)

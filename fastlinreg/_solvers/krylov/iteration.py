@@ -18,7 +18,7 @@ from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._solvers.krylov.operator import NormalOperator, PassOperator
 from fastlinreg._solvers.krylov.preconditioner import Preconditioner, PreconditionerBlock
 from fastlinreg._solvers.krylov.probe import MOST_REDUCTION, NullSpace, Probe
-from fastlinreg._solvers.krylov.steps import MethodName, NormalSystem
+from fastlinreg._solvers.krylov.steps import IsDone, MethodName, NormalSystem
 from fastlinreg._solvers.products import dot, norm
 from fastlinreg._solvers.units import in_own_units, quotient
 from fastlinreg._types import Array
@@ -166,7 +166,7 @@ class Iteration:
             residual = gradient - system.penalty * coef - system.penalty * low
             first = measure.size(residual) if first is None else first
             wanted = None if self.tol is None else max(self.tol, measure.rounding, _ROUNDING_FLOOR) * first
-            is_done = _Stop(self, problem, coef, residual, rms, wanted)
+            is_done = self._stopping_rule(problem, coef, residual, rms, wanted)
             step, iterations, least_eigenvalue = system.run(self.method, residual, is_done, budget - used)
             used += iterations
             if null_space is not None and null_space.is_singular:
@@ -190,31 +190,27 @@ class Iteration:
                 return coef + low, used, trusted and error <= wanted
             before = error
 
+    def _stopping_rule(
+        self, problem: Equations, coef: Array, residual: Array, rms: float, wanted: float | None
+    ) -> IsDone:
+        """End a run when its updated residual says that the answer is accurate enough, or that only rounding is left.
 
-class _Stop:
-    """Ends a run when its updated residual says that the answer is accurate enough, or that only rounding is left.
-
-    The factors below 1 are margins, as the true residual that is checked afterwards differs from the updated one.
-    """
-
-    def __init__(
-        self, iteration: Iteration, problem: Equations, coef: Array, residual: Array, rms: float, wanted: float | None
-    ) -> None:
-        self.iteration, self.problem, self.coef, self.wanted = iteration, problem, coef, wanted
+        The factors below 1 are margins, as the true residual that is checked afterwards differs from the updated one.
+        """
         measure, singular = problem.measure, problem.null_space is not None and problem.null_space.is_singular
         reduction = max(measure.rounding, MOST_REDUCTION if singular else _ROUNDING_FLOOR)
-        self.floor = max(reduction * measure.size(residual), measure.rounding * rms / 4)
-        self.calls, self.allowed = 0, 0.0
+        floor = max(reduction * measure.size(residual), measure.rounding * rms / 4)
+        if wanted is not None:
+            return lambda _, left: measure.size(left) <= max(floor, 0.9 * wanted)
+        calls, allowed = 0, 0.0
 
-    def __call__(self, step: Array, residual: Array) -> bool:
-        scaled = self.problem.measure.preconditioner.transposed_times(residual)
-        if norm(scaled) <= max(self.floor, 0.9 * (self.wanted or 0)):
-            return True
-        if self.wanted is not None:
-            return False
-        scaled *= self.problem.weights
-        energy, self.calls = math.sqrt(dot(scaled, scaled)), self.calls + 1
-        # The allowance changes slowly, so it is recomputed only at powers of two, and before stopping.
-        if self.calls.bit_count() == 1 or energy <= self.allowed:
-            self.allowed = 0.7 * self.iteration._allowed_energy(self.problem, self.coef + step)
-        return energy <= self.allowed
+        def is_done(step: Array, left: Array) -> bool:
+            nonlocal calls, allowed
+            scaled = measure.preconditioner.transposed_times(left)
+            energy, calls = norm(scaled * problem.weights), calls + 1
+            # The allowance changes slowly, so it is recomputed only at powers of two, and before stopping.
+            if calls.bit_count() == 1 or energy <= allowed:
+                allowed = 0.7 * self._allowed_energy(problem, coef + step)
+            return norm(scaled) <= floor or energy <= allowed
+
+        return is_done

@@ -1,7 +1,7 @@
 """X'WX as an operator in standard units, for the solvers that never form it."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -96,8 +96,8 @@ class PassOperator(NormalOperator):
 class WrappedOperator(NormalOperator):
     """A LinearOperator. The columns' units serve only to precondition, so random probes estimate them."""
 
-    def __init__(self, rows: Rows, X: OperatorMatrix, *, centered: bool) -> None:
-        weights = rows.weights_of()
+    def __init__(self, rows: Rows, *, centered: bool) -> None:
+        X, weights = cast(OperatorMatrix, rows.X), rows.weights_of()
         if rows.omit_nan:
             X.read(slice(None))
         for matrix in filter(None, (rows.weights, rows.y)):
@@ -121,14 +121,8 @@ class WrappedOperator(NormalOperator):
         return self.X.times(weighted - self.centered * weighted.sum() * self.shares, transposed=True)
 
     def correlate(self, direction: Array) -> Gradient:
-        features, direction = self.X.shape[1], direction * self.inverse
+        features, direction = self.features, direction * self.inverse
         residual = self.X.times(direction[:features]) + self.y @ direction[features:]
         residual -= self.centered * (self.shares @ residual)
         weighted = self.shares * residual
         return Gradient(self._transposed(weighted) * self.inverse[:features], float(weighted @ residual))
-
-
-def normal_operator(rows: Rows, *, centered: bool) -> NormalOperator:
-    if isinstance(rows.X, OperatorMatrix):
-        return WrappedOperator(rows, rows.X, centered=centered)
-    return PassOperator(rows, centered=centered)

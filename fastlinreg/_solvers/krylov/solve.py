@@ -13,7 +13,7 @@ from fastlinreg._runtime.memory import PHYSICAL_BYTES, require_memory
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.krylov.bounded import BoundedIteration
 from fastlinreg._solvers.krylov.iteration import Iteration
-from fastlinreg._solvers.krylov.operator import NormalOperator, normal_operator
+from fastlinreg._solvers.krylov.operator import NormalOperator, PassOperator, WrappedOperator
 from fastlinreg._solvers.krylov.steps import MethodName
 from fastlinreg._solvers.products import times
 from fastlinreg._solvers.solution import Iterated
@@ -66,7 +66,8 @@ def solve_iteratively(
 ) -> Iterated:
     """If iteration fails and the user set it no limit, `directly` gives the coef, the intercept and its method."""
     require_memory(8 * rows.features * (_VECTORS_HELD + rows.targets), rows.X.shape)
-    operator, features, name = normal_operator(rows, centered=centered), rows.features, str(method)
+    features, name = rows.features, str(method)
+    operator = (WrappedOperator if isinstance(rows.X, OperatorMatrix) else PassOperator)(rows, centered=centered)
     iteration = (BoundedIteration if positive else Iteration)(operator, method, tol, max_iter)
     coef, rss, n_iter = np.zeros((rows.targets, features)), np.empty(rows.targets), np.zeros(rows.targets, int)
     for target, alpha in enumerate(alphas):
