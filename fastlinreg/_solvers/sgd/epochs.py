@@ -95,7 +95,7 @@ class SGDRun:
         # Where the sample is all the data, a Newton step on squares lands on the optimum, and ends the run.
         self.whole = int(np.count_nonzero(self.sample.weights)) == self.nobs
         self.solvable = self.whole and options.loss == "squared_error" and not options.l1
-        self.rule = self._automatic_rule(rng) if self.auto else self._explicit_rule()
+        self.rule = self._step_rule(rng)
         self.base_rate, self.curvature = self.rule.rate, memory.curvature
         self.losses: list[float] = []
 
@@ -171,19 +171,34 @@ class SGDRun:
         X[window.weights == 0] = 0
         return X
 
-    def _explicit_rule(self) -> steps.StepRule:
-        options = self.options
-        schedule = {"pa1": steps.PA1, "pa2": steps.PA2}.get(options.learning_rate, steps.POWER)
-        rate, horizon, power = options.eta0, 1.0, options.power_t if options.learning_rate == "invscaling" else 0.0
-        if options.learning_rate == "optimal":  # Bottou's: 1 / (alpha * (t0 + t)), starting at a typical weight
+    def _step_rule(self, rng: np.random.Generator) -> steps.StepRule:
+        options, name = self.options, self.options.learning_rate
+        batch, rate = self._automatic_batch_and_rate(rng) if self.auto else (options.batch_size or 1, options.eta0)
+        horizon, power = 1.0, options.power_t if name == "invscaling" else 0.0
+        if self.auto:
+            horizon, power = self.trace * (_SQUARED_HORIZON if options.loss == "squared_error" else _OTHER_HORIZON), 0.5
+        elif name == "optimal":  # Bottou's: 1 / (alpha * (t0 + t)), starting at a typical weight
             rate, horizon, power = options.alpha**-0.25, options.alpha**-0.75, 1.0
-        return self._rule(schedule, rate, horizon, power, options.batch_size or 1, options.l1, options.l2)
+        return steps.StepRule(
+            loss=LOSSES.index(options.loss),
+            epsilon=float(options.epsilon / self.standard.y_unit),
+            schedule={"auto": steps.AUTO, "pa1": steps.PA1, "pa2": steps.PA2}.get(name, steps.POWER),
+            rate=float(rate),
+            horizon=float(horizon),
+            power=power,
+            batch=batch,
+            intercept=float(options.centered),
+            average_from=options.average_from,
+            warm_up=float(_WARM_UP * batch / rate),
+            l1=0.0 if self.auto else options.l1,
+            l2=0.0 if self.auto else options.l2,
+        )
 
-    def _automatic_rule(self, rng: np.random.Generator) -> steps.StepRule:
+    def _automatic_batch_and_rate(self, rng: np.random.Generator) -> tuple[int, float]:
         X, weights = self.sample.X, self.sample.weights
         # Uneven weights limit the stable rate just as longer rows would.
         unevenness = np.square(weights).sum() * len(weights) / weights.sum() ** 2
-        self.trace = (np.count_nonzero(self.standard.inverse) + 1.0) * unevenness
+        self.trace: float = (np.count_nonzero(self.standard.inverse) + 1.0) * unevenness
         batch, greatest = self.options.batch_size or 1, 1.0
         if batch > 1 or not (self.sparse or self.options.batch_size):
             vector = rng.standard_normal(X.shape[1])
@@ -192,28 +207,7 @@ class SGDRun:
             greatest = min(max(1.0, 1.2 * norm(vector)), self.trace)
             # Past about trace / greatest rows, a larger batch barely raises the stable rate.
             batch = self.options.batch_size or int(np.clip(2 * self.trace / greatest, 1, _MOST_AUTO_BATCH))
-        horizon = self.trace * (_SQUARED_HORIZON if self.options.loss == "squared_error" else _OTHER_HORIZON)
-        rate = _RATE_SHARE * batch / (self.trace + (batch - 1) * greatest)
-        return self._rule(steps.AUTO, rate, horizon, 0.5, batch, 0.0, 0.0)
-
-    def _rule(
-        self, schedule: int, rate: float, horizon: float, power: float, batch: int, l1: float, l2: float
-    ) -> steps.StepRule:
-        options = self.options
-        return steps.StepRule(
-            loss=LOSSES.index(options.loss),
-            epsilon=float(options.epsilon / self.standard.y_unit),
-            schedule=schedule,
-            rate=float(rate),
-            horizon=float(horizon),
-            power=power,
-            batch=batch,
-            intercept=float(options.centered),
-            average_from=options.average_from,
-            warm_up=float(_WARM_UP * batch / rate),
-            l1=l1,
-            l2=l2,
-        )
+        return batch, _RATE_SHARE * batch / (self.trace + (batch - 1) * greatest)
 
     def point(self, *, averaged: bool = True) -> Array:
         """Return the answer so far in standard units, with the intercept last."""

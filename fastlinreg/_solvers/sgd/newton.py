@@ -7,6 +7,7 @@ import scipy.sparse
 import scipy.sparse.linalg
 
 from fastlinreg._kernels import kernels
+from fastlinreg._passes.driver import gram_of
 from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.products import times
 from fastlinreg._types import Array
@@ -55,11 +56,8 @@ class Quadratic(NamedTuple):
         count, size, sparse = self.X.shape[0], self.X.shape[1] + 1, not isinstance(self.X, np.ndarray)
         if size > crossovers.MOST_SGD_NEWTON_ORDER or (sparse and count * size > _MOST_FILLED):
             return None
-        columns = [self.X.toarray() if sparse else self.X, np.full(count, float(self.centered))]
-        request = kernels.Pass(kernels.PassKind.MOMENTS, size, size, False)
-        moments = request.empty_result()
-        request.add(moments, kernels.View(columns, self.curvature * self.weights, np.zeros(size)))
-        hessian = kernels.unpack_summary(moments, size, size).gram()
+        design = np.column_stack([self.X.toarray() if sparse else self.X, np.full(count, float(self.centered))])
+        hessian = gram_of(design, self.curvature * self.weights)
         squares = hessian.diagonal() + np.append(self.l2, 0)
         np.fill_diagonal(hessian, np.where(squares > 0, squares, 1))
         factor = kernels.Cholesky(hessian)

@@ -131,9 +131,8 @@ def dense_steps(X: Array, y: Array, weights: Array, order: Array, rule: StepRule
         weight = _close_batch(rule, size, total_step, scalars)
         if rule.schedule == AUTO:  # the penalties may be stiff in standard units, so their step is implicit
             for j in range(features):
-                state[COEF, j] = _soft_threshold(state[COEF, j] + change[j], rate * state[L1, j]) / (
-                    1 + rate * state[L2, j]
-                )
+                moved = _soft_threshold(state[COEF, j] + change[j], rate * state[L1, j])
+                state[COEF, j] = moved / (1 + rate * state[L2, j])
             for j in range(features):
                 state[GRADIENT_SUM, j] += weight / rate * change[j]
         else:
