@@ -199,7 +199,7 @@ def _visit_ordinary(
         found, leverages = np.empty((count, *y.shape)), np.empty((count, len(y)))
         for places, evaluate in parts:
             found[places], leverages[places] = evaluate(X, y)
-        complements = 1 - leverages * (1 if data.weights is None else data.weights.dense(rows)[:, 0])
+        complements = 1 - leverages * data.weights_of(rows)
         least[rows] = complements.min(axis=0)
         return np.asarray(found / complements[..., None])
 

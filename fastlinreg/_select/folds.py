@@ -73,7 +73,7 @@ def listed_splits(count: int, pairs: Iterable[tuple[Array, Array]]) -> list[Spli
 
 def weighted_splits(rows: Rows, splits: list[Split]) -> list[Split]:
     """Rows of weight zero are absent, so a split with only those on one side says nothing, and is left out."""
-    if rows.weights is None or (present := rows.weights.dense()[:, 0] != 0).all() or not present.any():
+    if rows.weights is None or (present := rows.weights_of() != 0).all() or not present.any():
         return splits
     kept = [split for split in splits if present[split.test].any() and split.train_times()[present].any()]
     if not kept:
@@ -96,9 +96,8 @@ class Fold:
 
     def train_by_weights(self) -> Rows:
         """The same training set, for solvers that pass over X many times: X is weighted rather than copied."""
-        rows = self.rows
-        times = self.split.train_times()
-        return Rows(rows.X, rows.y, times if rows.weights is None else times * rows.weights.dense()[:, 0].astype(float))
+        rows, times = self.rows, self.split.train_times()
+        return Rows(rows.X, rows.y, times if rows.weights is None else times * rows.weights_of())
 
     def solver(self, *, test: bool = False) -> Primal:
         rows, moments = self.test_rows() if test else self.train_rows(), self.moments[test] if self.moments else None

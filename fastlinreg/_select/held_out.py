@@ -26,9 +26,8 @@ class HeldOut:
 
     @functools.cached_property
     def y_and_shares(self) -> tuple[Array, Array]:
-        rows = self.rows
-        weights = rows.weights_of()
-        return np.where(weights[:, None] > 0, rows.y.dense(), 0), kernels.shares_of(weights)
+        weights = self.rows.weights_of()
+        return np.where(weights[:, None] > 0, self.rows.y.dense(), 0), kernels.shares_of(weights)
 
     @property
     def count(self) -> int:

@@ -178,7 +178,7 @@ def by_columns(solver: Primal, alphas: Array, visit: Visit) -> tuple[Array | Non
     least, weakest, errors = np.empty(data.count), alphas.argmin(), _errors_of_means(data, factor)
 
     def block(rows: slice) -> Array:
-        shares = (1 if data.weights is None else data.weights.dense(rows)[:, 0].astype(float)) / factor.weight_sum
+        shares = (1 if data.weights is None else data.weights_of(rows)) / factor.weight_sum
         X = np.subtract(data.X.dense(rows), factor.x_means, order="C")
         y = data.y.dense(rows) - factor.y_means
         if errors is not None:
@@ -193,9 +193,8 @@ def by_columns(solver: Primal, alphas: Array, visit: Visit) -> tuple[Array | Non
         residuals *= np.divide(1 / shares, complements, out=complements)[..., None]
         return visit(rows, residuals)
 
-    height = block_height(max(data.features, len(alphas) * data.targets)) * (
-        1 if on_pool else crossovers.RESIDUAL_BLOCKS_PER_TASK
-    )
+    blocks = 1 if on_pool else crossovers.RESIDUAL_BLOCKS_PER_TASK
+    height = blocks * block_height(max(data.features, len(alphas) * data.targets))
     total = add_over_blocks(data.count, height, block, on_pool=on_pool)
 
     # The errors of the factor, of the filters and of the least-squares residuals all grow by 1 / complement.
