@@ -30,6 +30,7 @@ __all__ = [
     "ridge",
     "rolling_ols",
     "sgd",
+    "single_moments",
     "stacked_ols",
 ]
 
@@ -51,6 +52,15 @@ def moments(Z: ArrayLike, sample_weight: ArrayLike | None = None, fit_intercept:
     """Return the weighted means of the columns, and their cross-products about those means."""
     centered, means = _centered(Z, sample_weight, fit_intercept)
     return means, centered.T @ centered
+
+
+def single_moments(Z: ArrayLike, block: int = 128) -> tuple[Array, Array]:
+    """As `moments`, with each block of centred rows summed in float32, and the blocks in float64."""
+    centered, means = _centered(Z, None, True)
+    total = np.zeros((len(means), len(means)))
+    for rows in np.split(centered.astype(np.float32), range(block, len(centered), block)):
+        total += sum(np.outer(row, row) for row in rows)
+    return means, total
 
 
 def cholesky(gram: ArrayLike) -> Array:

@@ -15,10 +15,26 @@ cdef enum:
     # The moments pass: direct.Ols.
     SWEEP_COLUMNS = 180  # swept at a time, so that they stay in the L2 cache; a multiple of every TILE
 
+    PANEL_DEPTH = 128  # rows in a block of panels; twice as many are no faster, and round more
+    MOST_PREFETCHED_WIDTH = 400  # a wider block would push the panels out of the L2 cache
+    # Below this the dot tile is the faster, as it wastes no lanes. AVX-512's is large enough to last much longer.
+    LEAST_PANEL_FEATURES = 44
+    LEAST_PANEL_FEATURES_512 = 384
+    LEAST_QUICK_ROWS = 512  # with fewer, a gradient in double-double costs next to nothing
+    LEAST_SINGLE_FEATURES = 40  # below this, float32 sums save less than it costs when they fall short
+
+    # Cholesky: direct.Ols.
+    CHOLESKY_BLOCK = 96  # a multiple of every outer tile's width
+    MOST_UNBLOCKED_ORDER = 128
+    SWEEP_BLOCK = 512  # rows of a triangular solve that one thread finishes
+    LEAST_TASK_WORK = 3000000  # for a task that a kernel hands to the pool
+    SWEEP_COST = 40  # of reading a value from memory
+
     # Predictions: direct.Predict.
     STRIP_ROWS = 2048  # of sums held at a time
     STRIP_VALUES = 32768  # of X that stay in the L2 cache
     PREFETCH_BYTES = 4096
+    MOST_GRADIENT_STRIP = 1024  # rows
     GATHERED_ROWS = 32  # packed at a time, where values have gaps between them
 
     # Many fits: many.Stacked, many.Grouped and many.Rolling. Longer or wider problems gain nothing from lanes.
@@ -36,10 +52,14 @@ cdef enum:
 cdef index block_height(index width) noexcept nogil:
     """Narrow blocks stay in the L1 cache. Wide ones cannot, and are tall to spread each tile's lane sums."""
     if width <= 12:
-        return 384 if width <= 5 else 192
+        return 384 if width <= 5 else 192 if LANES == 8 else 256
     if width <= 48:
-        return 128
+        return 128 if LANES == 8 else 192
     return 192 if width <= 160 else 256
+
+
+cdef inline bint takes_panels(index features) noexcept nogil:
+    return features >= (LEAST_PANEL_FEATURES_512 if LANES == 8 else LEAST_PANEL_FEATURES)
 
 
 cpdef double moments_cost(index features, index targets) noexcept nogil:
@@ -55,6 +75,23 @@ cpdef double product_cost(index features, index targets) noexcept nogil:
 cdef inline double gradient_cost(index width, index trials) noexcept nogil:
     """A product in double-double costs about 40 in the tiles, and so does reading a value."""
     return (width + 4.0) * (40 + 40 * trials)
+
+
+cdef inline index gradient_strip(index features, bint by_rows) noexcept nogil:
+    """A strip should stay in the L2 cache. Columns that lie apart must be read in long runs, so those settle for L3."""
+    return max(STRIP_VALUES // (features + 1), 16 if by_rows else 512)
+
+
+cdef inline double quick_gradient_cost(index features, index trials) noexcept nogil:
+    return (features + 4.0) * (SWEEP_COST + 10 * trials)
+
+
+cpdef bint suits_single(index rows, index features, index targets, bint refined) noexcept nogil:
+    """Tell whether float32 moments would save time, even if two or three float64 passes must then refine the answer."""
+    cdef double cost = moments_cost(features, targets)
+    if features < LEAST_SINGLE_FEATURES or rows < 2 * features or rows * cost < MOST_SMALL_WORK:
+        return False
+    return not refined or 3 * quick_gradient_cost(features, targets) < cost / 2
 
 
 cdef inline bint suits_dual(index rows, index features, bint resumable) noexcept nogil:

@@ -13,7 +13,20 @@ from .job import Job
 
 
 class Ols(Job):
-    params = (("100x5", "10000x20", "2000000x8", "500000x50", "200000x100", "20000x1000", "500x10000"), ("C", "F"))
+    params = (
+        (
+            "100x5",
+            "10000x20",
+            "2000000x8",
+            "500000x50",
+            "200000x100",
+            "20000x1000",
+            "6000x3000",
+            "1050x1000",
+            "500x10000",
+        ),
+        ("C", "F"),
+    )
     param_names = ("shape", "order")
 
     def prepare(self, shape: str, order: str) -> Callable[[], Any]:
@@ -44,6 +57,29 @@ class NarrowOls(Job):
         return lambda: flr.ols(X, y)
 
 
+class Float32(Job):
+    """Collinear columns make the float32 moments fall short, so that they are summed again."""
+
+    params = (("500000x50", "20000x768"), ("plain", "near-exact", "collinear"))
+    param_names = ("shape", "kind")
+
+    def prepare(self, shape: str, kind: str) -> Callable[[], Any]:
+        X, y = (
+            part.astype(np.float32)
+            for part in (problems.dense(shape) if kind == "plain" else problems.hard(shape, kind))
+        )
+        return lambda: flr.ridge(X, y)
+
+
+class FewSparseRows(Job):
+    params = (("400x50000", "900x500000"),)
+    param_names = ("shape",)
+
+    def prepare(self, shape: str) -> Callable[[], Any]:
+        X, y = problems.sparse(shape, 100)
+        return lambda: flr.ridge(X, y)
+
+
 class ManyTargets(Job):
     params = (("100x10x50000", "5000x50x500"), ("near-exact", "gaps"))
     param_names = ("shape", "kind")
@@ -68,7 +104,7 @@ class WideStream(Job):
 
 
 class Ridge(Job):
-    params = (("100x5", "100000x100", "1000x20000"), (1, 50))
+    params = (("100x5", "100000x100", "20000x1000", "1000x20000"), (1, 50))
     param_names = ("shape", "targets")
 
     def prepare(self, shape: str, targets: int) -> Callable[[], Any]:

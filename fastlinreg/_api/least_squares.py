@@ -213,7 +213,7 @@ def _checked(solver: str, tol: float | None, max_iter: int | None, may_be_small:
     check_choice(solver, "solver", _SOLVERS)
     tol = None if tol is None else check_number(tol, "tol")
     max_iter = None if max_iter is None else check_integer(max_iter, "max_iter", least=1)
-    return Method(solver, tol, max_iter, may_be_small)
+    return Method(solver, tol, max_iter, may_be_small, may_be_single=True)
 
 
 def _fit_plainly(rows: Source, method: Method, *, centered: bool) -> LeastSquaresFit | IterativeFit:

@@ -111,7 +111,9 @@ def _solve_real(a: Data, b: Data, rcond: float | None, *, may_be_small: bool = T
     single = rows.X.is_float32 and rows.y.is_float32
     if rcond is not None:
         rows = rows.as_exact()
-    solution = solve_direct(rows, 0.0, Method("direct", may_be_small=may_be_small), centered=False, needs_factor=True)
+    solution = solve_direct(
+        rows, 0.0, Method("direct", may_be_small=may_be_small, may_be_single=single), centered=False, needs_factor=True
+    )
     if rcond is not None and (
         truncated := truncate(rows, solution.factor, solution.rank, float(rcond), centered=False)
     ):

@@ -100,6 +100,13 @@ class SparseMatrix(Matrix):
         picked._precision, picked.is_float32, picked.is_vector = self.precision, self.is_float32, self.is_vector
         return picked
 
+    def transposed(self, rows: slice | Array) -> "SparseMatrix":
+        """Return the transpose of those rows. Its structure needs no second check."""
+        turned = object.__new__(SparseMatrix)
+        turned.canonical = (self.csc if isinstance(rows, slice) else self.csc[rows]).T
+        turned.name, turned.shape, turned.dtypes = self.name, turned.canonical.shape, self.dtypes
+        return turned
+
     def take(self, columns: Array, rows: Array | slice) -> Array:
         return np.asarray(self.csc[:, columns][rows].T.toarray(order="C"))
 

@@ -28,11 +28,12 @@ class Driver:
     def __init__(self, run: Callable[[kernels.Pass], Array], order: int) -> None:
         """`order` is that of the matrix which the decisions factor."""
         self.run, self.order = run, order
-        self.shared: dict[tuple[kernels.PassKind, bool], Array] = {}
+        self.shared: dict[tuple[kernels.PassKind, bool, bool], Array] = {}
 
-    def drive(self, decision: kernels.Decision) -> kernels.Status:
-        while decision.status == kernels.Status.NEEDS_PASS:
-            self.step(functools.partial(decision.advance, self.result_of(decision.request())))
+    def drive(self, decision: kernels.Decision, barred: kernels.PassKind | None = None) -> kernels.Status:
+        """Stop short if it asks for the `barred` kind of pass."""
+        while decision.status == kernels.Status.NEEDS_PASS and (request := decision.request()).kind != barred:
+            self.step(functools.partial(decision.advance, self.result_of(request)))
         return decision.status
 
     def step(self, run: Callable[[], T]) -> T:
@@ -42,8 +43,8 @@ class Driver:
         kind = request.kind
         if request.scale is not None or kind not in _SHAREABLE:
             result = self.run(request)
-        elif (result := self.shared.get((kind, request.centered))) is None:  # type: ignore[assignment]
-            result = self.shared[kind, request.centered] = self.run(request)
+        elif (result := self.shared.get(key := (kind, request.centered, request.quick))) is None:  # type: ignore[assignment]
+            result = self.shared[key] = self.run(request)
         if kind == kernels.PassKind.MOMENTS:
             self.moments, self.scale = result, request.scale
         return result
@@ -60,7 +61,7 @@ class Passes(Driver):
         self.rows, self.centered = rows, centered
         if moments is not None:
             # Least squares with no intercept asks for centred moments, to look for a constant, but can do without.
-            self.shared = {(kernels.PassKind.MOMENTS, kind): moments for kind in (centered, True)}
+            self.shared = {(kernels.PassKind.MOMENTS, kind, False): moments for kind in (centered, True)}
 
     def correlations(self) -> Correlations:
         return self.decided(self._without_targets()).correlations()

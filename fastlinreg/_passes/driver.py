@@ -1,5 +1,6 @@
 """Running one pass on the thread pool."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import TypeVar
@@ -10,7 +11,7 @@ from fastlinreg._kernels import kernels
 from fastlinreg._passes.views import MatrixRows, Viewable
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.memory import PHYSICAL_BYTES
-from fastlinreg._runtime.pool import reduce_in_order, thread_count
+from fastlinreg._runtime.pool import map_in_order, reduce_in_order, thread_count
 from fastlinreg._types import Array
 
 T = TypeVar("T")
@@ -44,7 +45,10 @@ def reduce_rows(
 
 def run_pass(request: kernels.Pass, source: Viewable, *, stop: int | None = None) -> Array:
     """Return the result on the rows before `stop`."""
-    dense = request.kind in (kernels.PassKind.FACTOR, kernels.PassKind.MULTIPLY)
+    dense = request.kind == kernels.PassKind.FACTOR
+    wide = request.kind == kernels.PassKind.MOMENTS and request.shape[0] >= crossovers.LEAST_SHARED_FEATURES
+    if wide and source.sparse_cost is None:
+        return _run_in_pieces(request, source)
 
     def run(start: int, stop: int) -> Array:
         result = request.empty_result()
@@ -65,6 +69,40 @@ def run_pass(request: kernels.Pass, source: Viewable, *, stop: int | None = None
         request.bytes_needed(count, source.sparse_cost is not None and not dense),
         least_rows,
     )
+
+
+def _run_in_pieces(request: kernels.Pass, source: Viewable) -> Array:
+    """The threads fill pieces of one result; see src_cython/passes/pieces.pxi."""
+    threads, width = thread_count(), request.shape[1]
+
+    def duration(sides: int) -> float:
+        """The pieces add up to sides^2 triangles, and each column is packed once for each side."""
+        return math.ceil(sides**2 / threads) / sides**2 * (width + sides * crossovers.PACKING_COST)
+
+    least = max(math.ceil(width / crossovers.MOST_PIECE_COLUMNS), math.ceil(math.sqrt(2 * threads - 1)))
+    sides = min(range(least, least + 4), key=duration)
+    pieces = [(later, earlier) for later in range(sides) for earlier in range(later)]
+    pieces += [(side, side) for side in range(sides)]  # the triangles are the smallest, so they come last
+
+    def fill(rows: slice, view: kernels.View) -> Array:
+        result = request.empty_result()
+        map_in_order(lambda task: request.fill_piece(result, view, rows.start, sides, *pieces[task]), len(pieces))
+        return result
+
+    step = max(int(crossovers.BRIEF_TASK_WORK * len(pieces) / request.row_cost), 4 * crossovers.LEAST_TASK_ROWS)
+    starts = range(0, source.count, step)
+    views = (view for start in starts for view in source.screened_views(start, min(start + step, source.count)))
+    results = itertools.starmap(fill, views)
+    total = next(results)
+    for result in results:
+        request.merge(total, result)
+    return total
+
+
+def lender(order: int) -> kernels.Lender | None:
+    """Return what lets a factorisation of that order use the pool, if that is worthwhile."""
+    threads = thread_count() if order >= crossovers.LEAST_LENDING_ORDER else 1
+    return kernels.Lender(map_in_order, threads) if threads > 1 else None
 
 
 def multiply(source: MatrixRows, coef: Array, intercept: Array, out: Array) -> bool:

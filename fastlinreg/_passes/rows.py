@@ -18,8 +18,7 @@ from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Correlations, Solution
 from fastlinreg._passes.driver import run_pass
 from fastlinreg._passes.source import Source
-from fastlinreg._passes.views import slices
-from fastlinreg._runtime import crossovers
+from fastlinreg._passes.views import Viewable, slices, sparse_cost
 from fastlinreg._types import Array, Data
 
 if TYPE_CHECKING:
@@ -43,7 +42,7 @@ def as_weights(sample_weight: Data, X: Matrix) -> Matrix | None:
     return weights
 
 
-class Rows(Source):
+class Rows(Source, Viewable):
     """A regression's data, checked for shape. Its values are checked by the passes that read them."""
 
     X: Matrix
@@ -83,16 +82,23 @@ class Rows(Source):
 
     @functools.cached_property
     def sparse_cost(self) -> float | None:  # type: ignore[override]
-        if self.sparse is None:
-            return None
-        cost = crossovers.SPARSE_PAIR_COST * (self.sparse.pairs_per_row + self.targets + 8)  # 8: for the row itself
-        return cost if cost < self.features * (self.features + crossovers.FILL_COST) else None
+        return None if self.sparse is None else sparse_cost(self.sparse, self.targets)
 
     def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
         sparse = None if dense or self.sparse_cost is None else self.sparse
         whole = sparse is not None or self.in_place
         for rows in slices(start, stop, self.width, whole=whole):
             yield rows, self.view(rows, sparse)
+
+    def screened_views(self, start: int, stop: int) -> Iterator[tuple[slice, kernels.View]]:
+        if not self.omit_nan:
+            yield from self.views(start, stop, dense=True)
+            return
+        for rows in slices(start, stop, self.width):
+            parts, weights = self.X.read(rows) + self.y.read(rows), self.weights_of(rows)
+            for part in parts:
+                weights[np.isnan(part).reshape(len(part), -1).any(axis=1)] = 0
+            yield rows, kernels.View(parts, weights, self.X.precision, omit_nan=True)
 
     def view(self, rows: slice, sparse: "SparseMatrix | None" = None) -> kernels.View:
         """It is dense unless X is given as `sparse`."""

@@ -1,7 +1,8 @@
 """Cutting what is in memory into views that kernels can read."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,8 +11,11 @@ from fastlinreg._kernels import kernels
 from fastlinreg._runtime import crossovers
 from fastlinreg._types import Array
 
+if TYPE_CHECKING:
+    from fastlinreg._data.sparse import SparseMatrix
 
-class Viewable(Protocol):
+
+class Viewable:
     """Rows that a pass can read in memory."""
 
     count: int
@@ -19,9 +23,15 @@ class Viewable(Protocol):
     @property
     def sparse_cost(self) -> float | None:
         """The cost of a row's moments, in dense products; None if the views are dense."""
+        return None
 
+    @abstractmethod
     def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
         """Cover those rows with views, each with the rows that it holds."""
+
+    def screened_views(self, start: int, stop: int) -> Iterator[tuple[slice, kernels.View]]:
+        """As dense `views`, of which any columns can be read alone: a row to omit shows by its weight."""
+        return self.views(start, stop, dense=True)
 
 
 def slices(
@@ -32,10 +42,8 @@ def slices(
     return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
 
 
-class MatrixRows:
+class MatrixRows(Viewable):
     """X alone."""
-
-    sparse_cost: float | None = None
 
     def __init__(self, X: Matrix) -> None:
         self.X, self.count = X, X.shape[0]
@@ -56,3 +64,27 @@ class Transposed(MatrixRows):
         for rows in slices(start, stop, self.X.shape[0], whole=whole):
             part = self.X.dense(columns=rows)[self.kept].T
             yield rows, kernels.View([part], None, np.zeros(part.shape[1]))
+
+
+class SparseTransposed(Transposed):
+    """As `Transposed`, but the zeros are filled in only for a pass that needs that."""
+
+    def __init__(self, X: "SparseMatrix", kept: Array | slice) -> None:
+        super().__init__(X, kept)
+        self.transposed = X.transposed(kept)
+
+    @property
+    def sparse_cost(self) -> float | None:
+        return sparse_cost(self.transposed, 0)
+
+    def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
+        if dense or self.sparse_cost is None:
+            yield from super().views(start, stop, dense=True)
+        else:
+            rows, no_targets, precision = slice(start, stop), np.empty((stop - start, 0)), self.transposed.precision
+            yield rows, kernels.View([no_targets], None, precision, sparse=self.transposed.compressed(rows))
+
+
+def sparse_cost(X: "SparseMatrix", targets: int) -> float | None:
+    cost = crossovers.SPARSE_PAIR_COST * (X.pairs_per_row + targets + 8)  # 8: for the row itself
+    return cost if cost < X.shape[1] * (X.shape[1] + crossovers.FILL_COST) else None

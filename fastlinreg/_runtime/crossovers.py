@@ -9,6 +9,10 @@ THREAD_WORK = 6e6  # for each thread: about what is done while a helper wakes
 TASK_WORK = 1e8  # enough to hide a task's Python overhead
 TASKS_PER_THREAD = 4  # so that a thread that is held up leaves its share to the others
 LEAST_TASK_ROWS = 512  # starting and merging a result costs as much as a few hundred rows
+LEAST_SHARED_FEATURES = 600  # from here threads share one moments result, at the cost of packing columns again
+MOST_PIECE_COLUMNS = 1024  # on a side of a thread's piece of it
+PACKING_COST = 16  # of a value
+LEAST_LENDING_ORDER = 256  # of a factorisation that can use the pool
 
 # Reading containers: direct.Estimators and statistics.Basis.
 SLICE_VALUES = 1 << 18  # in a converted slice, which should stay in cache

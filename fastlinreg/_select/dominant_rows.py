@@ -17,7 +17,7 @@ from fastlinreg._kernels import kernels
 from fastlinreg._passes.algebra import blas_product, eigh, interruptibly
 from fastlinreg._passes.driver import run_pass
 from fastlinreg._passes.rows import Rows
-from fastlinreg._passes.views import slices
+from fastlinreg._passes.views import Viewable, slices
 from fastlinreg._select.dual_residuals import (
     Dependencies,
     WeightedRows,
@@ -47,10 +47,8 @@ def _visit_all(rows: Array, residuals: Callable[[slice], Array], values_per_row:
     return add_over_blocks(len(rows), height, lambda block: visit(rows[block], residuals(block)), on_pool=False)
 
 
-class _Differences:
+class _Differences(Viewable):
     """A source whose rows are X's features, less their values in one row of X, and scaled."""
-
-    sparse_cost: float | None = None
 
     def __init__(self, data: Rows, pivot: int | None) -> None:
         self.X, self.pivot, self.count = data.X, pivot, data.features

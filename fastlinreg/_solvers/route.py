@@ -38,6 +38,7 @@ class Method(NamedTuple):
     tol: float | None = None
     max_iter: int | None = None
     may_be_small: bool = True  # False once `kernels.solve_small` has declined these arrays
+    may_be_single: bool = False  # the answer is the user's, so for float32 X it need only keep float32's promise
 
 
 _AUTO, _DIRECT = Method(), Method("direct")
@@ -106,6 +107,12 @@ def solve_least_squares(
     distinct = _distinct(alphas)
     route = choose_route(source, method.name, penalised=distinct[-1] > 0)
     if route is Route.ITERATIVE:
+        if (
+            method.name == "auto"
+            and len(distinct) == 1
+            and (few := _by_sparse_dual(source.as_rows(), distinct[0], centered))
+        ):
+            return _shaped_like_y(few, source)
         return _iterate(source.as_rows(), np.full(source.targets, alphas), method, centered=centered)
     if route is Route.WIDE_TALLY and (wide := solve_wide_tally(source.filled_tally(), centered=centered)):
         return _shaped_like_y(wide, source)
@@ -114,8 +121,11 @@ def solve_least_squares(
         if small is not None:
             return small
     solver = direct_solver(source, centered=centered, needs_factor=needs_factor)
+    keeps_moments = resumable and route is Route.PRIMAL and distinct != [0]  # least squares resumes from its factor
+    if len(distinct) == 1 and not keeps_moments and (tolerance := _single_tolerance(source, distinct[0], method)):
+        return _shaped_like_y(solver.solve(distinct[0], np.arange(source.targets), tolerance), source)
     solution = solve_each(solver, alphas)
-    if resumable and route is Route.PRIMAL and solver.scale is None:
+    if keeps_moments and solver.scale is None:
         solution.moments = solver.moments
     return solution
 
@@ -126,6 +136,25 @@ def solve_direct(
     solution = solve_least_squares(source, alphas, method, centered=centered, needs_factor=needs_factor)
     assert isinstance(solution, Solution)
     return solution
+
+
+def _single_tolerance(source: Source, alpha: float, method: Method) -> float:
+    """Return the tolerance for an answer that starts from float32 moments, or zero if it should not."""
+    relaxed = method.may_be_single and source.X.is_float32
+    if not (isinstance(source, Rows) and source.sparse is None and (relaxed or alpha > 0)):
+        return 0.0
+    order, length = sorted(source.X.shape)
+    if not kernels.suits_single(length, order, source.targets, not relaxed):
+        return 0.0
+    return kernels.FLOAT32_TOLERANCE if relaxed else kernels.TOLERANCE
+
+
+def _by_sparse_dual(rows: Rows, alpha: float, centered: bool) -> Solution | None:
+    """With few sparse rows, XX' is cheap however many the features are, so it is tried before iterating."""
+    if rows.sparse is None or not rows.count < min(rows.features, crossovers.MOST_DIRECT_RIDGE_FEATURES):
+        return None
+    dual = Dual(rows, centered=centered, needs_factor=not alpha)
+    return None if dual.columns.sparse_cost is None else dual.solve_by_cholesky(alpha)
 
 
 def _iterate(rows: Rows, alphas: Array, method: Method, *, centered: bool) -> Iterated:

@@ -94,7 +94,7 @@ class LinearRegression(Streaming):
             return self._attributes_of(plain_fit(bounded, rows)) | {"_unconstrained": None}
         cutoff, kept = None if self.positive or rows.sparse is not None else self.tol, self._kept_of(rows)
         rows = rows if cutoff is None else rows.as_exact()
-        method = Method("direct" if self.positive else "auto", self.tol)
+        method = Method("direct" if self.positive else "auto", self.tol, may_be_single=not self.positive)
         found = solve_least_squares(rows, 0.0, method, centered=centered, needs_factor=True, resumable=True)
         if isinstance(found, Iterated):
             return self._attributes_of(plain_fit(found, rows)) | {"_unconstrained": None}
@@ -200,7 +200,7 @@ class Ridge(Streaming):
             bounded = nonnegative(rows, alphas, centered=bool(self.fit_intercept), tol=self.tol, max_iter=self.max_iter)
             fit = plain_fit(bounded, rows)
         else:
-            solver = Method("auto", self.tol, self.max_iter)
+            solver = Method("auto", self.tol, self.max_iter, may_be_single=True)
             fit = fit_ridge(rows, self.alpha, solver, centered=bool(self.fit_intercept), resumable=True)
         iterated = isinstance(fit, IterativeFit)
         automatic = "lbfgs" if self.positive else "sparse_cg" if iterated else "cholesky"

@@ -1,8 +1,8 @@
 # The C-level API that fastlinreg/kernels.pxd declares: argument checks and statuses around the shared routines.
 # A call that fails has written nothing but its workspace.
 #
-# Uses: crossovers, passes/rows, passes/summary, linalg/cholesky, solve/state, solve/answer, solve/decision,
-#   dual/decision.
+# Uses: crossovers, passes/rows, passes/summary, linalg/cholesky, linalg/blocked, solve/state, solve/answer,
+#   solve/decision, dual/decision.
 
 from fastlinreg.kernels cimport (
     FLR_API_VERSION,
@@ -57,7 +57,7 @@ cdef inline bint is_a_size(index features) noexcept nogil:
 cdef inline index lay_out_embedded(
     Embedded* work, double* memory, index rows, index features, index targets, double alpha, bint centered,
 ) noexcept nogil:
-    cdef Problem problem = Problem(features, features + 1, targets, NULL, alpha, centered, False, False, False)
+    cdef Problem problem = Problem(features, features + 1, targets, NULL, alpha, centered, False, False, False, 0)
     cdef Arena arena = arena_on(memory)
     work.precision, work.coef = take(&arena, features), take(&arena, features + 1)
     cdef index size = lay_out_serial(&work.serial, take(&arena, 0), &problem, rows)
@@ -69,20 +69,22 @@ cdef inline index lay_out_embedded(
 
 
 cdef api Py_ssize_t flr_workspace_size(Py_ssize_t rows, Py_ssize_t features) noexcept nogil:
+    """A narrower problem may need more, where its blocks are taller or its tile is another, so those are tried too."""
     cdef Embedded work
     cdef index size = 0, fewer
     if rows < 0 or not is_a_size(features):
         return 0
-    for fewer in range(1, min(features, 64)):  # a narrower problem may have taller blocks
-        if min(rows, block_height(fewer + 1)) > min(rows, block_height(fewer + 2)):
+    for fewer in range(min(features, <index>LEAST_PANEL_FEATURES_512)):
+        if block_height(fewer + 2) < block_height(fewer + 1) or takes_panels(fewer + 1) != takes_panels(fewer):
             size = max(size, lay_out_embedded(&work, NULL, rows, fewer, 1, 1, True))
+    size = max(size, lay_out_embedded(&work, NULL, rows, features, 1, 1, True))
     if 0 < features <= rows:  # fewer rows may take the dual form
         size = max(size, lay_out_embedded(&work, NULL, features - 1, features, 1, 1, True))
-    return max(size, lay_out_embedded(&work, NULL, rows, features, 1, 1, True))
+    return size
 
 
 cdef inline bint as_part(const flr_array* array, index width, Part* part) noexcept nogil:
-    cdef size_t misalignment = 7 if array.dtype in (FLOAT64, INT64) else 0 if array.dtype == UINT8 else 3
+    cdef size_t misalignment = item_size(<Storage>array.dtype) - 1
     part[0] = Part(
         <const char*>array.data, width, array.row_stride, array.column_stride if width > 1 else 0, <Storage>array.dtype,
     )
@@ -226,7 +228,7 @@ cdef api int flr_cholesky_solve(
         return FLR_BAD_ARGUMENT
     if not work or work_size < 2 * order:
         return FLR_SMALL_WORKSPACE
-    cdef Lower L = Lower(order, row_stride // 8, <double*>factor, work + order, NULL, False)
+    cdef Lower L = lower_on(factor, order, row_stride // 8, work + order, False)
     for i in range(order):
         if not all_finite(row_of(&L, i), i + 1):
             return FLR_BAD_VALUE

@@ -39,3 +39,9 @@ cdef inline void normalize(real* high, real* low) noexcept nogil:
     cdef real total = high[0] + low[0]
     low[0] = sum_error(high[0], low[0], total)
     high[0] = total
+
+
+cdef inline void add_all_exactly(double* highs, double* lows, const double* terms, index count) noexcept nogil:
+    cdef index i
+    for i in range(count):
+        add_exactly(highs + i, lows + i, terms[i])

@@ -3,7 +3,10 @@
 # Both work on columns that lie `stride` apart, with the vector running down the column. No lane is
 # wasted on a narrow matrix, and a diagonal tile is a true triangle.
 #
-# Uses: arithmetic/vector.
+# Uses: arithmetic/vector, arithmetic/workspace.
+
+cdef enum:
+    BURST = 32  # doubles of each stream that are prefetched together
 
 cdef struct Lookahead:
     # Memory to prefetch while a tile runs: one vector's worth of each stream at each step.
@@ -15,6 +18,16 @@ cdef inline void prefetch_step(Lookahead ahead, index position) noexcept nogil:
     cdef index s
     for s in range(ahead.count):
         prefetch(ahead.streams[s] + position * sizeof(double))
+
+
+cdef inline index prefetch_burst(Lookahead ahead, index position, index length) noexcept nogil:
+    """As `prefetch_step`, for several steps, so that a tile's inner loop is only arithmetic. Return their end."""
+    cdef index s
+    cdef int line
+    for s in range(ahead.count):
+        for line in range(BURST // LINE):
+            prefetch(ahead.streams[s] + (position + line * LINE) * sizeof(double))
+    return min(position + BURST, length) if ahead.count else length
 
 
 cdef inline Lookahead take_streams(Lookahead* ahead, index most) noexcept nogil:
@@ -31,21 +44,25 @@ cdef inline void fixed_product_tile(
     cdef vec sums[TILE][TILE]
     cdef vec right[TILE]
     cdef vec left
-    cdef index at = 0
+    cdef index at = 0, stop
     cdef int i, j
     for i in range(TILE):
         for j in range(TILE):
             sums[i][j] = splat(0)
     while True:  # a loop that might not run would make GCC keep the sums in memory
-        prefetch_step(ahead, at)
-        for j in range(rows if diagonal else TILE):
-            right[j] = load(b + j * stride + at)
-        for i in range(rows):
-            left = right[i] if diagonal else load(a + i * stride + at)
-            for j in range(TILE):
-                if j <= i or not diagonal:
-                    sums[i][j] = mul_add(left, right[j], sums[i][j])
-        at += LANES
+        stop = prefetch_burst(ahead, at, length)
+        while True:
+            for j in range(rows if diagonal else TILE):
+                right[j] = load(b + j * stride + at)
+            for i in range(rows):
+                left = right[i] if diagonal else load(a + i * stride + at)
+                keep_in_register(left)
+                for j in range(TILE):
+                    if j <= i or not diagonal:
+                        sums[i][j] = mul_add(left, right[j], sums[i][j])
+            at += LANES
+            if at >= stop:
+                break
         if at >= length:
             break
     for i in range(rows):

@@ -4,7 +4,7 @@
 
 from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON
 from libc.math cimport INFINITY, NAN, fabs, fma, frexp, hypot, ilogb, isfinite, ldexp, log, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 ctypedef Py_ssize_t index
@@ -12,20 +12,28 @@ ctypedef Py_ssize_t index
 cdef extern from "arithmetic/vector.h" nogil:
     # Cython only passes the name on. Calling it wider than double gives `vec * double` the right type.
     ctypedef long double vec
+    ctypedef float singles  # twice as many floats
     enum:
         LANES  # doubles in a vector
-        TILE  # side of the register tile
+        TILE  # side of the dot-product tile
+        OUTER_PANELS  # vectors across the outer-product tile, which is LANES high
     double* lanes_of(vec v)
     vec splat(double x)
     vec convert(const void* items)
     vec widen(const float* items)
     vec mul_add(vec a, vec b, vec c)  # a * b + c, fused where the processor can
     vec vector_fma(vec a, vec b, vec c)  # always fused, in software if need be
+    singles single_splat(float x)
+    singles single_mul_add(singles a, singles b, singles c)
+    vec low_singles(singles v)  # the first half, as doubles
+    vec high_singles(singles v)
+    void store_singles(float* at, vec doubles)
     vec keep_where_nonzero(vec v, vec flag)
     vec keep_where_less(vec v, vec a, vec b)  # zero also where either is NaN
     vec zero_where_nan(vec v, vec probe)
     vec interleave_low(vec a, vec b, int distance)
     vec interleave_high(vec a, vec b, int distance)
+    void keep_in_register(...)  # stops the compiler from loading it again for each use
     void prefetch(const void* address)  # into the L2 cache
     void prefetch_near(const void* address)  # into the L1 cache
 

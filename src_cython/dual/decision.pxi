@@ -1,104 +1,143 @@
 # The dual form's decision. A driver treats it as it does the primal one.
 #
-#     MOMENTS -> Cholesky -> (FACTOR, if too inexact) -> MULTIPLY, for X'a
+#     MULTIPLY, for the features' profile -> MOMENTS -> Cholesky -> (FACTOR, if too inexact) -> MULTIPLY, for X'a
 #             -> (GRADIENT, while the estimated error is too large) -> SOLVED
 #
+# As there, the moments may first be summed in float32, and a gradient in plain float64.
 # It ends as UNSETTLED if the data is out of range or not finite, if the rows' rank is in doubt, or if even QR is too
 # inexact. The caller then reduces X to its row space, or takes the primal form.
 #
-# Uses: passes/rows, passes/summary, passes/factor, passes/gradient, passes/dispatch, linalg/centering,
-#   linalg/cholesky, solve/state, solve/answer, solve/decision, dual/system, dual/refine.
+# Uses: crossovers, passes/rows, passes/summary, passes/moments, passes/factor, passes/gradient, passes/dispatch,
+#   linalg/centering, linalg/cholesky, linalg/blocked, solve/state, solve/factorize, solve/answer, dual/system,
+#   dual/refine.
 
 cdef double SLOWEST_DUAL_CONTRACTION = 1e-2  # the share of the error that a step of refinement may leave
 
 
-cdef inline Status ask_dual_for(Dual* d, PassKind kind) noexcept nogil:
-    d.request.kind, d.request.center_each_row = kind, d.problem.centered and kind in (MOMENTS, FACTOR)
+cdef inline Status ask_dual_for(Dual* d, PassKind kind, bint quick) noexcept nogil:
+    d.request.kind, d.request.quick = kind, quick
+    d.request.row_shift = profile_of(d, PLAIN_MEANS) if d.problem.centered and kind in (MOMENTS, FACTOR) else NULL
     return NEEDS_PASS
 
 
 cdef Status begin_dual(
-    Dual* d, const double* y, index y_stride, const double* weights, const double* precision,
+    Dual* d, const double* y, index y_stride, const double* weights, const double* precision, double* profile,
+    bint profiled,
 ) noexcept nogil:
-    cdef index i
-    d.y, d.y_stride, d.weights, d.precision = y, y_stride, weights, precision
-    for i in range(d.size):
+    """If an earlier decision on the same X has `profiled` it, that pass is spared."""
+    cdef index size = d.size, i
+    d.y, d.y_stride, d.weights, d.precision, d.profile, d.profiled = y, y_stride, weights, precision, profile, profiled
+    for i in range(size):
         if not 0 < weights[i] < INFINITY:
             return UNSETTLED
-    d.heaviest, d.rounding = write_shares(weights, d.size, d.shares), summation_rounding(d.problem.features)
-    d.by_qr, d.refined, d.may_round, d.doubts = False, False, True, 0
-    return ask_dual_for(d, MOMENTS)
+    d.heaviest = write_shares(weights, size, d.shares)
+    if profiled:
+        return ask_for_dual_moments(d, d.problem.single_tolerance > 0)
+    for i in range(size):
+        d.a[SIZES * size + i], d.a[FIRST_VALUES * size + i] = irregular((i + 1) * (i + 1)) - 1.5, i == 0
+        d.a[PLAIN_MEANS * size + i] = d.problem.centered / <double>size
+        d.a[WEIGHTED_MEANS * size + i] = d.problem.centered * d.shares[i]
+    d.request.trials = Trials(PROFILE_ROWS, NULL, d.a, profile, d.problem.features)
+    return ask_dual_for(d, MULTIPLY, False)
+
+
+cdef Status after_profile(Dual* d) noexcept nogil:
+    """A mean that is within its own rounding of the first value becomes that value, so that a constant centres to 0."""
+    cdef double* means = profile_of(d, PLAIN_MEANS)
+    cdef const double* first = profile_of(d, FIRST_VALUES)
+    cdef index j
+    for j in range(d.problem.features):
+        means[j] = first[j] if fabs(means[j] - first[j]) <= d.size * DBL_EPSILON * fabs(means[j]) else means[j]
+    center_products(profile_of(d, SIZES), means, d.problem.features, d.a + SIZES * d.size, d.size)
+    d.profiled = True
+    return ask_for_dual_moments(d, d.problem.single_tolerance > 0)
+
+
+cdef inline Status ask_for_dual_moments(Dual* d, bint single) noexcept nogil:
+    d.single, d.tolerance = single, d.problem.single_tolerance if single else COEF_TOLERANCE
+    d.by_qr, d.refined, d.may_round, d.done, d.doubts = False, False, True, 0, 0
+    return ask_dual_for(d, MOMENTS, single)
 
 
 cdef Status advance_dual(Dual* d, const double* result) noexcept nogil:
     if d.request.kind == MOMENTS:
         d.summary = summary_on(result, d.size, d.size)
-        return after_dual_moments(d) if fill_system(d) else UNSETTLED
+        return after_dual_moments(d) if d.problem.targets else SOLVED
     if d.request.kind == FACTOR:
         d.by_qr, d.inverse_norm = True, factor_system_by_qr(d, result)
         return ask_for_coefficients(d) if DBL_EPSILON ** 2 * d.inverse_norm <= COEF_TOLERANCE else UNSETTLED
     if d.request.kind == MULTIPLY:
-        return after_coefficients(d)
-    if correct_batch(d, result):
+        return after_coefficients(d) if d.profiled else after_profile(d)
+    cdef bint gains = correct_batch(d, result)
+    if d.stalled and d.request.quick:
+        return begin_batch(d, False)
+    if d.stalled and d.single:
+        return ask_for_dual_moments(d, False)
+    if gains:
         write_trials(d)
         return NEEDS_PASS
     close_batch(d)
-    return refine_next_batch(d)
+    return begin_batch(d, True)
+
+
+cdef inline double dual_contraction(const Dual* d) noexcept nogil:
+    return d.rounding * d.inverse_norm * sqrt(d.size)
 
 
 cdef Status after_dual_moments(Dual* d) noexcept nogil:
+    cdef double slowest = SLOWEST_SINGLE_CONTRACTION if d.single else SLOWEST_DUAL_CONTRACTION
+    cdef double for_factor = SINGLE_TOLERANCE if d.single else FACTOR_TOLERANCE
+    d.rounding = single_rounding(&d.summary) if d.single else summation_rounding(d.problem.features)
+    if not fill_system(d):
+        return UNSETTLED
     d.inverse_norm = factor_scaled(&d.L, d.L.rows, d.L.stride, False, d.unit)
-    cdef double error = d.rounding * d.inverse_norm
-    if error * sqrt(d.size) <= SLOWEST_DUAL_CONTRACTION and (error <= FACTOR_TOLERANCE or not d.problem.needs_factor):
+    if dual_contraction(d) <= slowest and not (d.problem.needs_factor and d.rounding * d.inverse_norm > for_factor):
         return ask_for_coefficients(d)
+    if d.single:
+        return ask_for_dual_moments(d, False)
     clear(d.vector, d.size)
-    d.request.shift = d.vector
-    return ask_dual_for(d, FACTOR)
+    d.request.shift, d.rounding = d.vector, summation_rounding(d.problem.features)
+    return ask_dual_for(d, FACTOR, False)
 
 
 cdef Status ask_for_coefficients(Dual* d) noexcept nogil:
-    """Solve for a. The pass that forms X'a takes three more vectors: one with no pattern, whose products show each
-    column's size; and those that give the columns' plain and weighted means.
-    """
-    cdef index size = d.size, targets = d.problem.targets, i
-    cdef double* extra = d.a + targets * size
-    cdef bint weighted = False
+    cdef index size = d.size, i
+    if d.problem.alpha == 0 and not rows_are_independent(d):
+        return UNSETTLED
     d.rcond = estimate_rcond(&d.L, d.inverse_norm)
     for i in range(size):
-        d.for_ones[i], weighted = 1, weighted or d.weights[i] != d.weights[0]
-        extra[i] = irregular((i + 1) * (i + 1)) - 1.5
-        extra[size + i], extra[2 * size + i] = d.problem.centered / <double>size, d.shares[i]
+        d.for_ones[i] = 1
     solve_scaled(&d.L, d.unit, d.for_ones, d.problem.centered)
-    for i in range(targets):
+    for i in range(d.problem.targets):
         copy(d.a + i * size, target_of(d, i), size)
-    solve_system(d, d.a, targets, d.intercept)
-    d.request.trials = Trials(targets + 2 + (weighted and d.problem.centered), NULL, d.a, d.coef, d.problem.features)
-    d.weighted_means = d.coef + (d.request.trials.count - 1) * d.problem.features
-    return ask_dual_for(d, MULTIPLY)
+    solve_system(d, d.a, d.problem.targets, d.intercept)
+    d.request.trials = Trials(d.problem.targets, NULL, d.a, d.coef, d.problem.features)
+    return ask_dual_for(d, MULTIPLY, False)
 
 
 cdef Status after_coefficients(Dual* d) noexcept nogil:
     cdef index features = d.problem.features, t
-    if d.problem.alpha == 0 and not rows_are_independent(d):
-        return UNSETTLED
-    for t in range(d.problem.targets + 1):
-        center_products(d.coef + t * features, plain_means(d), features, d.a + t * d.size, d.size)
     for t in range(d.problem.targets):
+        center_products(d.coef + t * features, profile_of(d, PLAIN_MEANS), features, d.a + t * d.size, d.size)
         if not judge_target(d, t):
             d.doubtful[d.doubts], d.refined = t, True
             d.doubts += 1
-    return refine_next_batch(d)
+    if d.single and d.doubts and not outpaces_moments(d.size, 0, d.doubts, dual_contraction(d), d.tolerance):
+        return ask_for_dual_moments(d, False)
+    return begin_batch(d, True)
 
 
-cdef Status refine_next_batch(Dual* d) noexcept nogil:
-    cdef index t
-    if not d.doubts:
+cdef Status begin_batch(Dual* d, bint quick) noexcept nogil:
+    cdef index target, t
+    if d.done == d.doubts:
         return SOLVED
     clear(d.low, batch_size(d) * d.size)
+    d.stalled, quick = False, quick and not d.problem.sparse and d.problem.features >= LEAST_QUICK_ROWS
     for t in range(batch_size(d)):
-        d.last_steps[t] = INFINITY
+        target, d.last_steps[t] = d.doubtful[d.done + t], INFINITY
+        quick = quick and dual_is_accurate(d, target, d.coef + target * d.problem.features, 2 * d.quick_errors[target])
     write_trials(d)
-    return ask_dual_for(d, GRADIENT)
+    return ask_dual_for(d, GRADIENT, quick)
 
 
 cdef inline index dual_rank(const Dual* d) noexcept nogil:
@@ -122,7 +161,7 @@ cdef void write_dual_record(const Dual* d, double* memory) noexcept nogil:
     for i in range(size):
         record.header.weight += d.weights[i]
         record.header.log_weight += log(d.weights[i]) if d.weights[i] != 1 else 0
-    copy(record.x_means, d.weighted_means, d.problem.features)
+    copy(record.x_means, profile_of(d, WEIGHTED_MEANS), d.problem.features)
     for t in range(d.problem.targets):
         copy(x, target_of(d, t), size)
         record.y_means[t], record.residual_rms[t] = center_vector(d, x) if d.problem.centered else 0, 0
@@ -145,6 +184,7 @@ cdef void write_dual_record(const Dual* d, double* memory) noexcept nogil:
 cdef struct SerialDual:
     Dual dual
     Block y
+    double* profile
     double* summary
     double* result
     double* scratch
@@ -157,9 +197,9 @@ cdef index lay_out_serial_dual(SerialDual* work, double* memory, const Problem* 
     cdef Request request = plain_request(MULTIPLY, size, size, False)
     take(&arena, lay_out_dual(&work.dual, take(&arena, 0), problem, size))
     lay_out_block(&work.y, &arena, problem.targets, size)
-    work.summary = take(&arena, summary_size(size, size))
+    work.profile, work.summary = take(&arena, PROFILE_ROWS * problem.features), take(&arena, summary_size(size, size))
     work.result = take(&arena, max(triangle_size(size, size), trials * gradient_size(size)))
-    request.trials.count = problem.targets + EXTRA_VECTORS
+    request.trials.count = max(problem.targets, <index>PROFILE_ROWS)
     cdef index scratch = scratch_size(&request, problem.features, False)
     work.scratch = take(&arena, max(scratch, solving_scratch_size(size, size, trials, problem.features)))
     return arena_size(&arena)
@@ -169,14 +209,16 @@ cdef Status solve_dual_serially(SerialDual* work, const Rows* rows) noexcept nog
     """X must be the first part of the rows, and y the second."""
     cdef Dual* d = &work.dual
     cdef const Part* X = rows.parts
-    cdef Part transposed = Part(X.data, rows.count, X.column_stride, X.row_stride, X.storage)
+    cdef Part transposed = transposed_rows(X, 0, rows.count)
     # The moments pass copies a precision for each of its columns, which are X's rows here and so need none.
     cdef Rows columns = dense_rows(X.width, &transposed, 1, rows.precision), y = dense_rows(rows.count, X + 1, 1, NULL)
     cdef double* result
     y.weights = rows.weights
     open_block(&work.y)
     read_block(&work.y, &y, 0, NULL)
-    cdef Status status = begin_dual(d, work.y.columns, work.y.stride, work.y.weights, rows.precision)
+    cdef Status status = begin_dual(
+        d, work.y.columns, work.y.stride, work.y.weights, rows.precision, work.profile, False,
+    )
     while status == NEEDS_PASS:
         result = work.summary if d.request.kind == MOMENTS else work.result
         clear(result, result_size(&d.request))

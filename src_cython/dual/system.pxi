@@ -5,13 +5,15 @@
 #     (XX' + D) a + intercept = y,    sum(a) = 0 if there is an intercept.
 #
 # Passes run over the transposed X, so their rows are the features. The constraint makes any shift of a feature
-# harmless, so the passes that form XX' centre each feature as they read it. Every weight must be above zero.
+# harmless, so the passes that form XX' centre each dense feature as they read it. Every weight must be above zero.
 #
 # Uses: passes/rows, passes/summary, passes/factor, passes/gradient, passes/dispatch, linalg/centering,
-#   linalg/cholesky, solve/state.
+#   linalg/cholesky, linalg/blocked, solve/state.
 
 cdef enum:
-    EXTRA_VECTORS = 3  # see `ask_for_coefficients`
+    # What one pass finds of each feature: its product with a vector of no pattern, which shows its size; its plain and
+    # weighted means; and its first value.
+    SIZES, PLAIN_MEANS, WEIGHTED_MEANS, FIRST_VALUES, PROFILE_ROWS
 
 cdef struct Dual:
     Problem problem
@@ -21,28 +23,32 @@ cdef struct Dual:
     index y_stride
     const double* weights
     const double* precision  # of each feature
+    double* profile  # (PROFILE_ROWS, features); it does not depend on y or the penalty
+    bint profiled
     double* shares  # of the weights
     index heaviest
 
     # The system's matrix, scaled by `unit` to a unit diagonal, is L L'.
     Moments summary
+    double mean_square  # of the centred rows
     double deflation  # added to every entry: centring left XX' singular along the ones, which the constraint rules out
     Lower L
     double* unit
     double* for_ones  # the solution for a vector of ones
     double rounding, inverse_norm, rcond  # as in `Solver`
-    bint by_qr, refined, may_round
+    double tolerance
+    bint by_qr, single, stalled, refined, may_round
 
-    # By target, and then the extra vectors.
+    # By target.
     double* a
     double* coef  # X'a
-    double* weighted_means  # a row of `coef`
     double* intercept
     double* resolution  # the size to which the coefficient of the largest column must be right
+    double* quick_errors  # what refinement in plain float64 would leave; see `dual_is_accurate`
 
     # Refinement takes the doubtful targets a batch at a time.
-    index* doubtful  # those still to be refined, the current batch first
-    index doubts
+    index* doubtful  # the current batch starts at `done`
+    index done, doubts
     index* responses
     double* fits
     double* low  # the low parts of the batch's a
@@ -62,8 +68,8 @@ cdef index lay_out_dual(Dual* d, double* memory, const Problem* problem, index s
     d.problem, d.size, d.request = problem[0], size, plain_request(FACTOR, size, size, False)
     d.shares, d.unit, d.for_ones = take(&arena, size), take(&arena, size), take(&arena, size)
     lay_out_lower(&d.L, &arena, size, size + 1)
-    d.a, d.coef = take(&arena, (targets + EXTRA_VECTORS) * size), take(&arena, (targets + EXTRA_VECTORS) * features)
-    d.intercept, d.resolution = take(&arena, targets), take(&arena, targets)
+    d.a, d.coef = take(&arena, max(targets, <index>PROFILE_ROWS) * size), take(&arena, targets * features)
+    d.intercept, d.resolution, d.quick_errors = take(&arena, targets), take(&arena, targets), take(&arena, targets)
     d.doubtful, d.responses = <index*>take(&arena, targets), <index*>take(&arena, trials)
     d.fits, d.low = take(&arena, trials * trial_size(size)), take(&arena, trials * size)
     d.steps, d.last_steps = take(&arena, trials * size), take(&arena, trials)
@@ -71,6 +77,10 @@ cdef index lay_out_dual(Dual* d, double* memory, const Problem* problem, index s
     d.square = take(&arena, triangle_size(size, size))
     d.factor_scratch = take(&arena, scratch_size(&d.request, size + 1, False))
     return arena_size(&arena)
+
+
+cdef inline double* profile_of(const Dual* d, int row) noexcept nogil:
+    return d.profile + row * d.problem.features
 
 
 cdef inline double penalty_of(const Dual* d, index row) noexcept nogil:
@@ -89,16 +99,41 @@ cdef inline double center_vector(const Dual* d, double* x) noexcept nogil:
     return mean
 
 
+cdef void center_system(Dual* d) noexcept nogil:
+    """Sparse features were not centred as they were read, so XX' is centred here. What cancels adds to its rounding."""
+    cdef index size = d.size, i, j
+    cdef double* means = d.vector
+    cdef double before = total_of(d.summary.squares, size), after = 0
+    clear(means, size)
+    for i in range(size):
+        add_multiple(means, 1.0 / size, row_of(&d.L, i), i)
+        means[i] += total_of(row_of(&d.L, i), i + 1) / size
+    cdef double mean = total_of(means, size) / size
+    for i in range(size):
+        for j in range(i + 1):
+            row_of(&d.L, i)[j] -= (means[i] - mean) + means[j]
+        after += row_of(&d.L, i)[i]
+    d.rounding *= before / after if after > 0 else INFINITY
+
+
 cdef bint fill_system(Dual* d) noexcept nogil:
     """Write the system's matrix to L's rows. Return False if it or y is out of the safe range."""
     cdef index size = d.size, i, j
     cdef bint safe = is_safe(largest(d.summary.squares, size))
     cdef double extent
-    d.deflation = total_of(d.summary.squares, size) / size / size if d.problem.centered else 0
     for i in range(size):
-        for j in range(i):
-            row_of(&d.L, i)[j] = d.summary.cross[i * size + j] + d.deflation
-        row_of(&d.L, i)[i] = d.summary.squares[i] + d.deflation + penalty_of(d, i)
+        copy(row_of(&d.L, i), d.summary.cross + i * size, i)
+        row_of(&d.L, i)[i] = d.summary.squares[i]
+    if d.problem.sparse and d.problem.centered:
+        center_system(d)
+    d.mean_square = 0
+    for i in range(size):
+        d.mean_square += max(row_of(&d.L, i)[i], 0.0) / size
+    d.deflation = d.mean_square / size if d.problem.centered else 0
+    for i in range(size):
+        for j in range(i + 1):
+            row_of(&d.L, i)[j] += d.deflation
+        row_of(&d.L, i)[i] += penalty_of(d, i)
         safe &= is_safe(row_of(&d.L, i)[i])
     for i in range(d.problem.targets):
         extent = largest(target_of(d, i), size)

@@ -1,10 +1,9 @@
-# A lower triangular L stored by rows (to LAPACK, an upper R stored by columns): factoring A = L L',
+# A lower triangular L stored by rows (to LAPACK, an upper R stored by columns): factoring a small A = L L',
 # solving with it, and estimating A's extreme eigenvalues.
 #
 # Uses: crossovers.
 
 from scipy.linalg.cython_blas cimport dtrsm
-from scipy.linalg.cython_lapack cimport dpotrf
 
 cdef enum:
     SOLVED_TOGETHER = 4
@@ -15,15 +14,30 @@ cdef struct Lower:
     double* inverse_diagonal
     double* scratch  # TILE rows
     bint may_use_blas  # whose threads and buffers an embedding program has not asked for
+    const Threads* threads  # may be NULL
+    Panels panels, diagonal_block  # for `blocked.pxi`
 
 
 cdef inline void lay_out_lower(Lower* L, Arena* arena, index size, index rows) noexcept nogil:
     """`rows` may exceed `size`, to keep right-hand sides beneath the triangle."""
-    L.size, L.may_use_blas = size, True
+    L.size, L.may_use_blas, L.threads = size, True, NULL
     L.stride = padded_stride(size + LANES)
     L.rows = take(arena, rows * L.stride)
     L.inverse_diagonal = take(arena, size)
     L.scratch = take(arena, TILE * L.stride)
+    if size > MOST_UNBLOCKED_ORDER:
+        lay_out_panels(&L.panels, arena, size, CHOLESKY_BLOCK, False)
+        lay_out_panels(&L.diagonal_block, arena, CHOLESKY_BLOCK, CHOLESKY_BLOCK, False)
+
+
+cdef inline Lower lower_on(
+    const double* rows, index size, index stride, double* inverse_diagonal, bint blas,
+) noexcept nogil:
+    """Return a factor that is only to be solved with."""
+    cdef Lower L
+    L.size, L.stride, L.rows, L.inverse_diagonal = size, stride, <double*>rows, inverse_diagonal
+    L.may_use_blas, L.threads = blas, NULL
+    return L
 
 
 cdef inline double* row_of(const Lower* L, index i) noexcept nogil:
@@ -36,14 +50,9 @@ cdef void invert_diagonal(Lower* L) noexcept nogil:
         L.inverse_diagonal[i] = 1 / row_of(L, i)[i]
 
 
-cdef bint cholesky(Lower* L, double least_pivot) noexcept nogil:
-    """Factor in place. Return False, with the rows spoilt, on a pivot of `least_pivot` or less."""
-    cdef int size = L.size, stride = L.stride, info
+cdef bint cholesky_by_rows(Lower* L, double least_pivot) noexcept nogil:
+    """As `cholesky`, for a matrix that stays in cache."""
     cdef index first, count, i
-    if size >= LAPACK_ORDER and L.may_use_blas:
-        dpotrf("U", &size, L.rows, &stride, &info)
-        invert_diagonal(L)
-        return info == 0 and largest(L.inverse_diagonal, size) ** 2 * least_pivot < 1
     for first from 0 <= first < L.size by TILE:
         count = min(TILE, L.size - first)
         for i in range(count):
@@ -102,19 +111,60 @@ cdef inline bint finish_cholesky_tile(
     return True
 
 
+cdef struct Sweep:
+    # The rows [first, stop) of L, left of the diagonal block that one thread solves.
+    const Lower* L
+    double* x
+    index first, stop, tasks
+
+
+cdef void subtract_solved_above(void* context, index task) noexcept nogil:
+    cdef const Sweep* s = <Sweep*>context
+    cdef index count = s.stop - s.first, i
+    for i in range(s.first + even_cut(count, task, s.tasks, 1), s.first + even_cut(count, task + 1, s.tasks, 1)):
+        s.x[i] -= dot(row_of(s.L, i), s.x, s.first)
+
+
+cdef void subtract_solved_below(void* context, index task) noexcept nogil:
+    cdef const Sweep* s = <Sweep*>context
+    cdef index start = even_cut(s.first, task, s.tasks, LINE), stop = even_cut(s.first, task + 1, s.tasks, LINE), i
+    for i in range(s.first, s.stop):
+        add_multiple(s.x + start, -s.x[i], row_of(s.L, i) + start, stop - start)
+
+
+cdef inline void sweep(const Lower* L, Task task, double* x, index first) noexcept nogil:
+    cdef Sweep s = Sweep(L, x, first, min(first + SWEEP_BLOCK, L.size), 1)
+    if first:
+        s.tasks = tasks_for(L.threads, <double>SWEEP_COST * first * (s.stop - first))
+        for_each(L.threads, task, &s, s.tasks)
+
+
+cdef inline void forward_sweep(const Lower* L, double* x, bint growing) noexcept nogil:
+    """If `growing`, each entry of the right-hand side is made up on the way, with the sign that makes x grow."""
+    cdef index first, i
+    cdef double rest
+    for first from 0 <= first < L.size by SWEEP_BLOCK:
+        sweep(L, subtract_solved_above, x, first)
+        for i in range(first, min(first + SWEEP_BLOCK, L.size)):
+            rest = x[i] - dot(row_of(L, i) + first, x + first, i - first)
+            if growing:
+                rest += irregular(i) if rest > 0 else -irregular(i)
+            x[i] = rest * L.inverse_diagonal[i]
+
+
 cdef void forward_solve(const Lower* L, double* x) noexcept nogil:
     """x = inverse(L) x."""
-    cdef index i
-    for i in range(L.size):
-        x[i] = (x[i] - dot(row_of(L, i), x, i)) * L.inverse_diagonal[i]
+    forward_sweep(L, x, False)
 
 
 cdef void back_solve(const Lower* L, double* x) noexcept nogil:
     """x = inverse(L') x."""
-    cdef index i
-    for i in range(L.size - 1, -1, -1):
-        x[i] *= L.inverse_diagonal[i]
-        add_multiple(x, -x[i], row_of(L, i), i)
+    cdef index first, i
+    for first from (L.size - 1) // SWEEP_BLOCK * SWEEP_BLOCK >= first >= 0 by SWEEP_BLOCK:
+        for i in range(min(first + SWEEP_BLOCK, L.size) - 1, first - 1, -1):
+            x[i] *= L.inverse_diagonal[i]
+            add_multiple(x + first, -x[i], row_of(L, i) + first, i - first)
+        sweep(L, subtract_solved_below, x, first)
 
 
 cdef void solve_together(const Lower* L, bint forward, double* x, index step) noexcept nogil:
@@ -177,12 +227,10 @@ cdef double estimate_inverse_norm(const Lower* L) noexcept nogil:
     """
     cdef double* x = L.scratch
     cdef double partial, length
-    cdef index i
     if L.size == 0:
         return 1
-    for i in range(L.size):
-        partial = dot(row_of(L, i), x, i)
-        x[i] = ((irregular(i) if partial < 0 else -irregular(i)) - partial) * L.inverse_diagonal[i]
+    clear(x, L.size)
+    forward_sweep(L, x, True)
     back_solve(L, x)
     length = dot(x, x, L.size)
     forward_solve(L, x)
@@ -207,14 +255,6 @@ cdef double estimate_norm(const Lower* L) noexcept nogil:
         entry = dot(row_of(L, i), x, i + 1)
         image += entry * entry
     return max(1.0, image / dot(x, x, L.size)) if L.size else 1
-
-
-cdef double factor_scaled(Lower* L, const double* matrix, index stride, bint factored, double* unit) noexcept nogil:
-    """As `scale_into`, and then factor. Return the inverse's norm, which is infinite if a pivot is only rounding."""
-    scale_into(L, matrix, stride, factored, unit)
-    if factored:
-        invert_diagonal(L)
-    return estimate_inverse_norm(L) if factored or cholesky(L, DBL_EPSILON) else INFINITY
 
 
 cdef void solve_scaled(const Lower* L, const double* unit, double* vectors, index count) noexcept nogil:

@@ -4,7 +4,7 @@
 # MULTIPLY has an empty result. Like GRADIENT, it writes a value for each row and trial: the row times the trial's fit.
 #
 # Uses: crossovers, passes/rows, passes/summary, passes/moments, passes/extents, passes/factor, passes/gradient,
-#   passes/sparse, passes/products, passes/predict.
+#   passes/sparse, passes/products, passes/predict, passes/quick_gradient.
 
 cpdef enum PassKind:
     MOMENTS, EXTENTS, FACTOR, GRADIENT, SPREADS, PRODUCT, MULTIPLY
@@ -13,7 +13,8 @@ cdef struct Request:
     PassKind kind
     index features, width
     bint centered
-    bint center_each_row  # for the dual form, whose rows are the features
+    bint quick  # float32 will do for MOMENTS, or float64 for GRADIENT. Sparse rows and tallies do better anyway
+    const double* row_shift  # NULL, or a number to take from each dense row: the dual form's rows are the features
     const double* scale  # NULL, or a power of two for each column and a power of four for the weights
     const double* shift  # for FACTOR, SPREADS and PRODUCT
     Trials trials  # for GRADIENT and MULTIPLY; for PRODUCT, `fits` is the direction
@@ -25,17 +26,20 @@ cdef union Scratch:
     Reflections reflections
     Residuals residuals
     Product product
+    QuickGradient quick
 
 
 cdef inline Request plain_request(PassKind kind, index features, index width, bint centered) noexcept nogil:
-    return Request(kind, features, width, centered, False, NULL, NULL, Trials(0, NULL, NULL, NULL, 0))
+    return Request(kind, features, width, centered, False, NULL, NULL, NULL, Trials(0, NULL, NULL, NULL, 0))
 
 
 cdef double row_cost(const Request* request) noexcept nogil:
     """A reflection costs about four times what a product does."""
     cdef double moments = moments_cost(request.features, request.width - request.features)
     if request.kind in (MOMENTS, FACTOR):
-        return moments if request.kind == MOMENTS else 4 * moments
+        return moments * (4 if request.kind == FACTOR else 0.6 if request.quick else 1)
+    if request.quick:
+        return quick_gradient_cost(request.features, request.trials.count)
     if request.kind == MULTIPLY:
         return product_cost(request.width, request.trials.count)
     return gradient_cost(request.width, request.trials.count)
@@ -43,7 +47,7 @@ cdef double row_cost(const Request* request) noexcept nogil:
 
 cdef index result_size(const Request* request) noexcept nogil:
     if request.kind == MOMENTS:
-        return summary_size(request.features, request.width)
+        return summary_size(request.features, request.width) + request.width * request.quick
     if request.kind == EXTENTS:
         return request.width + 1
     if request.kind == FACTOR:
@@ -58,7 +62,7 @@ cdef index result_size(const Request* request) noexcept nogil:
 cdef inline index lay_out_scratch(
     Scratch* scratch, double* memory, const Request* request, index rows, bint sparse, bint by_rows,
 ) noexcept nogil:
-    """Return the scratch's size. Sparse rows can run every pass but FACTOR and MULTIPLY."""
+    """Return the scratch's size. Sparse rows can run every pass but FACTOR, which fills them in anyway."""
     cdef Arena arena = arena_on(memory)
     cdef index features = request.features, width = request.width
     if sparse and request.kind == MOMENTS:
@@ -69,11 +73,13 @@ cdef inline index lay_out_scratch(
     elif request.kind in (EXTENTS, SPREADS, PRODUCT):
         lay_out_block(&scratch.block, &arena, width, streaming_height(width, rows))
     elif request.kind == MOMENTS:
-        lay_out_run(&scratch.run, &arena, features, width, rows)
+        lay_out_run(&scratch.run, &arena, features, width, 0, rows, request.quick)
     elif request.kind == FACTOR:
         lay_out_reflections(&scratch.reflections, &arena, features, width, rows)
     elif request.kind == MULTIPLY:
         lay_out_product(&scratch.product, &arena, width, request.trials.count, rows, by_rows)
+    elif request.quick:
+        lay_out_quick_gradient(&scratch.quick, &arena, features, rows, request.trials.count, by_rows)
     else:
         lay_out_residuals(&scratch.residuals, &arena, features, width, rows, request.trials.count)
     return arena_size(&arena)
@@ -81,7 +87,10 @@ cdef inline index lay_out_scratch(
 
 cdef index scratch_size(const Request* request, index rows, bint sparse) noexcept nogil:
     cdef Scratch scratch
-    return lay_out_scratch(&scratch, NULL, request, rows, sparse, False)
+    cdef Request exact = request[0]
+    cdef index size = lay_out_scratch(&scratch, NULL, request, rows, sparse, False)
+    exact.quick = False
+    return max(size, lay_out_scratch(&scratch, NULL, &exact, rows, sparse, False)) if request.quick else size
 
 
 cdef inline index solving_scratch_size(index features, index width, index trials, index rows) noexcept nogil:
@@ -90,12 +99,14 @@ cdef inline index solving_scratch_size(index features, index width, index trials
     cdef index size = scratch_size(&request, rows, False)
     request.kind = FACTOR
     size = max(size, scratch_size(&request, rows, False))
-    request.kind, request.trials.count = GRADIENT, trials
+    request.kind, request.trials.count, request.quick = GRADIENT, trials, rows >= LEAST_QUICK_ROWS
     return max(size, scratch_size(&request, rows, False))
 
 
-cdef void run_pass(const Request* request, const Rows* given, double* result, double* memory) noexcept nogil:
+cdef void run_pass(const Request* wanted, const Rows* given, double* result, double* memory) noexcept nogil:
     """Add the rows to the result."""
+    cdef Request possible = wanted[0]
+    cdef const Request* request = &possible
     cdef Rows own = given[0]
     cdef const Rows* rows = &own
     cdef bint sparse = rows.sparse.starts != NULL
@@ -106,13 +117,16 @@ cdef void run_pass(const Request* request, const Rows* given, double* result, do
     cdef Moments summary
     cdef Triangle triangle
     cdef Part out
-    own.center_each_row = request.center_each_row
+    if not sparse:
+        own.row_shift = request.row_shift
+    possible.quick &= request.kind == MOMENTS or not (rows.omit_nan or scale or rows.count < LEAST_QUICK_ROWS)
     lay_out_scratch(&scratch, memory, request, rows.count, sparse, lies_by_rows(rows))
     if request.kind == MOMENTS:
         summary = summary_on(result, features, request.width)
         if sparse:
             add_sparse_moments(&summary, rows, request.centered, request.scale, &scratch.sparse)
         else:
+            scratch.run.excess = excess_in(result, features, request.width) if request.quick else NULL
             add_moments(&summary, rows, request.centered, request.scale, &scratch.run)
     elif request.kind == FACTOR:
         triangle = triangle_on(result, features, request.width)
@@ -132,12 +146,16 @@ cdef void run_pass(const Request* request, const Rows* given, double* result, do
             add_sparse_products(result, rows, features, scale, shift, request.trials.fits, &scratch.block)
         else:
             add_dense_products(result, rows, features, scale, shift, request.trials.fits, &scratch.block)
+    elif request.kind == MULTIPLY and sparse:
+        multiply_sparse_rows(rows, features, &request.trials)
     elif request.kind == MULTIPLY:
         out = Part(<char*>request.trials.outputs, request.trials.count, 8, 8 * request.trials.output_stride, FLOAT64)
         set_coefficients(&scratch.product, request.trials.fits)
-        multiply_rows(rows, &scratch.product, &out)
+        multiply_range(rows, 0, rows.count, &scratch.product, &out)
     elif sparse:
         add_sparse_gradients(result, rows, features, request.scale, &request.trials, &scratch.block)
+    elif request.quick:
+        add_quick_gradients(result, rows, features, &request.trials, &scratch.quick)
     else:
         add_gradients(result, rows, features, request.scale, &request.trials, &scratch.residuals)
 
@@ -154,6 +172,7 @@ cdef void merge_results(const Request* request, double* result, const double* ot
     if request.kind == MOMENTS:
         summaries[0], summaries[1] = summary_on(result, features, width), summary_on(other, features, width)
         merge_summaries(&summaries[0], &summaries[1], memory)
+        add_multiple(excess_in(result, features, width), 1, excess_in(other, features, width), width * request.quick)
     elif request.kind == FACTOR:
         lay_out_scratch(&scratch, memory, request, 1 + features, False, False)
         triangles[0], triangles[1] = triangle_on(result, features, width), triangle_on(other, features, width)

@@ -209,7 +209,7 @@ cdef void add_part_products(
     const Part* part, index start, index count, index total, const double* coef, const Product* product,
 ) noexcept nogil:
     cdef const char* first = part.data + start * part.row_stride
-    cdef index size = 8 if part.storage in (FLOAT64, INT64) else 1 if part.storage == UINT8 else 4
+    cdef index size = item_size(part.storage)
     if product.targets > 1 and part.row_stride != size and not rows_are_contiguous(part, size):
         add_gathered_products(part, start, count, total, coef, product)
     elif part.storage == FLOAT64:
@@ -220,6 +220,10 @@ cdef void add_part_products(
         add_products(<const int64_t*>first, part, count, total - start, coef, product)
     elif part.storage == INT32:
         add_products(<const int32_t*>first, part, count, total - start, coef, product)
+    elif part.storage == INT16:
+        add_products(<const int16_t*>first, part, count, total - start, coef, product)
+    elif part.storage == INT8:
+        add_products(<const int8_t*>first, part, count, total - start, coef, product)
     else:
         add_products(<const uint8_t*>first, part, count, total - start, coef, product)
 
@@ -228,12 +232,16 @@ cdef inline void write_predictions(
     item* out, index step, const double* sums, double intercept, index count,
 ) noexcept nogil:
     cdef index i
-    for i in range(count):
+    for i in range(count if step == 1 else 0):
+        out[i] = <item>(sums[i] + intercept)
+    for i in range(0 if step == 1 else count):
         out[i * step] = <item>(sums[i] + intercept)
 
 
-cdef bint multiply_rows(const Rows* rows, const Product* product, const Part* out) noexcept nogil:
-    """Write the predictions to `out`, a (rows, targets) array of FLOAT64 or FLOAT32.
+cdef bint multiply_range(
+    const Rows* rows, index first, index stop, const Product* product, const Part* out,
+) noexcept nogil:
+    """Write those rows' predictions to `out`, a (rows, targets) array of FLOAT64 or FLOAT32.
 
     Return False if any is not finite, as it is wherever X has a NaN or inf.
     """
@@ -242,15 +250,16 @@ cdef bint multiply_rows(const Rows* rows, const Product* product, const Part* ou
     cdef const char* at
     cdef double* sums
     cdef double intercept
-    for start from 0 <= start < rows.count by height:
-        count, column = min(height, rows.count - start), 0
+    for start from first <= start < stop by height:
+        count, column = min(height, stop - start), 0
         for t in range(product.targets):
             clear(product.sums + t * product.stride, round_up(count, LANES))
         for k in range(rows.part_count):
             add_part_products(rows.parts + k, start, count, rows.count, product.coef + column, product)
             column += rows.parts[k].width
         for t in range(product.targets):
-            sums, at = product.sums + t * product.stride, out.data + start * out.row_stride + t * out.column_stride
+            sums = product.sums + t * product.stride
+            at = out.data + (start - first) * out.row_stride + t * out.column_stride
             for i from 0 <= i < count by LANES:
                 poison = mul_add(load(sums + i), splat(0), poison)
             intercept = product.intercept[t] if product.intercept else 0

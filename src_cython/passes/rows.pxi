@@ -4,7 +4,7 @@
 # cache, padded with rows of zero weight to a whole number of vectors.
 
 cdef enum Storage:
-    FLOAT64, FLOAT32, INT64, INT32, UINT8
+    FLOAT64, FLOAT32, INT64, INT32, UINT8, INT16, INT8
 
 ctypedef fused item:
     double
@@ -12,6 +12,8 @@ ctypedef fused item:
     int64_t
     int32_t
     uint8_t
+    int16_t
+    int8_t
 
 cdef struct Part:
     # Adjacent columns of one dtype. An array is one part, and a data frame one for each column.
@@ -34,7 +36,7 @@ cdef struct Rows:
     Part weights  # `data` is NULL if there are none
     const double* precision  # of each column of X: the epsilon of the dtype that it was stored in
     bint omit_nan  # give rows with a NaN zero weight
-    bint center_each_row  # a request sets this
+    const double* row_shift  # NULL, or a number to take from each row; a request sets this
 
 cdef struct Block:
     index width  # columns of [X y]
@@ -62,6 +64,22 @@ cdef inline const double* fill_precision(double* precision, const Part* X) noexc
     for j in range(X.width):
         precision[j] = FLT_EPSILON if X.storage == FLOAT32 else DBL_EPSILON
     return precision
+
+
+cdef inline index item_size(Storage storage) noexcept nogil:
+    return 8 if storage in (FLOAT64, INT64) else 4 if storage in (FLOAT32, INT32) else 2 if storage == INT16 else 1
+
+
+cdef inline Part columns_between(const Part* part, index first, index stop) noexcept nogil:
+    """Return those of the part's columns, which may be none."""
+    cdef Part some = part[0]
+    first = max(first, 0)
+    some.data, some.width = part.data + first * part.column_stride, max(0, min(stop, part.width) - first)
+    return some
+
+
+cdef inline Part transposed_rows(const Part* part, index start, index count) noexcept nogil:
+    return Part(part.data + start * part.row_stride, count, part.column_stride, part.row_stride, part.storage)
 
 
 cdef inline Rows rows_between(const Rows* rows, index start, index stop, Part* parts) noexcept nogil:
@@ -108,16 +126,16 @@ cdef inline const item* item_at(const item* first, index offset_bytes) noexcept 
     return <const item*>(<const char*>first + offset_bytes)
 
 
-cdef inline bint rows_are_contiguous(const Part* part, index item_size) noexcept nogil:
-    return part.column_stride == item_size and part.width > 1 and part.row_stride > 0
+cdef inline bint rows_are_contiguous(const Part* part, index size) noexcept nogil:
+    return part.column_stride == size and part.width > 1 and part.row_stride > 0
 
 
-cdef inline index vector_rows(const Part* part, index item_size, index count, index rows_left) noexcept nogil:
+cdef inline index vector_rows(const Part* part, index size, index count, index rows_left) noexcept nogil:
     """Return how many contiguous rows may be read in whole vectors, LANES rows at a time.
 
     The last vector of a row runs on into the next rows, and the final rows have none to run into.
     """
-    cdef index overrun = (round_up(part.width, LANES) - part.width) * item_size
+    cdef index overrun = (round_up(part.width, LANES) - part.width) * size
     while count > 0 and (rows_left - count) * part.row_stride < overrun:
         count -= 1
     return count - count % LANES
@@ -190,6 +208,10 @@ cdef void pack_part(
         pack_items(<const int64_t*>first, part, count, left, shift, roots, out, stride, ahead)
     elif part.storage == INT32:
         pack_items(<const int32_t*>first, part, count, left, shift, roots, out, stride, ahead)
+    elif part.storage == INT16:
+        pack_items(<const int16_t*>first, part, count, left, shift, roots, out, stride, ahead)
+    elif part.storage == INT8:
+        pack_items(<const int8_t*>first, part, count, left, shift, roots, out, stride, ahead)
     else:
         pack_items(<const uint8_t*>first, part, count, left, shift, roots, out, stride, ahead)
 
@@ -207,18 +229,23 @@ cdef inline void look_ahead(Block* block, const Part* part, index start) noexcep
     block.ahead.count += count
 
 
+cdef inline void queue_rows(Block* block, const Rows* rows, index start) noexcept nogil:
+    cdef index k
+    block.ahead = Lookahead(block.streams, 0)
+    if start < rows.count:
+        for k in range(rows.part_count):
+            look_ahead(block, rows.parts + k, start)
+        if rows.weights.data:
+            look_ahead(block, &rows.weights, start)
+
+
 cdef void pack_rows(
     Block* block, const Rows* rows, index start, const double* shift, const double* roots,
 ) noexcept nogil:
     cdef index count = min(block.height, rows.count - start)
     cdef index column = 0, k
     cdef Lookahead share
-    block.ahead = Lookahead(block.streams, 0)
-    if start + count < rows.count:
-        for k in range(rows.part_count):
-            look_ahead(block, rows.parts + k, start + count)
-        if rows.weights.data:
-            look_ahead(block, &rows.weights, start + count)
+    queue_rows(block, rows, start + count)
     # Memory is fastest when asked steadily. Packing is much of a narrow block's time, so it takes a share.
     share = take_streams(&block.ahead, block.ahead.count * max(0, 18 - block.width) // 26)
     for k in range(rows.part_count):
@@ -275,27 +302,15 @@ cdef void screen_block(Block* block, bint omit_nan, const double* scale) noexcep
         store(block.weights + i, weight * (scale[block.width] if scale else 1.0))
 
 
-cdef void center_each_row(Block* block, double* means) noexcept nogil:
-    """Subtract from each row its mean across the columns. `means` is scratch."""
-    cdef index i, j
-    clear(means, block.length)
-    for j in range(block.width):  # summing about the first column leaves a constant row exactly zero
-        for i from 0 <= i < block.length by LANES:
-            store(means + i, load(means + i) + (load(block.columns + j * block.stride + i) - load(block.columns + i)))
-    for i from 0 <= i < block.length by LANES:
-        store(means + i, load(block.columns + i) + load(means + i) * (1.0 / block.width))
-    for j in range(block.width):
-        add_multiple(block.columns + j * block.stride, -1, means, block.length)
-
-
 cdef void read_block(Block* block, const Rows* rows, index start, const double* scale) noexcept nogil:
     """Fill the block with plain values. `scale` has a power of two for each column and one for the weights."""
+    cdef index count = min(block.height, rows.count - start), j
     read_weights(block, rows, start)
     pack_rows(block, rows, start, block.zeros, block.ones)
     if rows.omit_nan or scale:
         screen_block(block, rows.omit_nan, scale)
-    if rows.center_each_row:
-        center_each_row(block, block.roots)
+    for j in range(block.width if rows.row_shift else 0):
+        add_multiple(block.columns + j * block.stride, -1, rows.row_shift + start, count)
     take_roots(block, rows, scale)
 
 
@@ -314,9 +329,7 @@ cdef void read_shifted_block(
     Block* block, const Rows* rows, index start, const double* scale, const double* shift,
 ) noexcept nogil:
     """`read_block` and then `shift_block`; in one sweep where the rows need no screening."""
-    if rows.center_each_row:  # such rows have no shift and no weights
-        read_block(block, rows, start, scale)
-    elif rows.omit_nan or scale:
+    if rows.omit_nan or scale or rows.row_shift:
         read_block(block, rows, start, scale)
         shift_block(block, shift)
     else:

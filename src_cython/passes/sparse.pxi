@@ -196,20 +196,23 @@ cdef void add_sparse_gradients(
     double* results, const Rows* rows, index features, const double* scale, const Trials* trials, Block* block,
 ) noexcept nogil:
     cdef index start = 0, count, i, t
+    cdef double residual
     open_block(block)
     while start < rows.count:
         count = read_sparse_block(block, rows, start, features, scale)
         for t in range(trials.count):
             for i in range(count):
                 if block.weights[i] != 0:
-                    add_sparse_trial(
+                    residual = add_sparse_trial(
                         results + t * gradient_size(features), rows, start + i, features, scale,
                         trials.responses[t], trials.fits + t * trial_size(features), block, i,
                     )
+                    if trials.outputs:
+                        trials.outputs[t * trials.output_stride + start + i] = residual
         start += count
 
 
-cdef inline void add_sparse_trial(
+cdef inline double add_sparse_trial(
     double* sums, const Rows* rows, index row, index features, const double* scale,
     index response, const double* fit, const Block* block, index i,
 ) noexcept nogil:
@@ -233,3 +236,15 @@ cdef inline void add_sparse_trial(
         add_product(sums + j, sums_low + j, x, weighted, x * weighted_low)
     add_product(sums + features, sums_low + features, 1.0, weighted, weighted_low)
     add_product(sums + features + 1, sums_low + features + 1, high, weighted, high * weighted_low)
+    return high
+
+
+cdef void multiply_sparse_rows(const Rows* rows, index features, const Trials* trials) noexcept nogil:
+    cdef index i, t, at
+    cdef double total
+    for i in range(rows.count):
+        for t in range(trials.count):
+            total = 0
+            for at in range(rows.sparse.starts[i], rows.sparse.starts[i + 1]):
+                total += rows.sparse.values[at] * trials.fits[t * features + rows.sparse.columns[at]]
+            trials.outputs[t * trials.output_stride + i] = total

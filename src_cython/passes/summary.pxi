@@ -16,7 +16,9 @@ cdef struct Moments:
     double* offset
     double* squares  # of each column about its mean: all that is kept of Y'Y
     double* precision  # of each column of X
-    double* cross  # (width, features): entry [j, i] for i < j
+    double* cross  # (width, stride): entry [j, i] for i < j
+    # Only a piece of a wider summary has a stride other than `features`, or leaves out the first rows of `cross`.
+    index stride, first_row
 
 
 cdef inline index summary_size(index features, index width) noexcept nogil:
@@ -27,7 +29,7 @@ cdef inline Moments summary_on(const double* memory, index features, index width
     cdef double* shift = <double*>memory + sizeof(Totals) // sizeof(double)
     return Moments(
         features, width, <Totals*>memory, shift, shift + width, shift + 2 * width, shift + 3 * width,
-        shift + 3 * width + features,
+        shift + 3 * width + features, features, 0,
     )
 
 
@@ -66,7 +68,7 @@ cdef void absorb(Moments* summary, const Addend* addend, double* gap) noexcept n
             summary.offset[j] += gap[j] * share
         normalize(summary.shift + j, summary.offset + j)
 
-        row, count = summary.cross + j * summary.features, min(j, summary.features)
+        row, count = summary.cross + j * summary.stride, min(j, summary.features) if j >= summary.first_row else 0
         add_multiple(row, 1, addend.cross + j * addend.cross_stride, count)
         summary.squares[j] += addend.squares[j]
         if addend.sums:

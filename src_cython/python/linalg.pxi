@@ -1,6 +1,6 @@
 # The solver's building blocks, for the routes that are driven from Python.
 #
-# Uses: crossovers, linalg/centering, linalg/cholesky, linalg/rank, solve/single, python/views.
+# Uses: crossovers, linalg/centering, linalg/cholesky, linalg/blocked, linalg/rank, solve/single, python/views.
 
 from scipy.linalg.cython_lapack cimport dgesvd
 
@@ -64,7 +64,7 @@ def invert_lower(const double[:, ::1] lower):
     """Return the transpose of a lower triangular matrix's inverse."""
     cdef index size = len(lower)
     inverse, diagonal = np.eye(size), new_vector(size)
-    cdef Lower L = Lower(size, size, <double*>&lower[0, 0], doubles(diagonal), NULL, size >= LAPACK_ORDER)
+    cdef Lower L = lower_on(&lower[0, 0], size, size, doubles(diagonal), size >= LAPACK_ORDER)
     cdef double* vectors = doubles(inverse)
     with nogil:
         invert_diagonal(&L)
@@ -122,7 +122,7 @@ def find_dependencies(double[:, ::1] columns, noise, log_sizes):
     order = np.array([qr.pivots[c] - 1 for c in range(count)])
 
     cdef const double[::1] level = noise[order]
-    cdef Lower L = Lower(rank, length, &columns[0, 0], qr.tau, NULL, True)
+    cdef Lower L = lower_on(&columns[0, 0], rank, length, qr.tau, True)
     with nogil:
         for c in range(count):
             for i in range(rank):

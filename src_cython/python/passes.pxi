@@ -1,6 +1,6 @@
 # The passes, for drivers written in Python. Each call releases the GIL while it computes.
 #
-# Uses: passes/summary, passes/factor, passes/gradient, passes/dispatch, python/views.
+# Uses: passes/summary, passes/factor, passes/gradient, passes/dispatch, passes/pieces, python/views.
 
 import numpy as np
 
@@ -16,7 +16,7 @@ cdef class Pass:
 
     def __init__(
         self, PassKind kind, index features, index width, bint centered,
-        scale=None, shift=None, responses=None, fits=None, outputs=None, *, bint center_each_row=False,
+        scale=None, shift=None, responses=None, fits=None, outputs=None, *, bint quick=False,
     ):
         """`outputs` is (trials, rows), for MULTIPLY."""
         cdef const index[::1] columns
@@ -24,7 +24,7 @@ cdef class Pass:
         self.scale, self.keep_alive = scale, (shift, responses, fits, outputs)
         request[0] = plain_request(kind, features, width, centered)
         request.scale, request.shift = doubles(checked(scale, width + 1)), doubles(checked(shift, width))
-        request.center_each_row = center_each_row
+        request.quick = quick and kind == MOMENTS
         if kind in (FACTOR, SPREADS, PRODUCT) and shift is None:
             raise ValueError("this pass needs a shift")
         if kind == PRODUCT:
@@ -49,6 +49,14 @@ cdef class Pass:
         return self.request.centered
 
     @property
+    def quick(self):
+        return self.request.quick
+
+    @property
+    def shape(self):
+        return self.request.features, self.request.width
+
+    @property
     def row_cost(self):
         return row_cost(&self.request)
 
@@ -64,16 +72,32 @@ cdef class Pass:
         cdef Request request = self.request
         cdef double* sums = doubles(checked(result, result_size(&request)))
         cdef bint sparse = view.rows.sparse.starts != NULL
-        if view.width != request.width or (sparse and request.kind in (FACTOR, MULTIPLY)):
+        if view.width != request.width or (sparse and request.kind == FACTOR):
             raise ValueError("this pass cannot read that view")
         if request.trials.outputs:
             if not 0 <= first_row <= request.trials.output_stride - view.rows.count:
                 raise ValueError("the outputs have no room for those rows")
             request.trials.outputs += first_row
+        if request.row_shift:
+            request.row_shift += first_row
         scratch = new_vector(scratch_size(&request, view.rows.count, sparse))
         cdef double* memory = doubles(scratch)
         with nogil:
             run_pass(&request, &view.rows, sums, memory)
+
+    def fill_piece(self, result, View view not None, index first_row, index sides, index later, index earlier):
+        """Write a piece of the dense view's moments to a result that starts as zeros. Threads may share that result."""
+        cdef Request request = self.request
+        cdef double* sums = doubles(checked(result, result_size(&request)))
+        if view.width != request.width or request.kind != MOMENTS or view.rows.sparse.starts != NULL:
+            raise ValueError("this pass cannot read that view")
+        cdef Piece piece = piece_of(&request, sides, later, earlier)
+        if request.row_shift:
+            request.row_shift += first_row
+        scratch = new_vector(fill_piece(&request, &view.rows, &piece, sums, NULL))
+        cdef double* memory = doubles(scratch)
+        with nogil:
+            fill_piece(&request, &view.rows, &piece, sums, memory)
 
     def merge(self, result, other):
         """Merge `other` into `result`."""

@@ -16,9 +16,9 @@ cdef bint multiply_into(
     product.intercept = intercept
     set_coefficients(&product, coef)
     if rows.count * features * targets < LEAST_NOGIL_WORK // 16:
-        return multiply_rows(rows, &product, &target)
+        return multiply_range(rows, 0, rows.count, &product, &target)
     with nogil:
-        finite = multiply_rows(rows, &product, &target)
+        finite = multiply_range(rows, 0, rows.count, &product, &target)
     return finite
 
 

@@ -30,7 +30,8 @@ cdef object run_small_primal(Rows* rows, const Problem* problem, bint one_target
         return None
     cdef double on_stack[STACK_DOUBLES]
     cdef index size = lay_out_serial(&serial, on_stack, problem, rows.count)
-    cdef double* memory = &on_stack[0] if size + problem.features <= STACK_DOUBLES else allocate(size + problem.features)
+    cdef index total = size + problem.features
+    cdef double* memory = &on_stack[0] if total <= STACK_DOUBLES else allocate(total)
     try:
         if memory != on_stack:
             lay_out_serial(&serial, memory, problem, rows.count)

@@ -1,7 +1,7 @@
 # The decisions, for Python: step by step, for the drivers that use threads.
 #
 # Uses: crossovers, passes/dispatch, solve/state, solve/answer, solve/single, solve/decision, dual/system,
-#   dual/decision, python/views, python/passes.
+#   dual/decision, python/views, python/threads, python/passes.
 
 cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
@@ -10,9 +10,10 @@ cdef extern from "Python.h":
     object new_instance "PyType_GenericAlloc"(type kind, Py_ssize_t items)  # its fields are unset
 
 WIDE_PRIMAL_FEATURES, SMALL_WORK = MOST_WIDE_PRIMAL_FEATURES, MOST_SMALL_WORK
-TOLERANCE, FACTOR_ACCURACY = COEF_TOLERANCE, FACTOR_TOLERANCE
+TOLERANCE, FACTOR_ACCURACY, FLOAT32_TOLERANCE = COEF_TOLERANCE, FACTOR_TOLERANCE, SINGLE_TOLERANCE
 
-cdef tuple METHODS = ("cholesky", "cholesky+refinement", "qr", "qr+refinement")
+cdef tuple FACTORS = ("cholesky", "qr", "cholesky-float32")
+cdef tuple METHODS = tuple([name + end for name in FACTORS for end in ("", "+refinement")])
 cdef tuple DUAL_METHODS = tuple(["dual-" + method for method in METHODS])
 cdef object Solution = results.Solution
 
@@ -21,7 +22,7 @@ cdef inline Problem direct_problem(index features, index width, double alpha, bi
     """Least squares keeps its factor, for the statistics."""
     return Problem(
         features=features, width=width, targets=width - features, chosen=NULL, alpha=alpha, centered=centered,
-        needs_factor=alpha == 0, sparse=False, finds_constant=alpha == 0 and not centered,
+        needs_factor=alpha == 0, sparse=False, finds_constant=alpha == 0 and not centered, single_tolerance=0,
     )
 
 
@@ -37,7 +38,7 @@ cdef class PackedFactor:
         cdef index features = header.features, targets = header.targets, rank = header.rank, order = header.dual_order
         flat = np.frombuffer(self.memory)
         return results.Factor(
-            root=window(flat, record.root, rank * features).reshape(rank, features),
+            root=window(flat, record.root, rank * features).reshape(features, rank).T,
             basis=window(flat, record.basis, rank).astype(np.intp),
             projections=window(flat, record.projections, targets * rank).reshape(targets, rank),
             x_means=window(flat, record.x_means, features),
@@ -96,7 +97,8 @@ cdef object solution_of(Solver* s, bint one_target, bint may_be_float32):
         return None
     if one_target:
         solution.intercept, solution.rss = intercept, rss
-    solution.method, solution.rank, solution.rcond = METHODS[2 * s.by_qr + s.refined], s.rank, reciprocal_condition(s)
+    solution.method = METHODS[4 * s.single + 2 * s.by_qr + s.refined]
+    solution.rank, solution.rcond = s.rank, reciprocal_condition(s)
     solution.nobs, solution.record = <index>s.summary.totals.count, record
     solution.may_round = may_be_float32 and answer_may_round(s, answer)
     return solution
@@ -113,7 +115,8 @@ cdef object dual_solution_of(const Dual* d, bint one_target, bint may_be_float32
         write_dual_record(d, record.values)
     if one_target:
         solution.intercept, solution.rss = intercept, rss
-    solution.method, solution.rank, solution.rcond = DUAL_METHODS[2 * d.by_qr + d.refined], dual_rank(d), d.rcond
+    solution.method = DUAL_METHODS[4 * d.single + 2 * d.by_qr + d.refined]
+    solution.rank, solution.rcond = dual_rank(d), d.rcond
     solution.nobs, solution.record, solution.may_round = d.size, record, may_be_float32 and d.may_round
     return solution
 
@@ -136,6 +139,7 @@ cdef class Decision:
     cdef Request* pending
     cdef cnp.ndarray workspace
     cdef object moments, keep_alive
+    cdef Lender lender
 
     cdef Status step(self, const double* result) noexcept nogil:
         return UNSETTLED
@@ -153,6 +157,12 @@ cdef class Decision:
             self.moments = result
         with nogil:
             self.status = self.step(values)
+        self.unless_failed(None)
+
+    cdef unless_failed(self, result):
+        if self.lender is not None:
+            self.lender.check()
+        return result
 
 
 cdef class PrimalDecision(Decision):
@@ -162,16 +172,17 @@ cdef class PrimalDecision(Decision):
 
     def __cinit__(
         self, index features, index width, *, bint centered, const index[::1] chosen=None, double alpha=0,
-        bint needs_factor=False, bint sparse=False,
+        bint needs_factor=False, bint sparse=False, double single_tolerance=0, Lender lender=None,
     ):
         cdef Problem problem = direct_problem(features, width, alpha, centered)
-        problem.needs_factor, problem.sparse = needs_factor, sparse
+        problem.needs_factor, problem.sparse, problem.single_tolerance = needs_factor, sparse, single_tolerance
         if chosen is None:
             problem.targets, problem.finds_constant = 0, False
         else:
             problem.targets, problem.chosen = len(chosen), &chosen[0]
         self.keep_alive, self.workspace = chosen, new_vector(lay_out_solver(&self.solver, NULL, &problem))
         lay_out_solver(&self.solver, doubles(self.workspace), &problem)
+        self.lender, self.solver.L.threads = lender, threads_of(lender)
         self.status, self.pending = begin(&self.solver), &self.solver.request
 
     cdef Status step(self, const double* result) noexcept nogil:
@@ -181,22 +192,35 @@ cdef class PrimalDecision(Decision):
         return correlations_of(&self.solver)
 
     def solution(self):
-        return solution_of(&self.solver, False, True)
+        return self.unless_failed(solution_of(&self.solver, False, True))
 
 
 cdef class DualDecision(Decision):
-    """y is (targets, rows), and `precision` has an entry for each feature."""
+    """y is (targets, rows), and `precision` has an entry for each feature. With no target, it stops at the moments.
+
+    `profile` is that of an earlier decision on the same X, if there was one.
+    """
 
     cdef Dual dual
+    cdef readonly object profile
 
-    def __cinit__(self, y, weights, precision, *, double alpha, bint centered, bint needs_factor):
+    def __cinit__(
+        self, y, weights, precision, profile, *, double alpha, bint centered, bint needs_factor, bint sparse,
+        double single_tolerance, Lender lender,
+    ):
         cdef index size = len(weights), features = len(precision)
         cdef Problem problem = direct_problem(features, features + len(y), alpha, centered)
-        problem.needs_factor = needs_factor and alpha == 0
+        cdef bint profiled = profile is not None
+        problem.needs_factor &= needs_factor
+        problem.sparse, problem.single_tolerance = sparse, single_tolerance
+        self.profile = checked(profile, PROFILE_ROWS * features) if profiled else new_vector(PROFILE_ROWS * features)
         self.keep_alive = checked(y, len(y) * size), checked(weights, size), checked(precision, features)
         self.workspace, self.pending = new_vector(lay_out_dual(&self.dual, NULL, &problem, size)), &self.dual.request
         lay_out_dual(&self.dual, doubles(self.workspace), &problem, size)
-        self.status = begin_dual(&self.dual, doubles(y), size, doubles(weights), doubles(precision))
+        self.lender, self.dual.L.threads = lender, threads_of(lender)
+        self.status = begin_dual(
+            &self.dual, doubles(y), size, doubles(weights), doubles(precision), doubles(self.profile), profiled,
+        )
 
     cdef Status step(self, const double* result) noexcept nogil:
         return advance_dual(&self.dual, result)

@@ -1,7 +1,7 @@
 # Tallies, for Python. Each is a flat array that is never changed once it is returned.
 #
 # Uses: crossovers, passes/rows, passes/summary, passes/dispatch, passes/tally, linalg/cholesky, solve/state,
-#   solve/decision, solve/replay, python/views, python/passes, python/solver.
+#   solve/decision, solve/replay, python/views, python/threads, python/passes, python/solver.
 
 
 cdef class Tallies:
@@ -65,7 +65,7 @@ cdef class Tallies:
         cdef Moments summary = self.summary(moments)
         return in_safe_range(&summary)
 
-    cpdef bint moments_suffice(self, moments):
+    cpdef bint moments_suffice(self, moments, Lender lender=None):
         cdef Moments summary = self.summary(moments)
         cdef Lower L
         cdef Arena arena = arena_on(NULL)
@@ -75,10 +75,13 @@ cdef class Tallies:
         arena = arena_on(doubles(workspace))
         lay_out_lower(&L, &arena, self.features, self.width)
         cdef double* scratch = doubles(vectors)
+        L.threads = threads_of(lender)
         if self.features ** 3 < LEAST_NOGIL_WORK:
             return moments_suffice(&summary, &L, <index*>scratch, scratch + self.features)
         with nogil:
             enough = moments_suffice(&summary, &L, <index*>scratch, scratch + self.features)
+        if lender is not None:
+            lender.check()
         return enough
 
     def add_root(self, values, root, double factor):

@@ -76,6 +76,8 @@ cdef bint describe(object values, Part* part) noexcept:
         part.storage = INT32
     elif kind == cnp.NPY_UINT8 or kind == cnp.NPY_BOOL:
         part.storage = UINT8
+    elif kind == cnp.NPY_INT16 or kind == cnp.NPY_INT8:
+        part.storage = INT16 if kind == cnp.NPY_INT16 else INT8
     else:
         return False
     part.data, part.row_stride = cnp.PyArray_BYTES(values), cnp.PyArray_STRIDE(values, 0)

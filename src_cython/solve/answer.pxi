@@ -1,6 +1,7 @@
 # The answer, in the caller's units and column order.
 #
-# Uses: passes/summary, linalg/cholesky, linalg/least_norm, solve/state, solve/refine, solve/narrow, solve/origin.
+# Uses: passes/summary, linalg/cholesky, linalg/least_norm, solve/state, solve/factorize, solve/refine, solve/narrow,
+#   solve/origin.
 
 cdef struct Answer:
     double* coef  # (targets, features)
@@ -21,7 +22,7 @@ cdef struct FactorRecord:
     double* y_rms
     double* residual_rms
     double* basis
-    double* root
+    double* root  # transposed
     double* projections
     double* y_spreads
     double* constant
@@ -58,6 +59,32 @@ cdef inline double precision_of_dependents(const Solver* s) noexcept nogil:
     return precision
 
 
+cdef struct Recording:
+    const Solver* solver
+    FactorRecord record
+
+
+cdef void write_root_columns(void* context, index task) noexcept nogil:
+    cdef const Solver* s = (<Recording*>context).solver
+    cdef const FactorRecord* record = &(<Recording*>context).record
+    cdef index tasks = tasks_on_triangle(s), c, i, j
+    cdef double factor
+    cdef double* column
+    for c in range(even_cut(s.live, task, tasks, 1), even_cut(s.live, task + 1, tasks, 1)):
+        j = s.order[c]
+        column, factor = record.root + j * s.rank, times_power(1 / sqrt(s.summary.totals.weight), -exponent_of(s, j))
+        clear(column, s.rank)
+        if c < s.rank:
+            record.basis[c] = j
+            add_multiple(column, factor * s.unit[j], row_of(&s.L, c), c + 1)
+            continue
+        for i in range(s.rank):
+            if row_of(&s.L, c)[i] != 0:
+                add_multiple(column, row_of(&s.L, c)[i] * s.unit[s.order[i]], row_of(&s.L, i), i + 1)
+        for i in range(s.rank):
+            column[i] *= factor
+
+
 cdef void write_record(const Solver* s, double* memory) noexcept nogil:
     """Call this before `write_answer`, which changes the dependents' units."""
     cdef index features = s.problem.features, targets = s.problem.targets, rank = s.rank, c, i, j
@@ -65,28 +92,16 @@ cdef void write_record(const Solver* s, double* memory) noexcept nogil:
     cdef const Totals* totals = s.summary.totals
     cdef int weight_exponent = exponent_of(s, s.summary.width)
     cdef double per_weight = 1 / sqrt(totals.weight), factor
-    cdef const double* column
     record.header.weight = times_power(totals.weight, -weight_exponent)
     record.header.log_weight = totals.log_weight - totals.count * weight_exponent * log(2)
     record.header.spans_constant = s.problem.finds_constant and spans_constant(s, record.constant)
     record.header.precision = precision_of_dependents(s)
     for j in range(features):
         record.x_means[j] = times_power(s.summary.shift[j], -exponent_of(s, j))
-    clear(record.root, rank * features)
-    for c in range(s.live):
-        j = s.order[c]
-        factor = times_power(per_weight, -exponent_of(s, j))
-        if c < rank:
-            record.basis[c] = j
-            column, factor = row_of(&s.L, c), factor * s.unit[j]
-        else:
-            column = s.vectors
-            clear(s.vectors, rank)
-            for i in range(rank):
-                if row_of(&s.L, c)[i] != 0:
-                    add_multiple(s.vectors, row_of(&s.L, c)[i] * s.unit[s.order[i]], row_of(&s.L, i), i + 1)
-        for i in range(min(c + 1, rank)):
-            record.root[i * features + j] = column[i] * factor
+    for j in range(features if s.live < features else 0):
+        clear(record.root + j * rank, rank)
+    cdef Recording recording = Recording(s, record)
+    for_each(s.L.threads, write_root_columns, &recording, tasks_on_triangle(s))
     for c in range(targets):
         j = s.order[s.live + c]
         factor = times_power(per_weight, -exponent_of(s, j))

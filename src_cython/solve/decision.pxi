@@ -3,6 +3,8 @@
 #     MOMENTS -> (EXTENTS -> MOMENTS, if out of range) -> Cholesky -> (FACTOR, if too inexact)
 #             -> (GRADIENT, while the estimated error is too large) -> SOLVED
 #
+# The first moments may be summed in float32. Whenever those fall short, it starts again in float64.
+#
 # A driver only runs passes:
 #
 #     status = begin(solver)
@@ -11,14 +13,18 @@
 #
 # The latest MOMENTS result must stay in place until the answer is written.
 #
-# Uses: passes/rows, passes/summary, passes/factor, passes/gradient, passes/dispatch, solve/state, solve/factorize,
-#   solve/refine, solve/narrow, solve/origin.
+# Uses: passes/rows, passes/summary, passes/moments, passes/factor, passes/gradient, passes/dispatch, solve/state,
+#   solve/factorize, solve/refine, solve/narrow, solve/origin.
 
 
 cdef inline Status begin(Solver* s) noexcept nogil:
-    s.saw_extents = s.refined = s.by_qr = s.measuring = False
-    s.shrinkage = 1
-    s.request.scale = NULL
+    s.saw_extents, s.shrinkage, s.request.scale = False, 1, NULL
+    return ask_for_moments(s, s.problem.single_tolerance > 0)
+
+
+cdef inline Status ask_for_moments(Solver* s, bint single) noexcept nogil:
+    s.single, s.tolerance = single, s.problem.single_tolerance if single else COEF_TOLERANCE
+    s.refined = s.by_qr = s.measuring = s.twofold_only = False
     return ask_for(s, MOMENTS)
 
 
@@ -78,22 +84,17 @@ cdef Status after_extents(Solver* s, const double* extents) noexcept nogil:
         return after_moments(s)
     choose_scale(extents, s.problem.features, width, s.problem.alpha, s.scale)
     s.request.scale = s.scale
-    return ask_for(s, MOMENTS)
-
-
-cdef inline double summation_rounding(double rows) noexcept nogil:
-    """The error of a sum of products, relative to the columns' norms. Long sums are formed in levels."""
-    return DBL_EPSILON * sqrt(4 + min(rows / 131072, 8 + rows / 33554432))
+    return ask_for_moments(s, False)
 
 
 cdef Status after_moments(Solver* s) noexcept nogil:
     if s.problem.targets == 0:  # the caller wants only a summary that is finite and in range
         return SOLVED
+    s.rounding = single_rounding(&s.summary) if s.single else summation_rounding(s.summary.totals.count)
     if s.problem.finds_constant:
         lift_to_origin(s)
-    s.rounding = summation_rounding(s.summary.totals.count)
     reset_precision(s)
-    if not factor_from_moments(s):
+    if not factor_from_moments(s) or (s.single and may_hide_constant(s)):
         return ask_for_factor(s)
     solve_responses(s)
     return refine_or_finish(s) if dependents_are_plausible(s) else ask_for_factor(s)
@@ -118,10 +119,20 @@ cdef bint dependents_are_plausible(Solver* s) noexcept nogil:
 
 
 cdef inline Status ask_for_factor(Solver* s) noexcept nogil:
+    """Ask for a more exact one: after float32 moments, the next is that of float64 moments."""
+    if s.single:
+        return ask_for_moments(s, False)
     s.refined = s.measuring = False
     s.request.shift = s.summary.shift
     s.rounding *= 2  # a reflection rounds several times where a product rounds once
     return ask_for(s, FACTOR)
+
+
+cdef bint refinement_pays(const Solver* s) noexcept nogil:
+    cdef index doubts = 0, c
+    for c in range(s.live, s.count):
+        doubts += s.responses[c].doubtful
+    return outpaces_moments(s.problem.features, s.problem.targets, doubts, contraction(s), s.tolerance)
 
 
 cdef inline Status refine_or_finish(Solver* s) noexcept nogil:
@@ -130,7 +141,9 @@ cdef inline Status refine_or_finish(Solver* s) noexcept nogil:
     if not (s.request.trials.count or s.by_qr or s.measuring) and s.rank < s.live and begin_measuring(s):
         add_doubtful_trials(s)
     if s.request.trials.count:
-        return ask_for(s, GRADIENT)
+        if s.single and not s.refined and not refinement_pays(s):
+            return ask_for_factor(s)
+        return ask_for_gradient(s)
     for c in range(s.rank, 0 if s.by_qr else s.live):
         clean_dependent(s, c)
     return ask_for_factor(s) if s.measuring and finds_dropped_data(s, True) else SOLVED

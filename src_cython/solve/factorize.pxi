@@ -1,12 +1,13 @@
 # The three ways to L: Cholesky, pivoted Cholesky, and QR of the rows.
 # Each leaves inverse(L) X'(response) in every response's row, and its rss, penalty included.
 #
-# Uses: passes/factor, passes/dispatch, linalg/cholesky, linalg/rank, solve/state.
+# Uses: crossovers, passes/factor, passes/dispatch, linalg/cholesky, linalg/blocked, linalg/rank, solve/state.
 
 from scipy.linalg.cython_lapack cimport dpstrf
 
 cdef double SUSPECT_PIVOT = 1e-7  # below this Cholesky cannot keep the promise about the factor
 cdef double SLOWEST_CONTRACTION = 1e-3  # with slower refinement, QR is the cheaper
+cdef double SLOWEST_SINGLE_CONTRACTION = 0.1  # safely below the half at which refinement counts as stalled
 
 
 cdef void list_columns(Solver* s) noexcept nogil:
@@ -45,11 +46,20 @@ cdef void permute_columns(Solver* s, index rank) noexcept nogil:
     s.rank = s.L.size = rank
 
 
-cdef void fill_gram(Solver* s) noexcept nogil:
-    cdef index c, i
+cdef inline index tasks_on_triangle(const Solver* s) noexcept nogil:
+    return tasks_for(s.L.threads, <double>SWEEP_COST * s.live * s.live)
+
+
+cdef inline void fill_gram(Solver* s) noexcept nogil:
+    for_each(s.L.threads, fill_gram_rows, s, tasks_on_triangle(s))
+
+
+cdef void fill_gram_rows(void* context, index task) noexcept nogil:
+    cdef const Solver* s = <Solver*>context
+    cdef index tasks = tasks_on_triangle(s), c, i
     cdef double* row
     cdef const double* cross
-    for c in range(s.live):
+    for c in range(triangle_cut(s.live, task, tasks, 1), triangle_cut(s.live, task + 1, tasks, 1)):
         row, cross = row_of(&s.L, c), s.summary.cross + s.order[c] * s.problem.features
         for i in range(c):
             row[i] = cross[s.order[i]] * s.inverse_unit[i] * s.inverse_unit[c]
@@ -68,8 +78,16 @@ cdef bint cholesky_is_enough(Solver* s) noexcept nogil:
     if not rank_is_clear(s):
         return False
     if s.problem.needs_factor:
-        return s.rounding * s.inverse_norm <= FACTOR_TOLERANCE
-    return contraction(s) <= SLOWEST_CONTRACTION
+        return s.rounding * s.inverse_norm <= (SINGLE_TOLERANCE if s.single else FACTOR_TOLERANCE)
+    return contraction(s) <= (SLOWEST_SINGLE_CONTRACTION if s.single else SLOWEST_CONTRACTION)
+
+
+cdef inline bint outpaces_moments(
+    index features, index targets, index doubts, double contraction, double tolerance,
+) noexcept nogil:
+    """Tell whether refining that many targets on a float32 factor costs less than summing the moments again would."""
+    cdef double passes = max(1.0, log(tolerance) / log(min(contraction, SLOWEST_SINGLE_CONTRACTION)) - 1)
+    return passes * quick_gradient_cost(features, doubts) <= moments_cost(features, targets)
 
 
 cdef inline double contraction(const Solver* s) noexcept nogil:
@@ -118,12 +136,14 @@ cdef bint factor_from_moments(Solver* s) noexcept nogil:
     cdef bint factored
     s.by_qr = False
     list_columns(s)
+    if s.rounding == INFINITY:
+        return False
     fill_gram(s)
     factored = cholesky(&s.L, SUSPECT_PIVOT if s.problem.needs_factor else s.rounding)
     if not (factored and cholesky_is_enough(s)):
         if factored and contraction(s) <= SLOWEST_CONTRACTION and rank_is_clear(s):
             return False  # it is ill-conditioned, with nothing to set aside
-        if s.problem.alpha > 0 or not factor_with_pivoting(s):
+        if s.problem.alpha > 0 or s.single or not factor_with_pivoting(s):
             return False
     for c in range(s.rank, s.count):
         row = row_of(&s.L, c)

@@ -19,17 +19,28 @@ cdef void lift_to_origin(Solver* s) noexcept nogil:
         s.summary.squares[j], s.summary.shift[j] = s.about_means.squares[j] + s.lift[j] * s.lift[j], 0
 
 
+cdef bint has_constant_column(const Solver* s) noexcept nogil:
+    cdef index c
+    for c in range(s.live):
+        if s.about_means.squares[s.order[c]] <= (DBL_EPSILON * s.lift[s.order[c]]) ** 2:
+            return True
+    return False
+
+
+cdef inline bint may_hide_constant(const Solver* s) noexcept nogil:
+    """Float32 moments can rule out that a combination of columns is constant, but cannot confirm it."""
+    return s.problem.finds_constant and not has_constant_column(s) and spans_constant(s, s.vectors)
+
+
 cdef bint spans_constant(const Solver* s, double* direction) noexcept nogil:
     """Regress ones on the basis, with no penalty. `direction` gets the fit's coordinates, inverse(L) X'1, of norm 1."""
     cdef const Moments* centered = &s.about_means
     cdef double* coef = s.vectors + s.rank
     cdef double level = 0, terms = 0, left = 0, noise = 0, error
-    cdef bint has_column = False
+    cdef bint has_column = has_constant_column(s)
     cdef index c, i
     if s.summary.totals.count <= s.rank:  # the columns span everything
         return False
-    for c in range(s.live):
-        has_column |= centered.squares[s.order[c]] <= (DBL_EPSILON * s.lift[s.order[c]]) ** 2
     for c in range(s.rank):
         direction[c] = s.lift[s.order[c]] * s.inverse_unit[c]
     forward_solve(&s.L, direction)
@@ -46,4 +57,5 @@ cdef bint spans_constant(const Solver* s, double* direction) noexcept nogil:
         for i in range(c):
             left += 2 * coef[c] * coef[i] * cross_product(centered, s.order[i], s.order[c])
     error = min(max(8 * contraction(s), FACTOR_TOLERANCE), 1e-4)
-    return left + terms + (1 - level) ** 2 <= CONSTANT_SHARE * terms + noise + error * error
+    cdef double share = 64 * s.rounding if s.single else CONSTANT_SHARE
+    return left + terms + (1 - level) ** 2 <= share * terms + noise + error * error

@@ -5,7 +5,8 @@
 # the scale of the response, QR only on the scale of the residual. Roundings are taken to be
 # independent, so the estimates are typical sizes with a margin, not worst cases.
 #
-# Uses: passes/gradient, linalg/cholesky, linalg/rank, linalg/least_norm, solve/state, solve/factorize.
+# Uses: crossovers, passes/moments, passes/gradient, passes/dispatch, linalg/cholesky, linalg/rank, linalg/least_norm,
+#   solve/state, solve/factorize.
 
 cdef struct Errors:
     double in_gradient, in_residual, in_rss
@@ -44,10 +45,10 @@ cdef bint is_accurate(const Solver* s, index position, Errors errors) noexcept n
         penalty += (coef[i] * s.root_penalty[j] * (s.root_penalty[j] * s.inverse_unit[i])) ** 2
     errors.in_rss += 2 * sqrt(penalty) * slope_error  # rss alone is not at its minimum
     return (
-        slope_error <= COEF_TOLERANCE * top
-        and slope_error * reach <= COEF_TOLERANCE * max(top_plain, floor * reach)
-        and intercept_error <= COEF_TOLERANCE * max(fabs(response.intercept), floor * s.intercept_gain_residual)
-        and (position < s.live or errors.in_rss <= COEF_TOLERANCE * max(response.rss, floor * floor))
+        slope_error <= s.tolerance * top
+        and slope_error * reach <= s.tolerance * max(top_plain, floor * reach)
+        and intercept_error <= s.tolerance * max(fabs(response.intercept), floor * s.intercept_gain_residual)
+        and (position < s.live or errors.in_rss <= s.tolerance * max(response.rss, floor * floor))
     )
 
 
@@ -161,6 +162,45 @@ cdef void add_doubtful_trials(Solver* s) noexcept nogil:
             trials.count += 1
 
 
+cdef inline double product_rounding(index terms) noexcept nogil:
+    """The error of a row times a vector, relative to the norm of its terms. It may be summed in one chain."""
+    return DBL_EPSILON * sqrt(1 + terms / 32.0)
+
+
+cdef Errors quick_errors(const Solver* s, index position) noexcept nogil:
+    """Return what a gradient pass in plain float64 would leave. It works on the uncentred columns."""
+    cdef const double* coef = row_of(&s.L, position)
+    cdef const Response* response = s.responses + position
+    cdef double root = sqrt(s.summary.totals.weight), level = 1, partial = 0
+    cdef double means = s.summary.shift[s.order[position]] ** 2 + response.intercept ** 2, greatest = 0
+    cdef index i
+    for i in range(s.rank):
+        partial += coef[i] * s.summary.shift[s.order[i]]
+        means, greatest = means + (coef[i] * s.summary.shift[s.order[i]]) ** 2, max(greatest, fabs(partial))
+        level = max(level, fabs(s.summary.shift[s.order[i]]) * root * s.inverse_unit[i])
+    # Each distinct row rounds in its own way, and there are more of those than the rank, so their errors partly cancel.
+    cdef double cancelled = 1 / sqrt(1 + s.rank / 8.0), residual = sqrt(max(response.rss, 0.0))
+    cdef double error = hypot(response.size, root * sqrt(means + greatest * greatest)) * product_rounding(s.rank)
+    cdef double rounding = summation_rounding(s.summary.totals.count)
+    residual *= cancelled
+    return Errors(rounding * level * residual, error * cancelled, error * (2 * residual + error))
+
+
+cdef Status ask_for_gradient(Solver* s) noexcept nogil:
+    """Double-double is needed for dependent features, and for a target that float64 would leave too inexact."""
+    cdef bint was_quick = s.request.quick, quick = not (s.twofold_only or s.measuring or s.problem.sparse)
+    cdef index t, c
+    quick &= s.summary.totals.count >= LEAST_QUICK_ROWS
+    for t in range(s.request.trials.count):
+        c = s.trial_positions[t]
+        quick = quick and c >= s.live and s.rank > 0 and is_accurate(s, c, quick_errors(s, c))
+    for t in range(s.request.trials.count if was_quick and not quick else 0):
+        s.responses[s.trial_positions[t]].last_step = INFINITY
+    ask_for(s, GRADIENT)
+    s.request.quick = quick
+    return NEEDS_PASS
+
+
 cdef bint correct_trial(Solver* s, index position, double* fit, const double* gradient) noexcept nogil:
     """Take one Newton step. Return True if the response needs no more, or can gain no more."""
     cdef index features = s.problem.features, i, j
@@ -186,7 +226,9 @@ cdef bint correct_trial(Solver* s, index position, double* fit, const double* gr
     size = norm(step, s.rank)
     if not size < response.last_step / 2:
         response.rss = squares - total * mean_residual
-        return True
+        s.twofold_only |= s.request.quick
+        s.stalled |= not s.request.quick
+        return not s.request.quick
     if position >= s.live:  # they must stay L' coef, since a stream may go on from them
         add_multiple(s.projections + (position - s.live) * s.rank, 1, step, s.rank)
     back_solve(&s.L, step)
@@ -204,7 +246,10 @@ cdef bint correct_trial(Solver* s, index position, double* fit, const double* gr
     response.rss = squares - total * mean_residual - size * size - penalty_change
     response.last_step = size
     error = contraction(s) * size
-    return is_accurate(s, position, Errors(0, error, error * size + DBL_EPSILON * squares))
+    cdef Errors left = quick_errors(s, position) if s.request.quick else Errors(0, 0, 0)
+    left.in_residual += error
+    left.in_rss += error * size + DBL_EPSILON * squares
+    return is_accurate(s, position, left)
 
 
 cdef inline void subtract_penalty(
@@ -219,10 +264,10 @@ cdef inline void subtract_penalty(
 
 cdef bint correct_trials(Solver* s, const double* gradients) noexcept nogil:
     """Correct each trial, and keep those that need another pass. Return False if a feature that
-    Cholesky set aside turns out not to depend on the basis.
+    Cholesky set aside turns out not to depend on the basis, or if a float32 factor has brought no more gain.
     """
     cdef index size = trial_size(s.problem.features), kept = 0, t, c
-    s.refined = True
+    s.refined, s.stalled = True, False
     for t in range(s.request.trials.count):
         c = s.trial_positions[t]
         if not correct_trial(s, c, s.trial_fits + t * size, gradients + t * gradient_size(s.problem.features)):
@@ -236,4 +281,4 @@ cdef bint correct_trials(Solver* s, const double* gradients) noexcept nogil:
             elif s.responses[c].rss > noise_in_dependent(s, c, s.vectors) ** 2:
                 return False
     s.request.trials.count = kept
-    return True
+    return not (s.single and s.stalled)

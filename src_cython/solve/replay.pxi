@@ -1,8 +1,8 @@
 # Solving from a tally. It gives the result that each pass would have had on the rows, so the one
 # decision runs on it unchanged, refinement included.
 #
-# Uses: passes/rows, passes/summary, passes/gradient, passes/dispatch, passes/tally, linalg/cholesky, solve/state,
-#   solve/decision.
+# Uses: passes/rows, passes/summary, passes/moments, passes/gradient, passes/dispatch, passes/tally, linalg/cholesky,
+#   linalg/blocked, solve/state, solve/decision.
 
 # A column with less than this share of its square left depends on the others, by any rank rule.
 cdef double SPENT_SHARE = 16 * DBL_EPSILON * DBL_EPSILON

@@ -16,6 +16,7 @@ cpdef enum Status:
 
 cdef double COEF_TOLERANCE = 1e-12  # for the slopes, the intercept and rss
 cdef double FACTOR_TOLERANCE = 1e-10
+cdef double SINGLE_TOLERANCE = 1e-5  # for every result, if X is float32 and so were the sums
 # With mean squares and a weight sum within this of 1, even double-double products stay in range.
 cdef double SAFE_RANGE = 1e100
 
@@ -28,6 +29,7 @@ cdef struct Problem:
     bint needs_factor  # the caller will use it, so it must be accurate too
     bint sparse  # gradient passes are far cheaper than a factor pass
     bint finds_constant  # there is no intercept, and the caller will ask whether X spans one
+    double single_tolerance  # for the answer, if float32 moments are tried first; zero if they are not
 
 cdef struct Response:
     double intercept, rss
@@ -41,6 +43,10 @@ cdef struct Solver:
     Request request  # the pass to run next
     Moments summary
     bint saw_extents, by_qr, refined
+    bint single  # the moments were summed in float32
+    bint stalled  # a step in double-double has gained nothing
+    bint twofold_only  # refinement in float64 has not been enough
+    double tolerance
     bint measuring  # the gradient passes now measure components, for `narrow.pxi`, and refine nothing
     Moments about_means  # if `finds_constant`
     double* lift  # likewise: the means times the root of the weight sum, and room for two more of `width`
@@ -110,7 +116,7 @@ cdef index lay_out_solver(Solver* s, double* memory, const Problem* problem) noe
 
 
 cdef inline Status ask_for(Solver* s, PassKind kind) noexcept nogil:
-    s.request.kind = kind
+    s.request.kind, s.request.quick = kind, s.single and kind == MOMENTS
     s.request.centered = s.problem.centered or (s.problem.finds_constant and kind == MOMENTS)
     return NEEDS_PASS
 

@@ -3,6 +3,7 @@
 from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.decision import Passes
+from fastlinreg._passes.driver import lender
 from fastlinreg._passes.source import Source
 from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array
@@ -15,8 +16,11 @@ class Primal(Passes):
         super().__init__(rows, centered=centered, moments=moments)
         self.needs_factor = needs_factor
 
-    def solve(self, alpha: float, targets: Array) -> Solution:
-        """Solve for those columns of y. Least squares always keeps its factor."""
+    def solve(self, alpha: float, targets: Array, single_tolerance: float = 0.0) -> Solution:
+        """Solve for those columns of y. Least squares always keeps its factor.
+
+        With a `single_tolerance` for the answer, float32 moments are tried first.
+        """
         rows = self.rows
         decision = kernels.PrimalDecision(
             rows.features,
@@ -26,6 +30,8 @@ class Primal(Passes):
             alpha=alpha,
             needs_factor=self.needs_factor or alpha == 0,
             sparse=rows.sparse_cost is not None,
+            single_tolerance=single_tolerance,
+            lender=lender(self.order),
         )
         if (solution := self.step(self.decided(decision).solution)) is None:
             raise ValueError(OVERFLOW_MESSAGE)

@@ -1,0 +1,96 @@
+# The gradient pass in plain float64, at the speed of memory. Its trials and results are those of gradient.pxi.
+#
+# A strip of rows is multiplied by the coefficients, and then, while it is in cache, its transpose by the residuals.
+# Nothing is shifted, and the trials' low parts are ignored; `solve/refine.pxi` allows for both.
+#
+# Uses: crossovers, passes/rows, passes/gradient, passes/predict.
+
+cdef struct QuickGradient:
+    Block block  # holds only the weights
+    Product forward, backward
+    double* coef  # (trials, features)
+    double* residuals  # (trials, rows of the strip)
+    double* response
+    double* products  # (trials, features), padded
+
+
+cdef inline void lay_out_quick_gradient(
+    QuickGradient* work, Arena* arena, index features, index rows, index trials, bint by_rows,
+) noexcept nogil:
+    cdef index height = min(rows, <index>MOST_GRADIENT_STRIP)  # the room must not shrink as the features grow
+    lay_out_block(&work.block, arena, 1, height)
+    work.block.height = min(work.block.height, round_up(gradient_strip(features, by_rows), LANES))
+    lay_out_product(&work.forward, arena, features, trials, height, False)
+    lay_out_product(&work.backward, arena, height, trials, features, False)
+    work.coef, work.residuals = take(arena, trials * features), take(arena, trials * height)
+    work.response, work.products = work.block.columns, take(arena, trials * features)
+
+
+cdef void read_column(Block* block, const Rows* rows, index column, index start, double* out) noexcept nogil:
+    cdef Lookahead none = NO_LOOKAHEAD
+    cdef index k = 0
+    while column >= rows.parts[k].width:
+        column, k = column - rows.parts[k].width, k + 1
+    cdef Part part = columns_between(rows.parts + k, column, column + 1)
+    pack_part(&part, start, min(block.height, rows.count - start), rows.count, block.zeros, block.ones, out, 0, &none)
+
+
+cdef void weigh_residuals(
+    QuickGradient* work, double* values, index count, double intercept, double* sums, index low,
+) noexcept nogil:
+    """Turn fitted values into weighted residuals, and add 1'Wr and r'Wr to `sums`, whose low parts lie `low` on."""
+    cdef double* residuals = work.response
+    cdef const double* weights = work.block.weights
+    cdef index i
+    for i in range(count):
+        residuals[i] = (residuals[i] - intercept) - values[i]
+        residuals[i] = residuals[i] if weights[i] != 0 else 0  # junk in a row of zero weight may have overflowed
+        values[i] = weights[i] * residuals[i]
+    add_exactly(sums, sums + low, dot(values, work.block.ones, count))
+    add_exactly(sums + 1, sums + 1 + low, dot(values, residuals, count))
+
+
+cdef void add_quick_gradients(
+    double* results, const Rows* rows, index features, const Trials* trials, QuickGradient* work,
+) noexcept nogil:
+    cdef Block* block = &work.block
+    cdef index size = gradient_size(features), start, count, column, k, t
+    cdef Part transposed, out
+    cdef Rows X = rows[0], strip
+    cdef const Part* part
+    cdef double* sums
+    X.part_count = column = 0
+    while column < features:
+        column, X.part_count = column + rows.parts[X.part_count].width, X.part_count + 1
+    open_block(block)
+    for t in range(trials.count):
+        copy(work.coef + t * features, trials.fits + t * trial_size(features), features)
+    set_coefficients(&work.forward, work.coef)
+    for start from 0 <= start < rows.count by block.height:
+        count, column = min(block.height, rows.count - start), 0
+        read_weights(block, rows, start)
+        out = Part(<char*>work.residuals, trials.count, 8, 8 * count, FLOAT64)
+        multiply_range(&X, start, start + count, &work.forward, &out)
+        for t in range(trials.count):
+            if trials.responses[t] < 0:
+                clear(work.response, count)
+            else:
+                read_column(block, rows, trials.responses[t], start, work.response)
+            weigh_residuals(
+                work, work.residuals + t * count, count, trials.fits[t * trial_size(features) + features],
+                results + t * size + features, features + 2,
+            )
+            if trials.outputs:
+                copy(trials.outputs + t * trials.output_stride + start, work.response, count)
+        work.backward.features = count
+        set_coefficients(&work.backward, work.residuals)
+        for k in range(X.part_count):
+            part = rows.parts + k
+            transposed = transposed_rows(part, start, count)
+            strip = dense_rows(part.width, &transposed, 1, NULL)
+            out = Part(<char*>(work.products + column), trials.count, 8, 8 * features, FLOAT64)
+            multiply_range(&strip, 0, part.width, &work.backward, &out)
+            column += part.width
+        for t in range(trials.count):
+            sums = results + t * size
+            add_all_exactly(sums, sums + features + 2, work.products + t * features, features)
