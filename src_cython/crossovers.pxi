@@ -27,13 +27,16 @@ cdef enum:
     CHOLESKY_BLOCK = 96  # a multiple of every outer tile's width
     MOST_UNBLOCKED_ORDER = 128
     SWEEP_BLOCK = 512  # rows of a triangular solve that one thread finishes
-    LEAST_TASK_WORK = 3000000  # for a task that a kernel hands to the pool
+    LEAST_TASK_WORK = 1000000  # for a task that a kernel hands to the pool
+    LINGER_MICROSECONDS = 200  # for which a helper then waits for another
     SWEEP_COST = 40  # of reading a value from memory
 
     # Predictions: direct.Predict.
     STRIP_ROWS = 2048  # of sums held at a time
     STRIP_VALUES = 32768  # of X that stay in the L2 cache
     PREFETCH_BYTES = 4096
+    MANY_STRIP_ROWS = 96  # packed at a time, for many targets
+    LEAST_SHARED_PRODUCTS = 4000000  # that repay asking how many threads there are
     MOST_GRADIENT_STRIP = 1024  # rows
     GATHERED_ROWS = 32  # packed at a time, where values have gaps between them
 
@@ -47,6 +50,8 @@ cdef enum:
 
     # Streams: large.Streamed.
     MOST_EXACT_VALUES = 1024  # in a chunk whose exact products cost no more than the Python around them
+
+cdef double BRIEF_PREDICTION_WORK = 1e10  # in one call, during which Ctrl-C must wait
 
 
 cdef index block_height(index width) noexcept nogil:
@@ -70,6 +75,11 @@ cpdef double moments_cost(index features, index targets) noexcept nogil:
 cpdef double product_cost(index features, index targets) noexcept nogil:
     """Return the work to predict a row, which is bound by memory until there are several targets."""
     return (features + 2.0) * (18 + 4 * targets)
+
+
+cdef inline bint suits_many(index rows, index features, index targets) noexcept nogil:
+    """Tell whether predictions repay packing X and the coefficients."""
+    return rows >= 48 and features >= 16 and targets >= 16
 
 
 cdef inline double gradient_cost(index width, index trials) noexcept nogil:

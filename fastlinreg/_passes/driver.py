@@ -11,7 +11,7 @@ from fastlinreg._kernels import kernels
 from fastlinreg._passes.views import MatrixRows, Viewable
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.memory import PHYSICAL_BYTES
-from fastlinreg._runtime.pool import map_in_order, reduce_in_order, thread_count
+from fastlinreg._runtime.pool import lender, map_in_order, reduce_in_order, thread_count
 from fastlinreg._types import Array
 
 T = TypeVar("T")
@@ -99,14 +99,13 @@ def _run_in_pieces(request: kernels.Pass, source: Viewable) -> Array:
     return total
 
 
-def lender(order: int) -> kernels.Lender | None:
+def lender_for(order: int) -> kernels.Lender | None:
     """Return what lets a factorisation of that order use the pool, if that is worthwhile."""
-    threads = thread_count() if order >= crossovers.LEAST_LENDING_ORDER else 1
-    return kernels.Lender(map_in_order, threads) if threads > 1 else None
+    return lender() if order >= crossovers.LEAST_LENDING_ORDER else None
 
 
 def multiply(source: MatrixRows, coef: Array, intercept: Array, out: Array) -> bool:
-    """Write ``rows @ coef.T + intercept`` to `out`, summed in float64. Return False if any is not finite."""
+    """Write ``rows @ coef.T + intercept`` to `out`. Return False if any is not finite."""
     targets, features = coef.shape
 
     def run(start: int, stop: int) -> list[bool]:

@@ -11,15 +11,16 @@ from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import multiply
 from fastlinreg._passes.rows import as_sparse
 from fastlinreg._passes.views import MatrixRows
+from fastlinreg._runtime.pool import lender
 from fastlinreg._types import Array
 
 
 def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None) -> Array:
-    """Return ``X @ coef.T + intercept``, summed in float64. X must have the right number of columns.
+    """Return ``X @ coef.T + intercept``. X must have the right number of columns.
 
     `dtype` is None for that of X and coef, or float64.
     """
-    if (small := kernels.predict_small(X.plain, coef, intercept, dtype is not None)) is not None:
+    if (small := kernels.predict_small(X.plain, coef, intercept, lender, dtype is not None)) is not None:
         return small
     slopes = np.array(coef, np.float64, order="C", ndmin=2)  # a copy is aligned
     offsets = np.full(len(slopes), intercept, np.float64)

@@ -8,7 +8,7 @@ import numpy as np
 from fastlinreg._data.layout import Layout, layout_of_array
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.decision import Passes
-from fastlinreg._passes.driver import lender
+from fastlinreg._passes.driver import lender_for
 from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.memory import require_memory
@@ -103,7 +103,7 @@ def tally_of(rows: Rows) -> Tally:
     if kernel.takes_exactly(rows.count):
         views = (view for _, view in rows.views(0, rows.count, dense=True))
         return Tally(x, y, in_double_double(rows.count, rows.width, lambda: kernel.of_rows(moments, scale, views)))
-    if kernel.moments_suffice(moments, lender(rows.features)):
+    if kernel.moments_suffice(moments, lender_for(rows.features)):
         return Tally(x, y, kernel.of_moments(moments, scale))
     means = kernels.unpack_summary(moments, rows.features, rows.width).means
     request = kernels.Pass(kernels.PassKind.FACTOR, rows.features, rows.width, True, scale, means)

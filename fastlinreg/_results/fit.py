@@ -23,6 +23,7 @@ from fastlinreg._passes.source import Source
 from fastlinreg._results.score import error_and_spread, errors_on_dask, r_squared
 from fastlinreg._results.storage import opened, public, stamped
 from fastlinreg._results.table import Summary, summarize
+from fastlinreg._runtime.pool import lender
 from fastlinreg._solvers.solution import Answer, Iterated
 from fastlinreg._types import Array, Data
 
@@ -75,7 +76,7 @@ class Fit:
 
         For a Dask array or DataFrame, the result is a lazy collection of the same kind.
         """
-        small = kernels.predict_small(X, self.coef, self.intercept) if self.basis is None else None
+        small = kernels.predict_small(X, self.coef, self.intercept, lender) if self.basis is None else None
         if small is not None:
             return small
         if is_lazy(X):

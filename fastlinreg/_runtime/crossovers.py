@@ -43,6 +43,7 @@ UNTHREADED_SVD_VALUES = 8192
 MOST_CHOLESKY_FACTORS = 40
 MOST_POOL_ORDER = 256  # with more features, BLAS's own threads are faster than the pool
 LEAST_PIECE_ROWS = 20  # that repay BLAS's packing of the other side
+LEAST_SQUARED_ORDER = 100  # from here singular values come sooner from eigenvalues (direct.Lstsq)
 
 # Leave-one-out: selection.CrossValidation and selection.AlphaPerTarget.
 RESIDUAL_BLOCK_VALUES = 1 << 16  # which then stay in cache

@@ -15,6 +15,7 @@ from typing import Any, Generic, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from fastlinreg._kernels import kernels
 from fastlinreg._runtime.progress import progress
 
 T = TypeVar("T")
@@ -78,6 +79,7 @@ class _Pool:
 
 _pool = functools.cache(_Pool)
 os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits the pool, but not its threads
+os.register_at_fork(after_in_child=kernels.clear_board)
 
 _alone = contextvars.ContextVar("alone", default=False)
 
@@ -158,13 +160,23 @@ def reduce_in_order(tasks: int, threads: int, run: Callable[[int], T], merge: Ca
     except BaseException as error:
         reduction.error = error
     if reduction.error is not None:
-        raise reduction.error
+        try:
+            raise reduction.error
+        finally:  # its traceback leads back to the reduction, and that cycle would keep the results alive
+            reduction.error = BaseException()
     return reduction.waiting.pop(0)
+
+
+def lender() -> kernels.Lender | None:
+    """Return what lets a kernel use the pool, unless there is only one thread."""
+    return kernels.Lender(offer, threads) if (threads := thread_count()) > 1 else None
 
 
 def offer(work: Callable[[], None], helpers: int) -> None:
     """Have up to that many pool threads call `work` when they are free. The caller must be ready to do it alone."""
     pool, cpus = _pool(), _usable_cpus()
+    if work is not kernels.linger:
+        kernels.recall_helpers()
     with contextlib.suppress(RuntimeError):  # no thread may start while Python exits
         for helper in range(helpers):
             if helper == len(pool.threads):

@@ -25,6 +25,7 @@ from fastlinreg._passes.source import Source
 from fastlinreg._results.fit import Fit, bare_fit
 from fastlinreg._results.score import error_and_spread, r_squared
 from fastlinreg._results.storage import opened, stamped
+from fastlinreg._runtime.pool import lender
 from fastlinreg._runtime.warn import warn_caller
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._names import check_names, feature_names, refuse_mixed_names
@@ -158,7 +159,7 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
         if not hasattr(self, "feature_names_in_"):
-            small = kernels.predict_small(X, self.coef_, self.intercept_)
+            small = kernels.predict_small(X, self.coef_, self.intercept_, lender)
             if small is not None:
                 return small
         if is_lazy(X):

@@ -13,6 +13,8 @@ ctypedef fused numbers:
     vec
     singles
 
+cdef double SINGLE_TOLERANCE = 1e-5  # for every result, if X is float32 and so were the sums
+
 cdef struct Panels:
     double* values
     index stride  # from one panel to the next, in doubles

@@ -1,4 +1,4 @@
-# Independent tasks, which a kernel may hand to its caller's threads. Their number never changes a result.
+# Independent tasks, which a kernel may hand to its caller's threads. Timing never changes a result.
 #
 # Uses: arithmetic/vector, crossovers.
 
@@ -6,7 +6,7 @@ ctypedef void (*Task)(void* context, index task) noexcept nogil
 
 cdef struct Threads:
     # `run` returns once every task has ended.
-    void (*run)(void* owner, Task task, void* context, index tasks) noexcept nogil
+    void (*run)(const Threads* threads, Task task, void* context, index tasks) noexcept nogil
     void* owner
     index count
 
@@ -18,7 +18,7 @@ cdef inline index tasks_for(const Threads* threads, double work) noexcept nogil:
 
 cdef inline void for_each(const Threads* threads, Task task, void* context, index tasks) noexcept nogil:
     if tasks > 1:
-        threads.run(threads.owner, task, context, tasks)
+        threads.run(threads, task, context, tasks)
     else:
         task(context, 0)
 

@@ -2,7 +2,7 @@
 #
 # Loops that step by LANES or TILE use `for ... from ... by`: Cython compiles `range` only with a literal step.
 
-from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON
+from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON, FLT_MIN
 from libc.math cimport INFINITY, NAN, fabs, fma, frexp, hypot, ilogb, isfinite, ldexp, log, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset

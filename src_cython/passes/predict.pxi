@@ -18,7 +18,7 @@ cdef struct Product:
     double* gathered  # (features, GATHERED_ROWS), then zeros and ones for the packing; for several targets
 
 
-cdef inline void lay_out_product(
+cdef inline void lay_out_coefficients(
     Product* product, Arena* arena, index features, index targets, index rows, bint by_rows,
 ) noexcept nogil:
     """With several targets, a strip is read again from the cache. X that lies `by_rows` needs no more room."""
@@ -30,8 +30,19 @@ cdef inline void lay_out_product(
     product.height = round_up(min(product.height, rows), LANES)
     product.stride, product.coef_stride = padded_stride(product.height), padded_stride(product.features + LANES)
     product.coef = take(arena, product.targets * product.coef_stride)
+
+
+cdef inline void lay_out_sums(Product* product, Arena* arena) noexcept nogil:
+    """Threads may share the coefficients, but each needs its own of these."""
     product.sums = take(arena, product.targets * product.stride)
     product.gathered = take(arena, (product.features + 1) * (GATHERED_ROWS + 1) if product.targets > 1 else 0)
+
+
+cdef inline void lay_out_product(
+    Product* product, Arena* arena, index features, index targets, index rows, bint by_rows,
+) noexcept nogil:
+    lay_out_coefficients(product, arena, features, targets, rows, by_rows)
+    lay_out_sums(product, arena)
 
 
 cdef inline bint lies_by_rows(const Rows* rows) noexcept nogil:

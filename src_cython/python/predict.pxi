@@ -1,25 +1,81 @@
 # Predictions, for Python.
 #
-# Uses: crossovers, passes/rows, passes/predict, python/views.
+# Uses: crossovers, passes/rows, passes/predict, passes/predict_many, python/views, python/threads.
+
+cdef struct Prediction:
+    const Rows* rows
+    Part out
+    Product few
+    ManyProducts many
+    bint by_panels
+    index tasks, room  # each task has this much scratch
+    double* scratch
+    bint sound
+
+
+cdef void predict_share(void* context, index task) noexcept nogil:
+    cdef Prediction* p = <Prediction*>context
+    cdef index first = even_cut(p.rows.count, task, p.tasks, LINE), stop = even_cut(p.rows.count, task + 1, p.tasks, LINE)
+    cdef Arena arena = arena_on(p.scratch + task * p.room)
+    cdef Part out = p.out
+    cdef Product few = p.few
+    cdef Strip strip
+    out.data += first * out.row_stride
+    if p.by_panels:
+        lay_out_strip(&strip, &arena, &p.many)
+        if first < stop and not multiply_many(&p.many, p.rows.parts, first, stop, &strip, &out):
+            p.sound = False
+    else:
+        lay_out_sums(&few, &arena)
+        if not multiply_range(p.rows, first, stop, &few, &out):
+            p.sound = False
+
+
+cdef inline void lay_out_prediction(
+    Prediction* p, Arena* arena, index features, index targets, bint single,
+) noexcept nogil:
+    cdef Arena each = arena_on(NULL)
+    cdef Strip strip
+    if p.by_panels:
+        lay_out_many(&p.many, arena, features, targets, single)
+        lay_out_strip(&strip, &each, &p.many)
+    else:
+        lay_out_coefficients(&p.few, arena, features, targets, p.rows.count, lies_by_rows(p.rows))
+        lay_out_sums(&p.few, &each)
+    p.room = arena_size(&each)
+    p.scratch = take(arena, p.tasks * p.room)
+
 
 cdef bint multiply_into(
     const Rows* rows, index features, index targets, const double* coef, const double* intercept, cnp.ndarray out,
+    Lender lender=None, bint single=True,
 ) except -1:
-    cdef Part target
-    cdef Product product
+    """Float32 sums are tried first if they may be `single`, X and `out` are float32, and the targets are many."""
+    cdef Prediction p
     cdef Arena arena = arena_on(NULL)
-    cdef bint finite
-    describe(out, &target)
-    lay_out_product(&product, &arena, features, targets, rows.count, lies_by_rows(rows))
+    cdef double work = rows.count * product_cost(features, targets)
+    describe(out, &p.out)
+    p.rows, p.sound, p.tasks = rows, True, min(tasks_for(threads_of(lender), work), 1 + rows.count // MANY_STRIP_ROWS)
+    p.by_panels = rows.part_count == 1 and suits_many(rows.count, features, targets)
+    single &= p.by_panels and rows.parts.storage == p.out.storage == FLOAT32 and work >= LEAST_SHARED_PRODUCTS
+    lay_out_prediction(&p, &arena, features, targets, single)
     scratch = allocate_counted(&arena)
-    lay_out_product(&product, &arena, features, targets, rows.count, lies_by_rows(rows))
-    product.intercept = intercept
-    set_coefficients(&product, coef)
-    if rows.count * features * targets < LEAST_NOGIL_WORK // 16:
-        return multiply_range(rows, 0, rows.count, &product, &target)
-    with nogil:
-        finite = multiply_range(rows, 0, rows.count, &product, &target)
-    return finite
+    lay_out_prediction(&p, &arena, features, targets, single)
+    p.few.intercept = p.many.intercept = intercept
+    if p.by_panels:
+        pack_coefficients(&p.many, coef)
+    else:
+        set_coefficients(&p.few, coef)
+    cdef const Threads* threads = threads_of(lender)
+    if work < LEAST_NOGIL_WORK:
+        predict_share(&p, 0)
+    else:
+        with nogil:
+            for_each(threads, predict_share, &p, p.tasks)
+    if lender is not None:
+        lender.check()
+    del scratch
+    return p.sound or (single and multiply_into(rows, features, targets, coef, intercept, out, lender, False))
 
 
 def multiply(View view not None, coef, intercept, out):
@@ -64,9 +120,10 @@ cdef predict_compressed(X, bint by_rows, cnp.ndarray coef, double intercept, bin
     return (out.astype(np.float32) if single and values.storage == FLOAT32 else out) if sound else None
 
 
-def predict_small(X, coef, intercept, bint in_float64=False):
-    """Predict at once if X is a small, plain, finite table, or CSR or CSC.
-    Otherwise return None, and leave it to the general route.
+def predict_small(X, coef, intercept, lend, bint in_float64=False):
+    """Predict at once if X is a plain, finite table that is not huge, or CSR or CSC.
+
+    Otherwise return None, and leave it to the general route. `lend()` must return a `Lender`, or None.
     """
     cdef Part table, slopes
     cdef bint dense = describe(X, &table)
@@ -83,8 +140,10 @@ def predict_small(X, coef, intercept, bint in_float64=False):
     shape[0], shape[1] = cnp.PyArray_DIM(X, 0), cnp.PyArray_DIM(coef, 0) if axes == 2 else 1
     if cnp.PyArray_NDIM(X) != 2 or cnp.PyArray_DIM(coef, axes - 1) != table.width:
         return None
-    if not (table.width and shape[1] and 0 < shape[0] * product_cost(table.width, shape[1]) < MOST_SMALL_WORK):
+    cdef double work = shape[0] * product_cost(table.width, shape[1])
+    if not (table.width and shape[1] and 0 < work < BRIEF_PREDICTION_WORK):
         return None
+    cdef Lender lender = lend() if work >= LEAST_SHARED_PRODUCTS else None
     cdef cnp.ndarray offsets = new_vector(shape[1])
     cdef index t
     if isinstance(intercept, np.ndarray):
@@ -97,4 +156,4 @@ def predict_small(X, coef, intercept, bint in_float64=False):
     cdef Rows rows = dense_rows(shape[0], &table, 1, NULL)
     out = cnp.PyArray_EMPTY(axes, shape, cnp.NPY_FLOAT32 if single and table.storage == FLOAT32 else cnp.NPY_FLOAT64, 0)
     coef = as_doubles(coef)
-    return out if multiply_into(&rows, table.width, shape[1], doubles(coef), doubles(offsets), out) else None
+    return out if multiply_into(&rows, table.width, shape[1], doubles(coef), doubles(offsets), out, lender) else None

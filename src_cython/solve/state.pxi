@@ -16,7 +16,6 @@ cpdef enum Status:
 
 cdef double COEF_TOLERANCE = 1e-12  # for the slopes, the intercept and rss
 cdef double FACTOR_TOLERANCE = 1e-10
-cdef double SINGLE_TOLERANCE = 1e-5  # for every result, if X is float32 and so were the sums
 # With mean squares and a weight sum within this of 1, even double-double products stay in range.
 cdef double SAFE_RANGE = 1e100
 

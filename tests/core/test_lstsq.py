@@ -74,3 +74,11 @@ def test_small_singular_values_are_as_good_as_numpys(shape):
 def test_errors_are_numpys_kind(a, b, message):
     with pytest.raises(np.linalg.LinAlgError, match=message):
         lstsq(a, b)
+
+
+@pytest.mark.parametrize("least", [[], [2e-3, 1e-3, 1e-4], [1e-4] * 3 + [4e-3, 2e-2], [1e-4] * 40, [1e-9]])
+def test_singular_values_of_a_large_matrix(least):
+    rng = np.random.default_rng(0)
+    values = np.sort(np.r_[least, np.linspace(0.1, 1, 160 - len(least))])[::-1]
+    left, right = (np.linalg.qr(rng.normal(size=(rows, 160)))[0] for rows in (170, 160))
+    assert_allclose(lstsq(left * values @ right, rng.normal(size=170))[3], values, rtol=1e-10, atol=1e-15)

@@ -1,14 +1,18 @@
 """The thread pool, in the company of other threads and processes."""
 
+import contextlib
+import gc
 import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.problems import plain
@@ -126,3 +130,21 @@ print(flush=True)
             assert b"KeyboardInterrupt" in child.communicate(timeout=60)[1]
         finally:
             child.kill()
+
+
+def test_a_failed_reduction_frees_its_results_at_once():
+    alive = []
+
+    def run(task):
+        if task == 3:
+            raise KeyboardInterrupt
+        alive.append(weakref.ref(result := np.zeros(1)))
+        return result
+
+    gc.disable()
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            reduce_in_order(4, 1, run, np.add)
+        assert len(alive) == 3 and not any(reference() is not None for reference in alive)
+    finally:
+        gc.enable()

@@ -10,7 +10,8 @@ from fastlinreg import ols, reference, ridge
 from fastlinreg._kernels import kernels
 from fastlinreg._passes import driver
 from fastlinreg._passes.rows import Rows
-from fastlinreg._runtime import crossovers
+from fastlinreg._results.fit import bare_fit
+from fastlinreg._runtime import crossovers, pool
 
 FORMS = {
     "C": lambda X: X,
@@ -101,19 +102,45 @@ def test_blocked_cholesky_is_the_same_on_any_threads(p):
     rows = Rows(X, y)
     moments = rows.run(kernels.Pass(kernels.PassKind.MOMENTS, p, p + 1, True))
     alone = solved(rows, moments, None)
-    shared = solved(rows, moments, kernels.Lender(lambda job, tasks: [job(t) for t in reversed(range(tasks))], 9))
+    shared = solved(rows, moments, kernels.Lender(pool.offer, 9))
     assert_allclose(alone.factor.root, np.linalg.cholesky(reference.moments(X)[1] / len(X)).T, atol=1e-12)
     assert_allclose(alone.coef[0], reference.ols(X, y)[0], atol=1e-11)
     assert_array_equal(shared.factor.root, alone.factor.root)
     assert_array_equal(shared.coef, alone.coef)
 
 
-def test_an_error_on_the_pool_ends_the_factorisation():
-    def interrupted(job, tasks):
-        job(0)
+def test_an_error_while_waking_the_pool_is_not_lost():
+    def interrupted(work, helpers):
         raise KeyboardInterrupt
 
     rows = Rows(*plain(900, 600))
     moments = rows.run(kernels.Pass(kernels.PassKind.MOMENTS, 600, 601, True))
     with pytest.raises(KeyboardInterrupt):
-        solved(rows, moments, kernels.Lender(interrupted, 2))
+        solved(rows, moments, kernels.Lender(interrupted, 99))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_predictions_for_many_targets(form):
+    rng = np.random.default_rng(1)
+    for n, p, targets in ((48, 16, 16), (97, 129, 17), (333, 255, 50), (1001, 131, 103)):
+        X, coef = rng.integers(-20, 99, (n, p)).astype(float), rng.normal(size=(targets, p))
+        assert_allclose(bare_fit(coef, coef[:, 0]).predict(FORMS[form](X)), X @ coef.T + coef[:, 0], atol=1e-10)
+
+
+@pytest.mark.parametrize("targets", [1, 40])
+@pytest.mark.parametrize("kind", ["plain", "repeated values", "cancelling", "tiny", "huge"])
+def test_float32_predictions_are_right_to_their_range(kind, targets):
+    rng = np.random.default_rng(2)
+    X, coef = rng.normal(size=(1500, 300)), rng.normal(size=(targets, 300))
+    if kind == "repeated values":
+        X, coef = 0.1 * (X > 0), np.full(coef.shape, 0.7)
+    elif kind == "cancelling":
+        X, coef = X + 1e4, coef - coef.mean(axis=1, keepdims=True)
+    elif kind != "plain":
+        X, coef = (X * 1e-19, coef * 1e-19) if kind == "tiny" else (X * 1e19, coef * 1e17)
+    X, coef = X.astype("f4"), coef.astype("f4")
+    got, want = bare_fit(coef, np.zeros(targets, "f4")).predict(X), X.astype(float) @ coef.T.astype(float)
+    assert got.dtype == np.float32 and (np.abs(got - want) <= 5e-6 * np.ptp(want, axis=0)).all()
+    X[700, 200] = np.inf
+    with pytest.raises(ValueError, match="infinity at row 700"):
+        bare_fit(coef, np.zeros(targets, "f4")).predict(X)

@@ -10,7 +10,7 @@ import numpy as np
 from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Moments, Solution
 from fastlinreg._passes.decision import SQUARES_HELD, Driver
-from fastlinreg._passes.driver import lender, run_pass
+from fastlinreg._passes.driver import lender_for, run_pass
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.views import SparseTransposed, Transposed
 from fastlinreg._runtime.memory import require_memory
@@ -66,7 +66,7 @@ class Dual(Driver):
             needs_factor=self.needs_factor,
             sparse=self.columns.sparse_cost is not None,
             single_tolerance=single_tolerance,
-            lender=lender(self.size),
+            lender=lender_for(self.size),
         )
         self.drive(decision, barred)
         if self.profile is None and not np.isfinite(decision.profile).all():

@@ -3,7 +3,7 @@
 from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.decision import Passes
-from fastlinreg._passes.driver import lender
+from fastlinreg._passes.driver import lender_for
 from fastlinreg._passes.source import Source
 from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array
@@ -31,7 +31,7 @@ class Primal(Passes):
             needs_factor=self.needs_factor or alpha == 0,
             sparse=rows.sparse_cost is not None,
             single_tolerance=single_tolerance,
-            lender=lender(self.order),
+            lender=lender_for(self.order),
         )
         if (solution := self.step(self.decided(decision).solution)) is None:
             raise ValueError(OVERFLOW_MESSAGE)

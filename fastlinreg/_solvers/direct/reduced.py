@@ -3,15 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 from scipy.linalg.lapack import dgejsv
 
 from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Factor
+from fastlinreg._passes.algebra import blas_product
 from fastlinreg._passes.source import Source
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._types import Array
 
 _COPIES_HELD = 4
+_EXACT_SHARE, _ITERATED_SHARE = 1e-5, 1e-3  # of the greatest eigenvalue: above the first, one keeps ten digits
 _GRADED = 1e-5  # a least singular value below this share of the greatest would lose digits
 
 
@@ -49,13 +53,39 @@ def reduced_by_copy(source: Source, *, centered: bool) -> tuple[Reduced, float]:
 def singular_values(factor: Factor, count: int) -> Array:
     """Return the `count` greatest singular values of the centred, weighted X, in its own units."""
     root = factor.root if factor.dual_root is None else factor.dual_root
-    values = kernels.singular_values(root, count)
+    square = len(factor.root) == count == root.shape[1] >= crossovers.LEAST_SQUARED_ORDER
+    if not square or (values := _by_eigenvalues(root[:, factor.basis])) is None:
+        values = kernels.singular_values(root, count)
     if 0 < len(factor.root) <= count and values[len(root) - 1] < _GRADED * values[0]:
         # The usual SVD errs by eps times the greatest. Jacobi's is slower, but unharmed by the columns' units.
         accurate, _, _, scaling, _, _ = dgejsv(root.T, joba=2, jobu=3, jobv=3, jobr=0, jobp=0)
         values[: len(root)] = accurate * (scaling[0] / scaling[1])
     values *= factor.weight_sum**0.5
     return values
+
+
+def _by_eigenvalues(triangle: Array) -> Array | None:
+    """Eigenvalues of R'R take half the work of R's singular values, but the least of them lose their digits.
+
+    Those are found again by inverse iteration. Return None if they are many.
+    """
+    order, top = len(triangle), np.abs(triangle).max()
+    triangle, most = triangle / top, order // 16
+    if np.count_nonzero(np.square(np.diagonal(triangle)) < _ITERATED_SHARE) > most:
+        return None
+    squares = scipy.linalg.eigvalsh(
+        scipy.linalg.blas.dsyrk(1.0, triangle, trans=1), lower=False, driver="evd", check_finite=False
+    )
+    inexact, block = np.searchsorted(squares, [_EXACT_SHARE * squares[-1], _ITERATED_SHARE * squares[-1]])
+    values = np.sqrt(squares.clip(0))
+    if inexact:
+        if block > most or values[0] < _GRADED * values[-1] / 2:
+            return None
+        vectors = np.random.default_rng(0).standard_normal((order, block + 4))
+        for _ in range(4):  # each divides the error of a value by the square of the two shares' ratio
+            vectors = scipy.linalg.qr(scipy.linalg.cho_solve((triangle, False), vectors), mode="economic")[0]
+        values[:inexact] = scipy.linalg.svdvals(blas_product(triangle, vectors.T))[::-1][:inexact]
+    return np.asarray(values[::-1] * top)
 
 
 def cutoff_of(rcond: float) -> float:

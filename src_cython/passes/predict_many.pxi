@@ -1,0 +1,136 @@
+# X coef + intercept for many targets, where packing X for the outer tile repays itself.
+#
+# The panels hold the transposed X, so their depth runs along the features.
+#
+# Uses: crossovers, passes/rows, passes/panels.
+
+cdef double SINGLE_PRODUCT_ERROR = 2e-6  # of a row's norm times the largest coefficient; see docs/error-bounds.md
+
+cdef struct ManyProducts:
+    index features, targets
+    const double* intercept  # NULL for zeros
+    Panels coef  # for the first PANEL_DEPTH features; those for the next lie `chunk` on
+    index chunk
+    double* largest_coef  # of each target
+
+
+cdef struct Strip:
+    # One thread's scratch.
+    index height, stride
+    Panels rows
+    double* sums  # (height, stride)
+    double* row_sums
+    double* row_squares
+    double* lowest  # of each target's predictions
+    double* highest
+    double* zeros
+    double* spare
+    const char** streams
+
+
+cdef inline void lay_out_many(ManyProducts* many, Arena* arena, index features, index targets, bint single) noexcept nogil:
+    cdef index before = arena.used
+    many.features, many.targets, many.intercept = features, targets, NULL
+    lay_out_panels(&many.coef, arena, targets, min(features, <index>PANEL_DEPTH), single)
+    many.chunk = arena.used - before
+    take(arena, (features - 1) // PANEL_DEPTH * many.chunk)
+    many.largest_coef = take(arena, targets)
+
+
+cdef inline void lay_out_strip(Strip* strip, Arena* arena, const ManyProducts* many) noexcept nogil:
+    strip.stride = padded_stride(many.targets + 2 * LANES)
+    strip.height = round_up(min(<index>MANY_STRIP_ROWS, 1 + 8 * STRIP_VALUES // strip.stride), 2 * LANES)
+    lay_out_panels(&strip.rows, arena, strip.height, PANEL_DEPTH, many.coef.single)
+    strip.sums, strip.spare = take(arena, strip.height * strip.stride), take(arena, spare_size(PANEL_DEPTH))
+    strip.row_sums, strip.row_squares = take(arena, strip.height), take(arena, strip.height)
+    strip.lowest, strip.highest = take(arena, many.targets), take(arena, many.targets)
+    strip.zeros = take(arena, many.targets)
+    strip.streams = <const char**>take(arena, max(strip.height, <index>PANEL_DEPTH))
+
+
+cdef inline Panels coef_panels(const ManyProducts* many, index feature) noexcept nogil:
+    return Panels(many.coef.values + feature // PANEL_DEPTH * many.chunk, many.coef.stride, 0, many.coef.single)
+
+
+cdef void pack_coefficients(ManyProducts* many, const double* coef) noexcept nogil:
+    cdef double spare[(LANES + 1) * PANEL_DEPTH]
+    cdef Part part = Part(<const char*>coef, many.targets, 8, 8 * many.features, FLOAT64)
+    cdef Rows transposed = dense_rows(many.features, &part, 1, NULL)
+    cdef Packing how = Packing(NULL, NULL, NULL, NULL, NULL, &spare[0])
+    cdef Panels panels
+    cdef index first, t
+    for first from 0 <= first < many.features by PANEL_DEPTH:
+        panels = coef_panels(many, first)
+        pack_panels(&transposed, first, min(<index>PANEL_DEPTH, many.features - first), &how, &panels)
+    for t in range(many.targets if many.coef.single else 0):
+        many.largest_coef[t] = largest(coef + t * many.features, many.features)
+
+
+cdef inline Lookahead next_chunk(const Part* X, index row, index rows, index feature, Strip* strip) noexcept nogil:
+    """Return the streams of some rows' next features. Each must be contiguous, so they follow X's layout."""
+    cdef bint by_rows = X.column_stride < X.row_stride
+    cdef index count = rows if by_rows else min(<index>PANEL_DEPTH, X.width - feature), s
+    for s in range(count):
+        strip.streams[s] = X.data + (row + s * by_rows) * X.row_stride + (feature + s * (not by_rows)) * X.column_stride
+    return Lookahead(strip.streams, count)
+
+
+cdef void multiply_strip(const ManyProducts* many, const Part* X, index start, index count, Strip* strip) noexcept nogil:
+    cdef Part part = transposed_rows(X, start, count)
+    cdef Rows transposed = dense_rows(many.features, &part, 1, NULL)
+    cdef Packing how = Packing(NULL, NULL, NULL, strip.row_sums, strip.row_squares, strip.spare)
+    cdef Panels coef
+    cdef Lookahead ahead
+    cdef index first, later
+    clear(strip.sums, count * strip.stride)
+    clear(strip.row_sums, strip.height)
+    clear(strip.row_squares, strip.height)
+    for first from 0 <= first < many.features by PANEL_DEPTH:
+        pack_panels(&transposed, first, min(<index>PANEL_DEPTH, many.features - first), &how, &strip.rows)
+        coef, later = coef_panels(many, first), first + PANEL_DEPTH
+        if later < many.features:
+            ahead = next_chunk(X, start, count, later, strip)
+        else:
+            ahead = next_chunk(X, start + count, count, 0, strip)
+        multiply_panels(&strip.rows, 0, count, &coef, many.targets, False, 1, strip.sums, strip.stride, &ahead)
+
+
+cdef inline void write_row(number* out, index step, const double* sums, index count) noexcept nogil:
+    cdef index t
+    for t in range(count if step == 1 else 0):
+        out[t] = <number>sums[t]
+    for t in range(0 if step == 1 else count):
+        out[t * step] = <number>sums[t]
+
+
+cdef bint multiply_many(
+    const ManyProducts* many, const Part* X, index first, index stop, Strip* strip, const Part* out,
+) noexcept nogil:
+    """As `multiply_range`. After float32 sums, also return False if their error may exceed 1e-5 of a target's range."""
+    cdef index targets = many.targets, start, count, i, t
+    cdef double poison = 0, row_square = 0
+    cdef double* sums
+    cdef const char* at
+    for t in range(targets):
+        strip.lowest[t], strip.highest[t], strip.zeros[t] = INFINITY, -INFINITY, 0
+    for start from first <= start < stop by strip.height:
+        count = min(strip.height, stop - start)
+        multiply_strip(many, X, start, count, strip)
+        row_square = max(row_square, largest(strip.row_squares, count))
+        for i in range(count):
+            sums, at = strip.sums + i * strip.stride, out.data + (start - first + i) * out.row_stride
+            poison += dot(sums, strip.zeros, targets)
+            for t in range(targets if many.coef.single else 0):
+                strip.lowest[t], strip.highest[t] = min(sums[t], strip.lowest[t]), max(sums[t], strip.highest[t])
+            add_multiple(sums, 1, many.intercept, targets if many.intercept else 0)
+            if out.storage == FLOAT64:
+                write_row(<double*>at, out.column_stride // 8, sums, targets)
+            else:
+                write_row(<float*>at, out.column_stride // 4, sums, targets)
+    for t in range(targets if many.coef.single else 0):
+        if many.largest_coef[t] and not (
+            SINGLE_PRODUCT_ERROR * sqrt(row_square) * many.largest_coef[t] + many.features * FLT_MIN
+            <= SINGLE_TOLERANCE * (strip.highest[t] - strip.lowest[t]) / 2
+        ):
+            return False
+    return poison == 0
