@@ -36,6 +36,9 @@ cdef enum:
     STRIP_VALUES = 32768  # of X that stay in the L2 cache
     PREFETCH_BYTES = 4096
     MANY_STRIP_ROWS = 96  # packed at a time, for many targets
+    LEAST_PANEL_TARGETS = 16
+    LEAST_SINGLE_ROW = 128  # features, for float32 sums along each row; and then there are at most this many targets:
+    MOST_SINGLE_ROW_TARGETS = 3
     LEAST_SHARED_PRODUCTS = 4000000  # that repay asking how many threads there are
     MOST_GRADIENT_STRIP = 1024  # rows
     GATHERED_ROWS = 32  # packed at a time, where values have gaps between them
@@ -79,7 +82,7 @@ cpdef double product_cost(index features, index targets) noexcept nogil:
 
 cdef inline bint suits_many(index rows, index features, index targets) noexcept nogil:
     """Tell whether predictions repay packing X and the coefficients."""
-    return rows >= 48 and features >= 16 and targets >= 16
+    return rows >= 48 and features >= 16 and targets >= LEAST_PANEL_TARGETS
 
 
 cdef inline double gradient_cost(index width, index trials) noexcept nogil:

@@ -20,6 +20,7 @@ cdef struct Panels:
     index stride  # from one panel to the next, in doubles
     index depth  # rows now held, with their padding
     bint single
+    index unpacked_stride  # if not zero, these are plain columns that many bytes apart, fit only for the tile's left
 
 
 cdef inline index panel_width(bint single) noexcept nogil:
@@ -27,6 +28,7 @@ cdef inline index panel_width(bint single) noexcept nogil:
 
 
 cdef inline void lay_out_panels(Panels* panels, Arena* arena, index columns, index depth, bint single) noexcept nogil:
+    panels.unpacked_stride = 0
     panels.single, panels.stride = single, padded_stride(round_up(depth, LINE) * LANES)
     panels.values = take(arena, round_up(columns, panel_width(single)) // panel_width(single) * panels.stride)
 
@@ -40,12 +42,13 @@ cdef inline double* panel_at(const Panels* panels, index column) noexcept nogil:
 
 
 cdef inline void fixed_outer_tile(
-    const numbers* a, const numbers* b, int count, index stride, index depth,
+    const char* a, index a_stride, bint packed, const numbers* b, int count, index stride, index depth,
     double factor, double* out, index out_stride, index rows, Lookahead ahead,
 ) noexcept nogil:
     cdef numbers sums[LANES][OUTER_PANELS]
     cdef numbers right[OUTER_PANELS]
     cdef vec total
+    cdef const char* left
     cdef int halves = 1 if numbers is vec else 2
     cdef index at = 0, stop
     cdef int i, j
@@ -64,11 +67,12 @@ cdef inline void fixed_outer_tile(
                 right[j] = b[j * stride + at]
                 keep_in_register(right[j])
             for i in range(LANES):
+                left = a + (at * 8 * LANES + i * (8 // halves) if packed else i * a_stride + at * (8 // halves))
                 for j in range(count):
                     if numbers is vec:
-                        sums[i][j] = mul_add(splat((<const double*>(a + at))[i]), right[j], sums[i][j])
+                        sums[i][j] = mul_add(splat((<const double*>left)[0]), right[j], sums[i][j])
                     else:
-                        sums[i][j] = single_mul_add(single_splat((<const float*>(a + at))[i]), right[j], sums[i][j])
+                        sums[i][j] = single_mul_add(single_splat((<const float*>left)[0]), right[j], sums[i][j])
             at += 1
             if at >= stop:
                 break
@@ -85,22 +89,22 @@ cdef inline void fixed_outer_tile(
         out += out_stride
 
 
-cdef void sized_outer_tile(
-    const numbers* a, const numbers* b, index count, index stride, index depth,
+cdef inline void sized_outer_tile(
+    const char* a, index a_stride, bint packed, const numbers* b, index count, index stride, index depth,
     double factor, double* out, index out_stride, index rows, Lookahead ahead,
 ) noexcept nogil:
     """Each branch is a copy of the tile with its size known to the compiler."""
     if count == OUTER_PANELS:
-        fixed_outer_tile(a, b, OUTER_PANELS, stride, depth, factor, out, out_stride, rows, ahead)
+        fixed_outer_tile(a, a_stride, packed, b, OUTER_PANELS, stride, depth, factor, out, out_stride, rows, ahead)
     elif count == 1:
-        fixed_outer_tile(a, b, 1, stride, depth, factor, out, out_stride, rows, ahead)
+        fixed_outer_tile(a, a_stride, packed, b, 1, stride, depth, factor, out, out_stride, rows, ahead)
     elif count == 2:
-        fixed_outer_tile(a, b, 2, stride, depth, factor, out, out_stride, rows, ahead)
+        fixed_outer_tile(a, a_stride, packed, b, 2, stride, depth, factor, out, out_stride, rows, ahead)
     else:
-        fixed_outer_tile(a, b, OUTER_PANELS - 1, stride, depth, factor, out, out_stride, rows, ahead)
+        fixed_outer_tile(a, a_stride, packed, b, OUTER_PANELS - 1, stride, depth, factor, out, out_stride, rows, ahead)
 
 
-cdef inline void outer_tile(
+cdef void outer_tile(
     const Panels* A, index row, index rows, const Panels* B, index column, index columns,
     double factor, double* out, index out_stride, Lookahead ahead,
 ) noexcept nogil:
@@ -108,13 +112,18 @@ cdef inline void outer_tile(
 
     Both starts are on a vector. The columns are rounded up to whole panels, so `out` must have room for that.
     """
-    cdef const double* a = panel_at(A, row)
+    cdef index apart = A.unpacked_stride, stride = B.stride // LANES, depth = A.depth
+    cdef index count = min(<index>OUTER_PANELS, (columns - 1) // panel_width(A.single) + 1)
+    cdef const char* a = <const char*>A.values + row * apart if apart else <const char*>panel_at(A, row)
     cdef const double* b = panel_at(B, column)
-    cdef index count = min(<index>OUTER_PANELS, (columns - 1) // panel_width(A.single) + 1), stride = B.stride // LANES
-    if A.single:
-        sized_outer_tile(<singles*>a, <singles*>b, count, stride, A.depth, factor, out, out_stride, rows, ahead)
+    if A.single and apart:
+        sized_outer_tile(a, apart, False, <singles*>b, count, stride, depth, factor, out, out_stride, rows, ahead)
+    elif A.single:
+        sized_outer_tile(a, 0, True, <singles*>b, count, stride, depth, factor, out, out_stride, rows, ahead)
+    elif apart:
+        sized_outer_tile(a, apart, False, <vec*>b, count, stride, depth, factor, out, out_stride, rows, ahead)
     else:
-        sized_outer_tile(<vec*>a, <vec*>b, count, stride, A.depth, factor, out, out_stride, rows, ahead)
+        sized_outer_tile(a, 0, True, <vec*>b, count, stride, depth, factor, out, out_stride, rows, ahead)
 
 
 cdef void multiply_panels(
@@ -125,12 +134,15 @@ cdef void multiply_panels(
 
     If `lower`, only j <= i is needed. A few panels of B stay in the L1 cache while those of A stream past.
     """
-    cdef index step = OUTER_PANELS * panel_width(A.single), i, j
+    cdef index side = panel_width(A.single), step = OUTER_PANELS * side, i, j = 0
     cdef index tiles = 1 + (stop - first) * columns // (LANES * step * (2 if lower else 1))
     cdef index streams = (ahead.count + tiles - 1) // tiles
-    for j from 0 <= j < columns by step:
+    while j < columns:
+        if not lower and step == OUTER_PANELS * side and step < columns - j <= step + side:
+            step -= side  # a last tile of one panel would wait on its few sums
         for i from (max(first, j) if lower else first) <= i < stop by LANES:
             outer_tile(
-                A, i, stop - i, B, j, (min(columns, i + LANES) if lower else columns) - j,
+                A, i, stop - i, B, j, min(step, (min(columns, i + LANES) if lower else columns) - j),
                 factor, out + i * out_stride + j, out_stride, take_streams(ahead, streams),
             )
+        j += step

@@ -13,7 +13,7 @@ cdef struct Threads:
 
 cdef inline index tasks_for(const Threads* threads, double work) noexcept nogil:
     """Return how many tasks that many products should make: a few for each thread, if they repay waking one."""
-    return <index>max(1.0, min(4.0 * threads.count, work / LEAST_TASK_WORK)) if threads else 1
+    return <index>max(1.0, min(8.0 * threads.count, work / LEAST_TASK_WORK)) if threads else 1
 
 
 cdef inline void for_each(const Threads* threads, Task task, void* context, index tasks) noexcept nogil:

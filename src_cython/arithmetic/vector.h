@@ -42,7 +42,7 @@
 #endif
 
 typedef double vec __attribute__((vector_size(8 * LANES), aligned(8)));
-typedef float singles __attribute__((vector_size(8 * LANES), aligned(8)));
+typedef float singles __attribute__((vector_size(8 * LANES), aligned(4)));
 typedef long long bits __attribute__((vector_size(8 * LANES), aligned(8)));
 
 #define lanes_of(v) ((double *)&(v))

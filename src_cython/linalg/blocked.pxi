@@ -20,7 +20,7 @@ cdef inline void pack_block_columns(
     cdef Part part = Part(<const char*>(row_of(step.L, row) + step.first), rows, 8, 8 * step.L.stride, FLOAT64)
     cdef Rows columns = dense_rows(step.width, &part, 1, NULL)
     cdef Packing how = Packing(NULL, NULL, NULL, NULL, NULL, &spare[0])
-    cdef Panels some = Panels(panel_at(panels, place), panels.stride, 0, False)
+    cdef Panels some = Panels(panel_at(panels, place), panels.stride, 0, False, 0)
     pack_panels(&columns, 0, step.width, &how, &some)
 
 

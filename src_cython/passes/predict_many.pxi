@@ -1,4 +1,4 @@
-# X coef + intercept for many targets, where packing X for the outer tile repays itself.
+# X coef + intercept where arithmetic is the cost: for many targets, by the outer tile, and for float32 X, in float32.
 #
 # The panels hold the transposed X, so their depth runs along the features.
 #
@@ -11,6 +11,7 @@ cdef struct ManyProducts:
     const double* intercept  # NULL for zeros
     Panels coef  # for the first PANEL_DEPTH features; those for the next lie `chunk` on
     index chunk
+    float* rows  # NULL, or in place of the panels: the coefficients of a few targets
     double* largest_coef  # of each target
 
 
@@ -30,11 +31,13 @@ cdef struct Strip:
 
 cdef inline void lay_out_many(ManyProducts* many, Arena* arena, index features, index targets, bint single) noexcept nogil:
     cdef index before = arena.used
+    cdef bint few = targets < LEAST_PANEL_TARGETS
     many.features, many.targets, many.intercept = features, targets, NULL
-    lay_out_panels(&many.coef, arena, targets, min(features, <index>PANEL_DEPTH), single)
+    lay_out_panels(&many.coef, arena, 0 if few else targets, min(features, <index>PANEL_DEPTH), single)
     many.chunk = arena.used - before
     take(arena, (features - 1) // PANEL_DEPTH * many.chunk)
     many.largest_coef = take(arena, targets)
+    many.rows = <float*>take(arena, targets * features // 2 + 1) if few else NULL
 
 
 cdef inline void lay_out_strip(Strip* strip, Arena* arena, const ManyProducts* many) noexcept nogil:
@@ -49,7 +52,7 @@ cdef inline void lay_out_strip(Strip* strip, Arena* arena, const ManyProducts* m
 
 
 cdef inline Panels coef_panels(const ManyProducts* many, index feature) noexcept nogil:
-    return Panels(many.coef.values + feature // PANEL_DEPTH * many.chunk, many.coef.stride, 0, many.coef.single)
+    return Panels(many.coef.values + feature // PANEL_DEPTH * many.chunk, many.coef.stride, 0, many.coef.single, 0)
 
 
 cdef void pack_coefficients(ManyProducts* many, const double* coef) noexcept nogil:
@@ -59,7 +62,9 @@ cdef void pack_coefficients(ManyProducts* many, const double* coef) noexcept nog
     cdef Packing how = Packing(NULL, NULL, NULL, NULL, NULL, &spare[0])
     cdef Panels panels
     cdef index first, t
-    for first from 0 <= first < many.features by PANEL_DEPTH:
+    for t in range(many.targets * many.features if many.rows else 0):
+        many.rows[t] = <float>coef[t]
+    for first from 0 <= first < (0 if many.rows else many.features) by PANEL_DEPTH:
         panels = coef_panels(many, first)
         pack_panels(&transposed, first, min(<index>PANEL_DEPTH, many.features - first), &how, &panels)
     for t in range(many.targets if many.coef.single else 0):
@@ -79,20 +84,44 @@ cdef void multiply_strip(const ManyProducts* many, const Part* X, index start, i
     cdef Part part = transposed_rows(X, start, count)
     cdef Rows transposed = dense_rows(many.features, &part, 1, NULL)
     cdef Packing how = Packing(NULL, NULL, NULL, strip.row_sums, strip.row_squares, strip.spare)
-    cdef Panels coef
+    cdef Panels coef, rows = strip.rows
     cdef Lookahead ahead
-    cdef index first, later
+    cdef const float* row
+    cdef index first, later, i
+    cdef bint as_it_lies = X.storage == (FLOAT32 if rows.single else FLOAT64) and X.column_stride == item_size(X.storage)
+    as_it_lies &= count % LANES == 0 and X.row_stride != 0
     clear(strip.sums, count * strip.stride)
     clear(strip.row_sums, strip.height)
     clear(strip.row_squares, strip.height)
     for first from 0 <= first < many.features by PANEL_DEPTH:
-        pack_panels(&transposed, first, min(<index>PANEL_DEPTH, many.features - first), &how, &strip.rows)
+        rows.depth = min(<index>PANEL_DEPTH, many.features - first)
+        if as_it_lies:
+            rows.values, rows.unpacked_stride = <double*>(part.data + first * X.column_stride), X.row_stride
+            for i in range(count if rows.single else 0):
+                row = <const float*>(<const char*>rows.values + i * X.row_stride)
+                single_dot(row, row, rows.depth, strip.row_squares + i)
+        else:
+            pack_panels(&transposed, first, rows.depth, &how, &rows)
         coef, later = coef_panels(many, first), first + PANEL_DEPTH
         if later < many.features:
             ahead = next_chunk(X, start, count, later, strip)
         else:
             ahead = next_chunk(X, start + count, count, 0, strip)
-        multiply_panels(&strip.rows, 0, count, &coef, many.targets, False, 1, strip.sums, strip.stride, &ahead)
+        multiply_panels(&rows, 0, count, &coef, many.targets, False, 1, strip.sums, strip.stride, &ahead)
+
+
+cdef void multiply_strip_by_rows(
+    const ManyProducts* many, const Part* X, index start, index count, Strip* strip,
+) noexcept nogil:
+    """As `multiply_strip`, for a few targets and contiguous rows of float32."""
+    cdef const float* row
+    cdef const float* coef
+    cdef index i, t
+    for i in range(count):
+        row = <const float*>(X.data + (start + i) * X.row_stride)
+        for t in range(many.targets):
+            coef, strip.row_squares[i] = many.rows + t * many.features, 0
+            strip.sums[i * strip.stride + t] = single_dot(row, coef, many.features, strip.row_squares + i)
 
 
 cdef inline void write_row(number* out, index step, const double* sums, index count) noexcept nogil:
@@ -115,7 +144,10 @@ cdef bint multiply_many(
         strip.lowest[t], strip.highest[t], strip.zeros[t] = INFINITY, -INFINITY, 0
     for start from first <= start < stop by strip.height:
         count = min(strip.height, stop - start)
-        multiply_strip(many, X, start, count, strip)
+        if many.rows:
+            multiply_strip_by_rows(many, X, start, count, strip)
+        else:
+            multiply_strip(many, X, start, count, strip)
         row_square = max(row_square, largest(strip.row_squares, count))
         for i in range(count):
             sums, at = strip.sums + i * strip.stride, out.data + (start - first + i) * out.row_stride
@@ -129,7 +161,7 @@ cdef bint multiply_many(
                 write_row(<float*>at, out.column_stride // 4, sums, targets)
     for t in range(targets if many.coef.single else 0):
         if many.largest_coef[t] and not (
-            SINGLE_PRODUCT_ERROR * sqrt(row_square) * many.largest_coef[t] + many.features * FLT_MIN
+            SINGLE_PRODUCT_ERROR * sqrt(row_square + many.features * FLT_MIN) * many.largest_coef[t] + many.features * FLT_MIN
             <= SINGLE_TOLERANCE * (strip.highest[t] - strip.lowest[t]) / 2
         ):
             return False

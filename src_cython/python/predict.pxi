@@ -7,7 +7,7 @@ cdef struct Prediction:
     Part out
     Product few
     ManyProducts many
-    bint by_panels
+    bint by_strips
     index tasks, room  # each task has this much scratch
     double* scratch
     bint sound
@@ -21,7 +21,7 @@ cdef void predict_share(void* context, index task) noexcept nogil:
     cdef Product few = p.few
     cdef Strip strip
     out.data += first * out.row_stride
-    if p.by_panels:
+    if p.by_strips:
         lay_out_strip(&strip, &arena, &p.many)
         if first < stop and not multiply_many(&p.many, p.rows.parts, first, stop, &strip, &out):
             p.sound = False
@@ -36,7 +36,7 @@ cdef inline void lay_out_prediction(
 ) noexcept nogil:
     cdef Arena each = arena_on(NULL)
     cdef Strip strip
-    if p.by_panels:
+    if p.by_strips:
         lay_out_many(&p.many, arena, features, targets, single)
         lay_out_strip(&strip, &each, &p.many)
     else:
@@ -50,19 +50,22 @@ cdef bint multiply_into(
     const Rows* rows, index features, index targets, const double* coef, const double* intercept, cnp.ndarray out,
     Lender lender=None, bint single=True,
 ) except -1:
-    """Float32 sums are tried first if they may be `single`, X and `out` are float32, and the targets are many."""
+    """Float32 sums are tried first if they may be `single`, X and `out` are float32, and that saves time."""
     cdef Prediction p
     cdef Arena arena = arena_on(NULL)
     cdef double work = rows.count * product_cost(features, targets)
     describe(out, &p.out)
     p.rows, p.sound, p.tasks = rows, True, min(tasks_for(threads_of(lender), work), 1 + rows.count // MANY_STRIP_ROWS)
-    p.by_panels = rows.part_count == 1 and suits_many(rows.count, features, targets)
-    single &= p.by_panels and rows.parts.storage == p.out.storage == FLOAT32 and work >= LEAST_SHARED_PRODUCTS
+    p.by_strips = rows.part_count == 1 and suits_many(rows.count, features, targets)
+    single &= rows.part_count == 1 and rows.parts.storage == p.out.storage == FLOAT32 and work >= LEAST_SHARED_PRODUCTS
+    if single and rows.parts.column_stride == sizeof(float) and rows.count >= MANY_STRIP_ROWS:
+        p.by_strips |= features >= LEAST_SINGLE_ROW and targets <= MOST_SINGLE_ROW_TARGETS
+    single &= p.by_strips
     lay_out_prediction(&p, &arena, features, targets, single)
     scratch = allocate_counted(&arena)
     lay_out_prediction(&p, &arena, features, targets, single)
     p.few.intercept = p.many.intercept = intercept
-    if p.by_panels:
+    if p.by_strips:
         pack_coefficients(&p.many, coef)
     else:
         set_coefficients(&p.few, coef)

@@ -131,7 +131,7 @@ def test_predictions_for_many_targets(form):
 @pytest.mark.parametrize("kind", ["plain", "repeated values", "cancelling", "tiny", "huge"])
 def test_float32_predictions_are_right_to_their_range(kind, targets):
     rng = np.random.default_rng(2)
-    X, coef = rng.normal(size=(1500, 300)), rng.normal(size=(targets, 300))
+    X, coef = rng.normal(size=(1503, 300)), rng.normal(size=(targets, 300))
     if kind == "repeated values":
         X, coef = 0.1 * (X > 0), np.full(coef.shape, 0.7)
     elif kind == "cancelling":
