@@ -31,7 +31,7 @@ cdef enum:
     LINGER_MICROSECONDS = 200  # for which a helper then waits for another
     SWEEP_COST = 40  # of reading a value from memory
 
-    # Predictions: direct.Predict.
+    # Predictions and gradients: direct.Predict, direct.PredictTargets and direct.HardOls.
     STRIP_ROWS = 2048  # of sums held at a time
     STRIP_VALUES = 32768  # of X that stay in the L2 cache
     PREFETCH_BYTES = 4096
@@ -39,6 +39,7 @@ cdef enum:
     LEAST_PANEL_TARGETS = 16
     LEAST_SINGLE_ROW = 128  # features, for float32 sums along each row; and then there are at most this many targets:
     MOST_SINGLE_ROW_TARGETS = 3
+    LEAST_UNCOPIED_COEFFICIENTS = 8192  # from here, if X has fewer rows than there are targets, X is copied instead
     LEAST_SHARED_PRODUCTS = 4000000  # that repay asking how many threads there are
     MOST_GRADIENT_STRIP = 1024  # rows
     GATHERED_ROWS = 32  # packed at a time, where values have gaps between them

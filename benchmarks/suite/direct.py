@@ -131,6 +131,16 @@ class Predict(Job):
         return lambda: fit.predict(X)
 
 
+class PredictTargets(Job):
+    params = (("1x768", "1000x768", "10000x768"), (1, 100), ("float64", "float32"))
+    param_names = ("shape", "targets", "dtype")
+
+    def prepare(self, shape: str, targets: int, dtype: str) -> Callable[[], Any]:
+        X, y = problems.dense("10000x768", targets=targets)
+        fit, rows = flr.ridge(X.astype(dtype), y), X[: int(shape.split("x")[0])].astype(dtype)
+        return lambda: fit.predict(rows)
+
+
 class Estimators(Job):
     """Fit, then predict, on each kind of input."""
 

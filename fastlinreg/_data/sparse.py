@@ -92,6 +92,13 @@ class SparseMatrix(Matrix):
         """Tell whether the square of a stored value might vanish."""
         return bool(np.count_nonzero(np.abs(self.canonical.data) < 1e-50) > np.count_nonzero(self.canonical.data == 0))
 
+    def is_sound(self, *, allow_nan: bool) -> bool:
+        values = self.canonical.data
+        return not np.isinf(values).any() if allow_nan else bool(np.isfinite(values).all())
+
+    def rows_with_nan(self) -> Array:
+        return np.searchsorted(self.csr.indptr, np.flatnonzero(np.isnan(self.csr.data)), "right") - 1
+
     def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:
         return [(self.csr[rows] if columns == slice(None) else self.csc[:, columns][rows]).toarray()]
 

@@ -53,6 +53,10 @@ class _Downdated(Rows):
         super().__init__(part.X, part.y, part.weights, part.nan_policy, clusters=part.clusters)
         self.downdate, self.chosen = downdate, targets
 
+    @property
+    def gains_by_float32(self) -> bool:
+        return False
+
     def run(self, request: kernels.Pass) -> Array:
         plain_moments = request.kind == kernels.PassKind.MOMENTS and request.scale is None
         known = self.downdate.moments(self.chosen, self, request) if plain_moments else None

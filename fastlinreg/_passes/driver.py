@@ -47,7 +47,7 @@ def run_pass(request: kernels.Pass, source: Viewable, *, stop: int | None = None
     """Return the result on the rows before `stop`."""
     dense = request.kind == kernels.PassKind.FACTOR
     wide = request.kind == kernels.PassKind.MOMENTS and request.shape[0] >= crossovers.LEAST_SHARED_FEATURES
-    if wide and source.sparse_cost is None:
+    if wide and source.count and source.sparse_cost is None:
         return _run_in_pieces(request, source)
 
     def run(start: int, stop: int) -> Array:

@@ -110,6 +110,10 @@ class Rows(Source, Viewable):
     def run(self, request: kernels.Pass) -> Array:
         return run_pass(request, self)
 
+    @property
+    def gains_by_float32(self) -> bool:
+        return self.sparse is None
+
     def weights_of(self, rows: slice | Array = slice(None)) -> Array:
         """Return those rows' weights as a new float64 vector: ones, if there are none."""
         if self.weights is None:
@@ -170,7 +174,10 @@ class Rows(Source, Viewable):
 
     def refuse_bad_values(self) -> None:
         advice = ', or pass nan_policy="omit"' if self.nan_policy else ""
-        for matrix in (self.weights, self.X, self.y):
+        sound = self.sparse is not None and self.sparse.is_sound(
+            allow_nan=self.omit_nan
+        )  # then it need not be filled in
+        for matrix in (self.weights, None if sound else self.X, self.y):
             if matrix is not None:
                 refuse_bad_value(
                     matrix, allow_nan=self.omit_nan, allow_negative=matrix is not self.weights, advice=advice
@@ -187,8 +194,10 @@ class Rows(Source, Viewable):
         weights = self.weights_of()
         if self.omit_nan:
             weights[np.isnan(weights) | np.isnan(y).any(axis=1)] = 0
-            for columns in slices(0, self.features, self.count):
+            for columns in slices(0, self.features, self.count) if self.sparse is None else ():
                 weights[np.isnan(self.X.dense(columns=columns)).any(axis=1)] = 0
+            if self.sparse is not None:
+                weights[self.sparse.rows_with_nan()] = 0
             y[weights == 0] = 0
         if not (np.isfinite(y).all() and 0 <= weights.min() <= weights.max() < np.inf):
             self.refuse_bad_values()

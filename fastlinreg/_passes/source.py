@@ -63,6 +63,11 @@ class Source:  # not an ABC, whose isinstance would slow every small fit
     def x_layout(self) -> Layout:
         return self.X if isinstance(self.X, Layout) else self.X.layout
 
+    @property
+    def gains_by_float32(self) -> bool:
+        """Whether a `quick` moments pass is really the quicker."""
+        return False
+
     def length(self) -> int:
         """Return the number of rows. Of a tally, these are only the rows that count, and it may have to be computed."""
         return self.filled_tally().nobs

@@ -105,25 +105,26 @@ def solve_least_squares(
     its moments, so that a stream can go on from it.
     """
     distinct = _distinct(alphas)
-    route = choose_route(source, method.name, penalised=distinct[-1] > 0)
+    route, alpha, shared = (
+        choose_route(source, method.name, penalised=distinct[-1] > 0),
+        distinct[0],
+        len(distinct) == 1,
+    )
     if route is Route.ITERATIVE:
-        if (
-            method.name == "auto"
-            and len(distinct) == 1
-            and (few := _by_sparse_dual(source.as_rows(), distinct[0], centered))
-        ):
+        rows = source.as_rows()
+        if method.name == "auto" and shared and (few := _by_sparse_dual(rows, alpha, centered=centered)):
             return _shaped_like_y(few, source)
-        return _iterate(source.as_rows(), np.full(source.targets, alphas), method, centered=centered)
+        return _iterate(rows, np.full(source.targets, alphas), method, centered=centered)
     if route is Route.WIDE_TALLY and (wide := solve_wide_tally(source.filled_tally(), centered=centered)):
         return _shaped_like_y(wide, source)
-    if route is not Route.WIDE_TALLY and method.may_be_small and len(distinct) == 1:
-        small = source.solve_at_once(distinct[0], centered=centered, resumable=resumable, needs_factor=needs_factor)
+    if route is not Route.WIDE_TALLY and method.may_be_small and shared:
+        small = source.solve_at_once(alpha, centered=centered, resumable=resumable, needs_factor=needs_factor)
         if small is not None:
             return small
     solver = direct_solver(source, centered=centered, needs_factor=needs_factor)
-    keeps_moments = resumable and route is Route.PRIMAL and distinct != [0]  # least squares resumes from its factor
-    if len(distinct) == 1 and not keeps_moments and (tolerance := _single_tolerance(source, distinct[0], method)):
-        return _shaped_like_y(solver.solve(distinct[0], np.arange(source.targets), tolerance), source)
+    keeps_moments = resumable and route is Route.PRIMAL and not needs_factor  # or else a stream resumes from the factor
+    if shared and not keeps_moments and (tolerance := _single_tolerance(source, alpha, method, needs_factor)):
+        return _shaped_like_y(solver.solve(alpha, np.arange(source.targets), tolerance), source)
     solution = solve_each(solver, alphas)
     if keeps_moments and solver.scale is None:
         solution.moments = solver.moments
@@ -138,18 +139,18 @@ def solve_direct(
     return solution
 
 
-def _single_tolerance(source: Source, alpha: float, method: Method) -> float:
+def _single_tolerance(source: Source, alpha: float, method: Method, needs_factor: bool) -> float:
     """Return the tolerance for an answer that starts from float32 moments, or zero if it should not."""
     relaxed = method.may_be_single and source.X.is_float32
-    if not (isinstance(source, Rows) and source.sparse is None and (relaxed or alpha > 0)):
+    if not (source.gains_by_float32 and (relaxed or (alpha > 0 and not needs_factor))):
         return 0.0
-    order, length = sorted(source.X.shape)
+    order, length = sorted([source.length(), source.features])
     if not kernels.suits_single(length, order, source.targets, not relaxed):
         return 0.0
     return kernels.FLOAT32_TOLERANCE if relaxed else kernels.TOLERANCE
 
 
-def _by_sparse_dual(rows: Rows, alpha: float, centered: bool) -> Solution | None:
+def _by_sparse_dual(rows: Rows, alpha: float, *, centered: bool) -> Solution | None:
     """With few sparse rows, XX' is cheap however many the features are, so it is tried before iterating."""
     if rows.sparse is None or not rows.count < min(rows.features, crossovers.MOST_DIRECT_RIDGE_FEATURES):
         return None

@@ -109,9 +109,12 @@ cdef class Pass:
             merge_results(&self.request, into, source, memory)
 
 
-cdef inline object window(cnp.ndarray whole, const double* start, index count):
-    cdef index offset = start - doubles(whole)
-    return whole[offset : offset + count]
+cdef inline object window(owner, const double* start, index count):
+    """Return a vector on part of the owner's memory."""
+    cdef cnp.npy_intp shape = count
+    cdef cnp.ndarray vector = cnp.PyArray_SimpleNewFromData(1, &shape, cnp.NPY_FLOAT64, <void*>start)
+    cnp.set_array_base(vector, owner)
+    return vector
 
 
 def unpack_summary(result, index features, index width):

@@ -123,6 +123,16 @@ cdef predict_compressed(X, bint by_rows, cnp.ndarray coef, double intercept, bin
     return (out.astype(np.float32) if single and values.storage == FLOAT32 else out) if sound else None
 
 
+cdef predict_few_rows(cnp.ndarray X, const Part* coef, cnp.ndarray intercept, cnp.ndarray out, Lender lender):
+    """The smaller side should be the one that is copied, so the rows and the targets change places."""
+    cdef Rows targets = dense_rows(len(intercept), coef, 1, NULL)
+    products = new_matrix(len(X), targets.count)
+    if not multiply_into(&targets, coef.width, len(X), doubles(X), NULL, products.T, lender):
+        return None
+    with np.errstate(over="ignore"):
+        return np.add(products, intercept, out=out)
+
+
 def predict_small(X, coef, intercept, lend, bint in_float64=False):
     """Predict at once if X is a plain, finite table that is not huge, or CSR or CSC.
 
@@ -158,5 +168,7 @@ def predict_small(X, coef, intercept, lend, bint in_float64=False):
             doubles(offsets)[t] = intercept
     cdef Rows rows = dense_rows(shape[0], &table, 1, NULL)
     out = cnp.PyArray_EMPTY(axes, shape, cnp.NPY_FLOAT32 if single and table.storage == FLOAT32 else cnp.NPY_FLOAT64, 0)
+    if shape[0] < shape[1] and shape[1] * table.width >= LEAST_UNCOPIED_COEFFICIENTS:
+        return predict_few_rows(as_doubles(X), &slopes, offsets, out, lender)
     coef = as_doubles(coef)
     return out if multiply_into(&rows, table.width, shape[1], doubles(coef), doubles(offsets), out, lender) else None

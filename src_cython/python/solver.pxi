@@ -36,7 +36,7 @@ cdef class PackedFactor:
         cdef FactorRecord record = record_on(self.values)
         cdef const RecordHeader* header = record.header
         cdef index features = header.features, targets = header.targets, rank = header.rank, order = header.dual_order
-        flat = np.frombuffer(self.memory)
+        flat = self.memory
         return results.Factor(
             root=window(flat, record.root, rank * features).reshape(features, rank).T,
             basis=window(flat, record.basis, rank).astype(np.intp),

@@ -115,9 +115,24 @@ def test_few_sparse_rows_are_not_filled_in(form, monkeypatch):
         "fit_intercept": form != "no intercept",
     }
     alpha = 0.0 if form == "least squares" else 0.5
-    if form != "weights":  # rows of zero weight are read, to check them
-        monkeypatch.setattr("fastlinreg._data.sparse.SparseMatrix.read", None)
+    monkeypatch.setattr("fastlinreg._data.sparse.SparseMatrix.read", None)
     fit = ridge(sparse.csr_array(X), y, alpha, **options)
     assert fit.method.startswith("dual-cholesky")
     want = exact(X, y, options["sample_weight"], alpha, options["fit_intercept"])
     assert_exact(fit, want if alpha else want._replace(rss=0.0))
+
+
+def test_sparse_rows_with_gaps_are_omitted():
+    X, y = sparse.random(60, 900, 0.01, random_state=0).toarray(), plain(60)[1]
+    X[0], X[[1, 30, 59], [0, 899, 5]] = 0, np.nan
+    kept = ~np.isnan(X).any(axis=1)
+    assert_exact(ridge(sparse.csc_array(X), y, nan_policy="omit"), exact(X[kept], y[kept], alpha=1.0))
+    with pytest.raises(ValueError, match="NaN at row 1, column 0"):
+        ridge(sparse.csr_array(X), y)
+
+
+def test_float32_targets_with_their_own_gaps():
+    X, y = (part.astype("f4") for part in plain(20_000, 48, targets=5))
+    y[np.arange(5), np.arange(5)] = np.nan
+    want = ols(np.delete(X, 3, axis=0).astype(float), np.delete(y[:, 3], 3)).coef
+    assert_allclose(ols(X, y, nan_policy="omit").coef[3], want, atol=1e-5 * np.abs(want).max())

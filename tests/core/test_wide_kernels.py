@@ -122,7 +122,15 @@ def test_an_error_while_waking_the_pool_is_not_lost():
 @pytest.mark.parametrize("form", FORMS)
 def test_predictions_for_many_targets(form):
     rng = np.random.default_rng(1)
-    for n, p, targets in ((48, 16, 16), (97, 129, 17), (333, 255, 50), (1001, 131, 103)):
+    for n, p, targets in (
+        (1, 99, 101),
+        (7, 300, 30),
+        (20, 200, 61),
+        (48, 16, 16),
+        (97, 129, 17),
+        (333, 255, 50),
+        (1001, 131, 103),
+    ):
         X, coef = rng.integers(-20, 99, (n, p)).astype(float), rng.normal(size=(targets, p))
         assert_allclose(bare_fit(coef, coef[:, 0]).predict(FORMS[form](X)), X @ coef.T + coef[:, 0], atol=1e-10)
 
