@@ -17,7 +17,7 @@ cdef enum:
 
     PANEL_DEPTH = 128  # rows in a block of panels; twice as many are no faster, and round more
     MOST_PREFETCHED_WIDTH = 400  # a wider block would push the panels out of the L2 cache
-    # Below this the dot tile is the faster, as it wastes no lanes. AVX-512's is large enough to last much longer.
+    # Below this the dot tile is the faster, as it wastes no lanes. AVX-512's figure is an estimate.
     LEAST_PANEL_FEATURES = 44
     LEAST_PANEL_FEATURES_512 = 384
     LEAST_QUICK_ROWS = 512  # with fewer, a gradient in double-double costs next to nothing

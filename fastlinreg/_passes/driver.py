@@ -90,6 +90,7 @@ def _run_in_pieces(request: kernels.Pass, source: Viewable) -> Array:
         return result
 
     step = max(int(crossovers.BRIEF_TASK_WORK * len(pieces) / request.row_cost), 4 * crossovers.LEAST_TASK_ROWS)
+    step = min(step, _MOST_TASK_ROWS)
     starts = range(0, source.count, step)
     views = (view for start in starts for view in source.screened_views(start, min(start + step, source.count)))
     results = itertools.starmap(fill, views)

@@ -62,12 +62,15 @@ cdef inline void lay_out_run(
 ) noexcept nogil:
     """The products of columns before `first_row` with each other are not wanted."""
     cdef index room = width
+    cdef size_t address
     run.by_panels, run.excess = single or first_row or takes_panels(features), NULL
     lay_out_block(&run.block, arena, width, min(rows, PANEL_DEPTH if run.by_panels else block_height(width)))
     if run.by_panels:
         run.lead, room = round_up(features, panel_width(single)), round_up(width, LINE)
         run.stride, first_row = padded_stride(run.lead + panel_width(single)), first_row - first_row % LANES
-        run.products = take(arena, (width - first_row) * run.stride) - first_row * run.stride
+        # The rows that are not wanted take no room. The sum is on integers, since an arena that counts has no address.
+        address = <size_t>take(arena, (width - first_row) * run.stride)
+        run.products = <double*>(address - first_row * run.stride * sizeof(double))
         run.spare = take(arena, spare_size(run.block.height))
         lay_out_panels(&run.panels, arena, width, run.block.height, single)
     else:

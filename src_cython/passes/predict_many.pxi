@@ -29,7 +29,9 @@ cdef struct Strip:
     const char** streams
 
 
-cdef inline void lay_out_many(ManyProducts* many, Arena* arena, index features, index targets, bint single) noexcept nogil:
+cdef inline void lay_out_many(
+    ManyProducts* many, Arena* arena, index features, index targets, bint single,
+) noexcept nogil:
     cdef index before = arena.used
     cdef bint few = targets < LEAST_PANEL_TARGETS
     many.features, many.targets, many.intercept = features, targets, NULL
@@ -80,7 +82,9 @@ cdef inline Lookahead next_chunk(const Part* X, index row, index rows, index fea
     return Lookahead(strip.streams, count)
 
 
-cdef void multiply_strip(const ManyProducts* many, const Part* X, index start, index count, Strip* strip) noexcept nogil:
+cdef void multiply_strip(
+    const ManyProducts* many, const Part* X, index start, index count, Strip* strip,
+) noexcept nogil:
     cdef Part part = transposed_rows(X, start, count)
     cdef Rows transposed = dense_rows(many.features, &part, 1, NULL)
     cdef Packing how = Packing(NULL, NULL, NULL, strip.row_sums, strip.row_squares, strip.spare)
@@ -88,8 +92,8 @@ cdef void multiply_strip(const ManyProducts* many, const Part* X, index start, i
     cdef Lookahead ahead
     cdef const float* row
     cdef index first, later, i
-    cdef bint as_it_lies = X.storage == (FLOAT32 if rows.single else FLOAT64) and X.column_stride == item_size(X.storage)
-    as_it_lies &= count % LANES == 0 and X.row_stride != 0
+    cdef bint as_it_lies = X.storage == (FLOAT32 if rows.single else FLOAT64)
+    as_it_lies &= X.column_stride == item_size(X.storage) and count % LANES == 0 and X.row_stride != 0
     clear(strip.sums, count * strip.stride)
     clear(strip.row_sums, strip.height)
     clear(strip.row_squares, strip.height)
@@ -161,8 +165,8 @@ cdef bint multiply_many(
                 write_row(<float*>at, out.column_stride // 4, sums, targets)
     for t in range(targets if many.coef.single else 0):
         if many.largest_coef[t] and not (
-            SINGLE_PRODUCT_ERROR * sqrt(row_square + many.features * FLT_MIN) * many.largest_coef[t] + many.features * FLT_MIN
-            <= SINGLE_TOLERANCE * (strip.highest[t] - strip.lowest[t]) / 2
+            SINGLE_PRODUCT_ERROR * sqrt(row_square + many.features * FLT_MIN) * many.largest_coef[t]
+            + many.features * FLT_MIN <= SINGLE_TOLERANCE * (strip.highest[t] - strip.lowest[t]) / 2
         ):
             return False
     return poison == 0

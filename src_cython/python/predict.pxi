@@ -15,7 +15,8 @@ cdef struct Prediction:
 
 cdef void predict_share(void* context, index task) noexcept nogil:
     cdef Prediction* p = <Prediction*>context
-    cdef index first = even_cut(p.rows.count, task, p.tasks, LINE), stop = even_cut(p.rows.count, task + 1, p.tasks, LINE)
+    cdef index first = even_cut(p.rows.count, task, p.tasks, LINE)
+    cdef index stop = even_cut(p.rows.count, task + 1, p.tasks, LINE)
     cdef Arena arena = arena_on(p.scratch + task * p.room)
     cdef Part out = p.out
     cdef Product few = p.few
