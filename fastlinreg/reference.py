@@ -27,6 +27,7 @@ __all__ = [
     "normal_equations",
     "ols",
     "refine",
+    "refined_lasso",
     "ridge",
     "rolling_ols",
     "sgd",
@@ -201,6 +202,19 @@ def lasso(
             coef[j] = np.sign(correlation) * max(abs(correlation) - l1, 0) / (column @ column + l2)
             residual -= coef[j] * column
     return coef, y_mean - coef @ x_means
+
+
+def refined_lasso(X: ArrayLike, y: ArrayLike, alpha: float, rounds: int = 2, sweeps: int = 100) -> Array:
+    """Return the lasso's ``coef`` by descent on a float32 Gram matrix. Each round starts from the true gradient."""
+    A, b = _centered(X, None, True)[0], _centered(y, None, True)[0]
+    gram, coef = single_moments(X)[1], np.zeros(A.shape[1])
+    for _ in range(rounds):
+        gradient = A.T @ (b - A @ coef)
+        for j in np.tile(np.arange(len(coef)), sweeps):
+            correlation = gradient[j] + gram[j, j] * coef[j]
+            step = np.sign(correlation) * max(abs(correlation) - len(b) * alpha, 0) / gram[j, j] - coef[j]
+            coef[j], gradient = coef[j] + step, gradient - step * gram[j]
+    return coef
 
 
 def duality_gap(X: ArrayLike, y: ArrayLike, coef: ArrayLike, alpha: float, fit_intercept: bool = True) -> float:

@@ -4,7 +4,9 @@
 
 cdef enum:
     # Routes: direct.Ols, direct.Ridge and direct.Estimators. Work is counted in the products of a moments pass.
-    MOST_SMALL_WORK = 30000000  # for one call that uses no pool
+    MOST_SMALL_WORK = 30000000  # for one call, with no Python between its passes
+    SMALL_TASK_WORK = 2000000  # such a call cuts its passes into tasks of about this much, for lingering threads
+    LEAST_SMALL_TASK_ROWS = 1024
     LEAST_NOGIL_WORK = 50000  # below this, releasing the GIL costs more than it gives to other threads
     MOST_WIDE_PRIMAL_FEATURES = 64  # up to here the primal form is cheap enough for wide data
     MOST_FASTER_PRIMAL_FEATURES = 12  # up to here it is also the faster
@@ -22,6 +24,9 @@ cdef enum:
     LEAST_PANEL_FEATURES_512 = 384
     LEAST_QUICK_ROWS = 512  # with fewer, a gradient in double-double costs next to nothing
     LEAST_SINGLE_FEATURES = 40  # below this, float32 sums save less than it costs when they fall short
+
+    # QR: direct.HardOls and direct.Lstsq.
+    REFLECTED_COLUMNS = 30  # whose reflectors are applied together; a multiple of every TILE
 
     # Cholesky: direct.Ols.
     CHOLESKY_BLOCK = 96  # a multiple of every outer tile's width

@@ -27,6 +27,7 @@ include "passes/predict.pxi"
 include "passes/predict_many.pxi"
 include "passes/quick_gradient.pxi"
 include "passes/dispatch.pxi"
+include "passes/shares.pxi"
 include "passes/pieces.pxi"
 include "passes/tally.pxi"
 

@@ -17,7 +17,7 @@ from .job import Job
 class Streamed(Job):
     """A repeated column sends each chunk the careful way."""
 
-    params = (("200x5/10", "2000x30/2000", "2000000x30/100", "200000x300/10"), ("plain", "repeated"))
+    params = (("200x5/10", "2000x30/2000", "2000000x30/100", "200000x300/10", "10000x800/40"), ("plain", "repeated"))
     param_names = ("shape/chunks", "columns")
 
     def prepare(self, size: str, columns: str) -> Callable[[], Any]:

@@ -25,6 +25,7 @@ from fastlinreg._passes.source import Source
 from fastlinreg._passes.stack import Stack, is_stack
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit
 from fastlinreg._results.many import StackedFit
+from fastlinreg._runtime.pool import lender
 from fastlinreg._solvers.many.batch import BatchOptions
 from fastlinreg._solvers.route import Method, solve_direct, solve_least_squares
 from fastlinreg._solvers.solution import Iterated
@@ -112,7 +113,7 @@ def ols(
     array([51.])
     """
     plain = solver == "auto" and nan_policy == "raise" and tol is max_iter is basis is groups is None and use_t is True
-    small = _solve_small(X, y, sample_weight, 0.0, fit_intercept) if plain and cov_type == "nonrobust" else None
+    small = _solve_small(X, y, sample_weight, 0.0, fit_intercept, lender) if plain and cov_type == "nonrobust" else None
     if small:
         return LeastSquaresFit(small)._in_float32() if small.may_round else LeastSquaresFit(small)
     use_t = check_flag(use_t, "use_t")
@@ -185,7 +186,7 @@ def ridge(
     array([2.])
     """
     plain = type(alpha) is float and solver == "auto" and nan_policy == "raise" and tol is max_iter is basis is None
-    if small := _solve_small(X, y, sample_weight, alpha, fit_intercept) if plain else None:
+    if small := _solve_small(X, y, sample_weight, alpha, fit_intercept, lender) if plain else None:
         return RidgeFit(small, alpha)._in_float32() if small.may_round else RidgeFit(small, alpha)
     if is_stack(X):
         plain = solver in ("auto", "direct") and tol is max_iter is basis is None

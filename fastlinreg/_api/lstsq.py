@@ -14,6 +14,7 @@ from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.rounding import in_float32
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.stack import Stack, is_stack
+from fastlinreg._runtime.pool import lender
 from fastlinreg._solvers.direct.reduced import cutoff_of, singular_values, truncate
 from fastlinreg._solvers.many.batch import BatchOptions
 from fastlinreg._solvers.many.stack import singular_values_of
@@ -62,7 +63,11 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> Results:
     >>> x, int(rank)
     (array([ 2.0e+00, -3.4e+09]), 2)
     """
-    small = kernels.solve_small(a, b, None, 0.0, False, needs_factor=True, statistics=False) if rcond is None else None
+    small = (
+        kernels.solve_small(a, b, None, 0.0, False, lender, needs_factor=True, statistics=False)
+        if rcond is None
+        else None
+    )
     if small and a.ndim == 2:
         return _results(small, a.shape, a.dtype == b.dtype == np.float32)
 

@@ -66,7 +66,8 @@ class NormalEquations:
         self
         """
         check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-        tally = small_tally(X, y, sample_weight) or condense(read_rows(X, y, sample_weight, nan_policy, chunk=True))
+        tally: AnyTally | None = small_tally(X, y, sample_weight)
+        tally = tally or condense(read_rows(X, y, sample_weight, nan_policy, chunk=True), self._tally)
         with JOINING:
             self._tally = self._joined(tally)._tally
         return self

@@ -13,6 +13,7 @@ from fastlinreg._kernels import kernels
 from fastlinreg._types import Array
 
 DOUBLE_EPSILON = float(np.finfo(np.float64).eps)
+SCAN_VALUES = 1 << 18  # A scan reads 2 MiB of float64 at a time, so it never copies a large X whole.
 _EPSILON_BY_SIZE = {2: float(np.finfo(np.float16).eps), 4: float(np.finfo(np.float32).eps)}
 
 
@@ -95,6 +96,17 @@ class Matrix:  # not an ABC, whose isinstance would slow every small fit
 
     def is_masked(self, row: int, column: int) -> bool:
         return False
+
+    def is_plainly_sound(self, *, allow_nan: bool) -> bool:
+        """Tell whether every value is finite, if that can be seen without reading the rows as dense."""
+        return False
+
+    def rows_with_nan(self) -> Array:
+        """For a matrix with few rows."""
+        found, step = np.zeros(self.shape[0], bool), max(1, SCAN_VALUES // self.shape[0])
+        for first in range(0, self.shape[1], step):
+            found |= np.isnan(self.dense(columns=slice(first, first + step))).any(axis=1)
+        return np.flatnonzero(found)
 
     def set_dtypes(self, each_column: list[np.dtype[Any]]) -> None:
         """Give one dtype for each column, or one for all."""

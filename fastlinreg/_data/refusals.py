@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from fastlinreg._data.matrix import Matrix
-
-_SCAN_VALUES = 1 << 18  # The scan reads 2 MiB of float64 at a time, so it never copies a large X whole.
+from fastlinreg._data.matrix import SCAN_VALUES, Matrix
 
 
 class NoWeightError(ValueError):
@@ -29,7 +27,9 @@ def check_same_length(matrix: Matrix, other: Matrix) -> None:
 
 def refuse_bad_value(matrix: Matrix, *, allow_nan: bool = False, allow_negative: bool = True, advice: str = "") -> None:
     """Raise ValueError for the first bad value, if there is one."""
-    step = max(1, _SCAN_VALUES // max(1, matrix.shape[1]))
+    if allow_negative and matrix.is_plainly_sound(allow_nan=allow_nan):
+        return
+    step = max(1, SCAN_VALUES // max(1, matrix.shape[1]))
     for start in range(0, matrix.shape[0], step):
         values = matrix.dense(slice(start, start + step))
         bad = np.isinf(values) if allow_nan else ~np.isfinite(values)

@@ -55,18 +55,19 @@ def _checked_copy_of_structure(matrix: Any) -> Any:
 class SparseMatrix(Matrix):
     """Held as CSR or CSC, whichever is asked for, with repeated entries summed."""
 
-    def __init__(self, matrix: Any, name: str) -> None:
+    def __init__(self, matrix: Any, name: str, *, trusted: bool = False) -> None:
+        """A `trusted` matrix was made by SciPy from a checked one, so its structure needs no second check."""
         check_dtype(matrix.dtype, name)
         if matrix.ndim > 2:
             raise ValueError(f"{name} must be an array with one or two axes, but it is shape {matrix.shape}.")
         self.name, self.is_vector = name, matrix.ndim == 1
         try:
-            checked = _checked_copy_of_structure(matrix)
+            checked = matrix if trusted else _checked_copy_of_structure(matrix)
         except (ValueError, OverflowError) as error:
             raise ValueError(f"{name} is not a valid sparse matrix: {error}") from None
         kind = scipy.sparse.csc_array if checked.format == "csc" else scipy.sparse.csr_array
         self.canonical = kind(checked.reshape(-1, 1) if self.is_vector else checked)
-        if not self.canonical.has_canonical_format:
+        if not (trusted or self.canonical.has_canonical_format):
             self.canonical = self.canonical.copy()
             self.canonical.sum_duplicates()
         if matrix.dtype == bool:  # SciPy adds True and True to True
@@ -92,7 +93,7 @@ class SparseMatrix(Matrix):
         """Tell whether the square of a stored value might vanish."""
         return bool(np.count_nonzero(np.abs(self.canonical.data) < 1e-50) > np.count_nonzero(self.canonical.data == 0))
 
-    def is_sound(self, *, allow_nan: bool) -> bool:
+    def is_plainly_sound(self, *, allow_nan: bool) -> bool:
         values = self.canonical.data
         return not np.isinf(values).any() if allow_nan else bool(np.isfinite(values).all())
 
@@ -103,15 +104,15 @@ class SparseMatrix(Matrix):
         return [(self.csr[rows] if columns == slice(None) else self.csc[:, columns][rows]).toarray()]
 
     def pick(self, rows: slice | Array) -> Matrix:
-        picked = SparseMatrix(self.csr[rows], self.name)
+        picked = SparseMatrix(self.csr[rows], self.name, trusted=True)
         picked._precision, picked.is_float32, picked.is_vector = self.precision, self.is_float32, self.is_vector
         return picked
 
     def transposed(self, rows: slice | Array) -> "SparseMatrix":
-        """Return the transpose of those rows. Its structure needs no second check."""
-        turned = object.__new__(SparseMatrix)
-        turned.canonical = (self.csc if isinstance(rows, slice) else self.csc[rows]).T
-        turned.name, turned.shape, turned.dtypes = self.name, turned.canonical.shape, self.dtypes
+        """Return the transpose of those rows."""
+        whole = isinstance(rows, slice) and rows == slice(None)
+        turned = SparseMatrix((self.csc if whole else self.csc[rows]).T, self.name, trusted=True)
+        turned.set_dtypes(self.dtypes)
         return turned
 
     def take(self, columns: Array, rows: Array | slice) -> Array:

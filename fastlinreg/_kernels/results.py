@@ -40,6 +40,7 @@ class Correlations(NamedTuple):
     y_units: Array
     nobs: int
     weight_sum: float
+    single_rounding: float = 0.0  # the error of a correlation, if they were summed in float32
 
 
 class Factor(NamedTuple):

@@ -63,8 +63,9 @@ class Passes(Driver):
             # Least squares with no intercept asks for centred moments, to look for a constant, but can do without.
             self.shared = {(kernels.PassKind.MOMENTS, kind, False): moments for kind in (centered, True)}
 
-    def correlations(self) -> Correlations:
-        return self.decided(self._without_targets()).correlations()
+    def correlations(self, *, single: bool = False) -> Correlations:
+        """If `single`, the products are summed in float32, unless they leave its range."""
+        return self.decided(self._without_targets(single=single)).correlations()
 
     def find_moments(self) -> bool:
         """Set `moments` and `scale`, finite and in range. Return False if no row counts."""
@@ -73,8 +74,9 @@ class Passes(Driver):
     def decided(self, decision: kernels.PrimalDecision) -> kernels.PrimalDecision:
         return decision if self._finds_weight(decision) else self.rows.refuse_no_weight()
 
-    def _without_targets(self) -> kernels.PrimalDecision:
-        return kernels.PrimalDecision(self.rows.features, self.rows.width, centered=self.centered)
+    def _without_targets(self, *, single: bool = False) -> kernels.PrimalDecision:
+        rows, tolerance = self.rows, kernels.FLOAT32_TOLERANCE * single
+        return kernels.PrimalDecision(rows.features, rows.width, centered=self.centered, single_tolerance=tolerance)
 
     def _finds_weight(self, decision: kernels.Decision) -> bool:
         if (status := self.drive(decision)) not in (kernels.Status.SOLVED, kernels.Status.NO_WEIGHT):

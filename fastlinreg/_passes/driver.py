@@ -26,13 +26,15 @@ def reduce_rows(
     merge: Callable[[T, T], object],
     task_bytes: int = 1,
     least_rows: int = crossovers.LEAST_TASK_ROWS,
+    *,
+    in_parallel: bool = True,
 ) -> T:
     """Split `count` rows, of `cost` products each, into tasks; run them, and merge their results in order."""
     work = count * cost
     if work < 2 * crossovers.THREAD_WORK:
         return run(0, count)
     worthwhile = min(work // crossovers.THREAD_WORK, count // least_rows, PHYSICAL_BYTES // (8 * task_bytes))
-    threads = max(1, min(thread_count(), int(worthwhile)))
+    threads = max(1, min(thread_count(), int(worthwhile))) if in_parallel else 1
     wanted = min(
         work / crossovers.TASK_WORK,
         count / (32 * least_rows),
@@ -47,31 +49,28 @@ def run_pass(request: kernels.Pass, source: Viewable, *, stop: int | None = None
     """Return the result on the rows before `stop`."""
     dense = request.kind == kernels.PassKind.FACTOR
     wide = request.kind == kernels.PassKind.MOMENTS and request.shape[0] >= crossovers.LEAST_SHARED_FEATURES
-    if wide and source.count and source.sparse_cost is None:
-        return _run_in_pieces(request, source)
+    count, cost, least_rows = source.count if stop is None else stop, request.row_cost, crossovers.LEAST_TASK_ROWS
+    if wide and count and source.sparse_cost is None:
+        return _run_in_pieces(request, source, count)
+
+    # Merging two factors costs as much as folding in a row for each feature, so with few rows threads share columns.
+    shared = lender_for(request.shape[0]) if dense and count < crossovers.TALL_ROWS * request.shape[0] else None
 
     def run(start: int, stop: int) -> Array:
         result = request.empty_result()
         for rows, view in source.views(start, stop, dense=dense):
-            request.add(result, view, rows.start)
+            request.add(result, view, rows.start, shared)
         return result
 
-    count, cost, least_rows = stop or source.count, request.row_cost, crossovers.LEAST_TASK_ROWS
     if not dense and source.sparse_cost is not None:
         in_other_passes = min(cost, source.sparse_cost**0.5 * crossovers.SPARSE_ENTRY_COST)
         cost = source.sparse_cost if request.kind == kernels.PassKind.MOMENTS else in_other_passes
         least_rows = max(least_rows, int(request.row_cost / cost))  # a result is as long as a dense row
-    return reduce_rows(
-        count,
-        cost,
-        run,
-        request.merge,
-        request.bytes_needed(count, source.sparse_cost is not None and not dense),
-        least_rows,
-    )
+    task_bytes = request.bytes_needed(count, source.sparse_cost is not None and not dense)
+    return reduce_rows(count, cost, run, request.merge, task_bytes, least_rows, in_parallel=shared is None)
 
 
-def _run_in_pieces(request: kernels.Pass, source: Viewable) -> Array:
+def _run_in_pieces(request: kernels.Pass, source: Viewable, count: int) -> Array:
     """The threads fill pieces of one result; see src_cython/passes/pieces.pxi."""
     threads, width = thread_count(), request.shape[1]
 
@@ -91,8 +90,7 @@ def _run_in_pieces(request: kernels.Pass, source: Viewable) -> Array:
 
     step = max(int(crossovers.BRIEF_TASK_WORK * len(pieces) / request.row_cost), 4 * crossovers.LEAST_TASK_ROWS)
     step = min(step, _MOST_TASK_ROWS)
-    starts = range(0, source.count, step)
-    views = (view for start in starts for view in source.screened_views(start, min(start + step, source.count)))
+    views = (view for start in range(0, count, step) for view in source.screened_views(start, min(start + step, count)))
     results = itertools.starmap(fill, views)
     total = next(results)
     for result in results:

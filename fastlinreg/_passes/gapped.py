@@ -35,9 +35,9 @@ class GappedTally(NamedTuple):
 AnyTally = Tally | GappedTally
 
 
-def tally_with_gaps(rows: Rows) -> AnyTally:
+def tally_with_gaps(rows: Rows, earlier: AnyTally | None = None) -> AnyTally:
     if (sets := rows.targets_by_gaps()) is None:
-        return tally_of(rows)
+        return tally_of(rows, earlier if isinstance(earlier, Tally) else None)
     parts = [(targets, tally_of(rows.for_targets(targets))) for targets in sets]
     return GappedTally(rows.X.layout, rows.y.layout, parts)
 

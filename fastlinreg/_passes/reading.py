@@ -29,5 +29,6 @@ def read_rows(
     return Partitioned(nan_policy, X=X, y=y, sample_weight=sample_weight)
 
 
-def condense(source: Source) -> AnyTally:
-    return source.known_tally() or tally_with_gaps(source.as_rows())
+def condense(source: Source, earlier: AnyTally | None = None) -> AnyTally:
+    """The caller must merge the result with the `earlier` tally, if it gives one."""
+    return source.known_tally() or tally_with_gaps(source.as_rows(), earlier)

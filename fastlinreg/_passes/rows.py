@@ -19,6 +19,7 @@ from fastlinreg._kernels.results import Correlations, Solution
 from fastlinreg._passes.driver import run_pass
 from fastlinreg._passes.source import Source
 from fastlinreg._passes.views import Viewable, slices, sparse_cost
+from fastlinreg._runtime.pool import lender
 from fastlinreg._types import Array, Data
 
 if TYPE_CHECKING:
@@ -166,18 +167,16 @@ class Rows(Source, Viewable):
             return None
         X, y, weights = arrays
         return (
-            kernels.solve_small(X, y, weights, alpha, centered, resumable=resumable, needs_factor=needs_factor) or None
+            kernels.solve_small(X, y, weights, alpha, centered, lender, resumable=resumable, needs_factor=needs_factor)
+            or None
         )
 
     def correlations_at_once(self, *, centered: bool) -> Correlations | None:
-        return None if (arrays := self._plain_arrays()) is None else kernels.correlate_small(*arrays, centered)
+        return None if (arrays := self._plain_arrays()) is None else kernels.correlate_small(*arrays, centered, lender)
 
     def refuse_bad_values(self) -> None:
         advice = ', or pass nan_policy="omit"' if self.nan_policy else ""
-        sound = self.sparse is not None and self.sparse.is_sound(
-            allow_nan=self.omit_nan
-        )  # then it need not be filled in
-        for matrix in (self.weights, None if sound else self.X, self.y):
+        for matrix in (self.weights, self.X, self.y):
             if matrix is not None:
                 refuse_bad_value(
                     matrix, allow_nan=self.omit_nan, allow_negative=matrix is not self.weights, advice=advice
@@ -194,10 +193,7 @@ class Rows(Source, Viewable):
         weights = self.weights_of()
         if self.omit_nan:
             weights[np.isnan(weights) | np.isnan(y).any(axis=1)] = 0
-            for columns in slices(0, self.features, self.count) if self.sparse is None else ():
-                weights[np.isnan(self.X.dense(columns=columns)).any(axis=1)] = 0
-            if self.sparse is not None:
-                weights[self.sparse.rows_with_nan()] = 0
+            weights[self.X.rows_with_nan()] = 0
             y[weights == 0] = 0
         if not (np.isfinite(y).all() and 0 <= weights.min() <= weights.max() < np.inf):
             self.refuse_bad_values()

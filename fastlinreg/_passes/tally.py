@@ -26,6 +26,8 @@ class Tally(NamedTuple):
     x: Layout
     y: Layout
     values: Array
+    # If known: until the columns' squares sum to this, further chunks' float64 moments are exact enough.
+    allowance: Array | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """An array that comes off the network need not be aligned, as kernels require. Bytes are copied instead."""
@@ -52,14 +54,26 @@ class Tally(NamedTuple):
         x, y = self.x.joined(other.x, "X"), self.y.joined(other.y, "y")
         if self.x.is_float32 != other.x.is_float32 and not (self.nobs and other.nobs):
             x = x._replace(is_float32=(self if self.nobs else other).x.is_float32)  # no rows, so no say
-        return Tally(x, y, self.kernel.merged(self.values, other.values))
+        allowance = self.allowance if other.allowance is None else other.allowance
+        return Tally(x, y, self.kernel.merged(self.values, other.values), allowance)
 
     def with_fields(self, **fields: Any) -> "Tally":
-        tally = self._replace(values=self.values.copy())
+        tally = self._replace(values=self.values.copy(), allowance=None)
         windows = tally.fields
         for name, value in fields.items():
             windows[name][...] = value
         return tally
+
+    def allowance_for(self, squares: Array) -> Array | None:
+        """Return an allowance that covers these rows and a chunk with those squares, if there is one."""
+        if self.nobs <= self.x.columns or len(squares) != len(self.means) or self.fields["exponents"].any():
+            return None
+        total = (own := self.kernel.squares(self.values)) + squares
+        if self.allowance is not None and (total <= self.allowance).all():
+            return self.allowance
+        moments = self.replay(kernels.Pass(kernels.PassKind.MOMENTS, self.x.columns, len(own), True))
+        allowance = own * self.kernel.headroom(moments, lender_for(self.x.columns))
+        return allowance if (total <= allowance).all() else None
 
     def replay(self, request: kernels.Pass) -> Array:
         """Return the result that the pass would have on the rows."""
@@ -87,8 +101,11 @@ def small_tally(X: Data, y: Data, sample_weight: Data) -> Tally | None:
     return Tally(layout_of_array(X), layout_of_array(y), values)
 
 
-def tally_of(rows: Rows) -> Tally:
-    """Take the cheapest way that loses nothing: exact products, the moments, or QR. No rows need count."""
+def tally_of(rows: Rows, earlier: Tally | None = None) -> Tally:
+    """Take the cheapest way that loses nothing: exact products, the moments, or QR. No rows need count.
+
+    Given an `earlier` tally, the result need only be exact enough once it is merged with that.
+    """
     x, y = rows.X.layout, rows.y.layout
     require_memory(8 * _SQUARES_HELD * rows.width * rows.features, rows.X.shape)
     if not rows.count:
@@ -100,13 +117,16 @@ def tally_of(rows: Rows) -> Tally:
         if not passes.find_moments():
             return empty_tally(x, y)
         moments, scale = passes.moments, passes.scale
+    summary = kernels.unpack_summary(moments, rows.features, rows.width)
+    keeps_allowance = scale is None and rows.features >= crossovers.LEAST_ALLOWANCE_FEATURES
+    if keeps_allowance and earlier is not None and (allowance := earlier.allowance_for(summary.squares)) is not None:
+        return Tally(x, y, kernel.of_moments(moments, None), allowance)
     if kernel.takes_exactly(rows.count):
         views = (view for _, view in rows.views(0, rows.count, dense=True))
         return Tally(x, y, in_double_double(rows.count, rows.width, lambda: kernel.of_rows(moments, scale, views)))
-    if kernel.moments_suffice(moments, lender_for(rows.features)):
-        return Tally(x, y, kernel.of_moments(moments, scale))
-    means = kernels.unpack_summary(moments, rows.features, rows.width).means
-    request = kernels.Pass(kernels.PassKind.FACTOR, rows.features, rows.width, True, scale, means)
+    if (headroom := kernel.headroom(moments, lender_for(rows.features))) >= 1:
+        return Tally(x, y, kernel.of_moments(moments, scale), headroom * summary.squares if keeps_allowance else None)
+    request = kernels.Pass(kernels.PassKind.FACTOR, rows.features, rows.width, True, scale, summary.means)
     root, leftover = kernels.unpack_triangle(rows.run(request), rows.features, rows.width)
     values = kernel.begin(moments, scale)
     root = with_leftover(root, np.sqrt(leftover))

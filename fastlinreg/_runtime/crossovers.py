@@ -13,6 +13,7 @@ LEAST_SHARED_FEATURES = 600  # from here threads share one moments result, at th
 MOST_PIECE_COLUMNS = 1024  # on a side of a thread's piece of it
 PACKING_COST = 16  # of a value
 LEAST_LENDING_ORDER = 256  # of a factorisation that can use the pool
+LEAST_ALLOWANCE_FEATURES = 48  # from here a stream checks its sum now and then, instead of each chunk
 
 # Reading containers: direct.Estimators and statistics.Basis.
 SLICE_VALUES = 1 << 18  # in a converted slice, which should stay in cache
@@ -59,6 +60,8 @@ MOST_GRAM_FEATURES_WIDE = 450  # or sparse
 MOST_GRAM_FEATURES = 5000
 LEAST_PROBED_FEATURES = 280  # from here, one pass to count the columns that may enter is cheap
 SMALL_SUPPORT_SHARE = 1 / 8  # if no more may enter, working sets are the faster
+LEAST_REFINED_FEATURES = 100  # from here float32 moments save more than the pass that corrects them costs
+LEAST_REFINED_WORK = 2e8  # of those moments, to repay the second descent
 TRIVIAL_NEWTON_COST = 2e4  # a Newton step this cheap need not wait for sweeps to cost as much
 LOOP_COST = 60  # to start a loop along a row
 FACTOR_WORK_PER_VALUE = 60  # factoring is counted as sweeping over size^3 / this many values

@@ -12,6 +12,7 @@ from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.decision import SQUARES_HELD
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
+from fastlinreg._passes.views import SparseTransposed
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.memory import PHYSICAL_BYTES
 from fastlinreg._solvers.direct.dual import Dual
@@ -28,6 +29,7 @@ class Route(enum.Enum):
     PRIMAL = enum.auto()  # through X'X, from rows or from their tally
     DUAL = enum.auto()  # through XX'
     WIDE_TALLY = enum.auto()  # the dual form, on the root of a tally of few rows
+    SPARSE_DUAL = enum.auto()  # the dual form, for as long as it need not fill X in; otherwise iteration
     ITERATIVE = enum.auto()
 
 
@@ -48,7 +50,7 @@ def choose_route(source: Source, method: str, *, penalised: bool) -> Route:
     if isinstance(source, Rows):
         wanted = method != "auto" or _needs_iteration(source, penalised=penalised)
         if method != "direct" and source.features and wanted:
-            return Route.ITERATIVE
+            return Route.SPARSE_DUAL if method == "auto" and _has_few_sparse_rows(source) else Route.ITERATIVE
         return Route.DUAL if source.features > source.count else Route.PRIMAL
     if method not in ("auto", "direct"):
         raise ValueError(f'solver={method!r} needs the rows in memory. With Dask, pass solver="auto".')
@@ -70,6 +72,13 @@ def _needs_iteration(rows: Rows, *, penalised: bool) -> bool:
     return too_large and rows.count * rows.features < PHYSICAL_BYTES
 
 
+def _has_few_sparse_rows(rows: Rows) -> bool:
+    """XX' is then cheap, however many the features are."""
+    if rows.sparse is None or not rows.count < min(rows.features, crossovers.MOST_DIRECT_RIDGE_FEATURES):
+        return False
+    return SparseTransposed(rows.sparse, slice(None)).sparse_cost is not None
+
+
 def too_wide_for_primal(count: Any, features: int) -> Any:
     """For one count of rows, or an array of them."""
     return (features > count) & (features > kernels.WIDE_PRIMAL_FEATURES)
@@ -80,8 +89,8 @@ def is_wide(source: Source) -> bool:
 
 
 def iterates(source: Source) -> bool:
-    """Tell whether least squares would, by default."""
-    return choose_route(source, "auto", penalised=False) is Route.ITERATIVE
+    """Tell whether least squares might, by default."""
+    return choose_route(source, "auto", penalised=False) in (Route.SPARSE_DUAL, Route.ITERATIVE)
 
 
 def direct_solver(source: Source, *, centered: bool, needs_factor: bool = False) -> Primal | Dual:
@@ -105,16 +114,14 @@ def solve_least_squares(
     its moments, so that a stream can go on from it.
     """
     distinct = _distinct(alphas)
-    route, alpha, shared = (
-        choose_route(source, method.name, penalised=distinct[-1] > 0),
-        distinct[0],
-        len(distinct) == 1,
-    )
-    if route is Route.ITERATIVE:
-        rows = source.as_rows()
-        if method.name == "auto" and shared and (few := _by_sparse_dual(rows, alpha, centered=centered)):
+    alpha, shared = distinct[0], len(distinct) == 1
+    route = choose_route(source, method.name, penalised=distinct[-1] > 0)
+    if route is Route.SPARSE_DUAL and shared:
+        dual = Dual(source.as_rows(), centered=centered, needs_factor=not alpha)
+        if few := dual.solve_by_cholesky(alpha):
             return _shaped_like_y(few, source)
-        return _iterate(rows, np.full(source.targets, alphas), method, centered=centered)
+    if route in (Route.SPARSE_DUAL, Route.ITERATIVE):
+        return _iterate(source.as_rows(), np.full(source.targets, alphas), method, centered=centered)
     if route is Route.WIDE_TALLY and (wide := solve_wide_tally(source.filled_tally(), centered=centered)):
         return _shaped_like_y(wide, source)
     if route is not Route.WIDE_TALLY and method.may_be_small and shared:
@@ -148,14 +155,6 @@ def _single_tolerance(source: Source, alpha: float, method: Method, needs_factor
     if not kernels.suits_single(length, order, source.targets, not relaxed):
         return 0.0
     return kernels.FLOAT32_TOLERANCE if relaxed else kernels.TOLERANCE
-
-
-def _by_sparse_dual(rows: Rows, alpha: float, *, centered: bool) -> Solution | None:
-    """With few sparse rows, XX' is cheap however many the features are, so it is tried before iterating."""
-    if rows.sparse is None or not rows.count < min(rows.features, crossovers.MOST_DIRECT_RIDGE_FEATURES):
-        return None
-    dual = Dual(rows, centered=centered, needs_factor=not alpha)
-    return None if dual.columns.sparse_cost is None else dual.solve_by_cholesky(alpha)
 
 
 def _iterate(rows: Rows, alphas: Array, method: Method, *, centered: bool) -> Iterated:

@@ -77,7 +77,7 @@ class Streaming(LinearModel):
         else:
             equations, limits, names = NormalEquations(), {}, feature_names(rows.X)
         self._check_stream(rows.targets, limits)
-        tally = condense(rows)
+        tally = condense(rows, equations._tally)
         with JOINING:
             state = {name: value for name, value in self.__dict__.copy().items() if name not in self._deferred}
             if "_stream" in state:  # another thread may have added to it meanwhile

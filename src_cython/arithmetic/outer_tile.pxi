@@ -42,43 +42,48 @@ cdef inline double* panel_at(const Panels* panels, index column) noexcept nogil:
 
 
 cdef inline void fixed_outer_tile(
-    const char* a, index a_stride, bint packed, const numbers* b, int count, index stride, index depth,
+    const char* a, index a_stride, bint packed, const numbers* b, int count, int height, index stride, index depth,
     double factor, double* out, index out_stride, index rows, Lookahead ahead,
 ) noexcept nogil:
+    """A `height` below LANES takes several steps at once, so that there are still enough independent sums."""
     cdef numbers sums[LANES][OUTER_PANELS]
     cdef numbers right[OUTER_PANELS]
     cdef vec total
     cdef const char* left
-    cdef int halves = 1 if numbers is vec else 2
+    cdef int halves = 1 if numbers is vec else 2, size = 8 // halves
     cdef index at = 0, stop
-    cdef int i, j
+    cdef int i, j, k, step
     for i in range(LANES):
         for j in range(count):
             if numbers is vec:
                 sums[i][j] = splat(0)
             else:
                 sums[i][j] = single_splat(0)
-        for j in range((count * halves * LANES + LINE - 1) // LINE + 1):
+        for j in range((count * halves * LANES + LINE - 1) // LINE + 1 if i < height else 0):
             prefetch(out + i * out_stride + j * LINE)
     while True:  # loops that might not run, or that could be unrolled, would make GCC keep sums in memory
         stop = prefetch_burst(ahead, at, depth)
         while True:
-            for j in range(count):
-                right[j] = b[j * stride + at]
-                keep_in_register(right[j])
-            for i in range(LANES):
-                left = a + (at * 8 * LANES + i * (8 // halves) if packed else i * a_stride + at * (8 // halves))
+            for step in range(LANES // height):
                 for j in range(count):
-                    if numbers is vec:
-                        sums[i][j] = mul_add(splat((<const double*>left)[0]), right[j], sums[i][j])
-                    else:
-                        sums[i][j] = single_mul_add(single_splat((<const float*>left)[0]), right[j], sums[i][j])
-            at += 1
+                    right[j] = b[j * stride + at]
+                    keep_in_register(right[j])
+                for i in range(height):
+                    left, k = a + (at * 8 * LANES + i * size if packed else i * a_stride + at * size), step * height + i
+                    for j in range(count):
+                        if numbers is vec:
+                            sums[k][j] = mul_add(splat((<const double*>left)[0]), right[j], sums[k][j])
+                        else:
+                            sums[k][j] = single_mul_add(single_splat((<const float*>left)[0]), right[j], sums[k][j])
+                at += 1
             if at >= stop:
                 break
         if at >= depth:
             break
-    for i in range(LANES):
+    for i in range(height, LANES):
+        for j in range(count):
+            sums[i % height][j] = sums[i % height][j] + sums[i][j]
+    for i in range(height):
         if i < rows:
             for j in range(count * halves):
                 if numbers is vec:
@@ -90,18 +95,22 @@ cdef inline void fixed_outer_tile(
 
 
 cdef inline void sized_outer_tile(
-    const char* a, index a_stride, bint packed, const numbers* b, index count, index stride, index depth,
+    const char* a, index apart, bint packed, const numbers* b, index count, index stride, index depth,
     double factor, double* out, index out_stride, index rows, Lookahead ahead,
 ) noexcept nogil:
     """Each branch is a copy of the tile with its size known to the compiler."""
-    if count == OUTER_PANELS:
-        fixed_outer_tile(a, a_stride, packed, b, OUTER_PANELS, stride, depth, factor, out, out_stride, rows, ahead)
+    if count == OUTER_PANELS and packed and rows == 1 and depth % LANES == 0:
+        fixed_outer_tile(a, 0, True, b, OUTER_PANELS, 1, stride, depth, factor, out, out_stride, rows, ahead)
+    elif count == OUTER_PANELS and packed and rows == 2 and depth % LANES == 0:
+        fixed_outer_tile(a, 0, True, b, OUTER_PANELS, 2, stride, depth, factor, out, out_stride, rows, ahead)
+    elif count == OUTER_PANELS:
+        fixed_outer_tile(a, apart, packed, b, OUTER_PANELS, LANES, stride, depth, factor, out, out_stride, rows, ahead)
     elif count == 1:
-        fixed_outer_tile(a, a_stride, packed, b, 1, stride, depth, factor, out, out_stride, rows, ahead)
+        fixed_outer_tile(a, apart, packed, b, 1, LANES, stride, depth, factor, out, out_stride, rows, ahead)
     elif count == 2:
-        fixed_outer_tile(a, a_stride, packed, b, 2, stride, depth, factor, out, out_stride, rows, ahead)
+        fixed_outer_tile(a, apart, packed, b, 2, LANES, stride, depth, factor, out, out_stride, rows, ahead)
     else:
-        fixed_outer_tile(a, a_stride, packed, b, OUTER_PANELS - 1, stride, depth, factor, out, out_stride, rows, ahead)
+        fixed_outer_tile(a, apart, packed, b, 3, LANES, stride, depth, factor, out, out_stride, rows, ahead)
 
 
 cdef void outer_tile(

@@ -17,10 +17,12 @@ cdef inline index tasks_for(const Threads* threads, double work) noexcept nogil:
 
 
 cdef inline void for_each(const Threads* threads, Task task, void* context, index tasks) noexcept nogil:
-    if tasks > 1:
+    cdef index number
+    if threads and tasks > 1:
         threads.run(threads, task, context, tasks)
     else:
-        task(context, 0)
+        for number in range(tasks):
+            task(context, number)
 
 
 cdef inline index even_cut(index count, index part, index parts, index multiple) noexcept nogil:

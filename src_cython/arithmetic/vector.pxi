@@ -189,34 +189,13 @@ cdef inline double total_of(const double* x, index count) noexcept nogil:
     return total
 
 
-cdef inline double single_dot(const float* a, const float* b, index count, double* square) noexcept nogil:
-    """The products are summed in float32, in chains of at most 128. `square` gains a . a, while a is in a register."""
-    cdef singles sums[4]
-    cdef singles squares[4]
-    cdef singles x
-    cdef vec total = splat(0), own = splat(0)
-    cdef index i = 0, stop
-    cdef int u
-    while i + 8 * LANES <= count:
-        stop = min(count, i + 32 * 8 * LANES)
-        for u in range(4):
-            sums[u] = squares[u] = single_splat(0)
-        while i + 8 * LANES <= stop:
-            for u in range(4):
-                x = (<const singles*>(a + i))[u]
-                keep_in_register(x)
-                sums[u] = single_mul_add(x, (<const singles*>(b + i))[u], sums[u])
-                squares[u] = single_mul_add(x, x, squares[u])
-            i += 8 * LANES
-        sums[0] = (sums[0] + sums[1]) + (sums[2] + sums[3])
-        x = (squares[0] + squares[1]) + (squares[2] + squares[3])
-        total, own = total + (low_singles(sums[0]) + high_singles(sums[0])), own + (low_singles(x) + high_singles(x))
-    while i + LANES <= count:
-        total, own = mul_add(widen(a + i), widen(b + i), total), mul_add(widen(a + i), widen(a + i), own)
-        i += LANES
-    while i < count:
-        lanes_of(total)[0] += <double>a[i] * b[i]
-        lanes_of(own)[0] += <double>a[i] * a[i]
-        i += 1
-    square[0] += lane_sum(own)
-    return lane_sum(total)
+cdef inline double single_square(const float* a, index count) noexcept nogil:
+    """Return a . a, roughly: most of it is summed in float32."""
+    cdef singles sums = single_splat(0)
+    cdef index whole = count - count % (2 * LANES), i
+    for i from 0 <= i < whole by 2 * LANES:
+        sums = single_mul_add((<const singles*>(a + i))[0], (<const singles*>(a + i))[0], sums)
+    cdef double total = lane_sum(low_singles(sums) + high_singles(sums))
+    for i in range(whole, count):
+        total += <double>a[i] * a[i]
+    return total

@@ -7,9 +7,8 @@
 # It ends as UNSETTLED if the data is out of range or not finite, if the rows' rank is in doubt, or if even QR is too
 # inexact. The caller then reduces X to its row space, or takes the primal form.
 #
-# Uses: crossovers, passes/rows, passes/summary, passes/moments, passes/factor, passes/gradient, passes/dispatch,
-#   linalg/centering, linalg/cholesky, linalg/blocked, solve/state, solve/factorize, solve/answer, dual/system,
-#   dual/refine.
+# Uses: crossovers, passes/rows, passes/summary, passes/moments, passes/gradient, passes/dispatch, linalg/centering,
+#   linalg/cholesky, linalg/blocked, solve/state, solve/factorize, solve/answer, dual/system, dual/refine.
 
 cdef double SLOWEST_DUAL_CONTRACTION = 1e-2  # the share of the error that a step of refinement may leave
 
@@ -198,7 +197,7 @@ cdef index lay_out_serial_dual(SerialDual* work, double* memory, const Problem* 
     take(&arena, lay_out_dual(&work.dual, take(&arena, 0), problem, size))
     lay_out_block(&work.y, &arena, problem.targets, size)
     work.profile, work.summary = take(&arena, PROFILE_ROWS * problem.features), take(&arena, summary_size(size, size))
-    work.result = take(&arena, max(triangle_size(size, size), trials * gradient_size(size)))
+    work.result = take(&arena, solving_result_size(size, size, trials))
     request.trials.count = max(problem.targets, <index>PROFILE_ROWS)
     cdef index scratch = scratch_size(&request, problem.features, False)
     work.scratch = take(&arena, max(scratch, solving_scratch_size(size, size, trials, problem.features)))

@@ -39,7 +39,7 @@ cdef inline void lay_out_slider(
     """`travel` is the most that the window's start can move while it has one pivot."""
     cdef index size = tally_size(problem.features, problem.width) if exact else size_of(shape_of(problem))
     slider.problem, slider.size, slider.end, slider.latest_start, slider.allowance = problem, size, 0, -1, 0
-    slider.shift, slider.scratch = take(arena, sums_stride(problem.width)), take(arena, size + problem.width + 1)
+    slider.shift, slider.scratch = take(arena, sums_stride(problem.width)), take(arena, size + 2 * problem.width + 1)
     slider.recent, slider.older = take(arena, size), take(arena, 2 * size)
     slider.suffixes = take(arena, SPAN * size)
     slider.marks = take(arena, (travel // SPAN + 2) * size)

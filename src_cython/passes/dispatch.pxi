@@ -18,6 +18,7 @@ cdef struct Request:
     const double* scale  # NULL, or a power of two for each column and a power of four for the weights
     const double* shift  # for FACTOR, SPREADS and PRODUCT
     Trials trials  # for GRADIENT and MULTIPLY; for PRODUCT, `fits` is the direction
+    const Threads* threads  # NULL, or what FACTOR may share its columns among
 
 cdef union Scratch:
     Block block
@@ -30,7 +31,7 @@ cdef union Scratch:
 
 
 cdef inline Request plain_request(PassKind kind, index features, index width, bint centered) noexcept nogil:
-    return Request(kind, features, width, centered, False, NULL, NULL, NULL, Trials(0, NULL, NULL, NULL, 0))
+    return Request(kind, features, width, centered, False, NULL, NULL, NULL, Trials(0, NULL, NULL, NULL, 0), NULL)
 
 
 cdef double row_cost(const Request* request) noexcept nogil:
@@ -103,6 +104,11 @@ cdef inline index solving_scratch_size(index features, index width, index trials
     return max(size, scratch_size(&request, rows, False))
 
 
+cdef inline index solving_result_size(index features, index width, index trials) noexcept nogil:
+    """Likewise for the result, of any pass but the moments."""
+    return max(triangle_size(features, width), trials * gradient_size(features))
+
+
 cdef void run_pass(const Request* wanted, const Rows* given, double* result, double* memory) noexcept nogil:
     """Add the rows to the result."""
     cdef Request possible = wanted[0]
@@ -129,7 +135,7 @@ cdef void run_pass(const Request* wanted, const Rows* given, double* result, dou
             scratch.run.excess = excess_in(result, features, request.width) if request.quick else NULL
             add_moments(&summary, rows, request.centered, request.scale, &scratch.run)
     elif request.kind == FACTOR:
-        triangle = triangle_on(result, features, request.width)
+        triangle, scratch.reflections.threads = triangle_on(result, features, request.width), request.threads
         add_factor(&triangle, rows, request.centered, request.scale, request.shift, &scratch.reflections)
     elif request.kind == EXTENTS:
         if sparse:

@@ -4,7 +4,7 @@
 # are the intercept's and the features'. Each target also keeps the sum of squares that R leaves of
 # it, in `leftover`. Reflecting the intercept's column first is what centres the others.
 #
-# Uses: passes/rows, passes/moments.
+# Uses: crossovers, passes/rows, passes/moments.
 
 cdef struct Triangle:
     index lead, count
@@ -13,11 +13,12 @@ cdef struct Triangle:
 
 cdef struct Reflections:
     Block block
-    double* products  # (count, PRODUCT_STRIDE): of the panel with later columns, then the multiples to subtract
+    const Threads* threads  # may be NULL
     double* run  # a Triangle of recent blocks
 
 cdef enum:
     PRODUCT_STRIDE = 2 * LINE
+    STRIP_PANELS = REFLECTED_COLUMNS // TILE
 
 # Below this a sum of squares has lost digits to underflow. Scaling keeps real columns far above it.
 cdef double NEGLIGIBLE_SQUARE = 1e-280
@@ -35,8 +36,7 @@ cdef inline void lay_out_reflections(
     Reflections* work, Arena* arena, index features, index width, index rows,
 ) noexcept nogil:
     lay_out_block(&work.block, arena, width, min(rows, 256))
-    work.products = take(arena, (1 + width) * PRODUCT_STRIDE)
-    work.run = take(arena, triangle_size(features, width))
+    work.run, work.threads = take(arena, triangle_size(features, width)), NULL
 
 
 cdef struct Reflector:
@@ -74,42 +74,80 @@ cdef void reflect_panel(Triangle* R, Block* block, index first, index depth, Ref
             add_multiple(b, -square, v, block.length)
 
 
+cdef struct ReflectedStrip:
+    # The reflectors of the columns [first, stop), in panels of TILE.
+    Triangle* R
+    Block* block
+    index first, stop, tasks
+    Reflector reflectors[STRIP_PANELS][TILE]
+    double overlaps[STRIP_PANELS][TILE][PRODUCT_STRIDE]  # of a panel's vectors with each other
+
+
+cdef inline void reflect_group(
+    const ReflectedStrip* strip, index first, index group, index count, Lookahead* ahead,
+) noexcept nogil:
+    """Reflect `count` <= TILE columns, from `group` on, by the panel that starts at `first`."""
+    cdef double products[TILE][PRODUCT_STRIDE]  # with the panel's vectors, and then the multiples to subtract
+    cdef Triangle* R = strip.R
+    cdef index stride = strip.block.stride, length = strip.block.length, number = (first - strip.first) // TILE
+    cdef index depth = min(TILE, R.lead - first), c, j, earlier
+    cdef const double* panel = strip.block.roots + first * stride
+    cdef double* columns = strip.block.roots + group * stride
+    if depth == TILE:
+        clear(&products[0][0], TILE * PRODUCT_STRIDE)
+        product_tile(columns, count, panel, stride, length, &products[0][0], PRODUCT_STRIDE, take_streams(ahead, 1))
+    for c in range(depth):
+        for j in range(count):
+            if depth < TILE:
+                products[j][c] = dot(panel + c * stride, columns + j * stride, length)
+            for earlier in range(c):  # the product was taken before these reflectors were applied
+                products[j][c] -= strip.overlaps[number][c][earlier] * products[j][earlier]
+            products[j][c] = reflect(
+                &strip.reflectors[number][c], R.columns + (group + j) * R.lead + first + c, products[j][c],
+            )
+    update_tile(columns, count, panel, depth, stride, length, &products[0][0], PRODUCT_STRIDE, take_streams(ahead, 1))
+
+
+cdef void apply_panel(
+    const ReflectedStrip* strip, index first, index start, index stop, Lookahead* ahead,
+) noexcept nogil:
+    cdef index group
+    for group from start <= group < stop by TILE:
+        reflect_group(strip, first, group, min(TILE, stop - group), ahead)
+
+
+cdef void apply_strip(void* context, index task) noexcept nogil:
+    """Some later columns stay in the L2 cache while all of the strip's panels pass."""
+    cdef const ReflectedStrip* strip = <ReflectedStrip*>context
+    cdef Lookahead none = NO_LOOKAHEAD
+    cdef Lookahead* ahead = &strip.block.ahead if strip.tasks == 1 else &none
+    cdef index later = strip.R.count - strip.stop, start, first
+    cdef index stop = strip.stop + even_cut(later, task + 1, strip.tasks, TILE)
+    for start from strip.stop + even_cut(later, task, strip.tasks, TILE) <= start < stop by REFLECTED_COLUMNS:
+        for first from strip.first <= first < strip.stop by TILE:
+            apply_panel(strip, first, start, min(start + REFLECTED_COLUMNS, stop), ahead)
+
+
 cdef void reflect_block(Triangle* R, Reflections* work, index first_column) noexcept nogil:
     """Fold the block into R. Its columns before `first_column` are zero."""
     cdef Block* block = &work.block
-    cdef Reflector reflectors[TILE]
-    cdef double overlaps[TILE][PRODUCT_STRIDE]
-    cdef index stride = block.stride, length = block.length
-    cdef index first, depth, j, group, c, earlier
+    cdef ReflectedStrip strip
+    cdef index stride = block.stride, length = block.length, first, depth, number, j
     cdef double* panel
-    cdef double* products
-    for first from first_column <= first < R.lead by TILE:
-        depth, panel = min(TILE, R.lead - first), block.roots + first * stride
-        reflect_panel(R, block, first, depth, reflectors)
-        clear(&overlaps[0][0], TILE * PRODUCT_STRIDE)
-        product_tile(panel, depth, panel, stride, length, &overlaps[0][0], PRODUCT_STRIDE, NO_LOOKAHEAD)
-        clear(work.products, R.count * PRODUCT_STRIDE)
-        group = first + depth
-        while group < R.count:
-            products = work.products + group * PRODUCT_STRIDE
-            if depth == TILE:
-                product_tile(
-                    block.roots + group * stride, min(TILE, R.count - group), panel, stride, length,
-                    products, PRODUCT_STRIDE, take_streams(&block.ahead, 1),
-                )
-            for c in range(depth):
-                for j in range(group, min(group + TILE, R.count)):
-                    products = work.products + j * PRODUCT_STRIDE
-                    if depth < TILE:
-                        products[c] = dot(panel + c * stride, block.roots + j * stride, length)
-                    for earlier in range(c):  # the product was taken before these reflectors were applied
-                        products[c] -= overlaps[c][earlier] * products[earlier]
-                    products[c] = reflect(&reflectors[c], R.columns + j * R.lead + first + c, products[c])
-            update_tile(
-                block.roots + group * stride, min(TILE, R.count - group), panel, depth, stride, length,
-                work.products + group * PRODUCT_STRIDE, PRODUCT_STRIDE, take_streams(&block.ahead, 1),
+    strip.R, strip.block, strip.stop = R, block, first_column
+    while strip.stop < R.lead:
+        strip.first, strip.stop = strip.stop, min(strip.stop + STRIP_PANELS * TILE, R.lead)
+        for first from strip.first <= first < strip.stop by TILE:
+            depth, panel = min(TILE, R.lead - first), block.roots + first * stride
+            number = (first - strip.first) // TILE
+            reflect_panel(R, block, first, depth, strip.reflectors[number])
+            clear(&strip.overlaps[number][0][0], TILE * PRODUCT_STRIDE)
+            product_tile(
+                panel, depth, panel, stride, length, &strip.overlaps[number][0][0], PRODUCT_STRIDE, NO_LOOKAHEAD,
             )
-            group += TILE
+            apply_panel(&strip, first, first + depth, strip.stop, &block.ahead)
+        strip.tasks = tasks_for(work.threads, 4.0 * length * (strip.stop - strip.first) * (R.count - strip.stop))
+        for_each(work.threads, apply_strip, &strip, strip.tasks)
     for j in range(R.lead, R.count):
         R.leftover[j - R.lead] += dot(block.roots + j * stride, block.roots + j * stride, length)
 

@@ -6,6 +6,9 @@
 
 cdef double SINGLE_PRODUCT_ERROR = 2e-6  # of a row's norm times the largest coefficient; see docs/error-bounds.md
 
+cdef enum:
+    ROWS_TOGETHER = 4  # whose sums share each load of the coefficients
+
 cdef struct ManyProducts:
     index features, targets
     const double* intercept  # NULL for zeros
@@ -103,7 +106,7 @@ cdef void multiply_strip(
             rows.values, rows.unpacked_stride = <double*>(part.data + first * X.column_stride), X.row_stride
             for i in range(count if rows.single else 0):
                 row = <const float*>(<const char*>rows.values + i * X.row_stride)
-                single_dot(row, row, rows.depth, strip.row_squares + i)
+                strip.row_squares[i] += single_square(row, rows.depth)
         else:
             pack_panels(&transposed, first, rows.depth, &how, &rows)
         coef, later = coef_panels(many, first), first + PANEL_DEPTH
@@ -114,26 +117,91 @@ cdef void multiply_strip(
         multiply_panels(&rows, 0, count, &coef, many.targets, False, 1, strip.sums, strip.stride, &ahead)
 
 
-cdef void multiply_strip_by_rows(
-    const ManyProducts* many, const Part* X, index start, index count, Strip* strip,
-) noexcept nogil:
-    """As `multiply_strip`, for a few targets and contiguous rows of float32."""
-    cdef const float* row
-    cdef const float* coef
-    cdef index i, t
-    for i in range(count):
-        row = <const float*>(X.data + (start + i) * X.row_stride)
-        for t in range(many.targets):
-            coef, strip.row_squares[i] = many.rows + t * many.features, 0
-            strip.sums[i * strip.stride + t] = single_dot(row, coef, many.features, strip.row_squares + i)
-
-
 cdef inline void write_row(number* out, index step, const double* sums, index count) noexcept nogil:
     cdef index t
     for t in range(count if step == 1 else 0):
         out[t] = <number>sums[t]
     for t in range(0 if step == 1 else count):
         out[t * step] = <number>sums[t]
+
+
+cdef bint singles_suffice(
+    const ManyProducts* many, double row_square, const double* lowest, const double* highest,
+) noexcept nogil:
+    """Tell whether float32 sums erred by at most 1e-5 of each target's range. `row_square` is the greatest row's."""
+    cdef double floor = many.features * FLT_MIN, error = SINGLE_PRODUCT_ERROR * sqrt(row_square + floor)
+    cdef index t
+    for t in range(many.targets):
+        if many.largest_coef[t] and not (
+            error * many.largest_coef[t] + floor <= SINGLE_TOLERANCE * (highest[t] - lowest[t]) / 2
+        ):
+            return False
+    return True
+
+
+cdef inline void multiply_rows(
+    const ManyProducts* many, const Part* X, index row, int rows, index target, double* sums, double* squares,
+) noexcept nogil:
+    """Write the products of a few rows with one target, and the rows' squares. A float32 sum has at most 128 terms."""
+    cdef singles products[ROWS_TOGETHER]
+    cdef singles own[ROWS_TOGETHER]
+    cdef vec totals[2 * ROWS_TOGETHER]
+    cdef const float* coef = many.rows + target * many.features
+    cdef const float* first = <const float*>(X.data + row * X.row_stride)
+    cdef index whole = many.features - many.features % (2 * LANES), start, j
+    cdef singles x
+    cdef double value
+    cdef int i
+    for i in range(2 * rows):
+        totals[i] = splat(0)
+    for start from 0 <= start < whole by 128 * 2 * LANES:
+        for i in range(rows):
+            products[i] = own[i] = single_splat(0)
+        for j from start <= j < min(whole, start + 128 * 2 * LANES) by 2 * LANES:
+            for i in range(rows):
+                x = (<const singles*>item_at(first + j, i * X.row_stride))[0]
+                keep_in_register(x)
+                products[i] = single_mul_add(x, (<const singles*>(coef + j))[0], products[i])
+                own[i] = single_mul_add(x, x, own[i])
+        for i in range(rows):
+            totals[2 * i] += low_singles(products[i]) + high_singles(products[i])
+            totals[2 * i + 1] += low_singles(own[i]) + high_singles(own[i])
+    for i in range(rows):
+        sums[i], squares[i] = lane_sum(totals[2 * i]), lane_sum(totals[2 * i + 1])
+        for j in range(whole, many.features):
+            value = item_at(first + j, i * X.row_stride)[0]
+            sums[i], squares[i] = sums[i] + value * coef[j], squares[i] + value * value
+
+
+cdef bint multiply_few(
+    const ManyProducts* many, const Part* X, index first, index stop, const Part* out,
+) noexcept nogil:
+    """As `multiply_many`, for a few targets and contiguous rows of float32."""
+    cdef double sums[ROWS_TOGETHER]
+    cdef double squares[ROWS_TOGETHER]
+    cdef double lowest[MOST_SINGLE_ROW_TARGETS]
+    cdef double highest[MOST_SINGLE_ROW_TARGETS]
+    cdef double row_square = 0, poison = 0
+    cdef index row = first, count, i, t
+    for t in range(many.targets):
+        lowest[t], highest[t] = INFINITY, -INFINITY
+    while row < stop:
+        count = ROWS_TOGETHER if row + ROWS_TOGETHER <= stop else 1
+        for t in range(many.targets):
+            if count == 1:
+                multiply_rows(many, X, row, 1, t, sums, squares)
+            else:
+                multiply_rows(many, X, row, ROWS_TOGETHER, t, sums, squares)
+            for i in range(count):
+                lowest[t], highest[t] = min(sums[i], lowest[t]), max(sums[i], highest[t])
+                row_square, poison = max(squares[i], row_square), poison + sums[i] * 0
+                sums[i] += many.intercept[t] if many.intercept else 0
+            write_row(
+                <float*>(out.data + (row - first) * out.row_stride + t * out.column_stride), out.row_stride // 4,
+                sums, count,
+            )
+        row += count
+    return poison == 0 and singles_suffice(many, row_square, lowest, highest)
 
 
 cdef bint multiply_many(
@@ -148,10 +216,7 @@ cdef bint multiply_many(
         strip.lowest[t], strip.highest[t], strip.zeros[t] = INFINITY, -INFINITY, 0
     for start from first <= start < stop by strip.height:
         count = min(strip.height, stop - start)
-        if many.rows:
-            multiply_strip_by_rows(many, X, start, count, strip)
-        else:
-            multiply_strip(many, X, start, count, strip)
+        multiply_strip(many, X, start, count, strip)
         row_square = max(row_square, largest(strip.row_squares, count))
         for i in range(count):
             sums, at = strip.sums + i * strip.stride, out.data + (start - first + i) * out.row_stride
@@ -163,10 +228,4 @@ cdef bint multiply_many(
                 write_row(<double*>at, out.column_stride // 8, sums, targets)
             else:
                 write_row(<float*>at, out.column_stride // 4, sums, targets)
-    for t in range(targets if many.coef.single else 0):
-        if many.largest_coef[t] and not (
-            SINGLE_PRODUCT_ERROR * sqrt(row_square + many.features * FLT_MIN) * many.largest_coef[t]
-            + many.features * FLT_MIN <= SINGLE_TOLERANCE * (strip.highest[t] - strip.lowest[t]) / 2
-        ):
-            return False
-    return poison == 0
+    return poison == 0 and (not many.coef.single or singles_suffice(many, row_square, strip.lowest, strip.highest))

@@ -239,12 +239,31 @@ cdef inline double add_sparse_trial(
     return high
 
 
-cdef void multiply_sparse_rows(const Rows* rows, index features, const Trials* trials) noexcept nogil:
-    cdef index i, t, at
-    cdef double total
+cdef enum:
+    SPARSE_TRIALS = 4
+
+
+cdef inline void multiply_sparse_trials(
+    const Rows* rows, index features, const Trials* trials, index first, int count,
+) noexcept nogil:
+    cdef const double* fits = trials.fits + first * features
+    cdef double totals[SPARSE_TRIALS]
+    cdef index i, at
+    cdef int t
     for i in range(rows.count):
-        for t in range(trials.count):
-            total = 0
-            for at in range(rows.sparse.starts[i], rows.sparse.starts[i + 1]):
-                total += rows.sparse.values[at] * trials.fits[t * features + rows.sparse.columns[at]]
-            trials.outputs[t * trials.output_stride + i] = total
+        for t in range(count):
+            totals[t] = 0
+        for at in range(rows.sparse.starts[i], rows.sparse.starts[i + 1]):
+            for t in range(count):
+                totals[t] += rows.sparse.values[at] * fits[t * features + rows.sparse.columns[at]]
+        for t in range(count):
+            trials.outputs[(first + t) * trials.output_stride + i] = totals[t]
+
+
+cdef void multiply_sparse_rows(const Rows* rows, index features, const Trials* trials) noexcept nogil:
+    """Short rows cost a mispredicted branch each, so several trials share a sweep."""
+    cdef index whole = trials.count - trials.count % SPARSE_TRIALS, t
+    for t from 0 <= t < whole by SPARSE_TRIALS:
+        multiply_sparse_trials(rows, features, trials, t, SPARSE_TRIALS)
+    for t in range(whole, trials.count):
+        multiply_sparse_trials(rows, features, trials, t, 1)

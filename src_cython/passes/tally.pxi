@@ -82,7 +82,7 @@ cdef void begin_tally(Tally* t, const Moments* summary, const double* scale) noe
 
 
 cdef void tally_moments(Tally* t, const Moments* summary) noexcept nogil:
-    """The cheap way, for a chunk whose `moments_suffice`."""
+    """The cheap way, for a chunk whose rounding is harmless; see `headroom`."""
     cdef index j
     for j in range(t.width):
         copy(t.products.high + products_before(t.features, j), summary.cross + j * t.features, min(j, t.features))
@@ -137,8 +137,9 @@ cdef void rescale_tally(Tally* t, const double* exponents) noexcept nogil:
     copy(t.exponents, exponents, t.width + 1)
 
 
-cdef void merge_tallies(Tally* t, Tally* other, double* exponents) noexcept nogil:
-    """Neither may be empty. `other` is spoilt, and `exponents` is scratch."""
+cdef void merge_tallies(Tally* t, Tally* other, double* scratch) noexcept nogil:
+    """Neither may be empty. `other` is spoilt if their exponents differ. `scratch` holds 2 * width + 1."""
+    cdef double* exponents = scratch
     cdef index j
     for j in range(t.width + 1):
         exponents[j] = t.exponents[j]
@@ -147,20 +148,21 @@ cdef void merge_tallies(Tally* t, Tally* other, double* exponents) noexcept nogi
     rescale_tally(t, exponents)
     rescale_tally(other, exponents)
     add_twofold_multiple(t.products, Twofold(1, 0), other.products, products_before(t.features, t.width))
-    add_point(t, twofold_at(other.weight, 0), other.means)
+    copy(scratch, other.means.high, 2 * t.width)
+    add_point(t, twofold_at(other.weight, 0), twofolds_on(scratch, t.width))
     t.count[0] += other.count[0]
     t.log_weight[0] += other.log_weight[0]
     for j in range(t.features):
         t.precision[j] = max(t.precision[j], other.precision[j])
 
 
-cdef void add_tally(double* values, double* other, index features, index width, double* exponents) noexcept nogil:
+cdef void add_tally(double* values, double* other, index features, index width, double* scratch) noexcept nogil:
     """As `merge_tallies`, but either may be empty."""
     cdef Tally t = tally_on(values, features, width), addend = tally_on(other, features, width)
     if t.count[0] == 0:
         copy(values, other, tally_size(features, width))
     elif addend.count[0] != 0:
-        merge_tallies(&t, &addend, exponents)
+        merge_tallies(&t, &addend, scratch)
 
 
 cdef inline int coarse_exponent(double value) noexcept nogil:
@@ -171,7 +173,7 @@ cdef inline int coarse_exponent(double value) noexcept nogil:
 cdef void tally_row(
     double* values, index features, index width, double weight, const double* row, double* scratch,
 ) noexcept nogil:
-    """Add one row, of any magnitude. Its weight's logarithm is not kept. `scratch` holds a tally and width + 1."""
+    """Add one row, of any magnitude. Its weight's logarithm is not kept. `scratch` holds a tally and its merge's."""
     cdef index size = tally_size(features, width), j
     cdef Tally one = tally_on(scratch, features, width)
     if weight == 0:

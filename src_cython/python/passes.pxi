@@ -1,6 +1,6 @@
 # The passes, for drivers written in Python. Each call releases the GIL while it computes.
 #
-# Uses: passes/summary, passes/factor, passes/gradient, passes/dispatch, passes/pieces, python/views.
+# Uses: passes/summary, passes/factor, passes/gradient, passes/dispatch, passes/pieces, python/views, python/threads.
 
 import numpy as np
 
@@ -24,7 +24,7 @@ cdef class Pass:
         self.scale, self.keep_alive = scale, (shift, responses, fits, outputs)
         request[0] = plain_request(kind, features, width, centered)
         request.scale, request.shift = doubles(checked(scale, width + 1)), doubles(checked(shift, width))
-        request.quick = quick and kind == MOMENTS
+        request.quick = quick and kind in (MOMENTS, GRADIENT)
         if kind in (FACTOR, SPREADS, PRODUCT) and shift is None:
             raise ValueError("this pass needs a shift")
         if kind == PRODUCT:
@@ -67,7 +67,7 @@ cdef class Pass:
     def empty_result(self):
         return np.zeros(result_size(&self.request))
 
-    def add(self, result, View view not None, index first_row=0):
+    def add(self, result, View view not None, index first_row=0, Lender lender=None):
         """Add the view's rows to the result. Any outputs for them are written from `first_row` on."""
         cdef Request request = self.request
         cdef double* sums = doubles(checked(result, result_size(&request)))
@@ -82,8 +82,11 @@ cdef class Pass:
             request.row_shift += first_row
         scratch = new_vector(scratch_size(&request, view.rows.count, sparse))
         cdef double* memory = doubles(scratch)
+        request.threads = threads_of(lender)
         with nogil:
             run_pass(&request, &view.rows, sums, memory)
+        if lender is not None:
+            lender.check()
 
     def fill_piece(self, result, View view not None, index first_row, index sides, index later, index earlier):
         """Write a piece of the dense view's moments to a result that starts as zeros. Threads may share that result."""

@@ -22,7 +22,10 @@ cdef void predict_share(void* context, index task) noexcept nogil:
     cdef Product few = p.few
     cdef Strip strip
     out.data += first * out.row_stride
-    if p.by_strips:
+    if p.by_strips and p.many.rows:
+        if first < stop and not multiply_few(&p.many, p.rows.parts, first, stop, &out):
+            p.sound = False
+    elif p.by_strips:
         lay_out_strip(&strip, &arena, &p.many)
         if first < stop and not multiply_many(&p.many, p.rows.parts, first, stop, &strip, &out):
             p.sound = False

@@ -1,7 +1,7 @@
 # Small, plain arrays, solved in one call: Python's drivers would cost them more than the work does.
 #
-# Uses: crossovers, passes/rows, passes/summary, solve/state, solve/answer, solve/decision, dual/decision,
-#   python/views, python/solver.
+# Uses: crossovers, passes/rows, passes/summary, passes/gradient, passes/dispatch, passes/shares, solve/state,
+#   solve/answer, solve/decision, dual/decision, python/views, python/threads, python/solver.
 
 cdef enum:
     STACK_DOUBLES = 4096  # a workspace this small is not allocated
@@ -21,7 +21,27 @@ cdef inline double primal_work(const Rows* rows) noexcept:
     return rows.count * moments_cost(rows.parts[0].width, rows.parts[1].width)
 
 
-cdef object run_small_primal(Rows* rows, const Problem* problem, bint one_target, bint resumable):
+cdef Status solve_in_shares(SerialWork* serial, const Rows* rows, index count, Lender lender) except *:
+    cdef index features = serial.solver.problem.features, width = serial.solver.problem.width
+    cdef index trials = most_trials(features, width)
+    cdef index result = max(summary_size(features, width), solving_result_size(features, width, trials))
+    cdef index scratch = solving_scratch_size(features, width, trials, rows.count)
+    cdef Arena arena = arena_on(NULL)
+    cdef Shares shares
+    cdef Status status
+    lay_out_shares(&shares, &arena, count, result, scratch)
+    workspace = allocate_counted(&arena)
+    lay_out_shares(&shares, &arena, count, result, scratch)
+    shares.threads = threads_of(lender)
+    with nogil:
+        status = solve_serially(serial, rows, &shares)
+    if lender is not None:
+        lender.check()
+    del workspace
+    return status
+
+
+cdef object run_small_primal(Rows* rows, const Problem* problem, bint one_target, bint resumable, lend):
     """Return the solution, or the correlations if there is no target; None if the general route must see to it."""
     cdef SerialWork serial
     cdef Status status
@@ -38,6 +58,8 @@ cdef object run_small_primal(Rows* rows, const Problem* problem, bint one_target
         rows.precision = fill_precision(memory + size, rows.parts)
         if work < LEAST_NOGIL_WORK:
             status = solve_serially(&serial, rows)
+        elif (shares := count_shares(rows.count, work)) > 1:
+            status = solve_in_shares(&serial, rows, shares, lend())
         else:
             with nogil:
                 status = solve_serially(&serial, rows)
@@ -75,12 +97,13 @@ cdef object run_small_dual(Rows* rows, Problem problem, bint one_target, bint ne
 
 
 def solve_small(
-    X, y, weights, double alpha, centered, *, bint resumable=False, bint needs_factor=False, bint statistics=True,
+    X, y, weights, double alpha, centered, lend, *, bint resumable=False, bint needs_factor=False, bint statistics=True,
 ):
     """Return the `Solution`; None if these are not plain arrays; False if they are, and need the general route.
 
     That route solves the problem, or says what is wrong with it. A `resumable` solution keeps its moments.
     `needs_factor` asks for the singular values' root even of wide data. Without `statistics`, no constant is sought.
+    `lend()` must return a `Lender`, or None.
     """
     cdef Part parts[2]
     cdef Rows rows
@@ -94,11 +117,11 @@ def solve_small(
     if suits_dual(rows.count, problem.features, resumable):
         solution = run_small_dual(&rows, problem, one_target, needs_factor)
     if solution is None:
-        solution = run_small_primal(&rows, &problem, one_target, resumable)
+        solution = run_small_primal(&rows, &problem, one_target, resumable, lend)
     return False if solution is None else solution
 
 
-def correlate_small(X, y, weights, bint centered):
+def correlate_small(X, y, weights, bint centered, lend):
     """Return the `Correlations`, or None if they need the general route."""
     cdef Part parts[2]
     cdef Rows rows
@@ -106,4 +129,4 @@ def correlate_small(X, y, weights, bint centered):
         return None
     cdef Problem problem = direct_problem(parts[0].width, parts[0].width + parts[1].width, 0, centered)
     problem.targets, problem.finds_constant = 0, False
-    return run_small_primal(&rows, &problem, False, False)
+    return run_small_primal(&rows, &problem, False, False, lend)

@@ -129,6 +129,7 @@ cdef object correlations_of(const Solver* s):
         gram=table[:features], cross=table[features:], x_means=means[:features], x_units=units[:features],
         y_means=means[features:], y_units=units[features:], nobs=<index>s.summary.totals.count,
         weight_sum=times_power(s.summary.totals.weight, -exponent_of(s, width)),
+        single_rounding=s.rounding if s.single else 0.0,
     )
 
 

@@ -65,11 +65,11 @@ cdef class Tallies:
         cdef Moments summary = self.summary(moments)
         return in_safe_range(&summary)
 
-    cpdef bint moments_suffice(self, moments, Lender lender=None):
+    cpdef double headroom(self, moments, Lender lender=None):
         cdef Moments summary = self.summary(moments)
         cdef Lower L
         cdef Arena arena = arena_on(NULL)
-        cdef bint enough
+        cdef double room
         lay_out_lower(&L, &arena, self.features, self.width)
         workspace, vectors = new_vector(arena_size(&arena)), new_vector(2 * self.features)
         arena = arena_on(doubles(workspace))
@@ -77,12 +77,12 @@ cdef class Tallies:
         cdef double* scratch = doubles(vectors)
         L.threads = threads_of(lender)
         if self.features ** 3 < LEAST_NOGIL_WORK:
-            return moments_suffice(&summary, &L, <index*>scratch, scratch + self.features)
+            return headroom(&summary, &L, <index*>scratch, scratch + self.features)
         with nogil:
-            enough = moments_suffice(&summary, &L, <index*>scratch, scratch + self.features)
+            room = headroom(&summary, &L, <index*>scratch, scratch + self.features)
         if lender is not None:
             lender.check()
-        return enough
+        return room
 
     def add_root(self, values, root, double factor):
         """Add factor * root' root to the products of a tally that is being made."""
@@ -132,9 +132,20 @@ cdef class Tallies:
             )
 
     def merged(self, first, second):
-        values, spare, exponents = self.copied(first), self.copied(second), new_vector(self.width + 1)
-        add_tally(doubles(values), doubles(spare), self.features, self.width, doubles(exponents))
+        values, scratch = self.copied(first), new_vector(2 * self.width + 1)
+        if memcmp(self.on(first).exponents, self.on(second).exponents, (self.width + 1) * sizeof(double)):
+            second = self.copied(second)
+        add_tally(doubles(values), doubles(second), self.features, self.width, doubles(scratch))
         return values
+
+    def squares(self, values):
+        """Return each column's, about its mean, in the tally's own scale."""
+        cdef Tally t = self.on(values)
+        cdef cnp.ndarray squares = new_vector(self.width)
+        cdef index j
+        for j in range(self.width):
+            doubles(squares)[j] = t.products.high[square_place(&t, j)]
+        return squares
 
     def solve(self, values, double alpha, bint centered, *, bint one_target):
         """As `solve_small`, for a tally that is not empty."""
@@ -199,4 +210,4 @@ def tally_small(X, y, weights):
         return None
     if tallies.takes_exactly(rows.count):
         return tallies.of_rows(moments, None, [View([X, y], weights, precision)])
-    return tallies.of_moments(moments, None) if tallies.moments_suffice(moments) else None
+    return tallies.of_moments(moments, None) if tallies.headroom(moments) >= 1 else None

@@ -99,10 +99,9 @@ cdef class Lender:
 
 
 cdef void run_job(const Threads* threads, Task task, void* context, index tasks) noexcept nogil:
-    cdef index seats = min(threads.count, tasks) - 1, missing, number
+    cdef index seats = min(threads.count, tasks) - 1, missing
     if atomic_swap(&board.taken, 1, IN_ORDER):
-        for number in range(tasks):
-            task(context, number)
+        for_each(NULL, task, context, tasks)
         return
     board.task, board.context, board.tasks, board.claimed, board.seats = task, context, tasks, 0, seats
     board.jobs += 1

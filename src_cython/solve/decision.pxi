@@ -13,7 +13,7 @@
 #
 # The latest MOMENTS result must stay in place until the answer is written.
 #
-# Uses: passes/rows, passes/summary, passes/moments, passes/factor, passes/gradient, passes/dispatch, solve/state,
+# Uses: passes/rows, passes/summary, passes/moments, passes/gradient, passes/dispatch, passes/shares, solve/state,
 #   solve/factorize, solve/refine, solve/narrow, solve/origin.
 
 
@@ -88,9 +88,9 @@ cdef Status after_extents(Solver* s, const double* extents) noexcept nogil:
 
 
 cdef Status after_moments(Solver* s) noexcept nogil:
-    if s.problem.targets == 0:  # the caller wants only a summary that is finite and in range
-        return SOLVED
     s.rounding = single_rounding(&s.summary) if s.single else summation_rounding(s.summary.totals.count)
+    if s.problem.targets == 0:  # the caller wants only a summary that is finite and in range
+        return ask_for_factor(s) if s.single and s.rounding == INFINITY else SOLVED
     if s.problem.finds_constant:
         lift_to_origin(s)
     reset_precision(s)
@@ -149,7 +149,7 @@ cdef inline Status refine_or_finish(Solver* s) noexcept nogil:
     return ask_for_factor(s) if s.measuring and finds_dropped_data(s, True) else SOLVED
 
 
-# The plain driver: one thread, on one workspace.
+# The plain driver, on one workspace.
 
 cdef struct SerialWork:
     Solver solver
@@ -165,7 +165,7 @@ cdef index lay_out_serial(SerialWork* work, double* memory, const Problem* probl
     work.summary = take(&arena, summary_size(features, width))
     take(&arena, lay_out_solver(&work.solver, take(&arena, 0), problem))
     work.scratch = take(&arena, solving_scratch_size(features, width, trials, rows))
-    work.result = take(&arena, max(triangle_size(features, width), trials * gradient_size(features)))
+    work.result = take(&arena, solving_result_size(features, width, trials))
     return arena_size(&arena)
 
 
@@ -175,13 +175,16 @@ cdef inline double* next_result(SerialWork* work) noexcept nogil:
     return result
 
 
-cdef Status solve_serially(SerialWork* work, const Rows* rows) noexcept nogil:
+cdef Status solve_serially(SerialWork* work, const Rows* rows, Shares* shares=NULL) noexcept nogil:
     """The rows must be dense."""
     cdef Solver* s = &work.solver
     cdef Status status = begin(s)
     cdef double* result
     while status == NEEDS_PASS:
         result = next_result(work)
-        run_pass(&s.request, rows, result, work.scratch)
+        if shares:
+            run_in_shares(shares, &s.request, rows, result)
+        else:
+            run_pass(&s.request, rows, result, work.scratch)
         status = advance(s, result)
     return status

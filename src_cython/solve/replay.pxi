@@ -8,9 +8,10 @@
 cdef double SPENT_SHARE = 16 * DBL_EPSILON * DBL_EPSILON
 
 
-cdef bint moments_suffice(const Moments* summary, Lower* L, index* live, double* inverse_unit) noexcept nogil:
-    """Tell whether rounding changed no combination of a chunk's columns, residuals included, by more than the
-    tolerance. That then holds for any sum of such chunks too, however badly conditioned the sum is.
+cdef double headroom(const Moments* summary, Lower* L, index* live, double* inverse_unit) noexcept nogil:
+    """Return how many times these moments' rounding could grow before it changed some combination of the columns,
+    residuals included, by the tolerance. More rows only add to each combination's squares, so that holds for any sum
+    that includes these rows, however badly conditioned it is. Below 1 the figure is not exact.
 
     L needs a row for each column.
     """
@@ -26,8 +27,9 @@ cdef bint moments_suffice(const Moments* summary, Lower* L, index* live, double*
         row = row_of(L, c)
         for i in range(c + 1):
             row[i] = cross_product(summary, live[i], live[c]) * inverse_unit[i] * inverse_unit[c]
-    if not (cholesky(L, 1 / limit) and estimate_inverse_norm(L) <= limit):
-        return False
+    cdef double gain = estimate_inverse_norm(L) if cholesky(L, 1 / limit) else INFINITY, terms
+    if not gain <= limit:
+        return 0
     for c in range(targets):
         for i in range(size):
             row_of(L, size + c)[i] = cross_product(summary, live[i], summary.features + c) * inverse_unit[i]
@@ -38,9 +40,11 @@ cdef bint moments_suffice(const Moments* summary, Lower* L, index* live, double*
     solve_each(L, False, row_of(L, size), targets, L.stride)
     for c in range(targets):
         row = row_of(L, size + c)
-        if not summary.squares[summary.features + c] + dot(row, row, size) <= limit * row[size]:
-            return False
-    return True
+        terms = summary.squares[summary.features + c] + dot(row, row, size)
+        if not terms <= limit * row[size]:
+            return 0
+        gain = max(gain, terms / row[size]) if terms else gain
+    return limit / gain
 
 
 cdef void move_to_origin(Tally* t) noexcept nogil:

@@ -6,9 +6,10 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from support.exact import assert_exact, exact
 from support.extended import extended
+from support.optimality import kkt_violation
 from support.problems import conditioned, dummies, plain
 
-from fastlinreg import LinearRegression, Ridge, lstsq, ols, ridge
+from fastlinreg import LinearRegression, Ridge, lasso, lstsq, ols, reference, ridge
 
 KINDS = ["normal", "dummies", "repeated values", "sorted", "heavy tails", "correlated", "large means", "mixed units"]
 
@@ -136,3 +137,57 @@ def test_float32_targets_with_their_own_gaps():
     y[np.arange(5), np.arange(5)] = np.nan
     want = ols(np.delete(X, 3, axis=0).astype(float), np.delete(y[:, 3], 3)).coef
     assert_allclose(ols(X, y, nan_policy="omit").coef[3], want, atol=1e-5 * np.abs(want).max())
+
+
+REFINED = "gram-descent-float32+refinement"
+
+
+def greatest_alpha(X, y):
+    return np.abs((X - X.mean(axis=0)).T @ (y - y.mean())).max() / len(y)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_lasso_refines_float32_moments(kind):
+    X, y = problem(kind, 15_000, 110)
+    alpha = greatest_alpha(X, y) / 50
+    fit, loose = lasso(X, y, alpha, tol=1e-10), lasso(X, y, alpha)
+    assert fit.method == loose.method == REFINED
+    assert kkt_violation(X, y, fit.coef, fit.intercept, alpha) < 1e-11
+    assert reference.duality_gap(X, y, loose.coef, alpha) <= 1.01 * loose.dual_gap + 1e-13 * y.var()
+
+
+def test_the_refined_lasso_agrees_with_its_twin():
+    X, y = problem("repeated values", 15_000, 110)
+    want = reference.refined_lasso(X, y, 0.1)
+    assert_allclose(lasso(X, y, 0.1, tol=0).coef, want, rtol=0, atol=1e-11)
+    assert np.abs(reference.refined_lasso(X, y, 0.1, rounds=1) - want).max() > 1e-9
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"l1_ratio": 0.3, "positive": True},
+        {"fit_intercept": False, "standardize": True},
+        {"sample_weight": np.arange(15_000) % 4, "penalty_factor": np.arange(110) % 5},
+    ],
+)
+def test_the_refined_lasso_with_options(options):
+    X, y = problem("normal", 15_000, 110)
+    fit = lasso(X, y, 0.05, tol=1e-10, **options)
+    assert fit.method == REFINED and kkt_violation(X, y, fit.coef, fit.intercept, 0.05, **options) < 1e-11
+
+
+@pytest.mark.parametrize("trouble", ["a small difference", "out of range", "huge means", "equal columns"])
+def test_the_lasso_is_right_where_float32_is_not_enough(trouble):
+    X, y = problem("normal", 15_000, 110)
+    if trouble == "a small difference":
+        X[:, 0] *= 1e6
+        X[:, 1] += X[:, 0]
+    elif trouble == "equal columns":
+        X[:, 1:4] = X[:, :1]
+    else:
+        X = X * 1e30 if trouble == "out of range" else X + 1e8
+    alpha = 0.05 * X[:, -1].std()
+    fit = lasso(X, y, alpha, tol=1e-10)
+    assert (fit.method == REFINED) == (trouble in ("huge means", "equal columns"))
+    assert kkt_violation(X, y, fit.coef, fit.intercept, alpha) < 1e-9

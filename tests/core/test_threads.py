@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.problems import plain
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from fastlinreg import ols
+from fastlinreg import ols, reference
 from fastlinreg._runtime.pool import reduce_in_order, thread_count
 
 X, y = plain(200_000, 20)
@@ -148,3 +148,18 @@ def test_a_failed_reduction_frees_its_results_at_once():
         assert len(alive) == 3 and not any(reference() is not None for reference in alive)
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "noise"), [(90_001, 1, 1), (10_003, 20, 1), (9000, 20, 1e-9), (2100, 60, 1)]
+)
+def test_brief_passes_give_the_same_bits_on_any_threads(rows, columns, noise):
+    X, y = plain(rows, columns, noise=noise)
+    X[:, -1] = X[:, 0] + X[:, -1] * noise**0.5
+    weights = np.arange(rows) % 3 * (np.arange(rows) > rows // 3)  # the first share may have no weight
+    with threadpool_limits(1):
+        alone = ols(X, y, sample_weight=weights)
+    assert_array_equal(ols(X, y, sample_weight=weights).coef, alone.coef)
+    assert_allclose(
+        alone.coef, reference.ols(X, y, weights)[0], rtol=0, atol=1e-13 / noise**0.5 * abs(alone.coef).max()
+    )

@@ -152,3 +152,17 @@ def test_float32_predictions_are_right_to_their_range(kind, targets):
     X[700, 200] = np.inf
     with pytest.raises(ValueError, match="infinity at row 700"):
         bare_fit(coef, np.zeros(targets, "f4")).predict(X)
+
+
+@pytest.mark.parametrize("p", [29, 30, 31, 95, 301])
+def test_qr_is_the_same_on_any_threads(p):
+    X, y = plain(p + 300, p, targets=4)
+    Z = np.c_[X, y]
+    request = kernels.Pass(kernels.PassKind.FACTOR, p, p + 4, True, None, Z.mean(axis=0))
+    alone, shared = request.empty_result(), request.empty_result()
+    request.add(alone, Rows(X, y).view(slice(None)))
+    request.add(shared, Rows(X, y).view(slice(None)), 0, kernels.Lender(pool.offer, 9))
+    assert_array_equal(shared, alone)
+    assert_allclose(
+        np.abs(kernels.unpack_triangle(alone, p, p + 4)[0]), np.abs(reference.householder_factor(Z)[:p]), atol=1e-10
+    )

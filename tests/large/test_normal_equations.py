@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from support.exact import assert_exact, errors, exact
+from support.extended import extended
 from support.problems import conditioned, dummies, plain, random_problem
 
 import fastlinreg
@@ -279,3 +280,29 @@ def test_a_helper_that_comes_late_holds_no_rows(monkeypatch):
     assert alive() is None
     queued[0]()
     assert equations.nobs == 20_000
+
+
+@pytest.mark.parametrize("size", [20, 150, 400])
+def test_a_sound_sum_lets_short_chunks_add_their_moments(size):
+    """Alone, a chunk with fewer rows than columns would need exact products or QR."""
+    X, y = plain(2400, 200, noise=10)
+    equations = streamed(size, X, y)
+    assert equations._tally.allowance is not None
+    assert_exact(equations.ols(), extended(X, y))
+    assert pickle.loads(pickle.dumps(equations)).update(X[:150], y[:150])._tally.allowance is not None
+
+
+@pytest.mark.parametrize("change", ["large and collinear", "large and exact", "a constant starts to vary"])
+def test_chunks_that_outgrow_the_allowance_are_taken_with_care(change):
+    X, y = plain(1000, 170, noise=10)
+    rng = np.random.default_rng(1)
+    if change == "a constant starts to vary":
+        X[:, :2] = 0
+        X[900:, :2] = rng.normal(size=(100, 1)) + 1e-5 * rng.normal(size=(100, 2))
+    else:
+        X[900:, :2] += 1e5 * rng.normal(size=(100, 1 if change == "large and collinear" else 2))
+    y += X[:, 0] + X[:, 1]
+    equations = NormalEquations().update(X[:900], y[:900])
+    assert equations._tally.allowance is not None
+    fit = equations.update(X[900:], y[900:]).ols()
+    assert max(errors(fit, extended(X, y)).values()) < 1e-9  # the moments would leave 1e-6

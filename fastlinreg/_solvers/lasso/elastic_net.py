@@ -11,7 +11,7 @@ from fastlinreg._data.layout import check_column_order
 from fastlinreg._data.pairing import labels_of
 from fastlinreg._data.parameters import as_generator, check_choice, check_flag, check_integer, check_number
 from fastlinreg._kernels.results import Correlations
-from fastlinreg._passes.decision import correlations
+from fastlinreg._passes.decision import Passes, correlations
 from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rounding import may_round, sizes_in
 from fastlinreg._passes.rows import Rows
@@ -19,6 +19,7 @@ from fastlinreg._passes.source import Source
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.direct.reduced import reduced_by_factor
+from fastlinreg._solvers.lasso import refinement
 from fastlinreg._solvers.lasso.columns import Columns
 from fastlinreg._solvers.lasso.doubt import CONVERGED, DOUBTFUL, EVIDENCE, GAP, SWEEPS
 from fastlinreg._solvers.lasso.engine import Path, Settings
@@ -128,10 +129,16 @@ class ElasticNetProblem:
             self.first = wide = WidePath(self.columns, 0, settings, self.units)
             self.alphas = self._alphas_of(alphas)
             by_gram = by_gram and wide.count_entering(self.alphas[-1]) > crossovers.SMALL_SUPPORT_SHARE * rows.features
-        if by_gram:
-            self.moments = moments_of(rows, precompute, centered=centered)
-            self.first = self._solver(0)
-            self.alphas = self._alphas_of(alphas)
+        if not by_gram:
+            return
+        if not (needs_gram or isinstance(alphas, Grid)) and refinement.suits_single(rows.as_rows(), alphas):
+            self._take(Passes(rows, centered=centered).correlations(single=True))
+        else:
+            self._take(moments_of(rows, precompute, centered=centered))
+        self.alphas = self._alphas_of(alphas)
+
+    def _take(self, moments: Correlations) -> None:
+        self.moments, self.first = moments, GramPath(moments, 0, self.settings)
 
     def _solver(self, target: int) -> GramPath | WidePath:
         if self.moments is None:
@@ -144,6 +151,12 @@ class ElasticNetProblem:
         return Review(self.rows, source, self.settings, rounding, centered=self.centered)
 
     def _path(self, target: int, alphas: Array, start: Array | None) -> Path:
+        if isinstance(self.first, GramPath) and self.first.moments.single_rounding:
+            path = refinement.solve_and_refine(self.rows.as_rows(), self.first, alphas, start, centered=self.centered)
+            if path is not None:
+                self.first.method = refinement.METHOD
+                return path
+            self._take(correlations(self.rows, centered=self.centered))
         solver = self._solver(target) if target else self.first
         path = solver.solve(alphas, start)
         if self.given:  # descent has allowed only for the rounding of our own passes

@@ -41,13 +41,14 @@ class Review:
 
     def settle(self, path: Path, alphas: Array, target: int, solver: GramPath | WidePath) -> None:
         """Correct the path, and its evidence, in place."""
-        if self.source.y_units[target] and not self._certify(path, alphas, solver):
+        if self.source.y_units[target] and not self.certify(path, alphas, solver):
             evidence, doubtful = path.evidence, np.flatnonzero(path.evidence[:, DOUBTFUL])
             evidence[doubtful, GAP] += evidence[doubtful, ALLOWANCE]  # in case the factor is too large
             self._solve_again(path, alphas, doubtful, target)
             evidence[doubtful, CONVERGED] = evidence[doubtful, GAP] <= max(self.settings.tol, _TOLERATED_ROUNDING)
 
-    def _certify(self, path: Path, alphas: Array, solver: GramPath | WidePath) -> bool:
+    def certify(self, path: Path, alphas: Array, solver: GramPath | WidePath) -> bool:
+        """Add an allowance for rounding to the doubtful answers' gaps, or return False if it is too great."""
         if isinstance(solver, GramPath):
             features, coef = np.arange(self.rows.features), path.coef
             units, penalties = solver.moments.x_units, solver.penalties
@@ -72,7 +73,10 @@ class Review:
                 gram = correlations(source.rows_of(features, 0), centered=self.centered).gram
             else:
                 return np.inf
-            self.inverse_norms[key] = kernels.Cholesky(gram).inverse_norm
+            norm, rounding = kernels.Cholesky(gram).inverse_norm, getattr(source, "single_rounding", 0.0)
+            self.inverse_norms[key] = (
+                np.inf if norm * rounding * len(gram) > 1 else norm
+            )  # float32 would hide a greater
         return self.inverse_norms[key]
 
     def _solve_again(self, path: Path, alphas: Array, doubtful: Array, target: int) -> None:
