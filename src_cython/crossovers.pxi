@@ -10,9 +10,6 @@ cdef enum:
     LEAST_NOGIL_WORK = 50000  # below this, releasing the GIL costs more than it gives to other threads
     MOST_WIDE_PRIMAL_FEATURES = 64  # up to here the primal form is cheap enough for wide data
     MOST_FASTER_PRIMAL_FEATURES = 12  # up to here it is also the faster
-    # LAPACK wakes BLAS's threads, which then spin for 100 ms on the cores that the next pass needs.
-    # That pays only for work of at least this order, cubed.
-    LAPACK_ORDER = 1536
 
     # The moments pass: direct.Ols.
     SWEEP_COLUMNS = 180  # swept at a time, so that they stay in the L2 cache; a multiple of every TILE
@@ -22,7 +19,7 @@ cdef enum:
     # Below this the dot tile is the faster, as it wastes no lanes. AVX-512's figure is an estimate.
     LEAST_PANEL_FEATURES = 44
     LEAST_PANEL_FEATURES_512 = 384
-    LEAST_QUICK_ROWS = 512  # with fewer, a gradient in double-double costs next to nothing
+    LEAST_QUICK_ROWS = 512  # for one trial; see `suits_quick`
     LEAST_SINGLE_FEATURES = 40  # below this, float32 sums save less than it costs when they fall short
 
     # QR: direct.HardOls and direct.Lstsq.
@@ -31,6 +28,8 @@ cdef enum:
     # Cholesky: direct.Ols.
     CHOLESKY_BLOCK = 96  # a multiple of every outer tile's width
     MOST_UNBLOCKED_ORDER = 128
+    LEAST_PACKED_SIDES = 12  # of a triangular solve, that repay the outer tile (direct.ManyTargets)
+    MOST_PACKED_SIDES = 3072  # at a time
     SWEEP_BLOCK = 512  # rows of a triangular solve that one thread finishes
     LEAST_TASK_WORK = 1000000  # for a task that a kernel hands to the pool
     LINGER_MICROSECONDS = 200  # for which a helper then waits for another
@@ -46,6 +45,7 @@ cdef enum:
     MOST_SINGLE_ROW_TARGETS = 3
     LEAST_UNCOPIED_COEFFICIENTS = 8192  # from here, if X has fewer rows than there are targets, X is copied instead
     LEAST_SHARED_PRODUCTS = 4000000  # that repay asking how many threads there are
+    TILED_GRADIENT_STRIP = 512  # rows, for many trials
     MOST_GRADIENT_STRIP = 1024  # rows
     GATHERED_ROWS = 32  # packed at a time, where values have gaps between them
 
@@ -91,6 +91,11 @@ cdef inline bint suits_many(index rows, index features, index targets) noexcept 
     return rows >= 48 and features >= 16 and targets >= LEAST_PANEL_TARGETS
 
 
+cdef inline bint suits_quick(index rows, index trials) noexcept nogil:
+    """Otherwise a gradient in double-double costs next to nothing."""
+    return rows >= LEAST_QUICK_ROWS or (trials >= LEAST_PANEL_TARGETS and rows >= LEAST_QUICK_ROWS // 16)
+
+
 cdef inline double gradient_cost(index width, index trials) noexcept nogil:
     """A product in double-double costs about 40 in the tiles, and so does reading a value."""
     return (width + 4.0) * (40 + 40 * trials)
@@ -102,7 +107,7 @@ cdef inline index gradient_strip(index features, bint by_rows) noexcept nogil:
 
 
 cdef inline double quick_gradient_cost(index features, index trials) noexcept nogil:
-    return (features + 4.0) * (SWEEP_COST + 10 * trials)
+    return (features + 4.0) * (SWEEP_COST + min(10 * trials, 6 * LEAST_PANEL_TARGETS + 4.5 * trials))
 
 
 cpdef bint suits_single(index rows, index features, index targets, bint refined) noexcept nogil:

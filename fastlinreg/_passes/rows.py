@@ -140,8 +140,9 @@ class Rows(Source, Viewable):
             return None
         return targets_by_gaps(self.y.dense(rows) for rows in slices(0, self.count, self.targets))
 
-    def for_targets(self, targets: Array) -> "Rows":
-        y = ArrayMatrix(self.y.take(targets, slice(None)).T, self.y.name)
+    def for_targets(self, targets: Array | slice) -> "Rows":
+        values = self.y.dense(columns=targets) if isinstance(targets, slice) else self.y.take(targets, slice(None)).T
+        y = ArrayMatrix(values, self.y.name)
         return Rows(self.X, y, self.weights, self.nan_policy, clusters=self.clusters)
 
     def in_clusters(self, groups: Data) -> "Rows":

@@ -121,16 +121,19 @@ def tally_of(rows: Rows, earlier: Tally | None = None) -> Tally:
     keeps_allowance = scale is None and rows.features >= crossovers.LEAST_ALLOWANCE_FEATURES
     if keeps_allowance and earlier is not None and (allowance := earlier.allowance_for(summary.squares)) is not None:
         return Tally(x, y, kernel.of_moments(moments, None), allowance)
+    lender = lender_for(rows.features)
     if kernel.takes_exactly(rows.count):
         views = (view for _, view in rows.views(0, rows.count, dense=True))
-        return Tally(x, y, in_double_double(rows.count, rows.width, lambda: kernel.of_rows(moments, scale, views)))
-    if (headroom := kernel.headroom(moments, lender_for(rows.features))) >= 1:
+        return Tally(
+            x, y, in_double_double(rows.count, rows.width, lambda: kernel.of_rows(moments, scale, views, lender))
+        )
+    if (headroom := kernel.headroom(moments, lender)) >= 1:
         return Tally(x, y, kernel.of_moments(moments, scale), headroom * summary.squares if keeps_allowance else None)
     request = kernels.Pass(kernels.PassKind.FACTOR, rows.features, rows.width, True, scale, summary.means)
     root, leftover = kernels.unpack_triangle(rows.run(request), rows.features, rows.width)
     values = kernel.begin(moments, scale)
     root = with_leftover(root, np.sqrt(leftover))
-    in_double_double(len(root), rows.width, lambda: kernel.add_root(values, root, 1.0))
+    in_double_double(len(root), rows.width, lambda: kernel.add_root(values, root, 1.0, lender))
     return Tally(x, y, values)
 
 

@@ -32,6 +32,15 @@ MOST_DIRECT_OLS_FEATURES = 4000  # higher, as CG would need further solves for t
 MOST_DUAL_WORK = 1e10  # rows^2 x features
 MOST_PRECONDITIONED_COLUMNS = 1000  # their factor then costs about as much as ten products
 
+# Blocks of targets: direct.ManyTargets.
+LEAST_BLOCK_TARGETS = 256
+BLOCK_TARGETS_PER_ORDER = 8  # of the matrix that each block factors again
+BLOCK_VALUES = 1 << 17  # of y; with few rows, a block takes up to this many, to repay its Python calls
+MOST_BLOCK_TARGETS = 2048  # for that reason
+MOST_POOL_BLOCK_WORK = 1e9  # a larger block has the pool to itself
+LEAST_RELAXED_TARGETS = 16  # for float32 X, from here answers are refined only to float32's own rounding
+MOST_SINGLE_DUAL_TARGETS = 8  # for float32 moments to be tried on wide X, whatever refining them would cost
+
 # Targets with gaps: direct.ManyTargets.
 LEAST_DOWNDATED_SETS = 4
 LEAST_DOWNDATED_WORK = 1e6  # of one set's moments; below this, subtracting costs more than it saves
@@ -42,6 +51,7 @@ UNTHREADED_PRODUCTS = 1 << 18  # BLAS multiplies matrices alone, up to this many
 UNTHREADED_SVD_VALUES = 8192
 # In Cholesky factors, an eigendecomposition costs about 16, but has to run for one fold at a time, and wakes BLAS.
 MOST_CHOLESKY_FACTORS = 40
+LEAST_SPECTRAL_ALPHAS = 12  # of a path, each of whose Cholesky factors would come with a decision and its passes
 MOST_POOL_ORDER = 256  # with more features, BLAS's own threads are faster than the pool
 LEAST_PIECE_ROWS = 20  # that repay BLAS's packing of the other side
 LEAST_SQUARED_ORDER = 100  # from here singular values come sooner from eigenvalues (direct.Lstsq)

@@ -28,8 +28,8 @@ from fastlinreg._passes.driver import times_transposed
 from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import map_in_order
-from fastlinreg._select.spectrum import ERROR_ALLOWED, RowSpectrum
 from fastlinreg._solvers.direct.primal import Primal
+from fastlinreg._solvers.direct.spectrum import ERROR_ALLOWED, RowSpectrum
 from fastlinreg._types import Array
 
 # Is given some rows and their (alphas, rows, targets) residuals, from any thread, and returns what to add up.

@@ -12,17 +12,16 @@ from fastlinreg._passes.algebra import interruptibly
 from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.statistics import root_mean_squares, standard_error
-from fastlinreg._results.fit import Fit, RidgeFit, plain_fit
+from fastlinreg._results.fit import Fit, RidgeFit
 from fastlinreg._results.score import r_squared
 from fastlinreg._runtime import crossovers
 from fastlinreg._select import dominant_rows, leave_one_out
 from fastlinreg._select.folds import Fold, Folds, Split
 from fastlinreg._select.held_out import HeldOut
-from fastlinreg._select.spectrum import RowSpectrum, ridge_models, suits_pool
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
-from fastlinreg._solvers.route import Method, direct_solver, is_wide, iterates, solve_each
-from fastlinreg._solvers.solution import Answer
+from fastlinreg._solvers.direct.spectrum import RowSpectrum, ridge_models, suits_pool
+from fastlinreg._solvers.route import Method, direct_solver, is_wide, iterates, solve_each, tolerance_for
 from fastlinreg._types import Array
 
 # A y within these factors of 1 needs no rescaling to keep its squares, or its fourth powers, in range.
@@ -186,10 +185,7 @@ class RidgeSearch:
         rows, alpha = self.rows, chosen if len(chosen) > 1 else float(chosen[0])
         if self.solver is None:
             return fit_ridge(rows, alpha, Method(), centered=self.centered)
-        several = len(set(chosen.tolist())) > 1
-        # The spectrum's error is only estimated, so it must be a tenth of what a fit promises.
-        if several and self.spectrum is not None and self.spectrum.error_at(chosen.min()) <= kernels.TOLERANCE / 10:
-            return plain_fit(Answer(*self.spectrum.solve(chosen), "dual-eigen", self.spectrum.dual.size), rows)
-        solve = functools.partial(solve_each, self.solver, np.broadcast_to(chosen, rows.targets))
+        self.solver.tolerance = tolerance_for(rows)
+        solve = functools.partial(solve_each, self.solver, np.broadcast_to(chosen, rows.targets), self.spectrum)
         solution = interruptibly(min(rows.X.shape) // 2, solve)
         return RidgeFit(solution, alpha)._matched_to(rows, solution.may_round)

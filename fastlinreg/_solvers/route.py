@@ -1,7 +1,6 @@
 """Choosing how least squares or ridge is solved, and solving it that way."""
 
 import enum
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +14,11 @@ from fastlinreg._passes.source import Source
 from fastlinreg._passes.views import SparseTransposed
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.memory import PHYSICAL_BYTES
+from fastlinreg._solvers.direct.blocks import count_blocks, solve_in_blocks
 from fastlinreg._solvers.direct.dual import Dual
+from fastlinreg._solvers.direct.penalties import solve_for_each
 from fastlinreg._solvers.direct.primal import Primal
+from fastlinreg._solvers.direct.spectrum import RowSpectrum
 from fastlinreg._solvers.direct.wide_tally import solve_wide_tally
 from fastlinreg._solvers.krylov.solve import solve_iteratively
 from fastlinreg._solvers.solution import Iterated
@@ -124,17 +126,31 @@ def solve_least_squares(
         return _iterate(source.as_rows(), np.full(source.targets, alphas), method, centered=centered)
     if route is Route.WIDE_TALLY and (wide := solve_wide_tally(source.filled_tally(), centered=centered)):
         return _shaped_like_y(wide, source)
-    if route is not Route.WIDE_TALLY and method.may_be_small and shared:
-        small = source.solve_at_once(alpha, centered=centered, resumable=resumable, needs_factor=needs_factor)
-        if small is not None:
+
+    def directly(rows: Source, targets: slice = slice(None)) -> Solution:
+        own = alpha if shared else np.asarray(alphas)[targets]
+        at_once = route is not Route.WIDE_TALLY and (method.may_be_small or rows is not source)
+        if at_once and shared and (small := rows.solve_at_once(alpha, **options, resumable=resumable)):
             return small
-    solver = direct_solver(source, centered=centered, needs_factor=needs_factor)
-    keeps_moments = resumable and route is Route.PRIMAL and not needs_factor  # or else a stream resumes from the factor
-    if shared and not keeps_moments and (tolerance := _single_tolerance(source, alpha, method, needs_factor)):
-        return _shaped_like_y(solver.solve(alpha, np.arange(source.targets), tolerance), source)
-    solution = solve_each(solver, alphas)
+        return _by_passes(direct_solver(rows, **options), own, method, resumable=resumable)
+
+    options = {"centered": centered, "needs_factor": needs_factor}
+    many = source.targets > crossovers.LEAST_BLOCK_TARGETS and isinstance(source, Rows) and count_blocks(source) > 1
+    return (many and solve_in_blocks(source.as_rows(), directly)) or directly(source)
+
+
+def _by_passes(solver: Primal | Dual, alphas: Array | float, method: Method, *, resumable: bool) -> Solution:
+    keeps_moments = resumable and isinstance(solver, Primal) and not solver.needs_factor  # or else it resumes from that
+    if method.may_be_single:
+        solver.tolerance = tolerance_for(solver.rows)
+    tolerance = _single_tolerance(solver, alphas, method, keeps_moments) if isinstance(alphas, float) else 0.0
+    if tolerance:
+        solver.needs_factor |= keeps_moments  # which holds float32 moments to the tolerance, and not only the answer
+        solution = _shaped_like_y(solver.solve(float(alphas), np.arange(solver.rows.targets), tolerance), solver.rows)
+    else:
+        solution = solve_each(solver, alphas)
     if keeps_moments and solver.scale is None:
-        solution.moments = solver.moments
+        solution.moments = solver.moments[: kernels.moments_size(solver.rows.features, solver.rows.width)]
     return solution
 
 
@@ -146,13 +162,16 @@ def solve_direct(
     return solution
 
 
-def _single_tolerance(source: Source, alpha: float, method: Method, needs_factor: bool) -> float:
+def _single_tolerance(solver: Primal | Dual, alpha: float, method: Method, keeps_moments: bool) -> float:
     """Return the tolerance for an answer that starts from float32 moments, or zero if it should not."""
+    source = solver.rows
     relaxed = method.may_be_single and source.X.is_float32
-    if not (source.gains_by_float32 and (relaxed or (alpha > 0 and not needs_factor))):
+    if not (source.gains_by_float32 and (relaxed or (alpha > 0 and not (solver.needs_factor or keeps_moments)))):
         return 0.0
     order, length = sorted([source.length(), source.features])
-    if not kernels.suits_single(length, order, source.targets, not relaxed):
+    # The dual form's estimate seldom lets float32 moments stand without a pass for each target.
+    refined = not relaxed or (isinstance(solver, Dual) and source.targets > crossovers.MOST_SINGLE_DUAL_TARGETS)
+    if not kernels.suits_single(length, order, source.targets, refined):
         return 0.0
     return kernels.FLOAT32_TOLERANCE if relaxed else kernels.TOLERANCE
 
@@ -173,20 +192,18 @@ def _distinct(alphas: Array | float) -> list[float]:
     return [alphas] if isinstance(alphas, float) else sorted(set(alphas.tolist()))
 
 
-def solve_each(solver: Primal | Dual, alphas: Array | float) -> Solution:
-    """With several penalties, the evidence is that of the smallest, and no factor is kept."""
+def solve_each(solver: Primal | Dual, alphas: Array | float, spectrum: RowSpectrum | None = None) -> Solution:
+    """`spectrum` is the solver's, if that is already known."""
     rows, distinct = solver.rows, _distinct(alphas)
     if len(distinct) == 1:
         return _shaped_like_y(solver.solve(distinct[0], np.arange(rows.targets)), rows)
+    return solve_for_each(solver, np.asarray(alphas), spectrum)
 
-    coef, intercept, rss = np.empty((rows.targets, rows.features)), np.empty(rows.targets), np.empty(rows.targets)
-    may_round = True
-    for alpha in reversed(distinct):
-        targets = np.flatnonzero(alphas == alpha)
-        solution = solver.solve(alpha, targets)
-        coef[targets], intercept[targets], rss[targets] = solution.coef, solution.intercept, solution.rss
-        may_round &= solution.may_round
-    return replace(solution, coef=coef, intercept=intercept, rss=rss, record=None, may_round=may_round)
+
+def tolerance_for(source: Source) -> float:
+    """Of an answer that is the user's. Float32 would round away what refining many targets to float64 had gained."""
+    many = source.X.is_float32 and source.targets >= crossovers.LEAST_RELAXED_TARGETS
+    return kernels.FLOAT32_TOLERANCE / 100 if many else kernels.TOLERANCE
 
 
 def _shaped_like_y(fresh: Solution, source: Source) -> Solution:

@@ -57,14 +57,15 @@ cdef inline bint is_a_size(index features) noexcept nogil:
 cdef inline index lay_out_embedded(
     Embedded* work, double* memory, index rows, index features, index targets, double alpha, bint centered,
 ) noexcept nogil:
-    cdef Problem problem = Problem(features, features + 1, targets, NULL, alpha, centered, False, False, False, 0)
+    cdef Problem problem = Problem(
+        features, features + 1, targets, NULL, alpha, centered, False, False, False, 0, COEF_TOLERANCE, NULL,
+    )
     cdef Arena arena = arena_on(memory)
     work.precision, work.coef = take(&arena, features), take(&arena, features + 1)
     cdef index size = lay_out_serial(&work.serial, take(&arena, 0), &problem, rows)
     if suits_dual(rows, features, False):
         size = max(size, lay_out_serial_dual(&work.wide, take(&arena, 0), &problem, rows))
     take(&arena, size)
-    work.serial.solver.L.may_use_blas = work.wide.dual.L.may_use_blas = False
     return arena_size(&arena)
 
 
@@ -208,7 +209,6 @@ cdef api int flr_cholesky(
     for i in range(order):
         if not all_finite(matrix + i * stride, i + 1):
             return FLR_BAD_VALUE
-    L.may_use_blas = False
     scale_into(&L, matrix, stride, False, unit)
     if not cholesky(&L, order * DBL_EPSILON):
         return FLR_NOT_POSITIVE
@@ -228,7 +228,7 @@ cdef api int flr_cholesky_solve(
         return FLR_BAD_ARGUMENT
     if not work or work_size < 2 * order:
         return FLR_SMALL_WORKSPACE
-    cdef Lower L = lower_on(factor, order, row_stride // 8, work + order, False)
+    cdef Lower L = lower_on(factor, order, row_stride // 8, work + order)
     for i in range(order):
         if not all_finite(row_of(&L, i), i + 1):
             return FLR_BAD_VALUE

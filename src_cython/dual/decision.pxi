@@ -7,8 +7,9 @@
 # It ends as UNSETTLED if the data is out of range or not finite, if the rows' rank is in doubt, or if even QR is too
 # inexact. The caller then reduces X to its row space, or takes the primal form.
 #
-# Uses: crossovers, passes/rows, passes/summary, passes/moments, passes/gradient, passes/dispatch, linalg/centering,
-#   linalg/cholesky, linalg/blocked, solve/state, solve/factorize, solve/answer, dual/system, dual/refine.
+# Uses: passes/rows, passes/summary, passes/moments, passes/gradient, passes/dispatch, linalg/centering,
+#   linalg/cholesky, linalg/many_sides, linalg/blocked, solve/state, solve/factorize, solve/answer, dual/system,
+#   dual/errors, dual/refine.
 
 cdef double SLOWEST_DUAL_CONTRACTION = 1e-2  # the share of the error that a step of refinement may leave
 
@@ -53,8 +54,8 @@ cdef Status after_profile(Dual* d) noexcept nogil:
 
 
 cdef inline Status ask_for_dual_moments(Dual* d, bint single) noexcept nogil:
-    d.single, d.tolerance = single, d.problem.single_tolerance if single else COEF_TOLERANCE
-    d.by_qr, d.refined, d.may_round, d.done, d.doubts = False, False, True, 0, 0
+    d.single, d.tolerance = single, d.problem.single_tolerance if single else d.problem.tolerance
+    d.by_qr, d.refined, d.may_round = False, False, True
     return ask_dual_for(d, MOMENTS, single)
 
 
@@ -67,6 +68,9 @@ cdef Status advance_dual(Dual* d, const double* result) noexcept nogil:
         return ask_for_coefficients(d) if DBL_EPSILON ** 2 * d.inverse_norm <= COEF_TOLERANCE else UNSETTLED
     if d.request.kind == MULTIPLY:
         return after_coefficients(d) if d.profiled else after_profile(d)
+    if d.need == SAMPLING:
+        judge_samples(d, result)
+        return next_batch(d)
     cdef bint gains = correct_batch(d, result)
     if d.stalled and d.request.quick:
         return begin_batch(d, False)
@@ -76,7 +80,7 @@ cdef Status advance_dual(Dual* d, const double* result) noexcept nogil:
         write_trials(d)
         return NEEDS_PASS
     close_batch(d)
-    return begin_batch(d, True)
+    return next_batch(d)
 
 
 cdef inline double dual_contraction(const Dual* d) noexcept nogil:
@@ -115,26 +119,46 @@ cdef Status ask_for_coefficients(Dual* d) noexcept nogil:
 
 
 cdef Status after_coefficients(Dual* d) noexcept nogil:
-    cdef index features = d.problem.features, t
+    cdef index features = d.problem.features, doubts = 0, t
+    measure_features(d)
     for t in range(d.problem.targets):
         center_products(d.coef + t * features, profile_of(d, PLAIN_MEANS), features, d.a + t * d.size, d.size)
-        if not judge_target(d, t):
-            d.doubtful[d.doubts], d.refined = t, True
-            d.doubts += 1
-    if d.single and d.doubts and not outpaces_moments(d.size, 0, d.doubts, dual_contraction(d), d.tolerance):
+        d.needs[t] = judge_target(d, t)
+        doubts += d.needs[t] != NOTHING
+    if d.single and doubts and not outpaces_moments(d.size, 0, doubts, dual_contraction(d), d.tolerance):
         return ask_for_dual_moments(d, False)
-    return begin_batch(d, True)
+    d.need, d.next_target = SAMPLING, 0
+    return next_batch(d)
+
+
+cdef Status next_batch(Dual* d) noexcept nogil:
+    cdef index most = dual_trials(d.problem.targets)
+    most = most // 2 * SAMPLE_MEMBERS if d.need == SAMPLING else most
+    if d.need == NOTHING:
+        return SOLVED
+    d.member_count = 0
+    while d.next_target < d.problem.targets and d.member_count < most:
+        if d.needs[d.next_target] == d.need:
+            d.members[d.member_count] = d.next_target
+            d.member_count += 1
+        d.next_target += 1
+    if not d.member_count:
+        d.need, d.next_target = <Need>(d.need + 1), 0
+        return next_batch(d)
+    if d.need == SAMPLING:
+        write_samples(d)
+    else:
+        d.batch_size, d.refined = d.member_count, True
+        memcpy(d.batch, d.members, d.batch_size * sizeof(index))
+    return begin_batch(d, d.need != TWOFOLD_REFINEMENT)
 
 
 cdef Status begin_batch(Dual* d, bint quick) noexcept nogil:
-    cdef index target, t
-    if d.done == d.doubts:
-        return SOLVED
-    clear(d.low, batch_size(d) * d.size)
-    d.stalled, quick = False, quick and not d.problem.sparse and d.problem.features >= LEAST_QUICK_ROWS
-    for t in range(batch_size(d)):
-        target, d.last_steps[t] = d.doubtful[d.done + t], INFINITY
-        quick = quick and dual_is_accurate(d, target, d.coef + target * d.problem.features, 2 * d.quick_errors[target])
+    cdef index t
+    clear(d.low, d.batch_size * d.size)
+    d.stalled = False
+    for t in range(d.batch_size):
+        d.last_steps[t] = INFINITY
     write_trials(d)
     return ask_dual_for(d, GRADIENT, quick)
 
@@ -192,7 +216,7 @@ cdef struct SerialDual:
 cdef index lay_out_serial_dual(SerialDual* work, double* memory, const Problem* problem, index size) noexcept nogil:
     """Return the workspace's size."""
     cdef Arena arena = arena_on(memory)
-    cdef index trials = min(problem.targets, <index>USUAL_TRIALS)
+    cdef index trials = dual_trials(problem.targets)
     cdef Request request = plain_request(MULTIPLY, size, size, False)
     take(&arena, lay_out_dual(&work.dual, take(&arena, 0), problem, size))
     lay_out_block(&work.y, &arena, problem.targets, size)

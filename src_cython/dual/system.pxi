@@ -8,12 +8,16 @@
 # harmless, so the passes that form XX' centre each dense feature as they read it. Every weight must be above zero.
 #
 # Uses: passes/rows, passes/summary, passes/factor, passes/gradient, passes/dispatch, linalg/centering,
-#   linalg/cholesky, linalg/blocked, solve/state.
+#   linalg/cholesky, linalg/many_sides, linalg/blocked, solve/state.
 
 cdef enum:
     # What one pass finds of each feature: its product with a vector of no pattern, which shows its size; its plain and
     # weighted means; and its first value.
     SIZES, PLAIN_MEANS, WEIGHTED_MEANS, FIRST_VALUES, PROFILE_ROWS
+
+cdef enum Need:
+    # What a target's answer still needs. They are seen to in this order.
+    SAMPLING, QUICK_REFINEMENT, TWOFOLD_REFINEMENT, NOTHING
 
 cdef struct Dual:
     Problem problem
@@ -35,20 +39,28 @@ cdef struct Dual:
     Lower L
     double* unit
     double* for_ones  # the solution for a vector of ones
+    double mean_norm, largest_size, largest_square  # of the features: see `measure_features`
     double rounding, inverse_norm, rcond  # as in `Solver`
     double tolerance
     bint by_qr, single, stalled, refined, may_round
 
     # By target.
-    double* a
+    double* a  # after the targets' come those of a batch of samples
     double* coef  # X'a
     double* intercept
     double* resolution  # the size to which the coefficient of the largest column must be right
-    double* quick_errors  # what refinement in plain float64 would leave; see `dual_is_accurate`
+    Need* needs
 
-    # Refinement takes the doubtful targets a batch at a time.
-    index* doubtful  # the current batch starts at `done`
-    index done, doubts
+    # Refinement takes the targets that have one need, a batch at a time.
+    Need need
+    index next_target
+    index* members
+    index member_count
+    index* batch  # the members, or else their samples
+    index batch_size
+    double* sample_y
+    double* new_intercepts
+    double* changes
     index* responses
     double* fits
     double* low  # the low parts of the batch's a
@@ -61,16 +73,23 @@ cdef struct Dual:
     double* factor_scratch
 
 
+cdef inline index dual_trials(index targets) noexcept nogil:
+    return min(targets, <index>MANY_TRIALS // 2)
+
+
 cdef index lay_out_dual(Dual* d, double* memory, const Problem* problem, index size) noexcept nogil:
     """Return the workspace's size."""
     cdef Arena arena = arena_on(memory)
-    cdef index features = problem.features, targets = problem.targets, trials = min(targets, <index>USUAL_TRIALS)
+    cdef index features = problem.features, targets = problem.targets, trials = dual_trials(targets)
     d.problem, d.size, d.request = problem[0], size, plain_request(FACTOR, size, size, False)
     d.shares, d.unit, d.for_ones = take(&arena, size), take(&arena, size), take(&arena, size)
     lay_out_lower(&d.L, &arena, size, size + 1)
-    d.a, d.coef = take(&arena, max(targets, <index>PROFILE_ROWS) * size), take(&arena, targets * features)
-    d.intercept, d.resolution, d.quick_errors = take(&arena, targets), take(&arena, targets), take(&arena, targets)
-    d.doubtful, d.responses = <index*>take(&arena, targets), <index*>take(&arena, trials)
+    lay_out_sides(&d.L, &arena, size, targets)
+    d.a, d.coef = take(&arena, max(targets + trials, <index>PROFILE_ROWS) * size), take(&arena, targets * features)
+    d.intercept, d.resolution = take(&arena, targets), take(&arena, targets)
+    d.needs, d.members = <Need*>take(&arena, targets), <index*>take(&arena, targets)
+    d.batch, d.responses = <index*>take(&arena, trials), <index*>take(&arena, trials)
+    d.sample_y, d.new_intercepts, d.changes = take(&arena, trials * size), take(&arena, trials), take(&arena, trials)
     d.fits, d.low = take(&arena, trials * trial_size(size)), take(&arena, trials * size)
     d.steps, d.last_steps = take(&arena, trials * size), take(&arena, trials)
     d.trial_coef, d.vector = take(&arena, trials * features), take(&arena, max(2 * size, features))
@@ -89,7 +108,8 @@ cdef inline double penalty_of(const Dual* d, index row) noexcept nogil:
 
 
 cdef inline const double* target_of(const Dual* d, index target) noexcept nogil:
-    return d.y + target * d.y_stride
+    cdef index sample = target - d.problem.targets
+    return d.y + target * d.y_stride if sample < 0 else d.sample_y + sample * d.size
 
 
 cdef inline double center_vector(const Dual* d, double* x) noexcept nogil:

@@ -3,8 +3,6 @@
 #
 # Uses: crossovers.
 
-from scipy.linalg.cython_blas cimport dtrsm
-
 cdef enum:
     SOLVED_TOGETHER = 4
 
@@ -13,14 +11,15 @@ cdef struct Lower:
     double* rows
     double* inverse_diagonal
     double* scratch  # TILE rows
-    bint may_use_blas  # whose threads and buffers an embedding program has not asked for
     const Threads* threads  # may be NULL
     Panels panels, diagonal_block  # for `blocked.pxi`
+    Panels sides  # for `many_sides.pxi`: room for `most_sides` right-hand sides, which may be none
+    index most_sides
 
 
 cdef inline void lay_out_lower(Lower* L, Arena* arena, index size, index rows) noexcept nogil:
     """`rows` may exceed `size`, to keep right-hand sides beneath the triangle."""
-    L.size, L.may_use_blas, L.threads = size, True, NULL
+    L.size, L.most_sides, L.threads = size, 0, NULL
     L.stride = padded_stride(size + LANES)
     L.rows = take(arena, rows * L.stride)
     L.inverse_diagonal = take(arena, size)
@@ -30,13 +29,11 @@ cdef inline void lay_out_lower(Lower* L, Arena* arena, index size, index rows) n
         lay_out_panels(&L.diagonal_block, arena, CHOLESKY_BLOCK, CHOLESKY_BLOCK, False)
 
 
-cdef inline Lower lower_on(
-    const double* rows, index size, index stride, double* inverse_diagonal, bint blas,
-) noexcept nogil:
+cdef inline Lower lower_on(const double* rows, index size, index stride, double* inverse_diagonal) noexcept nogil:
     """Return a factor that is only to be solved with."""
     cdef Lower L
     L.size, L.stride, L.rows, L.inverse_diagonal = size, stride, <double*>rows, inverse_diagonal
-    L.may_use_blas, L.threads = blas, NULL
+    L.most_sides, L.threads = 0, NULL
     return L
 
 
@@ -199,13 +196,8 @@ cdef void solve_together(const Lower* L, bint forward, double* x, index step) no
             x[u * step + i] = rest[u] * (L.inverse_diagonal[i] if forward else 1)
 
 
-cdef void solve_each(const Lower* L, bint forward, double* vectors, index count, index vector_stride) noexcept nogil:
-    cdef int size = L.size, stride = L.stride, columns = count, leading = vector_stride
-    cdef double one = 1
+cdef void solve_few(const Lower* L, bint forward, double* vectors, index count, index vector_stride) noexcept nogil:
     cdef index i
-    if count * L.size * L.size > 16 * LAPACK_ORDER * LAPACK_ORDER and L.may_use_blas:
-        dtrsm("L", "U", "T" if forward else "N", "N", &size, &columns, &one, L.rows, &stride, vectors, &leading)
-        return
     for i from 0 <= i < count - count % SOLVED_TOGETHER by SOLVED_TOGETHER:
         solve_together(L, forward, vectors + i * vector_stride, vector_stride)
     for i in range(count - count % SOLVED_TOGETHER, count):
@@ -255,16 +247,3 @@ cdef double estimate_norm(const Lower* L) noexcept nogil:
         entry = dot(row_of(L, i), x, i + 1)
         image += entry * entry
     return max(1.0, image / dot(x, x, L.size)) if L.size else 1
-
-
-cdef void solve_scaled(const Lower* L, const double* unit, double* vectors, index count) noexcept nogil:
-    """Solve in place with the matrix that `factor_scaled` was given."""
-    cdef index k, i
-    cdef int half
-    for half in range(2):
-        if half:
-            solve_each(L, True, vectors, count, L.size)
-            solve_each(L, False, vectors, count, L.size)
-        for k in range(count):
-            for i in range(L.size):
-                vectors[k * L.size + i] /= unit[i]

@@ -4,7 +4,7 @@
 # MULTIPLY has an empty result. Like GRADIENT, it writes a value for each row and trial: the row times the trial's fit.
 #
 # Uses: crossovers, passes/rows, passes/summary, passes/moments, passes/extents, passes/factor, passes/gradient,
-#   passes/sparse, passes/products, passes/predict, passes/quick_gradient.
+#   passes/sparse, passes/products, passes/predict, passes/predict_many, passes/quick_gradient.
 
 cpdef enum PassKind:
     MOMENTS, EXTENTS, FACTOR, GRADIENT, SPREADS, PRODUCT, MULTIPLY
@@ -26,7 +26,7 @@ cdef union Scratch:
     SparseMoments sparse
     Reflections reflections
     Residuals residuals
-    Product product
+    Multiplier product
     QuickGradient quick
 
 
@@ -78,7 +78,7 @@ cdef inline index lay_out_scratch(
     elif request.kind == FACTOR:
         lay_out_reflections(&scratch.reflections, &arena, features, width, rows)
     elif request.kind == MULTIPLY:
-        lay_out_product(&scratch.product, &arena, width, request.trials.count, rows, by_rows)
+        lay_out_multiplier(&scratch.product, &arena, width, request.trials.count, rows, by_rows)
     elif request.quick:
         lay_out_quick_gradient(&scratch.quick, &arena, features, rows, request.trials.count, by_rows)
     else:
@@ -100,7 +100,7 @@ cdef inline index solving_scratch_size(index features, index width, index trials
     cdef index size = scratch_size(&request, rows, False)
     request.kind = FACTOR
     size = max(size, scratch_size(&request, rows, False))
-    request.kind, request.trials.count, request.quick = GRADIENT, trials, rows >= LEAST_QUICK_ROWS
+    request.kind, request.trials.count, request.quick = GRADIENT, trials, suits_quick(rows, trials)
     return max(size, scratch_size(&request, rows, False))
 
 
@@ -125,7 +125,8 @@ cdef void run_pass(const Request* wanted, const Rows* given, double* result, dou
     cdef Part out
     if not sparse:
         own.row_shift = request.row_shift
-    possible.quick &= request.kind == MOMENTS or not (rows.omit_nan or scale or rows.count < LEAST_QUICK_ROWS)
+    if request.kind != MOMENTS:
+        possible.quick &= not (rows.omit_nan or scale) and suits_quick(rows.count, request.trials.count)
     lay_out_scratch(&scratch, memory, request, rows.count, sparse, lies_by_rows(rows))
     if request.kind == MOMENTS:
         summary = summary_on(result, features, request.width)
@@ -156,8 +157,8 @@ cdef void run_pass(const Request* wanted, const Rows* given, double* result, dou
         multiply_sparse_rows(rows, features, &request.trials)
     elif request.kind == MULTIPLY:
         out = Part(<char*>request.trials.outputs, request.trials.count, 8, 8 * request.trials.output_stride, FLOAT64)
-        set_coefficients(&scratch.product, request.trials.fits)
-        multiply_range(rows, 0, rows.count, &scratch.product, &out)
+        set_multiplier(&scratch.product, request.trials.fits, request.width, rows.part_count)
+        apply_multiplier(&scratch.product, rows, 0, rows.count, &out)
     elif sparse:
         add_sparse_gradients(result, rows, features, request.scale, &request.trials, &scratch.block)
     elif request.quick:

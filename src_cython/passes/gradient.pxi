@@ -7,7 +7,10 @@
 # Uses: crossovers, passes/rows.
 
 cdef enum:
-    USUAL_TRIALS = 16  # in one pass; bounds the scratch
+    # In one pass. They bound the scratch.
+    USUAL_TRIALS = 16
+    MANY_TRIALS = 192
+    MOST_TRIALS = 2048
     CHAINS = 2  # independent sums in flight
 
 cdef struct Trials:
@@ -27,8 +30,9 @@ cdef struct Residuals:
 
 
 cdef inline index most_trials(index features, index width) noexcept nogil:
-    """A pass packs every column, so with many targets it takes enough trials to outweigh that."""
-    return width if width <= USUAL_TRIALS else max(<index>USUAL_TRIALS, width // (features + 1))
+    """A pass may pack every column, so with many targets it takes enough trials to outweigh that."""
+    cdef index for_targets = min(width - features, max(<index>MANY_TRIALS, 8 * width // (features + 1)))
+    return max(min(width, <index>USUAL_TRIALS), min(for_targets, <index>MOST_TRIALS))
 
 
 cdef inline index trial_size(index features) noexcept nogil:

@@ -2,7 +2,7 @@
 #
 # The panels hold the transposed X, so their depth runs along the features.
 #
-# Uses: crossovers, passes/rows, passes/panels.
+# Uses: crossovers, passes/rows, passes/panels, passes/predict.
 
 cdef double SINGLE_PRODUCT_ERROR = 2e-6  # of a row's norm times the largest coefficient; see docs/error-bounds.md
 
@@ -229,3 +229,40 @@ cdef bint multiply_many(
             else:
                 write_row(<float*>at, out.column_stride // 4, sums, targets)
     return poison == 0 and (not many.coef.single or singles_suffice(many, row_square, strip.lowest, strip.highest))
+
+
+# Either way, in float64, for a pass.
+
+cdef struct Multiplier:
+    bint has_tiles
+    Product few
+    ManyProducts many
+    Strip strip
+
+
+cdef inline void lay_out_multiplier(
+    Multiplier* m, Arena* arena, index features, index targets, index rows, bint by_rows,
+) noexcept nogil:
+    lay_out_product(&m.few, arena, features, targets, rows, by_rows)
+    m.has_tiles = suits_many(rows, features, targets)
+    if m.has_tiles:
+        lay_out_many(&m.many, arena, features, targets, False)
+        lay_out_strip(&m.strip, arena, &m.many)
+
+
+cdef inline void set_multiplier(Multiplier* m, const double* coef, index features, index parts) noexcept nogil:
+    """The features may be fewer than were laid out. The tiles take only rows that are in one part."""
+    m.few.features, m.many.features, m.has_tiles = features, features, m.has_tiles and parts == 1
+    if m.has_tiles:
+        pack_coefficients(&m.many, coef)
+    else:
+        set_coefficients(&m.few, coef)
+
+
+cdef inline void apply_multiplier(
+    Multiplier* m, const Rows* rows, index first, index stop, const Part* out,
+) noexcept nogil:
+    if m.has_tiles:
+        multiply_many(&m.many, rows.parts, first, stop, &m.strip, out)
+    else:
+        multiply_range(rows, first, stop, &m.few, out)

@@ -1,13 +1,13 @@
-# The gradient pass in plain float64, at the speed of memory. Its trials and results are those of gradient.pxi.
+# The gradient pass in plain float64. Its trials and results are those of gradient.pxi.
 #
 # A strip of rows is multiplied by the coefficients, and then, while it is in cache, its transpose by the residuals.
 # Nothing is shifted, and the trials' low parts are ignored; `solve/refine.pxi` allows for both.
 #
-# Uses: crossovers, passes/rows, passes/gradient, passes/predict.
+# Uses: crossovers, passes/rows, passes/gradient, passes/predict_many.
 
 cdef struct QuickGradient:
     Block block  # holds only the weights
-    Product forward, backward
+    Multiplier forward, backward
     double* coef  # (trials, features)
     double* residuals  # (trials, rows of the strip)
     double* response
@@ -19,9 +19,11 @@ cdef inline void lay_out_quick_gradient(
 ) noexcept nogil:
     cdef index height = min(rows, <index>MOST_GRADIENT_STRIP)  # the room must not shrink as the features grow
     lay_out_block(&work.block, arena, 1, height)
-    work.block.height = min(work.block.height, round_up(gradient_strip(features, by_rows), LANES))
-    lay_out_product(&work.forward, arena, features, trials, height, False)
-    lay_out_product(&work.backward, arena, height, trials, features, False)
+    cdef bint tiled = suits_many(height, features, trials)
+    cdef index wanted = TILED_GRADIENT_STRIP if tiled else gradient_strip(features, by_rows)
+    work.block.height = min(work.block.height, round_up(wanted, LANES))
+    lay_out_multiplier(&work.forward, arena, features, trials, height, False)
+    lay_out_multiplier(&work.backward, arena, height, trials, features, False)
     work.coef, work.residuals = take(arena, trials * features), take(arena, trials * height)
     work.response, work.products = work.block.columns, take(arena, trials * features)
 
@@ -65,12 +67,12 @@ cdef void add_quick_gradients(
     open_block(block)
     for t in range(trials.count):
         copy(work.coef + t * features, trials.fits + t * trial_size(features), features)
-    set_coefficients(&work.forward, work.coef)
+    set_multiplier(&work.forward, work.coef, features, X.part_count)
     for start from 0 <= start < rows.count by block.height:
         count, column = min(block.height, rows.count - start), 0
         read_weights(block, rows, start)
         out = Part(<char*>work.residuals, trials.count, 8, 8 * count, FLOAT64)
-        multiply_range(&X, start, start + count, &work.forward, &out)
+        apply_multiplier(&work.forward, &X, start, start + count, &out)
         for t in range(trials.count):
             if trials.responses[t] < 0:
                 clear(work.response, count)
@@ -82,14 +84,13 @@ cdef void add_quick_gradients(
             )
             if trials.outputs:
                 copy(trials.outputs + t * trials.output_stride + start, work.response, count)
-        work.backward.features = count
-        set_coefficients(&work.backward, work.residuals)
+        set_multiplier(&work.backward, work.residuals, count, X.part_count)
         for k in range(X.part_count):
             part = rows.parts + k
             transposed = transposed_rows(part, start, count)
             strip = dense_rows(part.width, &transposed, 1, NULL)
             out = Part(<char*>(work.products + column), trials.count, 8, 8 * features, FLOAT64)
-            multiply_range(&strip, 0, part.width, &work.backward, &out)
+            apply_multiplier(&work.backward, &strip, 0, part.width, &out)
             column += part.width
         for t in range(trials.count):
             sums = results + t * size

@@ -91,16 +91,19 @@ cdef void merge_summaries(Moments* summary, const Moments* other, double* gap) n
     absorb(summary, &addend, gap)
 
 
+cdef inline void copy_column(Moments* to, index column, const Moments* source, index source_column) noexcept nogil:
+    to.shift[column], to.offset[column] = source.shift[source_column], source.offset[source_column]
+    to.squares[column] = source.squares[source_column]
+    copy(to.cross + column * to.features, source.cross + source_column * to.features, to.features)
+
+
 cdef void pick_targets(Moments* some, const Moments* whole, const index* chosen) noexcept nogil:
     """Write the summary of X and those columns of y."""
-    cdef index features = whole.features, j, source
+    cdef index features = whole.features, j
     some.totals[0] = whole.totals[0]
     copy(some.precision, whole.precision, features)
     for j in range(some.width):
-        source = j if j < features else features + chosen[j - features]
-        some.shift[j], some.offset[j] = whole.shift[source], whole.offset[source]
-        some.squares[j] = whole.squares[source]
-        copy(some.cross + j * features, whole.cross + source * features, features)
+        copy_column(some, j, whole, j if j < features else features + chosen[j - features])
 
 
 cdef bint remove_summary(Moments* summary, Moments* part, double* scratch) noexcept nogil:

@@ -6,7 +6,10 @@
 #
 # It lives in one flat array of doubles, all zeros when empty, and is always about the means.
 #
-# Uses: passes/rows, passes/summary.
+# Uses: crossovers, passes/rows, passes/summary.
+
+cdef enum:
+    ROWS_AT_ONCE = 16  # whose products are added in one sweep
 
 cdef struct Tally:
     index features, width
@@ -40,20 +43,79 @@ cdef inline Tally tally_on(const double* memory, index features, index width) no
     )
 
 
-cdef void add_outer_product(Tally* t, Twofold factor, Twofolds row) noexcept nogil:
-    cdef index j, last
-    cdef Twofold scaled
-    for j in range(t.width):
-        if row.high[j] != 0:
-            scaled, last = twofold_product(factor, twofold_at(row, j)), square_place(t, j)
-            add_twofold_multiple(
-                twofolds_from(t.products, products_before(t.features, j)), scaled, row, min(j, t.features),
-            )
-            put_twofold(t.products, last, twofold_mul_add(scaled, twofold_at(row, j), twofold_at(t.products, last)))
+cdef struct OuterProducts:
+    Tally* tally
+    Twofolds rows  # (count, width)
+    const Twofold* factors
+    index count, tasks
 
 
-cdef void add_point(Tally* t, Twofold added, Twofolds point) noexcept nogil:
-    """Add that much weight at one point, by Chan, Golub and LeVeque's formula. The point is overwritten."""
+cdef inline void add_to_entries(
+    const OuterProducts* o, const Twofold* scaled, index at, Twofolds sums, real* high, real* low, int count,
+) noexcept nogil:
+    """Add every row's share to `count` vectors or numbers, which stay in the registers that `high` and `low` are."""
+    cdef int lanes = 1 if real is double else LANES, u
+    cdef index i
+    cdef real a, a_low, b, b_low
+    for u in range(count):
+        high[u], low[u] = (<real*>sums.high)[u], (<real*>sums.low)[u]
+    for i in range(o.count):
+        if real is double:
+            a, a_low = scaled[i].high, scaled[i].low
+        else:
+            a, a_low = splat(scaled[i].high), splat(scaled[i].low)
+        for u in range(count):
+            b, b_low = (<real*>(o.rows.high + at + u * lanes))[0], (<real*>(o.rows.low + at + u * lanes))[0]
+            add_product(&high[u], &low[u], a, b, a * b_low + a_low * b)
+        at += o.tally.width
+    for u in range(count):
+        normalize(&high[u], &low[u])
+        (<real*>sums.high)[u], (<real*>sums.low)[u] = high[u], low[u]
+
+
+cdef inline bint any_nonzero(const OuterProducts* o, index column) noexcept nogil:
+    cdef index i
+    for i in range(o.count):
+        if o.rows.high[i * o.tally.width + column] != 0:
+            return True
+    return False
+
+
+cdef void add_outer_share(void* context, index task) noexcept nogil:
+    cdef const OuterProducts* o = <OuterProducts*>context
+    cdef Tally* t = o.tally
+    cdef Twofold scaled[ROWS_AT_ONCE]
+    cdef vec vectors[2][2]
+    cdef double numbers[2]
+    cdef Twofolds sums
+    cdef index first = 0, length, j, i
+    while first < t.width and not any_nonzero(o, first):  # a triangular root's rows start with zeros
+        first += 1
+    for j from first + task <= j < t.width by o.tasks:
+        for i in range(o.count):
+            scaled[i] = twofold_product(o.factors[i], twofold_at(o.rows, i * t.width + j))
+        sums, length, i = twofolds_from(t.products, products_before(t.features, j)), min(j, t.features), first
+        while i + 2 * LANES <= length:
+            add_to_entries(o, scaled, i, twofolds_from(sums, i), &vectors[0][0], &vectors[1][0], 2)
+            i += 2 * LANES
+        for i in range(min(i, length), length + 1):
+            add_to_entries(o, scaled, i if i < length else j, twofolds_from(sums, i), &numbers[0], &numbers[1], 1)
+
+
+cdef void add_outer_products(
+    Tally* t, const Twofold* factors, Twofolds rows, index count, const Threads* threads,
+) noexcept nogil:
+    """Add factor * row row' for up to ROWS_AT_ONCE rows, in one sweep over the products."""
+    cdef OuterProducts o = OuterProducts(t, rows, factors, count, 1)
+    o.tasks = tasks_for(threads, <double>SWEEP_COST * count * products_before(t.features, t.width))
+    for_each(threads, add_outer_share, &o, o.tasks)
+
+
+cdef Twofold move_means(Tally* t, Twofold added, Twofolds point) noexcept nogil:
+    """Add that much weight at one point, by Chan, Golub and LeVeque's formula.
+
+    The point becomes its gap from the old means. The products still lack its outer product, times what is returned.
+    """
     cdef Twofold before = twofold_at(t.weight, 0), total = twofold_sum(before, added), mean, gap
     cdef bint from_point = added.high > before.high  # stepping from the heavier side keeps the step short
     cdef Twofold step = twofold_quotient(twofold_negative(before) if from_point else added, total)
@@ -64,8 +126,10 @@ cdef void add_point(Tally* t, Twofold added, Twofolds point) noexcept nogil:
         put_twofold(t.means, j, twofold_mul_add(gap, step, twofold_at(point, j) if from_point else mean))
         put_twofold(point, j, gap)
     put_twofold(t.weight, 0, total)
-    if before.high != 0:
-        add_outer_product(t, twofold_product(before, twofold_quotient(added, total)), point)
+    if before.high == 0:  # the gap from no means may be too large to square
+        clear(point.high, t.width)
+        clear(point.low, t.width)
+    return twofold_product(before, twofold_quotient(added, total))
 
 
 # A chunk's tally starts from its summary, and gets its products in one of three ways.
@@ -89,25 +153,39 @@ cdef void tally_moments(Tally* t, const Moments* summary) noexcept nogil:
         t.products.high[square_place(t, j)] = summary.squares[j]
 
 
-cdef void tally_root(Tally* t, const double* root, index count, double factor, double* zeros) noexcept nogil:
+cdef void tally_root(
+    Tally* t, const double* root, index count, double factor, double* zeros, const Threads* threads,
+) noexcept nogil:
     """The careful way: add factor * root' root, for a (count, width) root such as QR's."""
+    cdef Twofold factors[ROWS_AT_ONCE]
     cdef index i
-    for i in range(count):
-        add_outer_product(t, Twofold(factor, 0), Twofolds(<double*>root + i * t.width, zeros))
+    for i in range(ROWS_AT_ONCE):
+        factors[i] = Twofold(factor, 0)
+    for i from 0 <= i < count by ROWS_AT_ONCE:
+        add_outer_products(
+            t, factors, Twofolds(<double*>root + i * t.width, zeros), min(<index>ROWS_AT_ONCE, count - i), threads,
+        )
 
 
-cdef void tally_rows(Tally* t, const Rows* rows, const double* scale, Block* block, Twofolds point) noexcept nogil:
-    """The exact way, for a few rows. It finds the weight and the means too."""
-    cdef index start = 0, i, j
+cdef void tally_rows(
+    Tally* t, const Rows* rows, const double* scale, Block* block, Twofolds points, const Threads* threads,
+) noexcept nogil:
+    """The exact way, for a few rows. It finds the weight and the means too. The block is ROWS_AT_ONCE high."""
+    cdef Twofold factors[ROWS_AT_ONCE]
+    cdef Twofolds point
+    cdef index start, count, i, j
     open_block(block)
-    while start < rows.count:
+    for start from 0 <= start < rows.count by block.height:
         read_block(block, rows, start, scale)
+        count = 0
         for i in range(block.length):
             if block.weights[i] != 0:
+                point = twofolds_from(points, count * t.width)
                 for j in range(t.width):
                     put_twofold(point, j, Twofold(block.columns[j * block.stride + i], 0))
-                add_point(t, Twofold(block.weights[i], 0), point)
-        start += block.height
+                factors[count] = move_means(t, Twofold(block.weights[i], 0), point)
+                count += 1
+        add_outer_products(t, factors, points, count, threads)
 
 
 cdef double typical_size(const Tally* t, index column) noexcept nogil:
@@ -149,7 +227,8 @@ cdef void merge_tallies(Tally* t, Tally* other, double* scratch) noexcept nogil:
     rescale_tally(other, exponents)
     add_twofold_multiple(t.products, Twofold(1, 0), other.products, products_before(t.features, t.width))
     copy(scratch, other.means.high, 2 * t.width)
-    add_point(t, twofold_at(other.weight, 0), twofolds_on(scratch, t.width))
+    cdef Twofold coupling = move_means(t, twofold_at(other.weight, 0), twofolds_on(scratch, t.width))
+    add_outer_products(t, &coupling, twofolds_on(scratch, t.width), 1, NULL)
     t.count[0] += other.count[0]
     t.log_weight[0] += other.log_weight[0]
     for j in range(t.features):

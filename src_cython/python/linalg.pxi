@@ -1,8 +1,17 @@
 # The solver's building blocks, for the routes that are driven from Python.
 #
-# Uses: crossovers, linalg/centering, linalg/cholesky, linalg/blocked, linalg/rank, solve/single, python/views.
+# Uses: linalg/centering, linalg/cholesky, linalg/many_sides, linalg/blocked, linalg/rank, solve/single, python/views.
 
 from scipy.linalg.cython_lapack cimport dgesvd
+
+
+cdef object room_for_sides(Lower* L, index count):
+    """Return the memory, which must outlive the solves."""
+    cdef Arena arena = arena_on(NULL)
+    lay_out_sides(L, &arena, L.size, count)
+    room = allocate_counted(&arena)
+    lay_out_sides(L, &arena, L.size, count)
+    return room
 
 
 cdef class Cholesky:
@@ -34,8 +43,11 @@ cdef class Cholesky:
         cdef index count = len(vectors)
         solved = checked(np.array(vectors, np.float64, order="C"), count * self.L.size)
         cdef double* values = doubles(solved)
+        cdef Lower L = self.L
+        room = room_for_sides(&L, count)
         with nogil:
-            solve_scaled(&self.L, self.unit, values, count)
+            solve_scaled(&L, self.unit, values, count)
+        del room
         return solved
 
 
@@ -64,11 +76,13 @@ def invert_lower(const double[:, ::1] lower):
     """Return the transpose of a lower triangular matrix's inverse."""
     cdef index size = len(lower)
     inverse, diagonal = np.eye(size), new_vector(size)
-    cdef Lower L = lower_on(&lower[0, 0], size, size, doubles(diagonal), size >= LAPACK_ORDER)
+    cdef Lower L = lower_on(&lower[0, 0], size, size, doubles(diagonal))
     cdef double* vectors = doubles(inverse)
+    room = room_for_sides(&L, size)
     with nogil:
         invert_diagonal(&L)
         solve_each(&L, True, vectors, size, size)
+    del room
     return inverse
 
 
@@ -122,7 +136,8 @@ def find_dependencies(double[:, ::1] columns, noise, log_sizes):
     order = np.array([qr.pivots[c] - 1 for c in range(count)])
 
     cdef const double[::1] level = noise[order]
-    cdef Lower L = lower_on(&columns[0, 0], rank, length, qr.tau, True)
+    cdef Lower L = lower_on(&columns[0, 0], rank, length, qr.tau)
+    room = room_for_sides(&L, count - rank)
     with nogil:
         for c in range(count):
             for i in range(rank):
@@ -131,6 +146,7 @@ def find_dependencies(double[:, ::1] columns, noise, log_sizes):
         solve_each(&L, False, row_of(&L, rank), count - rank, length)
         for c in range(rank, count):
             drop_rounding(row_of(&L, c), rank, dependency_noise(row_of(&L, c), &level[0], rank, level[c]))
+    del room
     return order, np.asarray(columns)[rank:, :rank]
 
 

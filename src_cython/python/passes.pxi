@@ -85,8 +85,7 @@ cdef class Pass:
         request.threads = threads_of(lender)
         with nogil:
             run_pass(&request, &view.rows, sums, memory)
-        if lender is not None:
-            lender.check()
+        check_lender(lender)
 
     def fill_piece(self, result, View view not None, index first_row, index sides, index later, index earlier):
         """Write a piece of the dense view's moments to a result that starts as zeros. Threads may share that result."""
@@ -120,6 +119,11 @@ cdef inline object window(owner, const double* start, index count):
     return vector
 
 
+def moments_size(index features, index width):
+    """A float32 pass's result goes on after this many values."""
+    return summary_size(features, width)
+
+
 def unpack_summary(result, index features, index width):
     cdef Moments summary = summary_on(doubles(checked(result, summary_size(features, width))), features, width)
     return results.Moments(
@@ -138,6 +142,22 @@ def moments_without(total, index features, index width, const index[::1] chosen,
     cdef Moments part = summary_on(doubles(checked(removed, size)), features, narrower)
     pick_targets(&rest, &whole, &chosen[0])
     return result if remove_summary(&rest, &part, doubles(scratch)) else None
+
+
+def join_targets(list results, index features, list targets):
+    """Return one moments result from several on the same X, each with that many targets of its own."""
+    cdef index width = features + sum(targets), column = features, count, j
+    joined = new_vector(summary_size(features, width))
+    cdef Moments whole = summary_on(doubles(joined), features, width), part
+    for result, count in zip(results, targets, strict=True):
+        checked(result, summary_size(features, features + count))
+        part = summary_on(doubles(result), features, features + count)
+        whole.totals[0] = part.totals[0]
+        copy(whole.precision, part.precision, features)
+        for j in range(0 if column == features else features, part.width):
+            copy_column(&whole, j + column - features, &part, j)
+        column += count
+    return joined
 
 
 def unpack_triangle(result, index features, index width):

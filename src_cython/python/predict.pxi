@@ -79,8 +79,7 @@ cdef bint multiply_into(
     else:
         with nogil:
             for_each(threads, predict_share, &p, p.tasks)
-    if lender is not None:
-        lender.check()
+    check_lender(lender)
     del scratch
     return p.sound or (single and multiply_into(rows, features, targets, coef, intercept, out, lender, False))
 

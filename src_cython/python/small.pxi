@@ -35,8 +35,7 @@ cdef Status solve_in_shares(SerialWork* serial, const Rows* rows, index count, L
     shares.threads = threads_of(lender)
     with nogil:
         status = solve_serially(serial, rows, &shares)
-    if lender is not None:
-        lender.check()
+    check_lender(lender)
     del workspace
     return status
 

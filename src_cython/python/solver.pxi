@@ -23,6 +23,7 @@ cdef inline Problem direct_problem(index features, index width, double alpha, bi
     return Problem(
         features=features, width=width, targets=width - features, chosen=NULL, alpha=alpha, centered=centered,
         needs_factor=alpha == 0, sparse=False, finds_constant=alpha == 0 and not centered, single_tolerance=0,
+        tolerance=COEF_TOLERANCE, root_factors=NULL,
     )
 
 
@@ -161,8 +162,7 @@ cdef class Decision:
         self.unless_failed(None)
 
     cdef unless_failed(self, result):
-        if self.lender is not None:
-            self.lender.check()
+        check_lender(self.lender)
         return result
 
 
@@ -173,15 +173,18 @@ cdef class PrimalDecision(Decision):
 
     def __cinit__(
         self, index features, index width, *, bint centered, const index[::1] chosen=None, double alpha=0,
-        bint needs_factor=False, bint sparse=False, double single_tolerance=0, Lender lender=None,
+        bint needs_factor=False, bint sparse=False, double single_tolerance=0, double tolerance=COEF_TOLERANCE,
+        root_factors=None, Lender lender=None,
     ):
         cdef Problem problem = direct_problem(features, width, alpha, centered)
         problem.needs_factor, problem.sparse, problem.single_tolerance = needs_factor, sparse, single_tolerance
+        problem.tolerance, problem.root_factors = tolerance, doubles(checked(root_factors, features))
         if chosen is None:
             problem.targets, problem.finds_constant = 0, False
         else:
             problem.targets, problem.chosen = len(chosen), &chosen[0]
-        self.keep_alive, self.workspace = chosen, new_vector(lay_out_solver(&self.solver, NULL, &problem))
+        self.keep_alive = chosen, root_factors
+        self.workspace = new_vector(lay_out_solver(&self.solver, NULL, &problem))
         lay_out_solver(&self.solver, doubles(self.workspace), &problem)
         self.lender, self.solver.L.threads = lender, threads_of(lender)
         self.status, self.pending = begin(&self.solver), &self.solver.request
@@ -207,13 +210,13 @@ cdef class DualDecision(Decision):
 
     def __cinit__(
         self, y, weights, precision, profile, *, double alpha, bint centered, bint needs_factor, bint sparse,
-        double single_tolerance, Lender lender,
+        double single_tolerance, double tolerance, Lender lender,
     ):
         cdef index size = len(weights), features = len(precision)
         cdef Problem problem = direct_problem(features, features + len(y), alpha, centered)
         cdef bint profiled = profile is not None
         problem.needs_factor &= needs_factor
-        problem.sparse, problem.single_tolerance = sparse, single_tolerance
+        problem.sparse, problem.single_tolerance, problem.tolerance = sparse, single_tolerance, tolerance
         self.profile = checked(profile, PROFILE_ROWS * features) if profiled else new_vector(PROFILE_ROWS * features)
         self.keep_alive = checked(y, len(y) * size), checked(weights, size), checked(precision, features)
         self.workspace, self.pending = new_vector(lay_out_dual(&self.dual, NULL, &problem, size)), &self.dual.request
@@ -251,5 +254,5 @@ def are_safe(const double[::1] magnitudes):
 def scale_for(const double[::1] extents):
     """Return the powers of two that bring each column, and lastly the weights, near 1."""
     scale = new_vector(len(extents))
-    choose_scale(&extents[0], 0, len(extents) - 1, 0, doubles(scale))
+    choose_scale(&extents[0], len(extents) - 1, NULL, doubles(scale))
     return scale

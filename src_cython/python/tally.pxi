@@ -1,7 +1,7 @@
 # Tallies, for Python. Each is a flat array that is never changed once it is returned.
 #
 # Uses: crossovers, passes/rows, passes/summary, passes/dispatch, passes/tally, linalg/cholesky, solve/state,
-#   solve/decision, solve/replay, python/views, python/threads, python/passes, python/solver.
+#   solve/decision, solve/replay, python/views, python/threads, python/passes, python/linalg, python/solver.
 
 
 cdef class Tallies:
@@ -75,43 +75,47 @@ cdef class Tallies:
         arena = arena_on(doubles(workspace))
         lay_out_lower(&L, &arena, self.features, self.width)
         cdef double* scratch = doubles(vectors)
-        L.threads = threads_of(lender)
+        sides, L.threads = room_for_sides(&L, self.width - self.features), threads_of(lender)
         if self.features ** 3 < LEAST_NOGIL_WORK:
             return headroom(&summary, &L, <index*>scratch, scratch + self.features)
         with nogil:
             room = headroom(&summary, &L, <index*>scratch, scratch + self.features)
-        if lender is not None:
-            lender.check()
+        check_lender(lender)
+        del sides
         return room
 
-    def add_root(self, values, root, double factor):
+    def add_root(self, values, root, double factor, Lender lender=None):
         """Add factor * root' root to the products of a tally that is being made."""
         cdef Tally t = self.on(values)
         cdef index count = len(root)
         cdef const double* entries = doubles(checked(root, count * self.width))
-        zeros = zeroed_vector(self.width)
+        zeros = zeroed_vector(ROWS_AT_ONCE * self.width)
         cdef double* low = doubles(zeros)
+        cdef const Threads* threads = threads_of(lender)
         with nogil:
-            tally_root(&t, entries, count, factor, low)
+            tally_root(&t, entries, count, factor, low, threads)
+        check_lender(lender)
 
-    def of_rows(self, moments, scale, views):
+    def of_rows(self, moments, scale, views, Lender lender=None):
         """Return the exact tally of the dense views that `moments` came from."""
-        values, vector = self.begin(moments, scale), new_vector(2 * self.width)
+        values, vector = self.begin(moments, scale), new_vector(2 * ROWS_AT_ONCE * self.width)
         cdef Tally t = self.on(values)
-        cdef Twofolds point = twofolds_on(doubles(vector), self.width)
+        cdef Twofolds points = twofolds_on(doubles(vector), ROWS_AT_ONCE * self.width)
+        cdef const Threads* threads = threads_of(lender)
         cdef const double* factors = doubles(scale)
         cdef View view
         cdef Block block
         cdef Arena arena = arena_on(NULL)
-        lay_out_block(&block, &arena, self.width, 32)
+        lay_out_block(&block, &arena, self.width, ROWS_AT_ONCE)
         workspace = allocate_counted(&arena)
-        lay_out_block(&block, &arena, self.width, 32)
+        lay_out_block(&block, &arena, self.width, ROWS_AT_ONCE)
         t.weight.high[0] = 0
         for view in views:
             if view is None or view.width != self.width or view.rows.sparse.starts != NULL:
                 raise ValueError("a tally cannot read that view")
             with nogil:
-                tally_rows(&t, &view.rows, factors, &block, point)
+                tally_rows(&t, &view.rows, factors, &block, points, threads)
+            check_lender(lender)
         return values
 
     def match_fit(self, values, coef, rss, alphas, bint centered):

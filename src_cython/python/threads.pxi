@@ -76,7 +76,7 @@ def linger():
 cdef class Lender:
     """For up to `count` threads. `offer(work, helpers)` must have that many call `work`, some time.
 
-    An error in it, such as Ctrl-C, waits for `check`.
+    An error in it, such as Ctrl-C, waits for `check_lender`.
     """
 
     cdef Threads threads
@@ -92,10 +92,12 @@ cdef class Lender:
         except BaseException as error:
             self.error = error
 
-    cdef check(self):
-        error, self.error = self.error, None  # its traceback may lead back here
-        if error is not None:
-            raise error
+
+cdef int check_lender(Lender lender) except -1:
+    if lender is not None and lender.error is not None:
+        error, lender.error = lender.error, None  # its traceback may lead back here
+        raise error
+    return 0
 
 
 cdef void run_job(const Threads* threads, Task task, void* context, index tasks) noexcept nogil:

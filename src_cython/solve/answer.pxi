@@ -1,6 +1,6 @@
 # The answer, in the caller's units and column order.
 #
-# Uses: passes/summary, linalg/cholesky, linalg/least_norm, solve/state, solve/factorize, solve/refine, solve/narrow,
+# Uses: passes/summary, linalg/cholesky, linalg/least_norm, solve/state, solve/factorize, solve/errors, solve/narrow,
 #   solve/origin.
 
 cdef struct Answer:

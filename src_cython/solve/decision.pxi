@@ -14,7 +14,7 @@
 # The latest MOMENTS result must stay in place until the answer is written.
 #
 # Uses: passes/rows, passes/summary, passes/moments, passes/gradient, passes/dispatch, passes/shares, solve/state,
-#   solve/factorize, solve/refine, solve/narrow, solve/origin.
+#   solve/factorize, solve/errors, solve/refine, solve/narrow, solve/origin.
 
 
 cdef inline Status begin(Solver* s) noexcept nogil:
@@ -23,7 +23,7 @@ cdef inline Status begin(Solver* s) noexcept nogil:
 
 
 cdef inline Status ask_for_moments(Solver* s, bint single) noexcept nogil:
-    s.single, s.tolerance = single, s.problem.single_tolerance if single else COEF_TOLERANCE
+    s.single, s.tolerance = single, s.problem.single_tolerance if single else s.problem.tolerance
     s.refined = s.by_qr = s.measuring = s.twofold_only = False
     return ask_for(s, MOMENTS)
 
@@ -58,16 +58,17 @@ cdef inline double power_near_inverse(double magnitude, int multiple) noexcept n
     return ldexp(1, -multiple * (max(-1000, min(1000, ilogb(magnitude))) // multiple)) if magnitude > 0 else 1
 
 
-cdef void choose_scale(const double* extents, index penalised, index width, double alpha, double* scale) noexcept nogil:
+cdef void choose_scale(const double* extents, index width, const Problem* problem, double* scale) noexcept nogil:
     """Bring each column near 1, and lastly the weights, by a power of four so that their roots scale exactly too.
 
-    The first columns are `penalised`, and no penalty is scaled up beyond 1.
+    No penalty of the `problem`, which may be NULL, is scaled up beyond 1.
     """
-    cdef double least = min(sqrt(alpha) / sqrt(extents[width]), 1e300)
+    cdef double least
     cdef index j
     scale[width] = power_near_inverse(extents[width], 2)
     for j in range(width):
-        scale[j] = power_near_inverse(max(extents[j], least) if j < penalised else extents[j], 1)
+        least = root_penalty_of(problem, j) / sqrt(extents[width]) if problem and j < problem.features else 0
+        scale[j] = power_near_inverse(max(extents[j], min(least, 1e300)), 1)
 
 
 cdef Status after_extents(Solver* s, const double* extents) noexcept nogil:
@@ -82,7 +83,7 @@ cdef Status after_extents(Solver* s, const double* extents) noexcept nogil:
         only_zeros &= isfinite(s.summary.squares[j]) and (extents[j] == 0 or is_safe(extents[j] ** 2))
     if only_zeros:
         return after_moments(s)
-    choose_scale(extents, s.problem.features, width, s.problem.alpha, s.scale)
+    choose_scale(extents, width, &s.problem, s.scale)
     s.request.scale = s.scale
     return ask_for_moments(s, False)
 
@@ -129,7 +130,7 @@ cdef inline Status ask_for_factor(Solver* s) noexcept nogil:
 
 
 cdef bint refinement_pays(const Solver* s) noexcept nogil:
-    cdef index doubts = 0, c
+    cdef index doubts = s.request.trials.count * s.quick_first, c
     for c in range(s.live, s.count):
         doubts += s.responses[c].doubtful
     return outpaces_moments(s.problem.features, s.problem.targets, doubts, contraction(s), s.tolerance)

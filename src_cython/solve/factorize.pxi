@@ -1,7 +1,8 @@
 # The three ways to L: Cholesky, pivoted Cholesky, and QR of the rows.
 # Each leaves inverse(L) X'(response) in every response's row, and its rss, penalty included.
 #
-# Uses: crossovers, passes/factor, passes/dispatch, linalg/cholesky, linalg/blocked, linalg/rank, solve/state.
+# Uses: crossovers, passes/factor, passes/dispatch, linalg/cholesky, linalg/many_sides, linalg/blocked, linalg/rank,
+#   solve/state.
 
 from scipy.linalg.cython_lapack cimport dpstrf
 
@@ -16,7 +17,7 @@ cdef void list_columns(Solver* s) noexcept nogil:
     cdef double spread, noise
     s.live = 0
     for j in range(features):
-        s.root_penalty[j] = sqrt(s.problem.alpha)
+        s.root_penalty[j] = root_penalty_of(&s.problem, j)
         if s.request.scale:
             s.root_penalty[j] = ldexp(s.root_penalty[j], ilogb(s.scale[j]) + ilogb(s.scale[s.summary.width]) // 2)
         spread = sqrt(max(s.summary.squares[j], 0.0))

@@ -5,7 +5,7 @@
 # that shows more is data, and its columns are from then on taken as exact.
 #
 # Uses: passes/summary, passes/gradient, linalg/cholesky, linalg/rank, linalg/least_norm, solve/state,
-#   solve/factorize, solve/refine.
+#   solve/factorize, solve/errors.
 
 from libc.math cimport exp
 

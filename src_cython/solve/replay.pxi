@@ -2,7 +2,7 @@
 # decision runs on it unchanged, refinement included.
 #
 # Uses: passes/rows, passes/summary, passes/moments, passes/gradient, passes/dispatch, passes/tally, linalg/cholesky,
-#   linalg/blocked, solve/state, solve/decision.
+#   linalg/many_sides, linalg/blocked, solve/state, solve/decision.
 
 # A column with less than this share of its square left depends on the others, by any rank rule.
 cdef double SPENT_SHARE = 16 * DBL_EPSILON * DBL_EPSILON
@@ -49,7 +49,8 @@ cdef double headroom(const Moments* summary, Lower* L, index* live, double* inve
 
 cdef void move_to_origin(Tally* t) noexcept nogil:
     """Make the products those of a fit with no intercept."""
-    add_outer_product(t, twofold_at(t.weight, 0), t.means)
+    cdef Twofold weight = twofold_at(t.weight, 0)
+    add_outer_products(t, &weight, t.means, 1, NULL)
     clear(t.means.high, t.width)
     clear(t.means.low, t.width)
 

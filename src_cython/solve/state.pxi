@@ -9,7 +9,8 @@
 # Constant features are left out. The last two groups are both *responses*: each is regressed on the
 # basis, and refined, in the same way. A response's row, beneath L, holds its coefficients.
 #
-# Uses: passes/summary, passes/factor, passes/gradient, passes/dispatch, linalg/cholesky, linalg/rank.
+# Uses: passes/summary, passes/factor, passes/gradient, passes/dispatch, linalg/cholesky, linalg/many_sides,
+#   linalg/rank.
 
 cpdef enum Status:
     NEEDS_PASS, SOLVED, NOT_FINITE, NO_WEIGHT, OUT_OF_RANGE, UNSETTLED
@@ -29,13 +30,19 @@ cdef struct Problem:
     bint sparse  # gradient passes are far cheaper than a factor pass
     bint finds_constant  # there is no intercept, and the caller will ask whether X spans one
     double single_tolerance  # for the answer, if float32 moments are tried first; zero if they are not
+    double tolerance  # for it otherwise
+    const double* root_factors  # NULL, or for each feature: alpha times its square is that feature's penalty
+
+cdef struct Errors:
+    double in_gradient, in_residual, in_rss
 
 cdef struct Response:
+    Errors errors  # of its first solution
     double intercept, rss
     double size  # of the terms whose difference is its residual
     double last_step  # the latest correction's effect on the fitted values
     double cleaned  # of a narrow dependent feature: the norm of the terms that were dropped as its rounding
-    bint doubtful
+    bint doubtful, gains
 
 cdef struct Solver:
     Problem problem
@@ -44,8 +51,10 @@ cdef struct Solver:
     bint saw_extents, by_qr, refined
     bint single  # the moments were summed in float32
     bint stalled  # a step in double-double has gained nothing
+    bint quick_first  # many targets are in doubt, and those that float64 can refine go first, on their own
     bint twofold_only  # refinement in float64 has not been enough
     double tolerance
+    double largest_intercept  # of the targets
     bint measuring  # the gradient passes now measure components, for `narrow.pxi`, and refine nothing
     Moments about_means  # if `finds_constant`
     double* lift  # likewise: the means times the root of the weight sum, and room for two more of `width`
@@ -75,6 +84,7 @@ cdef struct Solver:
     index* trial_positions
     index* trial_columns
     double* trial_fits
+    double* steps  # (trials, features)
 
     # For the rarer routes.
     double shrinkage  # of the coefficients, by taking the least norm: a small one has cancelled digits
@@ -104,6 +114,8 @@ cdef index lay_out_solver(Solver* s, double* memory, const Problem* problem) noe
     s.projections = take(&arena, problem.targets * features)
     s.vectors = take(&arena, 2 * width)
     lay_out_lower(&s.L, &arena, features, features + problem.targets)
+    lay_out_sides(&s.L, &arena, features, max(problem.targets, features // 8))  # the second is for dependents
+    s.steps = take(&arena, trials * features)
     s.trial_positions = <index*>take(&arena, trials)
     s.trial_columns = <index*>take(&arena, trials)
     s.trial_fits = take(&arena, trials * trial_size(features))
@@ -118,6 +130,10 @@ cdef inline Status ask_for(Solver* s, PassKind kind) noexcept nogil:
     s.request.kind, s.request.quick = kind, s.single and kind == MOMENTS
     s.request.centered = s.problem.centered or (s.problem.finds_constant and kind == MOMENTS)
     return NEEDS_PASS
+
+
+cdef inline double root_penalty_of(const Problem* problem, index feature) noexcept nogil:
+    return sqrt(problem.alpha) * (problem.root_factors[feature] if problem.root_factors else 1)
 
 
 cdef inline int exponent_of(const Solver* s, index column) noexcept nogil:

@@ -235,3 +235,11 @@ def test_bad_arguments(options, error, message):
 def test_bad_grids(options):
     with pytest.raises(ValueError, match=r"alphas|eps"):
         enet_path(*plain(), **options)
+
+
+@pytest.mark.parametrize("shape", [(2000, 110), (60, 400)])
+@pytest.mark.parametrize("factor", [1e3, 1e12, 1e35, 1e200])
+def test_a_huge_start_does_not_spoil_the_answer(shape, factor):
+    X, y = plain(*shape)
+    fit = lasso(X, y, 0.5, tol=1e-10, coef_init=lasso(X, y, 0.5).coef * factor + 1)
+    assert kkt_violation(X, y, fit.coef, fit.intercept, 0.5) < 1e-10

@@ -66,6 +66,7 @@ class Dual(Driver):
             needs_factor=self.needs_factor,
             sparse=self.columns.sparse_cost is not None,
             single_tolerance=single_tolerance,
+            tolerance=self.tolerance,
             lender=lender_for(self.size),
         )
         self.drive(decision, barred)

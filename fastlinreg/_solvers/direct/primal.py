@@ -12,6 +12,8 @@ from fastlinreg._types import Array
 class Primal(Passes):
     """Solves one data set for any number of penalties."""
 
+    root_factors: Array | None = None  # each feature's penalty is alpha times the square of its entry
+
     def __init__(self, rows: Source, *, centered: bool, needs_factor: bool, moments: Array | None = None) -> None:
         super().__init__(rows, centered=centered, moments=moments)
         self.needs_factor = needs_factor
@@ -31,6 +33,8 @@ class Primal(Passes):
             needs_factor=self.needs_factor or alpha == 0,
             sparse=rows.sparse_cost is not None,
             single_tolerance=single_tolerance,
+            tolerance=self.tolerance,
+            root_factors=self.root_factors,
             lender=lender_for(self.order),
         )
         if (solution := self.step(self.decided(decision).solution)) is None:

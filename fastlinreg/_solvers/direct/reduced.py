@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg.lapack import dgejsv
 
 from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Factor
@@ -17,6 +16,7 @@ from fastlinreg._types import Array
 _COPIES_HELD = 4
 _EXACT_SHARE, _ITERATED_SHARE = 1e-5, 1e-3  # of the greatest eigenvalue: above the first, one keeps ten digits
 _GRADED = 1e-5  # a least singular value below this share of the greatest would lose digits
+_SIMILAR_SIZES = 8  # of columns, which then cost the usual SVD under a digit more than the factor has lost
 
 
 class Reduced(NamedTuple):
@@ -54,14 +54,25 @@ def singular_values(factor: Factor, count: int) -> Array:
     """Return the `count` greatest singular values of the centred, weighted X, in its own units."""
     root = factor.root if factor.dual_root is None else factor.dual_root
     square = len(factor.root) == count == root.shape[1] >= crossovers.LEAST_SQUARED_ORDER
-    if not square or (values := _by_eigenvalues(root[:, factor.basis])) is None:
+    values = _by_eigenvalues(root[:, factor.basis]) if square else None
+    if values is None and not (square and _is_graded(root)):
         values = kernels.singular_values(root, count)
-    if 0 < len(factor.root) <= count and values[len(root) - 1] < _GRADED * values[0]:
-        # The usual SVD errs by eps times the greatest. Jacobi's is slower, but unharmed by the columns' units.
-        accurate, _, _, scaling, _, _ = dgejsv(root.T, joba=2, jobu=3, jobv=3, jobr=0, jobp=0)
-        values[: len(root)] = accurate * (scaling[0] / scaling[1])
+        if 0 < len(factor.root) <= count and values[len(root) - 1] < _GRADED * values[0] and _is_graded(root):
+            values = None
+    if values is None:
+        # The usual SVD errs by eps times the greatest value. After a QR with pivoting, whose rows fall in size, it
+        # keeps the small values' digits whatever the columns' units.
+        graded = scipy.linalg.qr(
+            root[np.argsort(-np.abs(root).max(axis=1))], mode="r", pivoting=True, check_finite=False
+        )[0]
+        values = kernels.singular_values(graded, count)
     values *= factor.weight_sum**0.5
     return values
+
+
+def _is_graded(root: Array) -> bool:
+    sizes = np.abs(root).max(axis=0)
+    return bool(sizes.max() > _SIMILAR_SIZES * sizes.min())
 
 
 def _by_eigenvalues(triangle: Array) -> Array | None:

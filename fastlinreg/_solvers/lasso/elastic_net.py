@@ -6,9 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlinreg._data.convert import as_matrix
-from fastlinreg._data.layout import check_column_order
-from fastlinreg._data.pairing import labels_of
 from fastlinreg._data.parameters import as_generator, check_choice, check_flag, check_integer, check_number
 from fastlinreg._kernels.results import Correlations
 from fastlinreg._passes.decision import Passes, correlations
@@ -19,6 +16,7 @@ from fastlinreg._passes.source import Source
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.direct.reduced import reduced_by_factor
+from fastlinreg._solvers.feature_penalties import check_penalties
 from fastlinreg._solvers.lasso import refinement
 from fastlinreg._solvers.lasso.columns import Columns
 from fastlinreg._solvers.lasso.doubt import CONVERGED, DOUBTFUL, EVIDENCE, GAP, SWEEPS
@@ -31,7 +29,7 @@ from fastlinreg._solvers.lasso.wide_path import WidePath
 from fastlinreg._solvers.nonnegative import nonnegative
 from fastlinreg._solvers.route import solve_direct
 from fastlinreg._solvers.units import refuse_overflow
-from fastlinreg._types import Array, Data
+from fastlinreg._types import Array
 
 
 class Paths(NamedTuple):
@@ -51,24 +49,12 @@ def check_settings(rows: Source, given: Mapping[str, Any]) -> Settings:
     check_choice(given["selection"], "selection", ("cyclic", "random"))
     return Settings(
         check_number(given["l1_ratio"], "l1_ratio", most=1),
-        None if given["penalty_factor"] is None else _check_factors(given["penalty_factor"], rows),
-        check_flag(given["standardize"], "standardize"),
+        *check_penalties(rows, given["penalty_factor"], given["standardize"]),
         check_flag(given["positive"], "positive"),
         check_number(given["tol"], "tol"),
         check_integer(given["max_iter"], "max_iter", least=1),
         0 if given["selection"] == "cyclic" else int(as_generator(given["random_state"]).integers(1, 2**62)),
     )
-
-
-def _check_factors(penalty_factor: Data, rows: Source) -> Array:
-    check_column_order("penalty_factor", labels_of(penalty_factor), rows.X.names or rows.X.labels, "X")
-    matrix, features = as_matrix(penalty_factor, "penalty_factor"), rows.features
-    if not matrix.is_vector or matrix.shape[0] != features:
-        raise ValueError(f"penalty_factor must have one number for each of the {features} features.")
-    factors = matrix.dense()[:, 0].astype(np.float64)
-    if not 0 <= factors.min(initial=0) <= factors.max(initial=0) < np.inf:
-        raise ValueError("Each penalty_factor must be finite, and zero or more.")
-    return factors
 
 
 def is_given(precompute: Any) -> bool:

@@ -13,6 +13,13 @@ from fastlinreg._solvers.lasso.halt import check_halt, set_on_halt
 from fastlinreg._types import Array
 
 _WORK_PER_ALPHA = 20  # roughly, in products with the Gram matrix; it only tells whether a call is brief
+_MOST_START = 1e4  # the sum of a start's magnitudes, in standard units
+
+
+def in_standard_units(start: Array, units: Array, y_unit: float) -> Array:
+    """Descent updates its gradient, which keeps the rounding of every earlier point. So a huge start becomes zero."""
+    coef = start * (units / y_unit)
+    return coef if np.abs(coef).sum() <= _MOST_START else np.zeros(len(coef))
 
 
 class Settings(NamedTuple):

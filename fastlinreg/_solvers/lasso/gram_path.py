@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastlinreg._kernels.results import Correlations
-from fastlinreg._solvers.lasso.engine import GramDescent, Path, Settings
+from fastlinreg._solvers.lasso.engine import GramDescent, Path, Settings, in_standard_units
 from fastlinreg._solvers.lasso.optimality import LOOSE, bounded_part
 from fastlinreg._solvers.products import times
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, LEAST_ALPHA, MOST_ALPHA, in_own_units
@@ -49,7 +49,9 @@ class GramPath:
 
     def solve(self, alphas: Array, start: Array | None) -> Path:
         moments, count = self.moments, len(alphas)
-        coef = np.zeros(len(self.correlation)) if start is None else start * (moments.x_units / self.y_unit)
+        coef = (
+            np.zeros(len(self.correlation)) if start is None else in_standard_units(start, moments.x_units, self.y_unit)
+        )
         tols = np.array([self.settings.tol] * count)
         if start is None and moments.nobs < 2 * len(coef):
             # With so few rows, a cold start at a small alpha would admit many columns that must then leave.

@@ -10,7 +10,7 @@ import numpy as np
 from fastlinreg._solvers.compiled import compiled
 from fastlinreg._solvers.lasso.columns import Columns
 from fastlinreg._solvers.lasso.doubt import EVIDENCE, SWEEPS
-from fastlinreg._solvers.lasso.engine import Path, Settings
+from fastlinreg._solvers.lasso.engine import Path, Settings, in_standard_units
 from fastlinreg._solvers.lasso.optimality import LOOSE
 from fastlinreg._solvers.lasso.working_set import WorkingSet
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, LEAST_ALPHA, MOST_ALPHA, in_own_units
@@ -115,7 +115,7 @@ class WidePath:
             self._first_entry()
         else:
             self._enter(np.flatnonzero((start != 0) & self.outside))
-            active.coef[:] = start[active.features] * (active.gathered.units / active.y_unit)
+            active.coef[:] = in_standard_units(start[active.features], active.gathered.units, active.y_unit)
             self._check(active.coef[None], alphas[:1])
             self.alpha = alphas[0]
 
