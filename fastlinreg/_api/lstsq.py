@@ -9,6 +9,7 @@ import numpy as np
 from fastlinreg._api.stacked import solve_stack
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.pairing import check_pairing
+from fastlinreg._data.tensor import without_torch
 from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.rounding import in_float32
@@ -74,6 +75,7 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> Results:
     if is_stack(a):
         with _as_linalg_error():
             return _solve_stack(Stack(a, b), rcond)
+    a, b = without_torch(a, "a"), without_torch(b, "b")
     a, b = (np.asarray(values) if isinstance(values, list | tuple) else values for values in (a, b))
     if any(isinstance(values, np.ndarray) and (values.dtype.kind == "c" or not values.size) for values in (a, b)):
         return np.linalg.lstsq(a, b, rcond)

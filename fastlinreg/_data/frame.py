@@ -7,7 +7,6 @@ chunks, of bits or decimals) is converted one slice at a time.
 import math
 import sys
 from collections.abc import Callable, Sequence
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from fastlinreg._data.matrix import (
     ArrayMatrix,
     Matrix,
     check_dtype,
+    is_instance,
     readable,
     refuse_non_numbers,
 )
@@ -111,10 +111,6 @@ def _has_short_plain_columns(frame: Any) -> bool:
     return not others and first in (polars.Float64, polars.Float32, polars.Int64)
 
 
-def _is_instance(value: object, module: str, *classes: str) -> bool:
-    return module in sys.modules and isinstance(value, attrgetter(*classes)(sys.modules[module]))
-
-
 def _named(values: Array, name: str, labels: Sequence[Any]) -> Matrix:
     matrix = ArrayMatrix(values, name)
     matrix.set_column_names(labels)
@@ -123,26 +119,26 @@ def _named(values: Array, name: str, labels: Sequence[Any]) -> Matrix:
 
 def frame_matrix(data: Any, name: str) -> Matrix | None:
     """Return None if `data` is not a frame or a column of one."""
-    if _is_instance(data, "pandas", "DataFrame"):
+    if is_instance(data, "pandas", "DataFrame"):
         labels = data.columns.tolist()
         if _is_one_buffer(data):
             return _named(data.to_numpy(), name, labels)
         adapt, columns = _pandas_column, [column for _, column in data.items()]
-    elif _is_instance(data, "polars", "DataFrame"):
+    elif is_instance(data, "polars", "DataFrame"):
         if _has_short_plain_columns(data):
             return _named(data.to_numpy(), name, data.columns)
         adapt, columns, labels = _polars_column, data.get_columns(), data.columns
-    elif _is_instance(data, "pyarrow", "Table", "RecordBatch"):
+    elif is_instance(data, "pyarrow", "Table", "RecordBatch"):
         adapt, columns, labels = _arrow_column, data.columns, data.column_names
     else:
-        if _is_instance(data, "pandas", "Index") or _is_instance(data, "pandas.api.extensions", "ExtensionArray"):
+        if is_instance(data, "pandas", "Index") or is_instance(data, "pandas.api.extensions", "ExtensionArray"):
             data = sys.modules["pandas"].Series(data, copy=False)
         for module, classes, adapt in (
             ("pandas", ("Series",), _pandas_column),
             ("polars", ("Series",), _polars_column),
             ("pyarrow", ("Array", "ChunkedArray"), _arrow_column),
         ):
-            if _is_instance(data, module, *classes):
+            if is_instance(data, module, *classes):
                 column = adapt(data, name)
                 if column.in_place:
                     return ArrayMatrix(column.read(slice(None)), name)

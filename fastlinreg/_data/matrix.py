@@ -4,6 +4,7 @@ import copy
 import sys
 from abc import abstractmethod
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,20 @@ from fastlinreg._types import Array
 DOUBLE_EPSILON = float(np.finfo(np.float64).eps)
 SCAN_VALUES = 1 << 18  # A scan reads 2 MiB of float64 at a time, so it never copies a large X whole.
 _EPSILON_BY_SIZE = {2: float(np.finfo(np.float16).eps), 4: float(np.finfo(np.float32).eps)}
+# NumPy has no bfloat16, so its bits travel under this dtype until `readable` widens a slice of them.
+BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+
+
+def is_instance(value: object, module: str, *classes: str) -> bool:
+    """Nothing is imported: if the module is not loaded, none of its objects exist."""
+    return module in sys.modules and isinstance(value, attrgetter(*classes)(sys.modules[module]))
 
 
 def precision_of(dtype: np.dtype[Any]) -> float:
     """Return the relative rounding that values of this dtype carry once they are read as float64."""
-    return _EPSILON_BY_SIZE.get(dtype.itemsize, DOUBLE_EPSILON) if dtype.kind == "f" else DOUBLE_EPSILON
+    if dtype.kind == "f":
+        return _EPSILON_BY_SIZE.get(dtype.itemsize, DOUBLE_EPSILON)
+    return 2.0**-7 if dtype == BFLOAT16 else DOUBLE_EPSILON
 
 
 def refuse_non_numbers(what: str, kind: object) -> TypeError:
@@ -34,14 +44,16 @@ def check_dtype(dtype: np.dtype[Any], what: str) -> None:
     """Objects pass for now: they are checked as they are converted."""
     if dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {what} is {dtype}. Pass its real and imaginary parts apart.")
-    if dtype.kind not in "biufO":
+    if dtype.kind not in "biufO" and dtype != BFLOAT16:
         raise refuse_non_numbers(what, "text" if dtype.kind in "SUT" else dtype)
 
 
 def readable(values: Array, what: str) -> Array:
-    """Return the values as they are if kernels can read them, and otherwise as float64."""
+    """Return the values as they are if kernels can read them, and otherwise as floats that hold them."""
     if kernels.reads_in_place(values):
         return values
+    if values.dtype == BFLOAT16:  # Its bits are the upper half of a float32's.
+        return np.asarray(np.left_shift(values.view(np.uint16), 16, dtype=np.uint32)).view(np.float32)
     if values.dtype.kind == "O":
         # NumPy would parse "1.5" and count a date's ticks.
         for kind in set(map(type, values.flat)):
@@ -108,6 +120,16 @@ class Matrix:  # not an ABC, whose isinstance would slow every small fit
             found |= np.isnan(self.dense(columns=slice(first, first + step))).any(axis=1)
         return np.flatnonzero(found)
 
+    def set_form(self, name: str, given: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        """Take on the shape and dtype of what was given, or refuse them."""
+        check_dtype(dtype, name)
+        if len(shape) not in (1, 2):
+            found = f"shape {shape}" if shape else f"{given!r:.60}"
+            raise ValueError(f"{name} must be an array with one or two axes, but it is {found}.")
+        self.name, self.is_vector = name, len(shape) == 1
+        self.shape = (shape[0], 1 if self.is_vector else shape[1])
+        self.set_dtypes([dtype])
+
     def set_dtypes(self, each_column: list[np.dtype[Any]]) -> None:
         """Give one dtype for each column, or one for all."""
         self.dtypes = each_column
@@ -165,14 +187,8 @@ class ArrayMatrix(Matrix):
             array = np.asarray(values)
         except ValueError as error:
             raise ValueError(f"{name} is not a rectangular table of numbers: {error}") from None
-        check_dtype(array.dtype, name)
-        if array.ndim not in (1, 2):
-            found = f"shape {array.shape}" if array.ndim else f"{values!r:.60}"
-            raise ValueError(f"{name} must be an array with one or two axes, but it is {found}.")
-        self.name, self.is_vector = name, array.ndim == 1
+        self.set_form(name, values, array.shape, array.dtype)
         self.values = array[:, None] if self.is_vector else array
-        self.shape = self.values.shape
-        self.set_dtypes([array.dtype])
         masked = type(values) is not np.ndarray and np.ma.is_masked(values)
         self.mask = np.ma.getmaskarray(values).reshape(self.shape) if masked else None
         self.in_place = self.mask is None and kernels.reads_in_place(self.values)

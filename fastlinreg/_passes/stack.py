@@ -9,6 +9,7 @@ import numpy as np
 from fastlinreg._data.gaps import targets_by_gaps
 from fastlinreg._data.lazy import refuse_lazy
 from fastlinreg._data.matrix import ArrayMatrix, check_dtype, precision_of
+from fastlinreg._data.tensor import without_torch
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.views import slices
@@ -26,6 +27,7 @@ def is_stack(X: Data) -> bool:
 def as_array(values: Data, name: str) -> Array:
     """Return a numeric array, which is a masked array only if some of its values are masked."""
     refuse_lazy(values, name)
+    values = without_torch(values, name)
     try:
         array: Array = np.ma.array(values) if isinstance(values, list | tuple) else values
         array = array if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array) else np.asarray(array)
