@@ -11,12 +11,14 @@ from ._results.fit import Fit, IterativeFit, LassoFit, LeastSquaresFit, RidgeFit
 from ._results.many import GroupedFit, RollingFit, StackedFit
 from ._runtime.config import show_config
 from .estimators.bayes import BayesianRidge
+from .estimators.classifiers import RidgeClassifier, RidgeClassifierCV
 from .estimators.elastic_net import ElasticNet, Lasso
 from .estimators.huber import HuberRegressor
 from .estimators.lars import Lars, LassoLars
 from .estimators.lasso_cv import ElasticNetCV, LassoCV
 from .estimators.least_squares import LinearRegression, Ridge
 from .estimators.ridge_cv import RidgeCV
+from .estimators.ridge_function import ridge_regression
 from .estimators.sgd import SGDRegressor
 from .kernels import get_include
 
@@ -40,6 +42,8 @@ __all__ = [
     "NormalEquations",
     "Ridge",
     "RidgeCV",
+    "RidgeClassifier",
+    "RidgeClassifierCV",
     "RidgeFit",
     "RollingFit",
     "SGDFit",
@@ -57,6 +61,7 @@ __all__ = [
     "plot",
     "reference",
     "ridge",
+    "ridge_regression",
     "rolling_ols",
     "sgd",
     "show_config",

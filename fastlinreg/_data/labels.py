@@ -27,7 +27,7 @@ def _columns_of(table: Any) -> list[Any]:
     return list(table.get_columns() if hasattr(table, "get_columns") else getattr(table, "columns", None) or table.T)
 
 
-def _decoded(groups: Data) -> Data:
+def decoded(groups: Data) -> Data:
     """Arrow hands NumPy a dictionary column's null as one of its labels, so the column is decoded first."""
     kind = getattr(groups, "type", None)
     if "pyarrow" in sys.modules and isinstance(kind, sys.modules["pyarrow"].DictionaryType):
@@ -48,7 +48,7 @@ def as_labels(groups: Data) -> Array:
         return columns[0] if len(columns) == 1 else _objects(list(zip(*map(_scalars, columns), strict=True)))
     if isinstance(groups, list | tuple) and set(map(type, groups)) not in ({int}, {str}, {float}):
         return _objects([tuple(label) if isinstance(label, list) else label for label in groups])
-    labels = np.asarray(groups := _decoded(groups))
+    labels = np.asarray(groups := decoded(groups))
     if np.ma.is_masked(groups):
         return np.where(np.ma.getmaskarray(groups), None, _objects(_scalars(labels)))  # type: ignore[call-overload, no-any-return]
     if labels.ndim != 1 or labels.dtype.kind in "biumMSUO":
@@ -76,23 +76,25 @@ class Groups:
     sizes: Array
     in_runs: bool  # each group's rows are adjacent
 
-    def __init__(self, groups: Data, count: int, *, allow_missing: bool = False, sort: bool = True) -> None:
+    def __init__(
+        self, groups: Data, count: int, *, allow_missing: bool = False, sort: bool = True, name: str = "groups"
+    ) -> None:
         """With ``sort=False``, the labels stay in order of first appearance."""
-        refuse_lazy(groups, "groups")
+        refuse_lazy(groups, name)
         given = as_labels(groups)
         if given.shape != (count,):
-            raise ValueError(f"groups must have one label for each of the {count} rows, but has shape {given.shape}.")
+            raise ValueError(f"{name} must have one label for each of the {count} rows, but has shape {given.shape}.")
         keys = kernels.number_objects(given.tolist()) if given.dtype == object else given
         self.numbers, self.first_rows, self.sizes, self.in_runs = kernels.number_by_bytes(keys)
         labels = given[self.first_rows]
         missing = np.fromiter(map(_is_missing, labels), bool) if labels.dtype == object else labels != labels
         if missing.any() and not allow_missing:
-            raise ValueError(f"groups has a missing label at row {self.first_rows[missing][0]}. Every row needs one.")
+            raise ValueError(f"{name} has a missing label at row {self.first_rows[missing][0]}. Every row needs one.")
         known = np.flatnonzero(~missing)
         try:
             known = known[np.argsort(labels[known])] if sort else known
         except TypeError as error:
-            raise ValueError(f"groups has labels of several types, which cannot be sorted: {error}") from None
+            raise ValueError(f"{name} has labels of several types, which cannot be sorted: {error}") from None
         self.labels, self.places = labels[known], np.empty(len(labels), np.intp)
         self.places[np.concatenate([known, np.flatnonzero(missing)])] = np.arange(len(labels))
 

@@ -51,7 +51,7 @@ def rules_for(constructor: Callable[..., None], **own: Rule) -> dict[str, Rule]:
     return {name: rules[name] for name in inspect.signature(constructor).parameters if name != "self"}
 
 
-def _as_table(X: Data) -> Matrix:
+def as_table(X: Data) -> Matrix:
     matrix = as_matrix(X, "X")
     if matrix.is_vector:
         raise ValueError(
@@ -68,11 +68,15 @@ def check_one_target(rows: Source, advice: str) -> None:
     if rows.targets > 1:
         raise ValueError(f"y should be a 1d array, but has {rows.targets} columns. {advice}")
     if not rows.y.is_vector:
-        warn_caller("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
+        warn_of_column()
 
 
-class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
-    """A regressor that predicts ``X @ coef_.T + intercept_``."""
+def warn_of_column() -> None:
+    warn_caller("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
+
+
+class Linear(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+    """A regressor or a classifier that goes by ``X @ coef_.T + intercept_``."""
 
     _rules: ClassVar[dict[str, Rule]]
     _reads_summaries: ClassVar[bool] = False  # `_solve` needs only a summary, so X may be a Dask collection.
@@ -139,54 +143,29 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
         if type(X) is np.ndarray or not (self._reads_summaries and is_lazy(X)):
             if type(y) is not np.ndarray or sample_weight is not None:
                 check_pairing(warn=True, X=X, y=y, sample_weight=sample_weight)
-            return Rows(_as_table(X), y, sample_weight, may_be_empty=chunk, by_position=True)
+            return self._rows_of(X, y, sample_weight, chunk=chunk)
         rows = read_rows(X, y, sample_weight)
-        _as_table(rows.X)  # This checks the columns, on a stand-in that has no rows.
+        as_table(rows.X)  # This checks the columns, on a stand-in that has no rows.
         return rows
+
+    def _rows_of(self, X: Data, y: Data, sample_weight: Data, *, chunk: bool) -> Rows:
+        return Rows(as_table(X), y, sample_weight, may_be_empty=chunk, by_position=True)
 
     def _attributes_of(self, fit: Fit) -> dict[str, Any]:
         intercept = fit.coef.dtype.type(fit.intercept) if self.fit_intercept else 0.0
         return {"fit_": fit, "coef_": fit.coef, "intercept_": intercept}
 
-    def predict(self, X: Data) -> Array:
-        """Predict from X, of shape (n_samples, n_features).
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_targets)
-            For a Dask array or DataFrame, a lazy collection of the same kind.
-        """
+    def _linear(self, X: Data) -> Array:
+        """Return ``X @ coef_.T + intercept_``."""
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
         if not hasattr(self, "feature_names_in_"):
             small = kernels.predict_small(X, self.coef_, self.intercept_, lender)
             if small is not None:
                 return small
-        if is_lazy(X):
-            return self._fit_for(X).predict(X)
-        matrix = _as_table(X)
+        matrix = as_table(X)
         self._check_columns(matrix.layout)
         return predict(matrix, np.asarray(self.coef_), self.intercept_)
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return R² on these rows, averaged over the targets. Dask collections are scored where they lie."""
-        if is_lazy(X):
-            check_is_fitted(self, "coef_")
-            return float(np.mean(self._fit_for(X).score(X, y, sample_weight)))
-        predictions = self.predict(X)
-        check_pairing(warn=True, X=X, y=y, sample_weight=sample_weight)
-        rows = Rows(predictions, y, sample_weight, by_position=True)
-        if rows.count < 2 or rows.targets != rows.features:  # scikit-learn has its own warning, or error
-            return float(super().score(X, y, sample_weight))
-        scores = r_squared(*error_and_spread(np.ascontiguousarray(predictions, np.float64), rows.y, rows.weights))
-        return float(scores.sum() / len(scores))
-
-    def _fit_for(self, X: Data) -> Fit:
-        """Check a Dask collection's columns, and return what its tasks need of the model."""
-        from fastlinreg._data.partitions import stand_in  # imports Dask
-
-        self._check_columns(_as_table(stand_in(X, "X")).layout)
-        return bare_fit(self.coef_, self.intercept_)
 
     def _check_columns(self, given: Layout, expected: int | None = None) -> None:
         name, expected = type(self).__name__, expected or np.shape(self.coef_)[-1]
@@ -205,6 +184,43 @@ class LinearModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):  # type: ig
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(opened(state))
+
+
+class LinearModel(RegressorMixin, Linear):  # type: ignore[misc]
+    """A regressor that predicts ``X @ coef_.T + intercept_``."""
+
+    def predict(self, X: Data) -> Array:
+        """Predict from X, of shape (n_samples, n_features).
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            For a Dask array or DataFrame, a lazy collection of the same kind.
+        """
+        if type(X) is np.ndarray or not is_lazy(X):
+            return self._linear(X)
+        return self._fit_for(X).predict(X)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return R² on these rows, averaged over the targets. Dask collections are scored where they lie."""
+        if is_lazy(X):
+            return float(np.mean(self._fit_for(X).score(X, y, sample_weight)))
+        predictions = self.predict(X)
+        check_pairing(warn=True, X=X, y=y, sample_weight=sample_weight)
+        rows = Rows(predictions, y, sample_weight, by_position=True)
+        if rows.count < 2 or rows.targets != rows.features:  # scikit-learn has its own warning, or error
+            weights = rows.weights and rows.weights_of()
+            return float(super().score(X, rows.y.dense(), weights))
+        scores = r_squared(*error_and_spread(np.ascontiguousarray(predictions, np.float64), rows.y, rows.weights))
+        return float(scores.sum() / len(scores))
+
+    def _fit_for(self, X: Data) -> Fit:
+        """Check a Dask collection's columns, and return what its tasks need of the model."""
+        from fastlinreg._data.partitions import stand_in  # imports Dask
+
+        check_is_fitted(self, "coef_")
+        self._check_columns(as_table(stand_in(X, "X")).layout)
+        return bare_fit(self.coef_, self.intercept_)
 
 
 class OneTarget(LinearModel):

@@ -13,7 +13,7 @@ from fastlinreg._data.parameters import NONE, Rule, integer
 from fastlinreg._passes.rows import Rows
 from fastlinreg._select.folds import Split, contiguous_splits, listed_splits, weighted_splits
 from fastlinreg._types import Data
-from fastlinreg.estimators._base import LinearModel
+from fastlinreg.estimators._base import Linear
 
 _DEFAULT_FOLDS = 5  # as in scikit-learn
 CV = (
@@ -26,7 +26,7 @@ CV = (
 )
 
 
-class CrossValidated(LinearModel):
+class CrossValidated(Linear):
     """A subclass's `_solve` takes the rows, a function that returns the splits, X, and the scorer's metadata."""
 
     cv: Any
@@ -55,13 +55,16 @@ class CrossValidated(LinearModel):
             raise ValueError(f"Passing {unknown} to fit is only supported if enable_metadata_routing=True.")
 
         def splits(rows: Rows) -> list[Split]:
-            if self.cv is None or isinstance(self.cv, numbers.Integral):
-                return weighted_splits(rows, contiguous_splits(rows.count, int(self.cv or _DEFAULT_FOLDS)))
-            return weighted_splits(rows, listed_splits(rows.count, check_cv(self.cv).split(X, y, **params)))
+            return weighted_splits(rows, self._splits(rows, X, y, params))
 
         if params.get("groups") is not None and not hasattr(self.cv, "split"):
             raise ValueError("groups has no effect unless cv is a splitter that uses it, such as GroupKFold().")
         return self._fit_with(lambda rows: self._solve(rows, splits, X, for_scorer), X, y, sample_weight)
+
+    def _splits(self, rows: Rows, X: Data, y: Data, params: dict[str, Any]) -> list[Split]:
+        if self.cv is None or isinstance(self.cv, numbers.Integral):
+            return contiguous_splits(rows.count, int(self.cv or _DEFAULT_FOLDS))
+        return listed_splits(rows.count, check_cv(self.cv).split(X, y, **params))
 
     def _solve(self, rows: Rows, splits: Any = None, X: Data = None, for_scorer: Any = None) -> dict[str, Any]:
         raise NotImplementedError

@@ -1,7 +1,8 @@
 """RidgeCV."""
 
 import inspect
-from typing import Any
+from abc import abstractmethod
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn import get_config
@@ -11,13 +12,14 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRequest, MethodMapping, get_routing_for_object
 
 from fastlinreg._data.parameters import ARRAY, FLAG, NONE, Rule, number, one_of
+from fastlinreg._data.stored import is_stored
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.fit import Fit
 from fastlinreg._results.storage import public
 from fastlinreg._select.folds import Fold
 from fastlinreg._select.ridge import RidgeSearch, choose
 from fastlinreg._types import Array, Data
-from fastlinreg.estimators._base import rules_for
+from fastlinreg.estimators._base import LinearModel, rules_for
 from fastlinreg.estimators._cross_validated import CV, CrossValidated
 from fastlinreg.estimators.least_squares import Ridge
 
@@ -29,8 +31,107 @@ class _Predictions(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return X
 
 
+class SearchedRidge(CrossValidated):
+    """The choice of alpha, for a regressor or a classifier."""
+
+    _fold_scoring: ClassVar[str | None] = None  # The default with `cv`; None is R², which needs only the moments.
+    alphas: Data
+    scoring: Any
+    store_cv_results: bool
+    alpha_per_target: bool
+    fit_: Fit
+    alpha_: Any
+    score_path_: Array
+    score_se_: Array
+
+    @abstractmethod
+    def _to_score(self, rows: Rows, *, predicted: bool) -> Any:
+        """Return a model for a scorer, with no coefficients yet. If `predicted`, its X will be its linear output."""
+
+    def _truth(self, model: Any, y: Array) -> Array:
+        """Return these targets as the user gave them."""
+        return y
+
+    def _checked_alphas(self) -> Array:
+        alphas = np.ravel(self.alphas)
+        if alphas.dtype.kind not in "iuf" or not len(alphas):
+            raise TypeError(f"alphas must be one or more numbers, not {self.alphas!r}.")
+        for index, alpha in enumerate(alphas):
+            if not (0 < alpha < np.inf or (alpha == 0 and self.cv is not None)):
+                raise ValueError(
+                    f"alphas[{index}] == {alpha}, must be {'>' if self.cv is None else '>='} 0.0 and finite."
+                )
+        return alphas.astype(float)
+
+    def _solve(self, rows: Rows, splits: Any = None, X: Data = None, for_scorer: Any = None) -> dict[str, Any]:
+        alphas, per_target = self._checked_alphas(), bool(self.alpha_per_target) and rows.targets > 1
+        search, attributes = RidgeSearch(rows, alphas, centered=bool(self.fit_intercept)), dict[str, Any]()
+        targets = [slice(t, t + 1) for t in range(rows.targets)] if per_target else [slice(None)]
+        flat = per_target or rows.y.is_vector
+
+        scorer = get_scorer(self.scoring or (None if self.cv is None else self._fold_scoring))
+        metadata = dict(for_scorer or {})
+        if scorer is not None and rows.weights is not None and _wants_weights(scorer):
+            metadata["sample_weight"] = rows.weights.dense()[:, 0]
+
+        def score(model: Any, features: Data, y: Array, options: dict[str, Any]) -> float:
+            return float(scorer(model, features, self._truth(model, y[:, 0] if flat else y), **options))
+
+        def score_predictions(fitted: Array) -> Array:
+            model, y = self._to_score(rows, predicted=True), rows.y.dense()
+            return np.array([score(model, fitted[:, t][:, 0] if flat else fitted, y[:, t], metadata) for t in targets])
+
+        def score_model(fold: Fold, coef: Array, intercept: Array) -> Array:
+            data, test, found = fold.test_rows(), np.arange(rows.count)[fold.split.test], []
+            features: Data = data.X
+            if callable(self.scoring):  # It may use X itself, and so needs a container that it knows.
+                features = data.X.dense() if is_stored(X) else _safe_indexing(X, test)
+            y = data.y.dense()
+            options = {
+                name: _safe_indexing(value, test) if np.shape(value)[:1] == (rows.count,) else value
+                for name, value in metadata.items()
+            }
+            for t in targets:
+                model = self._to_score(rows, predicted=False)
+                model.coef_, model.intercept_ = (coef[t][0], intercept[t][0]) if flat else (coef, intercept)
+                if hasattr(features, "columns") and rows.X.names:
+                    model.feature_names_in_ = np.array(rows.X.names, object)
+                found.append(score(model, features, y[:, t], options))
+            return np.array(found)
+
+        if self.cv is None:
+            scores, results = search.by_leaving_one_out(scorer and score_predictions, keep=self.store_cv_results)
+            if results is not None:
+                dtype = np.float32 if rows.X.is_float32 else np.float64
+                attributes["cv_results_"] = (results[:, 0] if rows.y.is_vector else results).astype(dtype)
+        elif self.store_cv_results:
+            raise ValueError("cv!=None and store_cv_results=True are incompatible.")
+        else:
+            scores = search.by_folds(splits(rows), scorer and score_model)
+        chosen, best = choose(scores, alphas, per_target=per_target)
+        fit = search.refit(chosen)
+        path, spread = (each if per_target else each.mean(axis=1) for each in (scores.mean, scores.standard_error))
+        attributes |= {
+            "coef_": fit.coef.ravel() if rows.targets == 1 else fit.coef,
+            "alpha_": chosen if per_target else float(chosen[0]),
+            "best_score_": best if per_target else float(best[0]),
+            "score_path_": path,
+            "score_se_": spread,
+        }
+        return self._attributes_of(fit) | attributes
+
+    def get_metadata_routing(self) -> Any:
+        """Route metadata from `fit` to the splitter, and to a scorer that requests more than the fit's weights."""
+        router = super().get_metadata_routing()
+        if any(
+            request and (name, request) != ("sample_weight", True) for name, request in _requests(self.scoring).items()
+        ):
+            router.add(scorer=self.scoring, method_mapping=MethodMapping().add(caller="fit", callee="score"))
+        return router
+
+
 @public
-class RidgeCV(CrossValidated):
+class RidgeCV(SearchedRidge, LinearModel):
     """Ridge, with alpha chosen by cross-validation: a drop-in for scikit-learn's `RidgeCV`.
 
     Parameters
@@ -68,15 +169,6 @@ class RidgeCV(CrossValidated):
     0.01
     """
 
-    alphas: Data
-    scoring: Any
-    store_cv_results: bool
-    alpha_per_target: bool
-    fit_: Fit
-    alpha_: Any
-    score_path_: Array
-    score_se_: Array
-
     def __init__(
         self,
         alphas: Data = (0.1, 1.0, 10.0),
@@ -100,81 +192,8 @@ class RidgeCV(CrossValidated):
         alpha_per_target=FLAG,
     )
 
-    def _checked_alphas(self) -> Array:
-        alphas = np.ravel(self.alphas)
-        if alphas.dtype.kind not in "iuf" or not len(alphas):
-            raise TypeError(f"alphas must be one or more numbers, not {self.alphas!r}.")
-        for index, alpha in enumerate(alphas):
-            if not (0 < alpha < np.inf or (alpha == 0 and self.cv is not None)):
-                raise ValueError(
-                    f"alphas[{index}] == {alpha}, must be {'>' if self.cv is None else '>='} 0.0 and finite."
-                )
-        return alphas.astype(float)
-
-    def _solve(self, rows: Rows, splits: Any = None, X: Data = None, for_scorer: Any = None) -> dict[str, Any]:
-        alphas, per_target = self._checked_alphas(), bool(self.alpha_per_target) and rows.targets > 1
-        search, attributes = RidgeSearch(rows, alphas, centered=bool(self.fit_intercept)), dict[str, Any]()
-        targets = [slice(t, t + 1) for t in range(rows.targets)] if per_target else [slice(None)]
-        flat = per_target or rows.y.is_vector
-
-        scorer = get_scorer(self.scoring)
-        metadata = dict(for_scorer or {})
-        if scorer is not None and rows.weights is not None and _wants_weights(scorer):
-            metadata["sample_weight"] = rows.weights.dense()[:, 0]
-
-        def score(model: Any, features: Data, y: Array, options: dict[str, Any]) -> float:
-            return float(scorer(model, features, y[:, 0] if flat else y, **options))
-
-        def score_predictions(fitted: Array) -> Array:
-            y = rows.y.dense()
-            return np.array(
-                [score(_Predictions(), fitted[:, t][:, 0] if flat else fitted, y[:, t], metadata) for t in targets]
-            )
-
-        def score_model(fold: Fold, coef: Array, intercept: Array) -> Array:
-            data, test, found = fold.test_rows(), np.arange(rows.count)[fold.split.test], []
-            features, y = _safe_indexing(X, test) if callable(self.scoring) else data.X, data.y.dense()
-            options = {
-                name: _safe_indexing(value, test) if np.shape(value)[:1] == (rows.count,) else value
-                for name, value in metadata.items()
-            }
-            for t in targets:
-                model = Ridge(fit_intercept=self.fit_intercept)
-                model.coef_, model.intercept_ = (coef[t][0], intercept[t][0]) if flat else (coef, intercept)
-                if hasattr(features, "columns") and rows.X.names:
-                    model.feature_names_in_ = np.array(rows.X.names, object)
-                found.append(score(model, features, y[:, t], options))
-            return np.array(found)
-
-        if self.cv is None:
-            scores, results = search.by_leaving_one_out(self.scoring and score_predictions, keep=self.store_cv_results)
-            if results is not None:
-                dtype = np.float32 if rows.X.is_float32 else np.float64
-                attributes["cv_results_"] = (results[:, 0] if rows.y.is_vector else results).astype(dtype)
-        elif self.store_cv_results:
-            raise ValueError("cv!=None and store_cv_results=True are incompatible.")
-        else:
-            scores = search.by_folds(splits(rows), self.scoring and score_model)
-        chosen, best = choose(scores, alphas, per_target=per_target)
-        fit = search.refit(chosen)
-        path, spread = (each if per_target else each.mean(axis=1) for each in (scores.mean, scores.standard_error))
-        attributes |= {
-            "coef_": fit.coef.ravel() if rows.targets == 1 else fit.coef,
-            "alpha_": chosen if per_target else float(chosen[0]),
-            "best_score_": best if per_target else float(best[0]),
-            "score_path_": path,
-            "score_se_": spread,
-        }
-        return self._attributes_of(fit) | attributes
-
-    def get_metadata_routing(self) -> Any:
-        """Route metadata from `fit` to the splitter, and to a scorer that requests more than the fit's weights."""
-        router = super().get_metadata_routing()
-        if any(
-            request and (name, request) != ("sample_weight", True) for name, request in _requests(self.scoring).items()
-        ):
-            router.add(scorer=self.scoring, method_mapping=MethodMapping().add(caller="fit", callee="score"))
-        return router
+    def _to_score(self, rows: Rows, *, predicted: bool) -> Any:
+        return _Predictions() if predicted else Ridge(fit_intercept=self.fit_intercept)
 
 
 def _requests(scorer: Any) -> dict[str, bool | str | None]:

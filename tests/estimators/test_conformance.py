@@ -10,13 +10,13 @@ import pytest
 import sklearn
 import sklearn.linear_model
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
-from support.problems import plain
+from support import problems
 
 import fastlinreg
 
@@ -25,13 +25,18 @@ ESTIMATORS = [kind for kind in PUBLIC if inspect.isclass(kind) and issubclass(ki
 each_estimator = pytest.mark.parametrize("kind", ESTIMATORS)
 
 # Each is explained in docs/differences.md.
-OUR_DEFAULTS = {"LinearRegression": {"tol": None}, "Ridge": {"tol": None}}
+OUR_DEFAULTS = {"LinearRegression": {"tol": None}, "Ridge": {"tol": None}, "RidgeClassifier": {"tol": None}}
 OUR_DEFAULTS["SGDRegressor"] = {"learning_rate": "auto", "eta0": None, "average": "auto"}
 OUR_PARAMETERS = dict.fromkeys(["ElasticNet", "Lasso"], ("penalty_factor", "standardize"))
 OUR_PARAMETERS |= dict.fromkeys(["ElasticNetCV", "LassoCV"], ("penalty_factor", "standardize", "alpha_rule"))
 OUR_DEFAULTS["BayesianRidge"] = {"tol": None, "alpha_2": None, "lambda_2": None}
 OUR_PARAMETERS["BayesianRidge"] = ("noise_precision", "prior_precision")
 OUR_PARAMETERS["SGDRegressor"] = ("batch_size",)
+
+
+def plain(kind, **options):
+    X, y = problems.plain(**options)
+    return X, (y > np.quantile(y, 0.2)).astype(int) if is_classifier(kind()) else y
 
 
 def excused(estimator):
@@ -73,16 +78,21 @@ def test_signatures_match_the_installed_release(kind):
         assert parameters(getattr(kind, method)) == parameters(getattr(theirs, method))
 
 
+def test_the_signature_of_ridge_regression():
+    want = parameters(sklearn.linear_model.ridge_regression) | {"tol": (inspect.Parameter.KEYWORD_ONLY, None)}
+    assert list(parameters(fastlinreg.ridge_regression).items()) == list(want.items())
+
+
 @each_estimator
 def test_every_parameter_is_checked(kind):
     for name in kind().get_params():
         with pytest.raises(ValueError, match=f"The '{name}' parameter of {kind.__name__} must be"):
-            kind(**{name: object()}).fit(*plain())
+            kind(**{name: object()}).fit(*plain(kind))
 
 
 @each_estimator
 def test_a_failed_fit_leaves_the_model_as_it_was(kind):
-    X, y = plain()
+    X, y = plain(kind)
     model = kind()
     with pytest.raises(ValueError, match="NaN"):
         model.fit(X * np.nan, y)
@@ -99,13 +109,13 @@ def test_a_failed_fit_leaves_the_model_as_it_was(kind):
 
 @each_estimator
 def test_refitting_on_an_array_forgets_the_names(kind):
-    X, y = plain()
+    X, y = plain(kind)
     assert not hasattr(kind().fit(pd.DataFrame(X, columns=list("abcd")), y).fit(X, y), "feature_names_in_")
 
 
 @each_estimator
 def test_in_pipelines_and_searches(kind):
-    X, y = plain(noise=0.1)
+    X, y = plain(kind, noise=0.1)
     ours, theirs = (make_pipeline(StandardScaler(), k()) for k in (kind, getattr(sklearn.linear_model, kind.__name__)))
     assert_allclose(cross_val_score(clone(ours), X, y), cross_val_score(theirs, X, y), atol=5e-3)
     name = f"{kind.__name__.lower()}__fit_intercept"
@@ -114,7 +124,7 @@ def test_in_pipelines_and_searches(kind):
 
 @pytest.mark.parametrize("kind", [kind for kind in ESTIMATORS if "sample_weight" in parameters(kind.fit)])
 def test_metadata_routing(kind):
-    X, y = plain()
+    X, y = plain(kind)
     weights, kind = np.arange(120.0), partial(kind, random_state=0) if kind is fastlinreg.SGDRegressor else kind
     with sklearn.config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(kind().set_fit_request(sample_weight="trust")).fit(X, y, trust=weights)

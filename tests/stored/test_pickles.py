@@ -45,6 +45,8 @@ MAKERS = {
     "Lars": (X, lambda X: fastlinreg.Lars().fit(X, y)),
     "LassoLars": (X, lambda X: fastlinreg.LassoLars(0.01).fit(X, y)),
     "Ridge": (X, lambda X: fastlinreg.Ridge(3.0, solver="lsqr").fit(X, y)),
+    "RidgeClassifier": (X, lambda X: fastlinreg.RidgeClassifier(class_weight={"a": 2}).fit(X, LABELS)),
+    "RidgeClassifierCV": (X, lambda X: fastlinreg.RidgeClassifierCV().fit(X, np.c_[y > 0, y > 0.5])),
     "NormalEquations": (X, lambda X: fastlinreg.NormalEquations().update(X[:7], y[:7], 2).update(X[7:], y[7:])),
     "stacked-fit": (WIDE.reshape(10, 20, 7), lambda X: fastlinreg.ols(X, np.tile(y, (10, 1)), statistics=True)),
     "grouped-fit": (X, lambda X: fastlinreg.grouped_ols(X, y, LABELS, statistics=True, residuals=True)),
@@ -87,7 +89,10 @@ def test_stored_samples_open_whole(path):
             for equations in (stored, fresh)
         )
     rows = (data, LABELS) if isinstance(stored, fastlinreg.GroupedFit) else (data,)
-    assert_allclose(stored.predict(*rows), fresh.predict(*rows), atol=1e-7)
+    if hasattr(stored, "classes_"):
+        assert_array_equal(stored.predict(*rows), fresh.predict(*rows))
+    else:
+        assert_allclose(stored.predict(*rows), fresh.predict(*rows), atol=1e-7)
 
 
 def test_a_stored_fit_takes_more_rows():
