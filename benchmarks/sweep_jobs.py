@@ -123,6 +123,29 @@ def ridge(case: Case) -> Entrants:
     return estimator(case, "Ridge", iterates=case.sparse) | by_hand(case, 1.0)
 
 
+def ridge_path(case: Case) -> Entrants:
+    def loop() -> Array:
+        return np.stack([_normal_equations(case, alpha, float) for alpha in _RIDGE_ALPHAS], axis=-1)
+
+    return {OURS: lambda: flr.ridge_path(case.X, case.y, _RIDGE_ALPHAS, **case.weighted)[1], "NumPy by hand": loop}
+
+
+def ridge_regression(case: Case) -> Entrants:
+    def run(module: Any) -> Any:
+        return module.ridge_regression(case.X, case.y, 1.0, **case.weighted)
+
+    return {OURS: functools.partial(run, flr), "scikit-learn": functools.partial(run, linear_model)}
+
+
+def classifier(case: Case, name: str, **options: Any) -> Entrants:
+    labels = np.argsort(np.argsort(case.y)) * 4 // len(case.y)
+
+    def fit(module: Any) -> Any:
+        return getattr(module, name)(**options).fit(case.X, labels, **case.weighted)
+
+    return {OURS: functools.partial(fit, flr), "scikit-learn": functools.partial(fit, linear_model)}
+
+
 def descent(case: Case, name: str) -> Entrants:
     return estimator(case, name, iterates=True, alpha=case.alpha())
 
@@ -277,6 +300,8 @@ def streamed(case: Case) -> Entrants:
 JOBS = {
     "ols": Job(lambda c: function(c, "ols", least_squares(c)), judge=same_digits),
     "ridge": Job(lambda c: function(c, "ridge", ridge(c)), judge=same_digits),
+    "ridge_path": Job(ridge_path, effort=10, judge=same_digits),
+    "ridge_regression": Job(ridge_regression, "weights targets wide", judge=same_digits),
     "lstsq": Job(lstsq, "targets wide", judge=same_digits),
     "ols.stderr": Job(lambda c: standard_errors(c, "nonrobust"), "weights", 3),
     "ols.stderr HC3": Job(lambda c: standard_errors(c, "HC3"), "weights", 5),
@@ -298,6 +323,8 @@ JOBS = {
     "Ridge.score": Job(lambda c: using(c, "score", as_estimator=True)),
     "RidgeCV": Job(lambda c: estimator(c, "RidgeCV", alphas=_RIDGE_ALPHAS), "weights targets wide", 5),
     "RidgeCV folds": Job(lambda c: estimator(c, "RidgeCV", alphas=_RIDGE_ALPHAS, cv=5), "targets wide", 30),
+    "RidgeClassifier": Job(lambda c: classifier(c, "RidgeClassifier"), "weights wide"),
+    "RidgeClassifierCV": Job(lambda c: classifier(c, "RidgeClassifierCV", alphas=_RIDGE_ALPHAS), "weights wide", 5),
     "Lasso": Job(lambda c: descent(c, "Lasso"), effort=8),
     "ElasticNet": Job(lambda c: descent(c, "ElasticNet"), effort=8),
     "LassoCV": Job(lambda c: estimator(c, "LassoCV", iterates=True, **_PATH), "sparse weights wide", 60),

@@ -5,6 +5,7 @@ from ._api.lasso import enet_path, lasso, lasso_path
 from ._api.least_squares import ols, ridge
 from ._api.lstsq import lstsq
 from ._api.normal_equations import NormalEquations
+from ._api.ridge_path import ridge_path
 from ._api.rolling import rolling_ols
 from ._api.sgd import sgd
 from ._results.fit import Fit, IterativeFit, LassoFit, LeastSquaresFit, RidgeFit, SGDFit
@@ -61,6 +62,7 @@ __all__ = [
     "plot",
     "reference",
     "ridge",
+    "ridge_path",
     "ridge_regression",
     "rolling_ols",
     "sgd",

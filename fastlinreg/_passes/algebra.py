@@ -34,7 +34,13 @@ def blas_product(left: Array, right: Array) -> Array:
         return interruptibly(order, lambda: np.asarray(left @ right.T))
     # BLAS reads an array in C order as its transpose.
     a, b = (side.T if side.flags.c_contiguous else side for side in (right, left))
-    return np.asarray(scipy.linalg.blas.dgemm(1.0, a, b, trans_a=a is not right, trans_b=b is left).T)
+    gemm = scipy.linalg.blas.get_blas_funcs("gemm", (a, b))
+    return np.asarray(gemm(1.0, a, b, trans_a=a is not right, trans_b=b is left).T)
+
+
+def product_after_eigh(order: int) -> Callable[[Array, Array], Array]:
+    """Return a `blas_product` by the library that decomposes a matrix of that order, whose threads are then awake."""
+    return blas_product if order <= crossovers.BRIEF_EIGEN_ORDER else np.inner
 
 
 def unthreaded_product(left: Array, right: Array) -> Array:

@@ -14,6 +14,7 @@ from fastlinreg._data.labels import Groups, check_clusters
 from fastlinreg._data.matrix import ArrayMatrix, Matrix
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import NoWeightError, check_not_empty, check_same_length, refuse_bad_value
+from fastlinreg._data.tensor import without_torch
 from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Correlations, Solution
 from fastlinreg._passes.driver import run_pass
@@ -35,7 +36,7 @@ def as_weights(sample_weight: Data, X: Matrix) -> Matrix | None:
     if sample_weight is None:
         return None
     if isinstance(sample_weight, numbers.Real) or getattr(sample_weight, "shape", None) == ():
-        sample_weight = np.broadcast_to(np.asarray(sample_weight), X.shape[0])
+        sample_weight = np.broadcast_to(np.asarray(without_torch(sample_weight, "sample_weight")), X.shape[0])
     weights = as_matrix(sample_weight, "sample_weight")
     if not weights.is_vector:
         raise ValueError(f"Sample weights must be 1D array or scalar, but sample_weight has shape {weights.shape}.")

@@ -29,6 +29,7 @@ SPARSE_ENTRY_COST = 30  # of a stored entry in the other passes, times the root 
 FILL_COST = 50  # of writing a zero out, to read the rows as dense
 MOST_DIRECT_RIDGE_FEATURES = 1000  # with more, CG is the faster
 MOST_DIRECT_OLS_FEATURES = 4000  # higher, as CG would need further solves for the null space
+MOST_SPARSE_SPECTRUM_ROWS = 3000  # up to here, decomposing XX' costs a search less than CG at each alpha and fold
 MOST_DUAL_WORK = 1e10  # rows^2 x features
 MOST_PRECONDITIONED_COLUMNS = 1000  # their factor then costs about as much as ten products
 
@@ -52,6 +53,7 @@ UNTHREADED_SVD_VALUES = 8192
 # In Cholesky factors, an eigendecomposition costs about 16, but has to run for one fold at a time, and wakes BLAS.
 MOST_CHOLESKY_FACTORS = 40
 LEAST_SPECTRAL_ALPHAS = 12  # of a path, each of whose Cholesky factors would come with a decision and its passes
+EIGEN_PRODUCTS = 5  # an eigendecomposition takes as long as this many multiply-adds, times its order cubed
 MOST_POOL_ORDER = 256  # with more features, BLAS's own threads are faster than the pool
 LEAST_PIECE_ROWS = 20  # that repay BLAS's packing of the other side
 LEAST_SQUARED_ORDER = 100  # from here singular values come sooner from eigenvalues (direct.Lstsq)
@@ -60,7 +62,8 @@ LEAST_SQUARED_ORDER = 100  # from here singular values come sooner from eigenval
 RESIDUAL_BLOCK_VALUES = 1 << 16  # which then stay in cache
 LEAST_RESIDUAL_BLOCK_ROWS = 64  # to spread the cost of a block's Python calls
 RESIDUAL_BLOCKS_PER_TASK = 4  # on the pool; without it, they are joined into one block for BLAS
-MOST_STACKED_VALUES = 1 << 21  # of the filters times the targets, which every block reads
+MOST_STACKED_TARGETS = 64  # up to here the filters are applied to the targets once, and not to each block of rows
+LEAST_FILTERED_ROWS = 128  # in a block, that repay BLAS's packing of many targets
 LONG_PASS_ROWS = 200  # for each feature: from here the pass repays a slower decomposition
 
 # The lasso: lasso.Lasso and lasso.Paths. A Gram matrix costs features^2 for each row; working sets, about ten passes.

@@ -22,7 +22,7 @@ from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.algebra import blas_product, eigh, interruptibly, solve_upper
 from fastlinreg._runtime.memory import require_memory
-from fastlinreg._select.leave_one_out import Filters
+from fastlinreg._select.filters import Filters
 from fastlinreg._types import Array
 
 _BAND = 1e7  # a band's largest alpha over its least, which bounds the correction's condition number

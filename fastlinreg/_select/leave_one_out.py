@@ -7,8 +7,9 @@ Let U be orthonormal columns that span the centred, weighted X, with eigenvalues
 So the rows are rotated once, and each alpha is cheap. Where that would lose digits, `dominant_rows` takes over.
 """
 
+import functools
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from fastlinreg._passes.driver import times_transposed
 from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import map_in_order
+from fastlinreg._select.filters import Filters
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.direct.spectrum import ERROR_ALLOWED, RowSpectrum
 from fastlinreg._types import Array
@@ -37,12 +39,13 @@ from fastlinreg._types import Array
 Visit: TypeAlias = Callable[[slice | Array, Array], Array]
 
 _LEAST_GRAM_RCOND = 1e-2  # of a factor that may be squared, which then loses at most four digits
-_RESIDUAL_ERROR = 1e-8  # the relative error that a residual may have
+RESIDUAL_ERROR = 1e-8  # the relative error that a residual may have
+SINGLE_RESIDUAL_ERROR = 1e-4  # likewise in float32. A score averages those errors, and so keeps five digits
+SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 # A row whose complement is below the first is left to `dominant_rows`; a close fit raises that up to the second.
 _LEAST_COMPLEMENT, _AMPLE_COMPLEMENT = 1e-5, 1e-2
+_SINGLE_RANGE, _SINGLE_WEIGHTS = 1e6, 1e3  # for float32: the limits on sizes, and on the ratio of the weights
 _LARGE_MEAN = 1e3  # in standard deviations: rounding a larger mean costs the centred values over three digits
-# As shares of a filter's largest entry: the error in spanning it, and its least entry, which then keeps ten digits.
-_SPAN_ERROR, _LEAST_SPANNED = 1e-13, 1e-3
 
 
 def block_height(values_per_row: int) -> int:
@@ -60,75 +63,29 @@ def add_over_blocks(count: int, height: int, block: Callable[[slice], Array], *,
     return np.asarray(sum(map_in_order(run, tasks)))
 
 
-def _spanned(filters: Array) -> tuple[Array, Array] | None:
-    """Return two factors whose product is `filters`, by pivoted Gram-Schmidt; or None if that would save nothing."""
-    if filters.shape[1] <= crossovers.UNTHREADED_ORDER:
-        return None
-    sizes = filters.max(axis=1)[:, None]
-    if not (filters > _LEAST_SPANNED * sizes).all():
-        return None
-    rest, mixing, spanning = filters / sizes, list[Array](), list[Array]()
-    while np.abs(rest).max() > _SPAN_ERROR:
-        if len(spanning) >= len(filters) - 1:
-            return None
-        lengths = np.linalg.norm(rest, axis=1)
-        spanning.append(rest[lengths.argmax()] / lengths.max())
-        mixing.append(np.einsum("ak,k", rest, spanning[-1]))
-        rest -= np.outer(mixing[-1], spanning[-1])
-    return np.column_stack(mixing) * sizes, np.array(spanning)
-
-
-class Filters:
-    """Sums over U's columns, weighted by a row of positive `filters` for each alpha.
-
-    The filters are smooth in alpha, so fewer of them span the rest, which saves products.
-    """
-
-    def __init__(self, filters: Array, rotated: Array, *, on_pool: bool = False) -> None:
-        """`rotated` is U'y: (rank, targets)."""
-        self.product = unthreaded_product if on_pool else blas_product
-        self.mixing: Array | None
-        self.mixing, self.spanning = _spanned(filters) or (None, filters)
-        self.rotated, self.stacked = np.ascontiguousarray(rotated.T), None
-        if on_pool or len(self.spanning) * rotated.size <= crossovers.MOST_STACKED_VALUES:
-            self.stacked = np.concatenate(self.rotated[:, None] * self.spanning)
-
-    def _mixed(self, sums: Array) -> Array:
-        """Take (sums, spanning filters); return (alphas, sums)."""
-        return sums.T if self.mixing is None else self.product(self.mixing, sums)
-
-    def of_targets(self, U: Array) -> Array:
-        """Return U (f * U'y): (alphas, rows, targets)."""
-        count = len(self.spanning)
-        if self.stacked is None:
-            filtered = (self.spanning[:, None] * U).reshape(count * len(U), -1)
-            sums = self.product(filtered, self.rotated).reshape(count, -1).T
-        else:
-            sums = self.product(U, self.stacked).reshape(-1, count)
-        return self._mixed(sums).reshape(-1, len(U), len(self.rotated))
-
-    def of_squares(self, squares: Array) -> Array:
-        """Return U^2 f: (alphas, rows)."""
-        return self._mixed(self.product(squares, self.spanning))
-
-
-def by_rows(spectrum: RowSpectrum, alphas: Array, visit: Visit) -> Array | None:
-    """For wide data, where least squares fits every row. Return None if the spectrum is too inexact."""
+def inverse_filters(spectrum: RowSpectrum, alphas: Array, dtype: Any) -> Filters | None:
+    """Return the filters of M = inverse(XX' + alpha), each to a scale of its own; or None if the spectrum is inexact."""
     # The weighted residuals' error is relative to the largest, so a row of small weight has a larger relative error.
     error, roots = spectrum.error_at(alphas.min()), spectrum.roots
-    if spectrum.values is None or not (error <= ERROR_ALLOWED and error * roots.max() <= _RESIDUAL_ERROR * roots.min()):
+    if spectrum.values is None or not (error <= ERROR_ALLOWED and error * roots.max() <= RESIDUAL_ERROR * roots.min()):
         return None
-    # Alpha itself cancels between the residual and the complement.
-    filters = Filters(1 / (spectrum.values + alphas[:, None]), spectrum.rotated)
+    shifted = spectrum.values + alphas[:, None]
+    return Filters(shifted[:, :1] / shifted, spectrum.rotated.astype(dtype, copy=False), spectrum.product)
+
+
+def by_rows(spectrum: RowSpectrum, alphas: Array, visit: Visit, dtype: Any) -> Array | None:
+    """For wide data, where least squares fits every row. Return None if the spectrum is too inexact."""
+    if (filters := inverse_filters(spectrum, alphas, dtype)) is None:
+        return None
 
     def block(rows: slice) -> Array:
-        U = spectrum.vectors[rows]
+        U = spectrum.vectors[rows].astype(dtype, copy=False)
         residuals = filters.of_targets(U)
-        residuals *= 1 / (filters.of_squares(np.square(U)) * roots[rows])[..., None]
+        residuals *= (1 / (filters.of_squares(np.square(U)) * spectrum.roots[rows])).astype(dtype)[..., None]
         return visit(rows, residuals)
 
-    height = block_height(len(alphas) * spectrum.rotated.shape[1])
-    return add_over_blocks(len(roots), height, block, on_pool=False)
+    height = max(block_height(len(alphas) * spectrum.rotated.shape[1]), crossovers.LEAST_FILTERED_ROWS)
+    return add_over_blocks(spectrum.nobs, height, block, on_pool=False)
 
 
 def _principal_axes(solution: Solution, least_penalty: float) -> tuple[Array, Array, Array, bool]:
@@ -162,44 +119,69 @@ def _errors_of_means(rows: Rows, factor: Factor) -> Array | None:
     return np.asarray(np.nan_to_num(sums[2 : 2 + rows.width] / sums[1], posinf=0, neginf=0))
 
 
-def by_columns(solver: Primal, alphas: Array, visit: Visit) -> tuple[Array | None, Array]:
+def _in_range(sizes: Array) -> bool:
+    """Tell whether float32 can hold the fourth powers of numbers of these sizes."""
+    return bool(1 / _SINGLE_RANGE < sizes.min() <= sizes.max() < _SINGLE_RANGE)
+
+
+def dtype_for(rows: Rows) -> Any:
+    """Choosing among alphas needs few digits, so for many targets on float32 X the products are in float32."""
+    if not rows.X.is_float32 or rows.targets < crossovers.LEAST_RELAXED_TARGETS:
+        return float
+    y, weights = rows.y.dense(), rows.weights_of()
+    highest, lowest = y.max(axis=0).astype(float), y.min(axis=0).astype(float)
+    sizes = np.r_[highest - lowest, np.maximum(highest, -lowest), 1]
+    even = weights.max() < _SINGLE_WEIGHTS * weights.min() and _in_range(weights)
+    return np.float32 if even and _in_range(sizes[sizes != 0]) else float
+
+
+def by_columns(solver: Primal, alphas: Array, visit: Visit, dtype: Any = float) -> tuple[Array | None, Array]:
     """Return the sum of the visits, or None if they were too inexact; and each row's least complement.
 
-    Every row must have a weight above zero.
+    Every row must have a weight above zero. The products are in `dtype`, if that is exact enough.
     """
     data = solver.rows.as_rows()
     free = interruptibly(data.features, lambda: solver.solve(0.0, np.arange(data.targets)))
     factor, rank = free.factor, free.rank
     rotation, penalties = np.zeros((rank, data.features)), np.sqrt(alphas) / np.sqrt(factor.weight_sum)
     singular, left, rotation[:, factor.basis], on_pool = _principal_axes(free, penalties.min())
+    # The errors of the factor, of the filters and of the least-squares residuals all grow by 1 / complement.
+    error = DOUBLE_EPSILON / free.rcond ** (1 if "qr" in free.method else 2) if rank else 0.0
+    filter_error = DOUBLE_EPSILON * singular.max() / max(singular.min(), penalties.min()) if rank else 0.0
+    closeness = np.nan_to_num(factor.y_rms / factor.residual_rms).max()
+    cancelled = min(DOUBLE_EPSILON * closeness / RESIDUAL_ERROR, _AMPLE_COMPLEMENT)
+    needed = max(_LEAST_COMPLEMENT, error / RESIDUAL_ERROR, cancelled)
+    in_single = SINGLE_EPSILON * closeness / free.rcond / SINGLE_RESIDUAL_ERROR  # the complement that float32 needs
     product = unthreaded_product if on_pool else blas_product
-    rotated = product(left.T, factor.projections)
-    filters = Filters(1 / (1 + np.square(singular / penalties[:, None])), rotated, on_pool=on_pool)
+    rotated, shrinkage = product(left.T, factor.projections), 1 / (1 + np.square(singular / penalties[:, None]))
     least, weakest, errors = np.empty(data.count), alphas.argmin(), _errors_of_means(data, factor)
 
-    def block(rows: slice) -> Array:
+    def block(filters: Filters, coef: Array, rotation: Array, rows: slice) -> Array:
         shares = (1 if data.weights is None else data.weights_of(rows)) / factor.weight_sum
         X = np.subtract(data.X.dense(rows), factor.x_means, order="C")
         y = data.y.dense(rows) - factor.y_means
         if errors is not None:
             X, y = X - errors[: data.features], y - errors[data.features :]
-        unexplained, U = y - product(X, free.coef), product(X, rotation)
+        X, y = X.astype(coef.dtype, copy=False), y.astype(coef.dtype, copy=False)
+        unexplained, U = y - product(X, coef), product(X, rotation)
         residuals = filters.of_targets(U)
         residuals += unexplained
         squares = np.square(U, out=U)
-        complements = filters.of_squares(squares)
+        complements = filters.of_squares(squares).astype(float, copy=False)
         complements += 1 / shares - solver.centered - np.einsum("ij->i", squares)
         least[rows] = complements[weakest] * shares
-        residuals *= np.divide(1 / shares, complements, out=complements)[..., None]
+        residuals *= np.divide(1 / shares, complements, out=complements).astype(coef.dtype, copy=False)[..., None]
         return visit(rows, residuals)
 
-    blocks = 1 if on_pool else crossovers.RESIDUAL_BLOCKS_PER_TASK
-    height = blocks * block_height(max(data.features, len(alphas) * data.targets))
-    total = add_over_blocks(data.count, height, block, on_pool=on_pool)
+    def sweep(dtype: Any) -> Array:
+        projections, *maps = (matrix.astype(dtype, copy=False) for matrix in (rotated, free.coef, rotation))
+        blocks = 1 if on_pool else crossovers.RESIDUAL_BLOCKS_PER_TASK
+        height = blocks * block_height(max(data.features, len(alphas) * data.targets))
+        run = functools.partial(block, Filters(shrinkage, projections, product), *maps)
+        return add_over_blocks(data.count, height, run, on_pool=on_pool)
 
-    # The errors of the factor, of the filters and of the least-squares residuals all grow by 1 / complement.
-    error = DOUBLE_EPSILON / free.rcond ** (1 if "qr" in free.method else 2) if rank else 0.0
-    filter_error = DOUBLE_EPSILON * singular.max() / max(singular.min(), penalties.min()) if rank else 0.0
-    cancelled = DOUBLE_EPSILON * np.nan_to_num(factor.y_rms / factor.residual_rms).max()
-    needed = max(_LEAST_COMPLEMENT, error / _RESIDUAL_ERROR, min(cancelled / _RESIDUAL_ERROR, _AMPLE_COMPLEMENT))
-    return total if least.min() >= needed and filter_error <= _RESIDUAL_ERROR else None, least
+    single = dtype is not float and rank and in_single < (1 - rank / data.count) / 4 and _in_range(singular)
+    total = sweep(dtype if single else float)
+    if single and not least.min() >= in_single:
+        total = sweep(float)
+    return total if least.min() >= needed and filter_error <= RESIDUAL_ERROR else None, least

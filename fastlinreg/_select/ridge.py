@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,13 +15,21 @@ from fastlinreg._passes.statistics import root_mean_squares, standard_error
 from fastlinreg._results.fit import Fit, RidgeFit
 from fastlinreg._results.score import r_squared
 from fastlinreg._runtime import crossovers
-from fastlinreg._select import dominant_rows, leave_one_out
+from fastlinreg._select import dominant_rows, leave_one_out, wide_folds
 from fastlinreg._select.folds import Fold, Folds, Split
 from fastlinreg._select.held_out import HeldOut
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.direct.spectrum import RowSpectrum, ridge_models, suits_pool
-from fastlinreg._solvers.route import Method, direct_solver, is_wide, iterates, solve_each, tolerance_for
+from fastlinreg._solvers.route import (
+    Method,
+    direct_solver,
+    is_wide,
+    iterates,
+    solve_each,
+    suits_row_spectrum,
+    tolerance_for,
+)
 from fastlinreg._types import Array
 
 # A y within these factors of 1 needs no rescaling to keep its squares, or its fourth powers, in range.
@@ -31,6 +39,13 @@ _SAFE_FOR_SQUARES, _SAFE_FOR_FOURTHS = 1e100, 1e50
 ScoreModel: TypeAlias = Callable[[Fold, Array, Array], Array]
 # Scores (rows, targets) predictions of all the rows, likewise.
 ScorePredictions: TypeAlias = Callable[[Array], Array]
+
+# The scorers that follow from a mean squared error and a variance, and so need not be called for each target.
+FROM_ERRORS: dict[str, Callable[[Array, Array], Array]] = {
+    "neg_mean_squared_error": lambda errors, variances: -errors,
+    "neg_root_mean_squared_error": lambda errors, variances: -np.sqrt(errors),
+    "r2": lambda errors, variances: r_squared(np.sqrt(errors), np.sqrt(variances)),
+}
 
 
 class AlphaScores(NamedTuple):
@@ -65,8 +80,8 @@ class RidgeSearch:
         self.spectrum: RowSpectrum | None = None
 
     @np.errstate(all="ignore")
-    def by_folds(self, splits: list[Split], score: ScoreModel | None) -> AlphaScores:
-        """Without `score`, it is R²."""
+    def by_folds(self, splits: list[Split], score: ScoreModel | str | None) -> AlphaScores:
+        """Without `score`, it is R². It may be a name in `FROM_ERRORS`."""
         rows, alphas = self.rows, self.alphas
         iterative = iterates(rows)
         folds = Folds(rows, splits, centered=self.centered, by_moments=not (iterative or is_wide(rows)))
@@ -90,21 +105,41 @@ class RidgeSearch:
             else:
                 solver = fold.solver() if fold.moments else direct_solver(fold.train_rows(), centered=self.centered)
                 models = ridge_models(solver, alphas)  # type: ignore[assignment]
-            if score is not None:
+            if callable(score):
                 return np.array([score(fold, *model) for some in models for model in zip(*some, strict=True)])
             held_out = HeldOut(fold, unit)
-            errors = np.concatenate([held_out.mean_squared_errors(*some) for some in models])
+            return beside(held_out, np.concatenate([held_out.mean_squared_errors(*some) for some in models]))
+
+        def beside(held_out: HeldOut, errors: Array) -> Array:
             return np.vstack([errors, held_out.variance(), np.full(rows.targets, held_out.count)])
 
         on_pool = iterative or (
             suits_pool(rows, alphas) if folds.whole is not None else rows.count <= crossovers.UNTHREADED_ORDER
         )
-        each = np.array(folds.map(evaluate, in_parallel=on_pool and score is None))
-        if score is None:
+        together = None if callable(score) or folds.whole is not None else self._wide_errors(splits, unit)
+        if together is None:
+            each = np.array(folds.map(evaluate, in_parallel=on_pool and not callable(score)))
+        else:
+            sides = (HeldOut(Fold(rows, split, self.centered, []), unit) for split in splits)
+            each = np.array(list(map(beside, sides, together)))
+        if not callable(score):
             errors, variances, counts = np.split(each, [len(alphas), len(alphas) + 1], axis=1)
-            each = self._r_squared(errors, variances, counts, unit)
+            if score is None:
+                each = self._r_squared(errors, variances, counts, unit)
+            elif score == "r2":  # which scikit-learn leaves undefined on one row
+                each = np.where(counts > 1, FROM_ERRORS[score](errors, variances), np.nan)
+            else:
+                each = FROM_ERRORS[score](errors * unit * unit, variances)
         mean = each.mean(axis=0)
         return AlphaScores(mean, standard_error(np.moveaxis(each, 0, -1)), mean)
+
+    def _wide_errors(self, splits: list[Split], unit: Array) -> Array | None:
+        rows = self.rows
+        if not (suits_row_spectrum(rows) and wide_folds.suits_one_spectrum(rows, splits, self.alphas)):
+            return None
+        self.solver = Dual(rows, centered=self.centered, needs_factor=False)
+        self.spectrum = RowSpectrum(self.solver)
+        return wide_folds.held_out_errors(self.spectrum, splits, self.alphas, unit, leave_one_out.dtype_for(rows))
 
     def _r_squared(self, errors: Array, variances: Array, counts: Array, unit: Array) -> Array:
         """Each is (folds, alphas or 1, targets).
@@ -119,8 +154,10 @@ class RidgeSearch:
         return r_squared(np.sqrt(errors), np.sqrt(variances))
 
     @np.errstate(all="ignore")
-    def by_leaving_one_out(self, score: ScorePredictions | None, *, keep: bool) -> tuple[AlphaScores, Array | None]:
-        """Without `score`, it is minus the mean of weight * error^2.
+    def by_leaving_one_out(
+        self, score: ScorePredictions | str | None, *, keep: bool
+    ) -> tuple[AlphaScores, Array | None]:
+        """Without `score`, it is minus the mean of weight * error^2. Unless `keep`, it may be a name in `FROM_ERRORS`.
 
         If `keep`, also return those terms, or with `score` the predictions: (rows, targets, alphas).
         """
@@ -133,19 +170,25 @@ class RidgeSearch:
         y, heaviest = data.y.dense(), 1.0 if weights is None else weights.max()
         unit = float(max(y.max(), -float(y.min()))) or 1.0
         unit = 1.0 if 1 / _SAFE_FOR_FOURTHS < unit < _SAFE_FOR_FOURTHS else unit
-        stored = np.empty((len(alphas), data.count, rows.targets)) if keep or score else None
+        stored = np.empty((len(alphas), data.count, rows.targets)) if keep or callable(score) else None
 
         def visit(part: slice | Array, residuals: Array) -> Array:
             if stored is not None:
                 stored[:, part] = residuals
             squares = np.square(residuals if unit == 1 else residuals / unit, out=residuals)
             if weights is not None:
-                squares *= weights[part] / heaviest
-            return np.array([np.einsum("ait->at", squares), np.einsum("ait,ait->at", squares, squares)])
+                squares *= (weights[part] / heaviest).astype(squares.dtype, copy=False)
+            return np.array([np.einsum("ait->at", squares), np.einsum("ait,ait->at", squares, squares)], float)
 
-        means, fourths = self._visit_residuals(data, visit) / rows.count
+        dtype = leave_one_out.dtype_for(data) if stored is None else float
+        means, fourths = self._visit_residuals(data, visit, dtype) / rows.count
         scale = heaviest * unit * unit
         scores = AlphaScores(-means * scale, np.sqrt((fourths - means**2).clip(0) / (rows.count - 1)) * scale, -means)
+        if isinstance(score, str):
+            counted = np.ones(data.count) if weights is None else weights[:, 0] / heaviest
+            variances = root_mean_squares(kernels.center(y, counted)[0], counted) ** 2
+            found = FROM_ERRORS[score](means * (rows.count / counted.sum() * unit * unit), variances)
+            return AlphaScores(found, np.zeros(found.shape), found), None
         if stored is None:
             return scores, None
         results = np.zeros((len(alphas), rows.count, rows.targets))
@@ -168,16 +211,16 @@ class RidgeSearch:
             [predict(X, coef, offset, np.float64) for some in models for coef, offset in zip(*some, strict=True)]
         )
 
-    def _visit_residuals(self, data: Rows, visit: leave_one_out.Visit) -> Array:
+    def _visit_residuals(self, data: Rows, visit: leave_one_out.Visit, dtype: Any) -> Array:
         alphas, centered = self.alphas, self.centered
         self.solver = solver = direct_solver(data, centered=centered)
         if isinstance(solver, Primal) and data.count > data.features + centered:
-            total, least = leave_one_out.by_columns(solver, alphas, visit)
+            total, least = leave_one_out.by_columns(solver, alphas, visit, dtype)
             return dominant_rows.of_tall_data(data, least, alphas, visit, centered=centered) if total is None else total
         # Least squares can fit every row of square data too, so that needs XX' even though the refit is primal.
         dual = solver if isinstance(solver, Dual) else Dual(data, centered=centered, needs_factor=False)
         self.spectrum = RowSpectrum(dual)
-        total = leave_one_out.by_rows(self.spectrum, alphas, visit)
+        total = leave_one_out.by_rows(self.spectrum, alphas, visit, dtype)
         return dominant_rows.of_wide_data(dual, alphas, visit) if total is None else total
 
     def refit(self, chosen: Array) -> Fit:

@@ -95,6 +95,14 @@ def iterates(source: Source) -> bool:
     return choose_route(source, "auto", penalised=False) in (Route.SPARSE_DUAL, Route.ITERATIVE)
 
 
+def suits_row_spectrum(source: Source) -> bool:
+    """Tell whether a search should decompose XX'. That costs far more than one solve, and so pays for more rows."""
+    if not is_wide(source):
+        return False
+    rows = source.as_rows()
+    return not iterates(rows) or (rows.sparse is not None and rows.count <= crossovers.MOST_SPARSE_SPECTRUM_ROWS)
+
+
 def direct_solver(source: Source, *, centered: bool, needs_factor: bool = False) -> Primal | Dual:
     if is_wide(source):
         return Dual(source.as_rows(), centered=centered, needs_factor=needs_factor)

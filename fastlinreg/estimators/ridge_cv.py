@@ -17,7 +17,7 @@ from fastlinreg._passes.rows import Rows
 from fastlinreg._results.fit import Fit
 from fastlinreg._results.storage import public
 from fastlinreg._select.folds import Fold
-from fastlinreg._select.ridge import RidgeSearch, choose
+from fastlinreg._select.ridge import FROM_ERRORS, RidgeSearch, choose
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._base import LinearModel, rules_for
 from fastlinreg.estimators._cross_validated import CV, CrossValidated
@@ -99,15 +99,20 @@ class SearchedRidge(CrossValidated):
                 found.append(score(model, features, y[:, t], options))
             return np.array(found)
 
+        plain = isinstance(self, LinearModel) and isinstance(self.scoring, str) and not self.store_cv_results
+        if not (plain and self.scoring in FROM_ERRORS and not for_scorer and bool(metadata) == bool(rows.weights)):
+            of_predictions, of_model = scorer and score_predictions, scorer and score_model
+        else:
+            of_predictions = of_model = self.scoring
         if self.cv is None:
-            scores, results = search.by_leaving_one_out(scorer and score_predictions, keep=self.store_cv_results)
+            scores, results = search.by_leaving_one_out(of_predictions, keep=self.store_cv_results)
             if results is not None:
                 dtype = np.float32 if rows.X.is_float32 else np.float64
                 attributes["cv_results_"] = (results[:, 0] if rows.y.is_vector else results).astype(dtype)
         elif self.store_cv_results:
             raise ValueError("cv!=None and store_cv_results=True are incompatible.")
         else:
-            scores = search.by_folds(splits(rows), scorer and score_model)
+            scores = search.by_folds(splits(rows), of_model)
         chosen, best = choose(scores, alphas, per_target=per_target)
         fit = search.refit(chosen)
         path, spread = (each if per_target else each.mean(axis=1) for each in (scores.mean, scores.standard_error))

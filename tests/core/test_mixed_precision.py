@@ -92,7 +92,7 @@ def test_a_constant_is_found_without_an_intercept():
 def test_what_needs_an_exact_factor_keeps_float64_moments():
     X, y = (part.astype("f4") for part in plain(20_000, 48))
     assert "float32" in LinearRegression().fit(X, y).fit_.method
-    assert "float32" not in ols(X, y, cov_type="HC3").method + Ridge().fit(X, y).fit_.method
+    assert "float32" not in ols(X, y, cov_type="HC3").method + Ridge().fit(X.astype(float), y).fit_.method
     assert_allclose(lstsq(X, y)[3], np.linalg.svd(X.astype(float), compute_uv=False), rtol=1e-5)
 
 

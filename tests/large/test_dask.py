@@ -253,8 +253,8 @@ def public_calls():
             yield pytest.param(lambda X, y, kind=value: kind().fit(X, y), name in TAKE_DASK, id=name)
         elif inspect.isfunction(value) and len(inspect.signature(value).parameters) > 1:
             needed = [p for p in inspect.signature(value).parameters.values() if p.default is p.empty]
-            more = [5] * sum(p.kind is p.POSITIONAL_OR_KEYWORD for p in needed[2:])
-            takes_dask = name in ("ols", "ridge", "lasso", "lasso_path", "enet_path")
+            more = [[5] if name == "ridge_path" else 5] * sum(p.kind is p.POSITIONAL_OR_KEYWORD for p in needed[2:])
+            takes_dask = name in ("ols", "ridge", "lasso", "lasso_path", "enet_path", "ridge_path", "ridge_regression")
             yield pytest.param(lambda X, y, f=value, more=more: f(X, y, *more), takes_dask, id=name)
 
 

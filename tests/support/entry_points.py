@@ -101,6 +101,16 @@ def _lstsq(X, y):
     return SimpleNamespace(coef=flr.lstsq(X, y)[0], intercept=0.0)
 
 
+def _ridge_path(X, y, **weights):
+    _, coefs, intercepts = flr.ridge_path(X, y, np.geomspace(100, 1, 14), **weights)
+    return SimpleNamespace(coef=coefs[..., -1], intercept=intercepts[..., -1])
+
+
+def _ridge_regression(X, y, **weights):
+    coef, intercept = flr.ridge_regression(X, y, 1.0, return_intercept=True, **weights)
+    return SimpleNamespace(coef=coef, intercept=intercept)
+
+
 def _last(fit):
     return SimpleNamespace(coef=fit.coef[-1], intercept=fit.intercept[-1])
 
@@ -141,6 +151,8 @@ ENTRIES = {
     "ols-cg": Entry(function("ols", solver="cg"), stationary(tolerance=1e-7), noise=1e-5, scales=True),
     "ridge": Entry(function("ridge"), stationary(_ridge)),
     "ridge-cg": Entry(function("ridge", solver="cg"), stationary(_ridge, 1e-7), noise=1e-5),
+    "ridge_path": Entry(_ridge_path, stationary(_ridge)),
+    "ridge_regression": Entry(_ridge_regression, stationary(_ridge)),
     "lstsq": Entry(_lstsq, stationary(fit_intercept=False), "", scales=True),
     "grouped_ols": Entry(_grouped, stationary(), scales=True),
     "rolling_ols": Entry(_rolling, stationary(), "weights narrow", scales=True),

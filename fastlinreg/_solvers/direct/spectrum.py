@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.algebra import blas_product, eigh, interruptibly
+from fastlinreg._passes.algebra import blas_product, eigh, interruptibly, product_after_eigh
 from fastlinreg._passes.driver import times_transposed
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
@@ -46,6 +46,7 @@ class RowSpectrum:
     def __init__(self, dual: Dual) -> None:
         self.dual, self.roots, self.nobs = dual, np.sqrt(dual.weights), dual.size
         self.values: Array | None = None
+        self.product = product_after_eigh(dual.size)
         gram, squares, shares = dual.summary.gram(), dual.summary.squares, kernels.shares_of(dual.weights)
         if dual.centered:
             means = gram @ shares
@@ -60,7 +61,7 @@ class RowSpectrum:
             kept = dual.size - dual.centered
             self.values, self.vectors = values[:kept], vectors[:, :kept]
             y, self.y_means = kernels.center(dual.y, dual.weights, centered=dual.centered)
-            self.rotated = blas_product(self.vectors.T, y.T * self.roots)
+            self.rotated = self.product(self.vectors.T, y.T * self.roots)
 
     def error_at(self, alpha: Any) -> Any:
         if self.values is None or not len(self.values):
@@ -81,7 +82,7 @@ class RowSpectrum:
         """Return (..., targets, features) and (..., targets). The last axis has one alpha, or one for each target."""
         assert self.values is not None
         rotated = self.rotated.T / (self.values + alphas[..., None])
-        dual = blas_product(rotated.reshape(-1, len(self.values)), self.vectors) * self.roots
+        dual = self.product(rotated.reshape(-1, len(self.values)), self.vectors) * self.roots
         coef, self.x_means = self.dual.weighted_combination(dual)
         coef = coef.reshape(*rotated.shape[:-1], -1)
         return coef, self.y_means - np.einsum("...j,j", coef, self.x_means)

@@ -1,7 +1,7 @@
 """The elastic net behind `lasso`, the paths and the estimators: checking settings, and choosing a solver."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ from fastlinreg._solvers.lasso.given_gram import GIVEN_ROUNDING, with_given_gram
 from fastlinreg._solvers.lasso.gram_path import GramPath
 from fastlinreg._solvers.lasso.optimality import GRAM_ROUNDING
 from fastlinreg._solvers.lasso.review import Review
-from fastlinreg._solvers.lasso.wide_path import WidePath
+from fastlinreg._solvers.lasso.wide_path import WidePath, run_together, targets_at_once
 from fastlinreg._solvers.nonnegative import nonnegative
 from fastlinreg._solvers.route import solve_direct
 from fastlinreg._solvers.units import refuse_overflow
@@ -136,20 +136,31 @@ class ElasticNetProblem:
         source, rounding = self.moments or self.columns, GIVEN_ROUNDING if self.given else GRAM_ROUNDING
         return Review(self.rows, source, self.settings, rounding, centered=self.centered)
 
-    def _path(self, target: int, alphas: Array, start: Array | None) -> Path:
+    def _paths(self, alphas: Array, starts: Sequence[Array | None]) -> Iterator[Path]:
+        """Yield each target's."""
         if isinstance(self.first, GramPath) and self.first.moments.single_rounding:
-            path = refinement.solve_and_refine(self.rows.as_rows(), self.first, alphas, start, centered=self.centered)
-            if path is not None:
+            rows = self.rows.as_rows()
+            if path := refinement.solve_and_refine(rows, self.first, alphas, starts[0], centered=self.centered):
                 self.first.method = refinement.METHOD
-                return path
-            self._take(correlations(self.rows, centered=self.centered))
-        solver = self._solver(target) if target else self.first
-        path = solver.solve(alphas, start)
-        if self.given:  # descent has allowed only for the rounding of our own passes
-            path.evidence[:, DOUBTFUL] = path.evidence[:, DOUBTFUL].clip(1)
-        if np.count_nonzero(path.evidence[:, DOUBTFUL]):
-            self.review.settle(path, alphas, target, solver)
-        return path
+                yield path
+                return
+            self._take(correlations(rows, centered=self.centered))
+        step = 1 if self.moments is not None else targets_at_once(self.columns, len(alphas))
+        for first in range(0, len(starts), step):
+            targets = range(first, min(first + step, len(starts)))
+            solvers: list[Any] = [self._solver(target) if target else self.first for target in targets]
+            if self.moments is None:
+                paths = run_together(
+                    self.columns, [s.steps(alphas, starts[t]) for s, t in zip(solvers, targets, strict=True)]
+                )
+            else:
+                paths = [solvers[0].solve(alphas, starts[first])]
+            for target, solver, path in zip(targets, solvers, paths, strict=True):
+                if self.given:  # descent has allowed only for the rounding of our own passes
+                    path.evidence[:, DOUBTFUL] = path.evidence[:, DOUBTFUL].clip(1)
+                if np.count_nonzero(path.evidence[:, DOUBTFUL]):
+                    self.review.settle(path, alphas, target, solver)
+                yield path
 
     def _alphas_of(self, alphas: Array | Grid) -> Array:
         if not isinstance(alphas, Grid):
@@ -165,10 +176,8 @@ class ElasticNetProblem:
         rows, alphas, penalised = self.rows, self.alphas, np.count_nonzero(self.alphas)
         if start is not None and self.settings.positive:
             start = np.maximum(start, 0)
-        paths = [
-            self._path(t, alphas[:penalised], None if start is None else start[t])
-            for t in range(rows.targets if penalised else 0)
-        ]
+        starts = [None] * rows.targets if start is None else list(start)
+        paths = list(self._paths(alphas[:penalised], starts)) if penalised else []
         nobs = self.columns.count if self.moments is None else self.moments.nobs
         if len(paths) == 1 and penalised == len(alphas):
             coef, intercept, evidence = paths[0].coef[None], paths[0].intercept[None], paths[0].evidence[None]

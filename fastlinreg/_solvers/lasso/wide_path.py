@@ -3,7 +3,12 @@
 Each round admits the columns whose gradients are largest, solves on them for as many alphas as they are
 likely to serve, and then checks every other column at all of those alphas in one pass over X. An answer
 stands only if no column outside wants to enter, so the working set's duality gap is the true one.
+
+A target's solve is a generator that yields at each pass, so that many targets can share one.
 """
+
+from collections.abc import Generator, Sequence
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,6 +21,11 @@ from fastlinreg._solvers.lasso.working_set import WorkingSet
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, LEAST_ALPHA, MOST_ALPHA, in_own_units
 from fastlinreg._types import Array
 
+T = TypeVar("T")
+
+# Yields residuals, is sent their (features, residuals) products with X, and returns a T.
+Steps: TypeAlias = Generator[Array, Array, T]
+
 # Set on the wide and sparse cases of benchmarks/suite/lasso.py.
 # Passes cost more with more features, so a round's fewest candidates grow with them, between these limits.
 _FEATURES_PER_CANDIDATE, _LEAST_CANDIDATES, _MANY_CANDIDATES = 64, 100, 300
@@ -24,6 +34,7 @@ _PATH_REACH = 0.8  # a round goes down to this times the alpha at which the best
 _WARM_REACH = 0.55  # likewise, on the way to a distant alpha
 _MARGIN = 0.9  # a column that scores below this times the last alpha is no candidate
 _MOST_ALPHAS_CHECKED = 100  # in one pass, which holds a residual and a gradient for each
+_MOST_TARGETS, _MOST_SHARED_VALUES = 32, 1 << 25  # that share a pass, and that they may hold: 256 MiB
 _LEAST_PATH = 4  # more alphas than this share the cost of a Gram matrix
 
 _WARM_STEP = 0.9  # a warm start's alpha is at most this times the last, so that each makes progress
@@ -65,6 +76,32 @@ def _bends(path: Array, alphas: Array) -> Array:
     return bends
 
 
+def targets_at_once(columns: Columns, alphas: int) -> int:
+    """Each holds its working set's columns, with room to grow, and a gradient for each alpha that it checks."""
+    held = 4 * _MANY_CANDIDATES * columns.count + columns.features * (4 + min(alphas, _MOST_ALPHAS_CHECKED))
+    return max(1, min(_MOST_TARGETS, _MOST_SHARED_VALUES // held))
+
+
+def run_together(columns: Columns, solves: Sequence[Steps[T]]) -> list[T]:
+    """Take each to its end, with one pass over X for each round."""
+    results: dict[int, T] = {}
+    replies: dict[int, Array | None] = dict.fromkeys(range(len(solves)))
+    while True:
+        asked = {}
+        for number, reply in replies.items():
+            try:
+                asked[number] = next(solves[number]) if reply is None else solves[number].send(reply)
+            except StopIteration as end:
+                results[number] = end.value
+        if not asked:
+            return [results[number] for number in range(len(solves))]
+        products, first = columns.correlate(np.concatenate(list(asked.values()))), 0
+        replies = {}
+        for number, residuals in asked.items():
+            replies[number] = np.ascontiguousarray(products[:, first : first + len(residuals)])
+            first += len(residuals)
+
+
 class WidePath:
     """One target."""
 
@@ -84,39 +121,39 @@ class WidePath:
 
     def greatest_alpha(self) -> float:
         """Return the least alpha at which every penalised coefficient is zero, to start a grid of alphas."""
-        if not LEAST_ALPHA < self._first_entry() < MOST_ALPHA:
+        if not LEAST_ALPHA < run_together(self.columns, [self._first_entry()])[0] < MOST_ALPHA:
             may_enter = self.outside & (self.to_score > 0)
             products = self.columns.correlate(self.set.residuals(self.set.coef[None]))[may_enter]
             if (products > 0 if self.settings.positive else products).any():
                 raise ValueError(ALPHA_RANGE_MESSAGE)
         return self.alpha
 
-    def _first_entry(self) -> float:
+    def _first_entry(self) -> Steps[float]:
         if self.alpha == np.inf:
             self._enter(np.flatnonzero((self.to_score == np.inf) & self.outside & (self.settings.l1_ratio > 0)))
             if len(self.set.features) and self.settings.l1_ratio > 0:
                 self.set.solve(np.ones(1), np.zeros(1))
-            self._check(self.set.coef[None], np.array([np.inf]))
+            yield from self._check(self.set.coef[None], np.array([np.inf]))
             self.alpha = min(float(self.scores.max(initial=0, where=self.outside)), _HUGE)
         return self.alpha
 
     def count_entering(self, alpha: float) -> int:
         """Return how many columns would enter at that alpha, if none had yet."""
-        self._first_entry()
+        run_together(self.columns, [self._first_entry()])
         return int(np.count_nonzero(self.scores > alpha))
 
-    def solve(self, alphas: Array, start: Array | None) -> Path:
+    def steps(self, alphas: Array, start: Array | None) -> Steps[Path]:
         active, done = self.set, 0
         active.on_path = len(alphas) > _LEAST_PATH
         coef, intercept = np.zeros((len(alphas), self.columns.features)), np.empty(len(alphas))
         evidence = np.zeros((len(alphas), len(EVIDENCE)))
         self._enter(np.flatnonzero((self.to_score == np.inf) & self.outside))  # no l1 penalty
         if start is None:
-            self._first_entry()
+            yield from self._first_entry()
         else:
             self._enter(np.flatnonzero((start != 0) & self.outside))
             active.coef[:] = in_standard_units(start[active.features], active.gathered.units, active.y_unit)
-            self._check(active.coef[None], alphas[:1])
+            yield from self._check(active.coef[None], alphas[:1])
             self.alpha = alphas[0]
 
         while done < len(alphas):
@@ -126,7 +163,8 @@ class WidePath:
             rough_first = not active.on_path and len(self.scores) < _CHEAP_PASS * len(active.features)
             if alphas[done] < (self.alpha if rough_first else warm_alpha):
                 warm_alpha = max(warm_alpha, alphas[done])
-                self._check(active.solve(np.array([warm_alpha]), np.array([LOOSE]))[0], np.array([warm_alpha]))
+                rough = active.solve(np.array([warm_alpha]), np.array([LOOSE]))[0]
+                yield from self._check(rough, np.array([warm_alpha]))
                 self.alpha = warm_alpha
                 continue
             batch = alphas[done : done + _MOST_ALPHAS_CHECKED]
@@ -134,7 +172,7 @@ class WidePath:
             path, found = active.solve(batch, np.full(len(batch), self.settings.tol))
             found[0, SWEEPS] = max(found[0, SWEEPS], evidence[done, SWEEPS])
             evidence[done : done + len(batch)] = found
-            valid = self._check(path, batch)
+            valid = yield from self._check(path, batch)
             accepted = in_own_units(path[:valid], active.gathered.units, active.y_unit)
             coef[done : done + valid, active.features] = accepted
             intercept[done : done + valid] = self.y_mean - np.vecdot(accepted, active.gathered.means)
@@ -142,11 +180,11 @@ class WidePath:
             active.coef[:], self.alpha, done = path[last], batch[last], done + valid
         return Path(coef, intercept, evidence, active.y_unit)
 
-    def _check(self, path: Array, alphas: Array) -> int:
+    def _check(self, path: Array, alphas: Array) -> Steps[int]:
         """Score every column, and return at how many of the alphas, from the first, the answer is optimal."""
         # Where the path is straight, so is each gradient, and it need be checked only at the ends.
         checked = np.flatnonzero(_bends(path, alphas))
-        products = self.columns.correlate(self.set.residuals(path[checked]))
+        products = yield self.set.residuals(path[checked])
         valid = _score(products, self.to_score, alphas[checked], self.outside, self.settings.positive, self.scores)
         return int(checked[valid - 1]) + 1 if valid else 0
 
