@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 __all__ = [
     "bayesian_ridge",
+    "bounded",
     "cholesky",
     "conjugate_gradients",
     "covariance",
@@ -353,21 +354,38 @@ def block_conjugate_gradients(X: ArrayLike, y: ArrayLike, block: list[int], alph
     return np.asarray(change @ krylov @ np.linalg.lstsq(A @ krylov, b)[0])
 
 
-def nonnegative(X: ArrayLike, y: ArrayLike) -> Array:
-    """Return the least-squares ``coef`` of zero or more, with no intercept, by Lawson and Hanson's active sets."""
+def bounded(X: ArrayLike, y: ArrayLike, low: ArrayLike, high: ArrayLike, total: float | None = None) -> Array:
+    """Return the least-squares ``coef`` within bounds, and with that sum if one is given, by active sets.
+
+    There is no intercept, and one target.
+    """
     A, b = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
-    coef = np.zeros(A.shape[1])
-    while (gradient := (b - A @ coef) @ A).max() > 1e-12 * np.abs(b @ A).max():
-        support = (coef > 0) | (np.arange(len(coef)) == gradient.argmax())
-        while True:
-            best = np.zeros(len(coef))
-            best[support] = np.linalg.lstsq(A[:, support], b)[0]
-            if not len(negative := np.flatnonzero(best < 0)):
+    floor, ceiling = np.full(A.shape[1], low, float), np.full(A.shape[1], high, float)
+    coef, free, summed = np.clip(0, floor, ceiling), np.zeros(A.shape[1], bool), total is not None
+    for j in range(len(coef) * summed):
+        coef[j] = np.clip(coef[j] + (total - coef.sum()), floor[j], ceiling[j])
+    while True:
+        downhill = (b - A @ coef) @ A
+        rise, fall = np.where(coef < ceiling, downhill, -np.inf), np.where(coef > floor, -downhill, -np.inf)
+        gain = rise.max() + fall.max() if summed else max(rise.max(), fall.max())
+        if gain <= 1e-12 * np.linalg.norm(A) * (np.linalg.norm(b) + np.linalg.norm(A * coef)):
+            return np.asarray(coef)
+        if not summed:
+            free[np.maximum(rise, fall).argmax()] = True
+        elif free.any():  # the free slopes share one gradient, which is the sum's multiplier
+            free[np.maximum(rise - downhill[free].mean(), fall + downhill[free].mean()).argmax()] = True
+        else:
+            free[rise.argmax()] = True
+        while free.sum() > summed:
+            moves = np.eye(len(coef))[:, free]
+            moves = moves[:, 1:] - moves[:, :1] if summed else moves
+            step = moves @ np.linalg.lstsq(A @ moves, b - A @ coef)[0]
+            ends = np.where(step > 0, ceiling, floor)
+            lengths = np.divide(ends - coef, step, out=np.full(len(coef), np.inf), where=step != 0)
+            coef = np.clip(coef + min(lengths.min(), 1) * step, floor, ceiling)
+            if lengths[j := int(lengths.argmin())] >= 1:
                 break
-            lengths = coef[negative] / (coef - best)[negative]
-            coef, support[negative[lengths.argmin()]] = coef + lengths.min() * (best - coef), False
-        coef = best
-    return coef
+            coef[j], free[j] = ends[j], False
 
 
 def log_evidence(X: ArrayLike, y: ArrayLike, noise: ArrayLike, prior: ArrayLike) -> Array:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from fastlinreg._api.batch import check_options
 from fastlinreg._api.gaps import on_own_rows
 from fastlinreg._api.stacked import fit_stack
+from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.parameters import (
     NAN_POLICIES,
@@ -23,13 +24,15 @@ from fastlinreg._kernels import kernels
 from fastlinreg._passes.reading import read_rows
 from fastlinreg._passes.source import Source
 from fastlinreg._passes.stack import Stack, is_stack
-from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit
+from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit, plain_fit
 from fastlinreg._results.many import StackedFit
 from fastlinreg._runtime.pool import lender
+from fastlinreg._solvers.bounded.limits import Limits, check_limits
+from fastlinreg._solvers.bounded.solve import solve_bounded
 from fastlinreg._solvers.many.batch import BatchOptions
 from fastlinreg._solvers.route import Method, solve_direct, solve_least_squares
 from fastlinreg._solvers.solution import Iterated
-from fastlinreg._types import Data
+from fastlinreg._types import Array, Data
 
 F = TypeVar("F", bound=Fit)
 
@@ -44,6 +47,8 @@ def ols(
     *,
     sample_weight: Data = None,
     fit_intercept: bool = True,
+    bounds: tuple[Data, Data] | None = None,
+    sum_to: Data = None,
     solver: Literal["auto", "direct", "cg", "gd", "lbfgs"] = "auto",
     tol: float | None = None,
     max_iter: int | None = None,
@@ -67,6 +72,12 @@ def ols(
     sample_weight : array of shape (rows,), or a number, optional
         Zero or more. A row of zero weight is left out.
     fit_intercept : bool, default True
+    bounds : (low, high), optional
+        Keep each slope within these. Each is None, a number, or one for each feature, which may be infinite.
+        A slope at a bound equals it exactly, and ``low == high`` fixes one. The intercept is free.
+    sum_to : float or array of shape (targets,), optional
+        Make the slopes sum to this. With it or `bounds`, the result is a plain `Fit`, which has no statistics,
+        and where several answers fit equally well it need not be the one with the least ``|coef|``.
     solver : {"auto", "direct", "cg", "gd", "lbfgs"}, default "auto"
         "direct" solves by Cholesky, estimates the error, and refines or turns to QR only if it must. The others
         iterate: conjugate gradients, steepest descent and L-BFGS. "auto" is "direct", or "cg" if X is too
@@ -94,12 +105,12 @@ def ols(
 
     Returns
     -------
-    LeastSquaresFit; IterativeFit if it iterated; StackedFit for a stack
+    LeastSquaresFit; IterativeFit if it iterated; StackedFit for a stack; Fit with `bounds` or `sum_to`
 
     Raises
     ------
     ValueError, TypeError
-        For bad input. The message names the cause and its place.
+        For bad input, such as bounds that nothing can meet. The message names the cause and its place.
     MemoryError
         If the problem cannot fit in this machine's memory.
 
@@ -111,7 +122,14 @@ def ols(
     (array([2., 3.]), 1.0)
     >>> fit.predict([[10, 10]])
     array([51.])
+    >>> ols([[0, 1], [1, 0], [2, 2], [3, 1]], [4, 3, 11, 10], bounds=(0, 0.75), sum_to=1).coef
+    array([0.75, 0.25])
     """
+    if bounds is not None or sum_to is not None:
+        if cov_type != "nonrobust" or groups is not None or not check_flag(use_t, "use_t"):
+            raise ValueError("A fit with bounds or sum_to has no standard errors: leave out cov_type, groups and use_t.")
+        rows, chosen = _read_for_limits(X, y, sample_weight, nan_policy, basis), _checked(solver, tol, max_iter, True)
+        return _fit_within(rows, np.zeros(rows.targets), check_limits(bounds, sum_to, rows), chosen, fit_intercept)
     plain = solver == "auto" and nan_policy == "raise" and tol is max_iter is basis is groups is None and use_t is True
     small = _solve_small(X, y, sample_weight, 0.0, fit_intercept, lender) if plain and cov_type == "nonrobust" else None
     if small:
@@ -155,6 +173,8 @@ def ridge(
     *,
     sample_weight: Data = None,
     fit_intercept: bool = True,
+    bounds: tuple[Data, Data] | None = None,
+    sum_to: Data = None,
     solver: Literal["auto", "direct", "cg", "gd", "lbfgs"] = "auto",
     tol: float | None = None,
     max_iter: int | None = None,
@@ -168,7 +188,7 @@ def ridge(
 
     Parameters
     ----------
-    X, y, sample_weight, fit_intercept, solver, tol, max_iter, basis, nan_policy
+    X, y, sample_weight, fit_intercept, bounds, sum_to, solver, tol, max_iter, basis, nan_policy
         As for `ols`.
     alpha : float or array of shape (targets,), default 1.0
         Zero or more. Zero is least squares.
@@ -177,7 +197,7 @@ def ridge(
 
     Returns
     -------
-    RidgeFit; IterativeFit if it iterated; StackedFit for a stack
+    RidgeFit; IterativeFit if it iterated; StackedFit for a stack; Fit with `bounds` or `sum_to`
 
     Examples
     --------
@@ -185,6 +205,10 @@ def ridge(
     >>> ridge([-1, 0, 1], [1, 4, 7], alpha=1.0).coef
     array([2.])
     """
+    if bounds is not None or sum_to is not None:
+        rows, chosen = _read_for_limits(X, y, sample_weight, nan_policy, basis), _checked(solver, tol, max_iter, True)
+        alphas = check_alphas(alpha, rows.targets)
+        return _fit_within(rows, alphas, check_limits(bounds, sum_to, rows), chosen, fit_intercept)
     plain = type(alpha) is float and solver == "auto" and nan_policy == "raise" and tol is max_iter is basis is None
     if small := _solve_small(X, y, sample_weight, alpha, fit_intercept, lender) if plain else None:
         return RidgeFit(small, alpha)._in_float32() if small.may_round else RidgeFit(small, alpha)
@@ -199,6 +223,28 @@ def ridge(
     if isinstance(found, RidgeFit):
         found.alpha = alphas if np.ndim(alpha) else float(alphas[0])
     return found
+
+
+def _read_for_limits(X: Data, y: Data, sample_weight: Data, nan_policy: str, basis: Any) -> Source:
+    if is_stack(X):
+        raise ValueError("A stack takes no bounds or sum_to. Fit one problem at a time, or many targets on one X.")
+    check_choice(nan_policy, "nan_policy", NAN_POLICIES)
+    rows = read_rows(X, y, sample_weight, nan_policy, basis)
+    if isinstance(rows.X, OperatorMatrix):
+        raise TypeError("bounds and sum_to need the entries of X, which a LinearOperator does not give.")
+    return rows
+
+
+def _fit_within(rows: Source, alphas: Array, limits: Limits, method: Method, fit_intercept: bool) -> Fit:
+    if method.name not in ("auto", "direct"):
+        raise ValueError(f'solver={method.name!r} cannot keep to bounds or sum_to. Pass solver="auto".')
+    centered = check_flag(fit_intercept, "fit_intercept")
+
+    def fit(rows: Source, targets: Array | slice) -> Fit:
+        own = limits.for_targets(targets)
+        return plain_fit(solve_bounded(rows, alphas[targets], own, method, centered=centered), rows, own)
+
+    return on_own_rows(rows, fit)
 
 
 def _fit_stack(X: Data, y: Data, sample_weight: Data, options: BatchOptions, plain: bool) -> StackedFit:

@@ -24,6 +24,7 @@ from fastlinreg._results.score import error_and_spread, errors_on_dask, r_square
 from fastlinreg._results.storage import opened, public, stamped
 from fastlinreg._results.table import Summary, summarize
 from fastlinreg._runtime.pool import lender
+from fastlinreg._solvers.bounded.limits import Limits
 from fastlinreg._solvers.solution import Answer, Iterated
 from fastlinreg._types import Array, Data
 
@@ -177,13 +178,15 @@ class Fit:
         vars(self).update(opened(state))
 
 
-def plain_fit(answer: Answer | Iterated, rows: Source) -> Fit:
+def plain_fit(answer: Answer | Iterated, rows: Source, limits: Limits | None = None) -> Fit:
+    """The answer stays in float64 if rounding would break the `limits`."""
     if isinstance(answer, Iterated):
         return IterativeFit(answer)._matched_to(rows, answer.may_round)
     fit, (coef, intercept) = Fit(), answer[:2]
     fit.coef, fit.intercept = (coef[0], intercept.item()) if rows.y.is_vector else (coef, intercept)
     fit.method, fit.nobs = answer.method, answer.nobs
-    return fit._matched_to(rows, may_round(rows, coef, intercept))
+    allowed = rows.X.is_float32 and (limits is None or limits.survive_float32(coef))
+    return fit._matched_to(rows, allowed and may_round(rows, coef, intercept))
 
 
 def bare_fit(coef: Any, intercept: Any) -> Fit:

@@ -16,7 +16,8 @@ from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit
 from fastlinreg._results.storage import public
 from fastlinreg._solvers.direct.reduced import singular_values, truncate
 from fastlinreg._solvers.direct.resume import CannotResume, tally_of_factor, tally_of_moments
-from fastlinreg._solvers.nonnegative import bounds_by_iteration, nonnegative, nonnegative_from
+from fastlinreg._solvers.bounded.limits import Limits
+from fastlinreg._solvers.bounded.solve import bounded_from, bounds_by_iteration, nonnegative
 from fastlinreg._solvers.route import Method, solve_least_squares
 from fastlinreg._solvers.solution import Answer, Iterated
 from fastlinreg._types import Array
@@ -101,7 +102,7 @@ class LinearRegression(Streaming):
         free, rank = LeastSquaresFit(found)._matched_to(rows, found.may_round), found.rank
         fit: Fit = free
         if self.positive and (found.coef < 0).any():
-            fit = plain_fit(nonnegative_from(found, rows), rows)
+            fit = plain_fit(bounded_from(found, rows, Limits.nonnegative(rows.features)), rows)
         elif cutoff is not None and (truncated := truncate(rows, found.factor, rank, cutoff, centered=centered)):
             coef, intercept, rank = truncated
             fit = plain_fit(Answer(coef, intercept, "truncated-svd", found.nobs), rows)

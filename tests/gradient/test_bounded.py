@@ -1,4 +1,4 @@
-"""positive=True on X that is too large for a direct solve, or for one call to SciPy's."""
+"""positive=True on X that is too large for a direct solve, or for a brief one."""
 
 import numpy as np
 import pytest
@@ -87,5 +87,5 @@ def test_the_interruptible_active_set_method(shape, kind, monkeypatch):
     coef = LinearRegression(positive=True, fit_intercept=False).fit(X, y).coef_
     assert coef.min() >= 0
     # SciPy 1.13's nnls cycles on these data unless they are scaled.
-    for want in (optimize.lsq_linear(X, y, (0, np.inf), method="bvls", tol=1e-14).x, reference.nonnegative(X, y)):
+    for want in (optimize.lsq_linear(X, y, (0, np.inf), method="bvls", tol=1e-14).x, reference.bounded(X, y, 0, np.inf)):
         assert_allclose(X @ coef, X @ want, atol=1e-9 * abs(y).max())

@@ -28,7 +28,7 @@ from fastlinreg._solvers.lasso.gram_path import GramPath
 from fastlinreg._solvers.lasso.optimality import GRAM_ROUNDING
 from fastlinreg._solvers.lasso.review import Review
 from fastlinreg._solvers.lasso.wide_path import WidePath
-from fastlinreg._solvers.nonnegative import nonnegative
+from fastlinreg._solvers.bounded.solve import nonnegative
 from fastlinreg._solvers.route import solve_direct
 from fastlinreg._solvers.units import refuse_overflow
 from fastlinreg._types import Array, Data

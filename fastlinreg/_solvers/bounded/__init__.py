@@ -1,0 +1,1 @@
+"""Least squares and ridge whose slopes have bounds, or a given sum."""
