@@ -127,7 +127,9 @@ def ols(
     """
     if bounds is not None or sum_to is not None:
         if cov_type != "nonrobust" or groups is not None or not check_flag(use_t, "use_t"):
-            raise ValueError("A fit with bounds or sum_to has no standard errors: leave out cov_type, groups and use_t.")
+            raise ValueError(
+                "A fit with bounds or sum_to has no standard errors: leave out cov_type, groups and use_t."
+            )
         rows, chosen = _read_for_limits(X, y, sample_weight, nan_policy, basis), _checked(solver, tol, max_iter, True)
         return _fit_within(rows, np.zeros(rows.targets), check_limits(bounds, sum_to, rows), chosen, fit_intercept)
     plain = solver == "auto" and nan_policy == "raise" and tol is max_iter is basis is groups is None and use_t is True

@@ -105,11 +105,20 @@ class NormalEquations:
             raise ValueError("There are no rows to fit: call update with some that have a weight above zero.")
         return self._tally
 
-    def ols(self, *, fit_intercept: bool = True, bounds: tuple[Data, Data] | None = None, sum_to: Data = None) -> LeastSquaresFit | Any:
+    def ols(
+        self, *, fit_intercept: bool = True, bounds: tuple[Data, Data] | None = None, sum_to: Data = None
+    ) -> LeastSquaresFit | Any:
         """Return what `fastlinreg.ols` would for all the rows so far, with the standard errors."""
         return ols(Tallied(self._filled()), None, fit_intercept=fit_intercept, bounds=bounds, sum_to=sum_to)
 
-    def ridge(self, alpha: ArrayLike = 1.0, *, fit_intercept: bool = True, bounds: tuple[Data, Data] | None = None, sum_to: Data = None) -> RidgeFit | Any:
+    def ridge(
+        self,
+        alpha: ArrayLike = 1.0,
+        *,
+        fit_intercept: bool = True,
+        bounds: tuple[Data, Data] | None = None,
+        sum_to: Data = None,
+    ) -> RidgeFit | Any:
         """Return what `fastlinreg.ridge` would for all the rows so far."""
         return ridge(Tallied(self._filled()), None, alpha, fit_intercept=fit_intercept, bounds=bounds, sum_to=sum_to)
 

@@ -14,10 +14,10 @@ from fastlinreg._passes.source import Source
 from fastlinreg._passes.tally import Tally
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit, plain_fit
 from fastlinreg._results.storage import public
-from fastlinreg._solvers.direct.reduced import singular_values, truncate
-from fastlinreg._solvers.direct.resume import CannotResume, tally_of_factor, tally_of_moments
 from fastlinreg._solvers.bounded.limits import Limits
 from fastlinreg._solvers.bounded.solve import bounded_from, bounds_by_iteration, nonnegative
+from fastlinreg._solvers.direct.reduced import singular_values, truncate
+from fastlinreg._solvers.direct.resume import CannotResume, tally_of_factor, tally_of_moments
 from fastlinreg._solvers.route import Method, solve_least_squares
 from fastlinreg._solvers.solution import Answer, Iterated
 from fastlinreg._types import Array

@@ -213,8 +213,13 @@ cdef void build_table(ActiveSet* s) noexcept nogil:
 
 
 cdef inline void balance_with(const ActiveSet* s, double* x, index j) noexcept nogil:
+    """The sum is compensated, so that its error does not grow with the number of features."""
+    cdef double high = s.total, low = 0
+    cdef index i
     x[j] = 0
-    x[j] = s.total - total_of(x, s.problem.features)
+    for i in range(s.problem.features):
+        add_exactly(&high, &low, -x[i])
+    x[j] = high + low
 
 
 cdef index meet_sum(const ActiveSet* s, double* x) noexcept nogil:

@@ -97,6 +97,14 @@ def test_the_condition_number_is_not_squared(condition, total):
     assert_allclose(coef, exact_on_face(X, y, coef, low, 2, total), rtol=0, atol=1e-14 * condition)
 
 
+@pytest.mark.parametrize("alpha", [0.0, [0.0, 1e-30]])
+def test_bounds_that_tame_an_ill_conditioned_x_give_an_accurate_answer(alpha):
+    X, Y = conditioned(60, 8, 1e12), plain(60, targets=2)[1]
+    coef = ridge(X, Y, alpha, fit_intercept=False, bounds=(-5, 5)).coef[0]
+    assert (abs(coef) < 5).any()
+    assert_allclose(coef, exact_on_face(X, Y[:, 0], coef, -5, 5, None), rtol=1e-11)
+
+
 @pytest.mark.parametrize("total", [None, 1.0])
 @pytest.mark.parametrize("seed", range(20))
 def test_columns_in_wildly_different_units(seed, total):
@@ -202,7 +210,7 @@ def test_a_corner_is_met_exactly(features, cap):
         ({"bounds": (0, 0.25)}, np.float32),
         ({"bounds": (0, None), "sum_to": 1}, np.float32),
         ({"bounds": (-0.1, 0.1)}, np.float64),
-        ({"sum_to": 0}, np.float64),
+        ({"sum_to": 1e-3}, np.float64),
     ],
 )
 def test_float32_is_kept_only_if_the_limits_survive(limits, dtype):

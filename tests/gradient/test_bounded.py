@@ -87,5 +87,8 @@ def test_the_interruptible_active_set_method(shape, kind, monkeypatch):
     coef = LinearRegression(positive=True, fit_intercept=False).fit(X, y).coef_
     assert coef.min() >= 0
     # SciPy 1.13's nnls cycles on these data unless they are scaled.
-    for want in (optimize.lsq_linear(X, y, (0, np.inf), method="bvls", tol=1e-14).x, reference.bounded(X, y, 0, np.inf)):
+    for want in (
+        optimize.lsq_linear(X, y, (0, np.inf), method="bvls", tol=1e-14).x,
+        reference.bounded(X, y, 0, np.inf),
+    ):
         assert_allclose(X @ coef, X @ want, atol=1e-9 * abs(y).max())

@@ -8,6 +8,7 @@ from fastlinreg._passes.source import Source
 from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.bounded.active_set import by_active_sets
 from fastlinreg._solvers.bounded.limits import Limits
+from fastlinreg._solvers.bounded.unrefined import unrefined_factor, was_moved
 from fastlinreg._solvers.bounded.wide_ridge import wide_ridge
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.direct.reduced import reduced_by_copy, reduced_by_factor
@@ -48,10 +49,13 @@ def bounds_by_iteration(rows: Source) -> bool:
     return rows.sparse is not None and iterates(rows)
 
 
-def bounded_from(free: Solution, rows: Source, limits: Limits) -> Answer:
+def bounded_from(free: Solution, rows: Source, limits: Limits, alpha: float = 0.0) -> Answer:
     """Impose the limits, given the unconstrained fit."""
     factor = free.factor
     if len(factor.basis) == free.rank:
+        if was_moved(free):
+            primal = Primal(rows, centered=factor.centered, needs_factor=True)
+            factor = unrefined_factor(free, primal, alpha, np.arange(rows.targets))
         found = by_active_sets(reduced_by_factor(factor), limits, free, factor.basis)
     elif is_wide(rows):  # the dual form keeps no factor
         found = by_active_sets(reduced_by_copy(rows, centered=factor.centered)[0], limits, free)
@@ -65,7 +69,8 @@ def _solve_directly(rows: Source, alphas: Array, limits: Limits, *, centered: bo
     if (alphas != alpha).any() or (alpha and is_wide(rows)):
         return _by_penalty(rows, alphas, limits, centered=centered)
     method = Method("direct", may_be_small=not alpha)  # a ridge that is solved in one call keeps no factor
-    return bounded_from(solve_direct(rows, alpha, method, centered=centered, needs_factor=alpha > 0), rows, limits)
+    free = solve_direct(rows, alpha, method, centered=centered, needs_factor=alpha > 0)
+    return bounded_from(free, rows, limits, alpha)
 
 
 @np.errstate(all="ignore")  # what overflows is refused
@@ -81,7 +86,9 @@ def _by_penalty(rows: Source, alphas: Array, limits: Limits, *, centered: bool) 
     for alpha in set(alphas.tolist()):
         targets = np.flatnonzero(alphas == alpha)
         free = primal.solve(alpha, targets)
-        coef[targets], intercept[targets] = bounded_from(free, rows, limits.for_targets(targets))[:2]
+        factor = unrefined_factor(free, primal, alpha, targets) if was_moved(free) else free.factor
+        own = limits.for_targets(targets)
+        coef[targets], intercept[targets] = by_active_sets(reduced_by_factor(factor), own, free, factor.basis)
     return _answer(coef, intercept, limits, free.nobs)
 
 

@@ -18,6 +18,7 @@ from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.warn import warn_not_converged
+from fastlinreg._solvers.bounded.solve import nonnegative
 from fastlinreg._solvers.direct.reduced import reduced_by_factor
 from fastlinreg._solvers.lasso import refinement
 from fastlinreg._solvers.lasso.columns import Columns
@@ -28,7 +29,6 @@ from fastlinreg._solvers.lasso.gram_path import GramPath
 from fastlinreg._solvers.lasso.optimality import GRAM_ROUNDING
 from fastlinreg._solvers.lasso.review import Review
 from fastlinreg._solvers.lasso.wide_path import WidePath
-from fastlinreg._solvers.bounded.solve import nonnegative
 from fastlinreg._solvers.route import solve_direct
 from fastlinreg._solvers.units import refuse_overflow
 from fastlinreg._types import Array, Data
