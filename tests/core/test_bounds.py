@@ -158,6 +158,15 @@ def test_each_target_has_its_own_alpha_sum_and_gaps(shape):
         assert_optimal(one, X[kept], Y[kept, t], -0.1, 0.6, totals[t], alphas[t])
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_a_wide_ridge_that_starts_from_its_dual(seed, monkeypatch):
+    monkeypatch.setattr(crossovers, "MOST_AUGMENTED_FEATURES", 0)
+    rng, (X, y) = np.random.default_rng(seed), plain(7, 30, seed=seed)
+    X *= 10 ** (rng.uniform(-1, 1, 30) * rng.choice([0, 9]))
+    (low, high, total), alpha = random_limits(rng, 30), rng.choice([1e-12, 1, 1e60])
+    assert_optimal(ridge(X, y, alpha, bounds=(low, high), sum_to=total), X, y, low, high, total, alpha)
+
+
 @pytest.mark.parametrize("shape", [(60, 5), (9, 70)])
 @pytest.mark.parametrize("alpha", [0.0, 2.0])
 def test_streams_dask_sparse_x_and_a_basis(shape, alpha):

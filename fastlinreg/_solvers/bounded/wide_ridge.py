@@ -17,6 +17,8 @@ from fastlinreg._types import Array
 _LEAST_PENALTY = 1e-200  # A penalty, relative to X, is raised to this so that the dual stays positive definite.
 _STIFF = 1e40  # Past this penalty the residual is y itself, so the coefficients have a closed form.
 _STATIONARY = 1e-12  # A gradient below this share of its terms counts as zero.
+_SUM_ROUNDING = 4e-15  # A sum is met if it is off by less than this share of its terms.
+_MOST_NEWTON_STEPS = 100  # More mean that they zigzag among the kinks, and active sets are then the faster.
 _COPIES_HELD = 4  # of the chosen columns, with their penalty's rows
 
 
@@ -56,7 +58,14 @@ def _project(point: Array, limits: Limits) -> Array:
     nearest = np.where(free, point, np.where(leaves <= kinks[after - 1], high, low))
     for _ in range(2 * free.any()):  # the second round mends what cancelled in the first
         nearest[free] += (totals[0] - nearest.sum()) / free.sum()
-    return np.asarray(nearest.clip(low, high))
+    nearest = nearest.clip(low, high)
+    # Beside a huge point the two kinks of a coefficient round to one, and it jumps from bound to bound.
+    while abs(gap := totals[0] - nearest.sum()) > _SUM_ROUNDING * np.abs(nearest).sum():
+        turns = np.where(nearest < high, enters, np.inf) if gap > 0 else np.where(nearest > low, -leaves, np.inf)
+        if turns[j := turns.argmin()] == np.inf:
+            break
+        nearest[j] = np.clip(nearest[j] + gap, low[j], high[j])
+    return np.asarray(nearest)
 
 
 def _by_growing_set(A: Array, b: Array, alpha: float, limits: Limits) -> Array:
@@ -99,9 +108,9 @@ def _by_dual(A: Array, b: Array, alpha: float, limits: Limits) -> Array:
         sides = (coef == limits.high).astype(int) - (coef == limits.low) + 2 * (limits.low == limits.high)
         return float(coef @ (2 * point - coef) + alpha * a @ a - 2 * b @ a), coef, sides
 
-    dual, first = np.zeros(len(A)), True
+    dual = np.zeros(len(A))
     (current, coef, _), sides = evaluate(dual), 2 * (limits.low == limits.high)
-    while True:
+    for steps in range(_MOST_NEWTON_STEPS):
         columns = A.T[sides == 0]
         if limits.totals is not None and len(columns):
             columns -= columns.mean(axis=0)
@@ -109,11 +118,11 @@ def _by_dual(A: Array, b: Array, alpha: float, limits: Limits) -> Array:
         step = scipy.linalg.cho_solve((R, False), b - A @ coef - alpha * dual, check_finite=False)
         for length in 0.5 ** np.arange(60):  # after 60 halvings a step is below float64's precision
             value, trial, trial_sides = evaluate(dual + length * step)
-            if length == 1 and not first and np.array_equal(trial_sides, sides):
+            if length == 1 and steps and np.array_equal(trial_sides, sides):
                 return trial
             if value < current:
                 dual, current, coef, sides = dual + length * step, value, trial, trial_sides
                 break
         else:
-            return coef  # only rounding is left
-        first = False
+            break  # only rounding is left
+    return coef
