@@ -64,6 +64,8 @@ def may_round(rows: Source, coef: Array, intercept: Any, sizes: Sizes | None = N
         def passes(t: int, residual_rms: float) -> bool:
             return kernels.may_round(paths[t], intercepts[t], x_rms, y_means[t], y_units[t], residual_rms)
 
+        if paths.shape[1] == 1 and kernels.may_round(paths[:, 0], intercepts[:, 0], x_rms, y_means, y_units, 0.0):
+            return True
         doubtful = [t for t in range(rows.targets) if not passes(t, 0.0)]
         if len(doubtful) > _MOST_PASSES * (isinstance(rows, Rows) and not isinstance(rows.X, OperatorMatrix)):
             return False

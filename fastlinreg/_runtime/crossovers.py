@@ -79,7 +79,7 @@ TRIVIAL_NEWTON_COST = 2e4  # a Newton step this cheap need not wait for sweeps t
 LOOP_COST = 60  # to start a loop along a row
 FACTOR_WORK_PER_VALUE = 60  # factoring is counted as sweeping over size^3 / this many values
 LEAST_KEPT_VALUES = 1e5  # fewer are read again sooner than a `Primal` is set up
-MOST_AUGMENTED_FEATURES = 500  # in a wide, non-negative ridge; more start from its dual
+MOST_AUGMENTED_FEATURES = 500  # for which a wide, bounded ridge takes the primal factor; more start from its dual
 
 # SGD: gradient.Sgd.
 SGD_WINDOW_VALUES = 1 << 19
@@ -101,7 +101,7 @@ BRIEF_TALLY_ORDER = 1000
 BRIEF_EIGEN_ORDER = 700
 BRIEF_TWOFOLD_PRODUCTS = 2e8
 BRIEF_SVD_WORK = 1e8  # rows x columns x rank
-BRIEF_NNLS_WORK = 5e8  # likewise. SciPy's NNLS holds the GIL
+BRIEF_NNLS_WORK = 5e8  # targets x rows x features^2
 BRIEF_LARS_WORK = 2e8  # multiply-adds
 BRIEF_DESCENT_WORK = 1e9  # likewise
 BRIEF_SWEEP_VALUES = 3e8

@@ -52,6 +52,9 @@ class FeaturePenalties(NamedTuple):
         return np.sqrt(np.ones(features) if self.factors is None else self.factors) * np.where(units, units, 1)
 
 
+EQUAL = FeaturePenalties(None, False)
+
+
 def check_penalties(rows: Source, penalty_factor: Data, standardize: object) -> FeaturePenalties:
     factors = None if penalty_factor is None else _check_factors(penalty_factor, rows)
     return FeaturePenalties(factors, check_flag(standardize, "standardize"))
@@ -68,8 +71,8 @@ def _check_factors(penalty_factor: Data, rows: Source) -> Array:
     return factors
 
 
-def _primal(source: Source, penalties: FeaturePenalties, *, centered: bool) -> Primal:
-    solver = Primal(source, centered=centered, needs_factor=False)
+def primal_with(source: Source, penalties: FeaturePenalties, *, centered: bool, needs_factor: bool = False) -> Primal:
+    solver = Primal(source, centered=centered, needs_factor=needs_factor)
     if not penalties.are_equal:
         units = solver.correlations().x_units if penalties.standardize else 1.0
         solver.root_factors = penalties.roots(units, source.features)
@@ -118,7 +121,7 @@ def solve_ridge(
     source: Source, alphas: Array, penalties: FeaturePenalties, method: Method, *, centered: bool
 ) -> Solution | Iterated:
     if choose_route(source, method.name, penalised=True) is Route.PRIMAL:
-        return solve_each(_primal(source, penalties, centered=centered), alphas)
+        return solve_each(primal_with(source, penalties, centered=centered), alphas)
     equalised = _Equalised(source.as_rows(), penalties, centered=centered)
     found = solve_least_squares(equalised.rows, alphas, method._replace(may_be_small=True), centered=centered)
     return equalised.restored(found)
@@ -130,10 +133,10 @@ def solve_ridge_path(
     """Yield the answer at each alpha."""
     route = choose_route(source, "auto", penalised=True)
     if route is Route.PRIMAL:
-        yield from solve_path(_primal(source, penalties, centered=centered), alphas)
+        yield from solve_path(primal_with(source, penalties, centered=centered), alphas)
     elif not penalties.are_equal:
         equalised = _Equalised(source.as_rows(), penalties, centered=centered)
-        path = solve_ridge_path(equalised.rows, alphas, FeaturePenalties(None, False), centered=centered)
+        path = solve_ridge_path(equalised.rows, alphas, EQUAL, centered=centered)
         yield from map(equalised.restored, path)
     elif route is Route.ITERATIVE:
         yield from (solve_least_squares(source, float(alpha), centered=centered) for alpha in alphas)

@@ -150,7 +150,9 @@ class RidgeClassifier(_Classifier):
     _rules = rules_for(__init__, **Ridge._rules, class_weight=_CLASS_WEIGHT)
 
     def _solve(self, rows: Rows) -> dict[str, Any]:
-        return Ridge(**{name: getattr(self, name) for name in Ridge._rules})._solve(rows) | self._labelling(rows)
+        return Ridge(**{name: getattr(self, name) for name in Ridge._rules.keys() & self._rules})._solve(
+            rows
+        ) | self._labelling(rows)
 
 
 class _Scores(RidgeClassifier):

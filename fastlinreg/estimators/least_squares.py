@@ -9,17 +9,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._api.least_squares import fit_ridge
 from fastlinreg._data.layout import Layout
-from fastlinreg._data.parameters import ARRAY, NONE, check_alphas, integer, number, one_of
+from fastlinreg._data.parameters import ARRAY, FLAG, NONE, check_alphas, integer, number, one_of
 from fastlinreg._passes.source import Source
 from fastlinreg._passes.tally import Tally
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit, plain_fit
 from fastlinreg._results.storage import public
+from fastlinreg._solvers.bounded.limits import Limits
+from fastlinreg._solvers.bounded.solve import bounded_from, bounds_by_iteration, nonnegative
 from fastlinreg._solvers.direct.reduced import singular_values, truncate
 from fastlinreg._solvers.direct.resume import CannotResume, tally_of_factor, tally_of_moments
-from fastlinreg._solvers.nonnegative import bounds_by_iteration, nonnegative, nonnegative_from
+from fastlinreg._solvers.feature_penalties import check_penalties
 from fastlinreg._solvers.route import Method, solve_least_squares
 from fastlinreg._solvers.solution import Answer, Iterated
-from fastlinreg._types import Array
+from fastlinreg._types import Array, Data
 from fastlinreg.estimators._base import rules_for
 from fastlinreg.estimators._streaming import START_AGAIN, Streaming, deferred
 
@@ -101,7 +103,7 @@ class LinearRegression(Streaming):
         free, rank = LeastSquaresFit(found)._matched_to(rows, found.may_round), found.rank
         fit: Fit = free
         if self.positive and (found.coef < 0).any():
-            fit = plain_fit(nonnegative_from(found, rows), rows)
+            fit = plain_fit(bounded_from(found, rows, Limits.nonnegative(rows.features)), rows)
         elif cutoff is not None and (truncated := truncate(rows, found.factor, rank, cutoff, centered=centered)):
             coef, intercept, rank = truncated
             fit = plain_fit(Answer(coef, intercept, "truncated-svd", found.nobs), rows)
@@ -142,6 +144,8 @@ class Ridge(Streaming):
         Keep the coefficients at zero or more.
     random_state : int or RandomState, optional
         Has no effect: nothing is random.
+    penalty_factor, standardize
+        As for `ridge`.
 
     Attributes
     ----------
@@ -164,6 +168,9 @@ class Ridge(Streaming):
 
     n_iter_: Array = deferred()
     solver_: str = deferred()
+    # A model that was stored without these parameters opens with their defaults.
+    penalty_factor: Data = None
+    standardize = False
 
     def __init__(
         self,
@@ -176,6 +183,8 @@ class Ridge(Streaming):
         solver: str = "auto",
         positive: bool = False,
         random_state: int | np.random.RandomState | None = None,
+        penalty_factor: Data = None,
+        standardize: bool = False,
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -185,6 +194,8 @@ class Ridge(Streaming):
         self.solver = solver
         self.positive = positive
         self.random_state = random_state
+        self.penalty_factor = penalty_factor
+        self.standardize = standardize
 
     _rules = rules_for(
         __init__,
@@ -192,16 +203,19 @@ class Ridge(Streaming):
         max_iter=NONE | integer(1),
         tol=NONE | number(),
         solver=one_of("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"),
+        penalty_factor=NONE | ARRAY,
+        standardize=FLAG,
     )
 
     def _solve(self, rows: Source) -> dict[str, Any]:
+        penalties, centered = check_penalties(rows, self.penalty_factor, self.standardize), bool(self.fit_intercept)
         if self.positive:
             alphas = check_alphas(self.alpha, rows.targets)
-            bounded = nonnegative(rows, alphas, centered=bool(self.fit_intercept), tol=self.tol, max_iter=self.max_iter)
+            bounded = nonnegative(rows, alphas, penalties, centered=centered, tol=self.tol, max_iter=self.max_iter)
             fit = plain_fit(bounded, rows)
         else:
             solver = Method("auto", self.tol, self.max_iter, may_be_single=True)
-            fit = fit_ridge(rows, self.alpha, solver, centered=bool(self.fit_intercept), resumable=True)
+            fit = fit_ridge(rows, self.alpha, solver, penalties, centered=centered, resumable=True)
         iterated = isinstance(fit, IterativeFit)
         automatic = "lbfgs" if self.positive else "sparse_cg" if iterated else "cholesky"
         return self._attributes_of(fit) | {
@@ -215,7 +229,7 @@ class Ridge(Streaming):
         if not isinstance(self.fit_, RidgeFit) or self.fit_._kept is None:
             raise CannotResume(
                 "it holds no summary. A fit keeps none if X is wide, has very many columns or needs rescaling, or "
-                "with positive=True; nor does a pickled or deep-copied one"
+                "with positive, penalty_factor or standardize; nor does a pickled or deep-copied one"
             )
         solution, coef, centered = self.fit_._kept
         tally, needs_penalty = tally_of_moments(replace(solution, coef=coef), self.fit_.alpha, centered, x, y)
@@ -227,6 +241,8 @@ class Ridge(Streaming):
     def _check_stream(self, targets: int, limits: dict[str, Any]) -> None:
         super()._check_stream(targets, limits)
         least = self.alpha if type(self.alpha) is float else check_alphas(self.alpha, targets).min()
+        if limits.get("least_alpha") and (self.standardize or self.penalty_factor is not None):
+            least = 0.0  # some features' penalties may be less than alpha
         if least < limits.get("least_alpha", 0):
             raise ValueError(
                 f"What fit kept of the first rows is exact only for an alpha of {limits['least_alpha']} or more. "

@@ -15,6 +15,7 @@ from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.warn import warn_not_converged
+from fastlinreg._solvers.bounded.solve import nonnegative
 from fastlinreg._solvers.direct.reduced import reduced_by_factor
 from fastlinreg._solvers.feature_penalties import check_penalties
 from fastlinreg._solvers.lasso import refinement
@@ -26,7 +27,6 @@ from fastlinreg._solvers.lasso.gram_path import GramPath
 from fastlinreg._solvers.lasso.optimality import GRAM_ROUNDING
 from fastlinreg._solvers.lasso.review import Review
 from fastlinreg._solvers.lasso.wide_path import WidePath, run_together, targets_at_once
-from fastlinreg._solvers.nonnegative import nonnegative
 from fastlinreg._solvers.route import solve_direct
 from fastlinreg._solvers.units import refuse_overflow
 from fastlinreg._types import Array
