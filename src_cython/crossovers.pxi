@@ -20,6 +20,7 @@ cdef enum:
     LEAST_PANEL_FEATURES = 44
     LEAST_PANEL_FEATURES_512 = 384
     LEAST_QUICK_ROWS = 512  # for one trial; see `suits_quick`
+    LEAST_SHARED_INTERCEPTS = 6  # doubtful targets, that repay finding all their intercepts at once
     LEAST_SINGLE_FEATURES = 40  # below this, float32 sums save less than it costs when they fall short
 
     # QR: direct.HardOls and direct.Lstsq.

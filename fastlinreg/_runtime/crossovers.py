@@ -38,7 +38,7 @@ LEAST_BLOCK_TARGETS = 256
 BLOCK_TARGETS_PER_ORDER = 8  # of the matrix that each block factors again
 BLOCK_VALUES = 1 << 17  # of y; with few rows, a block takes up to this many, to repay its Python calls
 MOST_BLOCK_TARGETS = 2048  # for that reason
-MOST_POOL_BLOCK_WORK = 1e9  # a larger block has the pool to itself
+MOST_POOL_BLOCK_WORK = 1e9  # a few larger blocks have the pool to themselves, one at a time
 LEAST_RELAXED_TARGETS = 16  # for float32 X, from here answers are refined only to float32's own rounding
 MOST_SINGLE_DUAL_TARGETS = 8  # for float32 moments to be tried on wide X, whatever refining them would cost
 

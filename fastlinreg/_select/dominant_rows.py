@@ -28,7 +28,8 @@ from fastlinreg._select.dual_residuals import (
     inverted,
     largest_first,
 )
-from fastlinreg._select.leave_one_out import Filters, Visit, add_over_blocks, block_height
+from fastlinreg._select.filters import Filters
+from fastlinreg._select.leave_one_out import Visit, add_over_blocks, block_height
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._types import Array

@@ -31,7 +31,7 @@ from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._select.filters import Filters
 from fastlinreg._solvers.direct.primal import Primal
-from fastlinreg._solvers.direct.spectrum import ERROR_ALLOWED, RowSpectrum
+from fastlinreg._solvers.direct.spectrum import RowSpectrum
 from fastlinreg._types import Array
 
 # Is given some rows and their (alphas, rows, targets) residuals, from any thread, and returns what to add up.
@@ -63,11 +63,16 @@ def add_over_blocks(count: int, height: int, block: Callable[[slice], Array], *,
     return np.asarray(sum(map_in_order(run, tasks)))
 
 
+def allowed_in(dtype: Any) -> float:
+    """Return the relative error that the spectrum may give a residual. It does not average out."""
+    return RESIDUAL_ERROR if dtype is float else kernels.FLOAT32_TOLERANCE
+
+
 def inverse_filters(spectrum: RowSpectrum, alphas: Array, dtype: Any) -> Filters | None:
-    """Return the filters of M = inverse(XX' + alpha), each to a scale of its own; or None if the spectrum is inexact."""
+    """Return the filters of M = inverse(XX' + alpha), each to its own scale; or None if the spectrum is inexact."""
     # The weighted residuals' error is relative to the largest, so a row of small weight has a larger relative error.
     error, roots = spectrum.error_at(alphas.min()), spectrum.roots
-    if spectrum.values is None or not (error <= ERROR_ALLOWED and error * roots.max() <= RESIDUAL_ERROR * roots.min()):
+    if spectrum.values is None or not error * roots.max() <= allowed_in(dtype) * roots.min():
         return None
     shifted = spectrum.values + alphas[:, None]
     return Filters(shifted[:, :1] / shifted, spectrum.rotated.astype(dtype, copy=False), spectrum.product)
@@ -174,10 +179,10 @@ def by_columns(solver: Primal, alphas: Array, visit: Visit, dtype: Any = float) 
         return visit(rows, residuals)
 
     def sweep(dtype: Any) -> Array:
-        projections, *maps = (matrix.astype(dtype, copy=False) for matrix in (rotated, free.coef, rotation))
+        projections, coef, turn = (matrix.astype(dtype, copy=False) for matrix in (rotated, free.coef, rotation))
         blocks = 1 if on_pool else crossovers.RESIDUAL_BLOCKS_PER_TASK
         height = blocks * block_height(max(data.features, len(alphas) * data.targets))
-        run = functools.partial(block, Filters(shrinkage, projections, product), *maps)
+        run = functools.partial(block, Filters(shrinkage, projections, product), coef, turn)
         return add_over_blocks(data.count, height, run, on_pool=on_pool)
 
     single = dtype is not float and rank and in_single < (1 - rank / data.count) / 4 and _in_range(singular)

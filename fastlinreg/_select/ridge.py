@@ -20,7 +20,13 @@ from fastlinreg._select.folds import Fold, Folds, Split
 from fastlinreg._select.held_out import HeldOut
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
-from fastlinreg._solvers.direct.spectrum import RowSpectrum, ridge_models, suits_pool
+from fastlinreg._solvers.direct.spectrum import (
+    ColumnSpectrum,
+    RowSpectrum,
+    cholesky_is_cheaper,
+    ridge_models,
+    suits_pool,
+)
 from fastlinreg._solvers.route import (
     Method,
     direct_solver,
@@ -96,6 +102,7 @@ class RidgeSearch:
         unit[(unit == 0) | ((unit > 1 / _SAFE_FOR_SQUARES) & (unit < _SAFE_FOR_SQUARES))] = 1
 
         def evaluate(fold: Fold) -> Array:
+            spectrum = None
             if iterative:
                 fits = (fit_ridge(fold.train_rows(), alpha, Method(), centered=self.centered) for alpha in alphas)
                 shape = (1, rows.targets)
@@ -104,11 +111,15 @@ class RidgeSearch:
                 )
             else:
                 solver = fold.solver() if fold.moments else direct_solver(fold.train_rows(), centered=self.centered)
-                models = ridge_models(solver, alphas)  # type: ignore[assignment]
+                if isinstance(solver, Primal):
+                    spectrum = ColumnSpectrum(solver, by_cholesky=cholesky_is_cheaper(rows, alphas))
+                models = ridge_models(solver, alphas, spectrum)  # type: ignore[assignment]
             if callable(score):
                 return np.array([score(fold, *model) for some in models for model in zip(*some, strict=True)])
             held_out = HeldOut(fold, unit)
-            return beside(held_out, np.concatenate([held_out.mean_squared_errors(*some) for some in models]))
+            if spectrum is None or (errors := held_out.errors_on(spectrum, alphas)) is None:
+                errors = np.concatenate([held_out.mean_squared_errors(*some) for some in models])
+            return beside(held_out, errors)
 
         def beside(held_out: HeldOut, errors: Array) -> Array:
             return np.vstack([errors, held_out.variance(), np.full(rows.targets, held_out.count)])
@@ -214,6 +225,7 @@ class RidgeSearch:
     def _visit_residuals(self, data: Rows, visit: leave_one_out.Visit, dtype: Any) -> Array:
         alphas, centered = self.alphas, self.centered
         self.solver = solver = direct_solver(data, centered=centered)
+        solver.tolerance = kernels.TOLERANCE if dtype is float else tolerance_for(data)
         if isinstance(solver, Primal) and data.count > data.features + centered:
             total, least = leave_one_out.by_columns(solver, alphas, visit, dtype)
             return dominant_rows.of_tall_data(data, least, alphas, visit, centered=centered) if total is None else total

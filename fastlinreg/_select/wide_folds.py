@@ -50,23 +50,21 @@ def held_out_errors(spectrum: RowSpectrum, splits: list[Split], alphas: Array, u
         return None
     errors = []
     for split in splits:
-        if (found := _errors_of(split, spectrum, filters, spectrum.error_at(alphas), unit)) is None:
+        if (found := _errors_of(split, spectrum, filters, unit)) is None:
             return None if dtype is float else held_out_errors(spectrum, splits, alphas, unit, float)
         errors.append(found)
     return np.array(errors)
 
 
-def _errors_of(
-    split: Split, spectrum: RowSpectrum, filters: Filters, inexact: Array, unit: Array
-) -> list[Array] | None:
+def _errors_of(split: Split, spectrum: RowSpectrum, filters: Filters, unit: Array) -> list[Array] | None:
     left_out, single = np.flatnonzero(split.train_times() == 0), filters.rotated.dtype != np.float64
     rounding, allowed = (SINGLE_EPSILON, SINGLE_RESIDUAL_ERROR) if single else (DOUBLE_EPSILON, RESIDUAL_ERROR)
     times = np.bincount(np.arange(spectrum.nobs)[split.test], minlength=spectrum.nobs)[left_out]
     shares = times / np.dot(times, spectrum.dual.weights[left_out])  # the residuals carry the weights' roots
     U, errors = spectrum.vectors[left_out].astype(filters.rotated.dtype), []
-    for matrix, sums, error in zip(filters.of_pairs(U), filters.of_targets(U), inexact, strict=True):
+    for matrix, sums in zip(filters.of_pairs(U), filters.of_targets(U), strict=True):
         factor = kernels.Cholesky(np.ascontiguousarray(matrix, float))
-        if not (error + rounding) * factor.inverse_norm <= allowed:
+        if not rounding * factor.inverse_norm <= allowed:
             return None
         residuals = factor.solve(sums.T) / unit[:, None]
         errors.append(np.einsum("ti,ti,i->t", residuals, residuals, shares))

@@ -14,7 +14,7 @@ from fastlinreg._passes.source import Source
 from fastlinreg._passes.views import SparseTransposed
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.memory import PHYSICAL_BYTES
-from fastlinreg._solvers.direct.blocks import count_blocks, solve_in_blocks
+from fastlinreg._solvers.direct.blocks import solve_in_blocks
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.penalties import solve_for_each
 from fastlinreg._solvers.direct.primal import Primal
@@ -123,9 +123,8 @@ def solve_least_squares(
     `needs_factor` asks a least-squares solve for its singular values even if it is wide. A `resumable` solution keeps
     its moments, so that a stream can go on from it.
     """
-    distinct = _distinct(alphas)
-    alpha, shared = distinct[0], len(distinct) == 1
-    route = choose_route(source, method.name, penalised=distinct[-1] > 0)
+    alpha, greatest = _extremes(alphas)
+    route, shared = choose_route(source, method.name, penalised=greatest > 0), alpha == greatest
     if route is Route.SPARSE_DUAL and shared:
         dual = Dual(source.as_rows(), centered=centered, needs_factor=not alpha)
         if few := dual.solve_by_cholesky(alpha):
@@ -143,7 +142,7 @@ def solve_least_squares(
         return _by_passes(direct_solver(rows, **options), own, method, resumable=resumable)
 
     options = {"centered": centered, "needs_factor": needs_factor}
-    many = source.targets > crossovers.LEAST_BLOCK_TARGETS and isinstance(source, Rows) and count_blocks(source) > 1
+    many = source.targets > crossovers.LEAST_BLOCK_TARGETS and isinstance(source, Rows)
     return (many and solve_in_blocks(source.as_rows(), directly)) or directly(source)
 
 
@@ -196,15 +195,17 @@ def _iterate(rows: Rows, alphas: Array, method: Method, *, centered: bool) -> It
     )
 
 
-def _distinct(alphas: Array | float) -> list[float]:
-    return [alphas] if isinstance(alphas, float) else sorted(set(alphas.tolist()))
+def _extremes(alphas: Array | float) -> tuple[float, float]:
+    if isinstance(alphas, float):
+        return alphas, alphas
+    return (alphas.item(),) * 2 if len(alphas) == 1 else (float(alphas.min()), float(alphas.max()))
 
 
 def solve_each(solver: Primal | Dual, alphas: Array | float, spectrum: RowSpectrum | None = None) -> Solution:
     """`spectrum` is the solver's, if that is already known."""
-    rows, distinct = solver.rows, _distinct(alphas)
-    if len(distinct) == 1:
-        return _shaped_like_y(solver.solve(distinct[0], np.arange(rows.targets)), rows)
+    rows, (least, greatest) = solver.rows, _extremes(alphas)
+    if least == greatest:
+        return _shaped_like_y(solver.solve(least, np.arange(rows.targets)), rows)
     return solve_for_each(solver, np.asarray(alphas), spectrum)
 
 

@@ -58,7 +58,7 @@ cdef inline index lay_out_embedded(
     Embedded* work, double* memory, index rows, index features, index targets, double alpha, bint centered,
 ) noexcept nogil:
     cdef Problem problem = Problem(
-        features, features + 1, targets, NULL, alpha, centered, False, False, False, 0, COEF_TOLERANCE, NULL,
+        features, features + 1, targets, NULL, alpha, centered, False, False, False, 0, COEF_TOLERANCE, False, NULL,
     )
     cdef Arena arena = arena_on(memory)
     work.precision, work.coef = take(&arena, features), take(&arena, features + 1)

@@ -7,7 +7,7 @@
 # It ends as UNSETTLED if the data is out of range or not finite, if the rows' rank is in doubt, or if even QR is too
 # inexact. The caller then reduces X to its row space, or takes the primal form.
 #
-# Uses: passes/rows, passes/summary, passes/moments, passes/gradient, passes/dispatch, linalg/centering,
+# Uses: crossovers, passes/rows, passes/summary, passes/moments, passes/gradient, passes/dispatch, linalg/centering,
 #   linalg/cholesky, linalg/many_sides, linalg/blocked, solve/state, solve/factorize, solve/answer, dual/system,
 #   dual/errors, dual/refine.
 
@@ -55,7 +55,7 @@ cdef Status after_profile(Dual* d) noexcept nogil:
 
 cdef inline Status ask_for_dual_moments(Dual* d, bint single) noexcept nogil:
     d.single, d.tolerance = single, d.problem.single_tolerance if single else d.problem.tolerance
-    d.by_qr, d.refined, d.may_round = False, False, True
+    d.by_qr = d.refined = d.exact_intercepts = False
     return ask_dual_for(d, MOMENTS, single)
 
 
@@ -68,9 +68,11 @@ cdef Status advance_dual(Dual* d, const double* result) noexcept nogil:
         return ask_for_coefficients(d) if DBL_EPSILON ** 2 * d.inverse_norm <= COEF_TOLERANCE else UNSETTLED
     if d.request.kind == MULTIPLY:
         return after_coefficients(d) if d.profiled else after_profile(d)
-    if d.need == SAMPLING:
-        judge_samples(d, result)
-        return next_batch(d)
+    if d.need == INTERCEPT:
+        if correct_intercepts(d, result):
+            return judge_targets(d, False)
+        write_trials(d)
+        return NEEDS_PASS
     cdef bint gains = correct_batch(d, result)
     if d.stalled and d.request.quick:
         return begin_batch(d, False)
@@ -81,10 +83,6 @@ cdef Status advance_dual(Dual* d, const double* result) noexcept nogil:
         return NEEDS_PASS
     close_batch(d)
     return next_batch(d)
-
-
-cdef inline double dual_contraction(const Dual* d) noexcept nogil:
-    return d.rounding * d.inverse_norm * sqrt(d.size)
 
 
 cdef Status after_dual_moments(Dual* d) noexcept nogil:
@@ -119,38 +117,45 @@ cdef Status ask_for_coefficients(Dual* d) noexcept nogil:
 
 
 cdef Status after_coefficients(Dual* d) noexcept nogil:
-    cdef index features = d.problem.features, doubts = 0, t
+    cdef index features = d.problem.features, t
     measure_features(d)
     for t in range(d.problem.targets):
         center_products(d.coef + t * features, profile_of(d, PLAIN_MEANS), features, d.a + t * d.size, d.size)
-        d.needs[t] = judge_target(d, t)
+        d.intercept[t] -= dot(d.coef + t * features, profile_of(d, PLAIN_MEANS), features)
+    return judge_targets(d, d.problem.centered and not d.single)
+
+
+cdef Status judge_targets(Dual* d, bint may_seek_intercepts) noexcept nogil:
+    cdef index doubts = 0, t
+    if not d.exact_intercepts:
+        d.may_round = True
+    for t in range(d.problem.targets):
+        if not (d.exact_intercepts and d.needs[t] == NOTHING):
+            d.needs[t] = judge_target(d, t)
         doubts += d.needs[t] != NOTHING
     if d.single and doubts and not outpaces_moments(d.size, 0, doubts, dual_contraction(d), d.tolerance):
         return ask_for_dual_moments(d, False)
-    d.need, d.next_target = SAMPLING, 0
+    if may_seek_intercepts and doubts >= LEAST_SHARED_INTERCEPTS:
+        d.need, d.refined = INTERCEPT, True
+        begin_intercepts(d)
+        return begin_batch(d, False)
+    d.need, d.next_target = QUICK_REFINEMENT, 0
     return next_batch(d)
 
 
 cdef Status next_batch(Dual* d) noexcept nogil:
-    cdef index most = dual_trials(d.problem.targets)
-    most = most // 2 * SAMPLE_MEMBERS if d.need == SAMPLING else most
     if d.need == NOTHING:
         return SOLVED
-    d.member_count = 0
-    while d.next_target < d.problem.targets and d.member_count < most:
+    d.batch_size = 0
+    while d.next_target < d.problem.targets and d.batch_size < dual_trials(d.problem.targets):
         if d.needs[d.next_target] == d.need:
-            d.members[d.member_count] = d.next_target
-            d.member_count += 1
+            d.batch[d.batch_size], d.refined = d.next_target, True
+            d.batch_size += 1
         d.next_target += 1
-    if not d.member_count:
-        d.need, d.next_target = <Need>(d.need + 1), 0
-        return next_batch(d)
-    if d.need == SAMPLING:
-        write_samples(d)
-    else:
-        d.batch_size, d.refined = d.member_count, True
-        memcpy(d.batch, d.members, d.batch_size * sizeof(index))
-    return begin_batch(d, d.need != TWOFOLD_REFINEMENT)
+    if d.batch_size:
+        return begin_batch(d, d.need == QUICK_REFINEMENT)
+    d.need, d.next_target = <Need>(d.need + 1), 0
+    return next_batch(d)
 
 
 cdef Status begin_batch(Dual* d, bint quick) noexcept nogil:
@@ -169,7 +174,8 @@ cdef inline index dual_rank(const Dual* d) noexcept nogil:
 
 cdef void write_dual_answer(const Dual* d, Answer answer) noexcept nogil:
     cdef index t, i
-    copy(answer.coef, d.coef, d.problem.targets * d.problem.features)
+    if answer.coef != d.coef:
+        copy(answer.coef, d.coef, d.problem.targets * d.problem.features)
     for t in range(d.problem.targets):
         answer.intercept[t], answer.rss[t] = d.intercept[t], 0
         for i in range(d.size):

@@ -2,10 +2,7 @@
 #
 # XX' cannot be scaled column by column, so one large column can ruin it. docs/error-bounds.md derives the estimates.
 #
-# Uses: crossovers, passes/moments, linalg/rank, solve/errors, solve/single, dual/system.
-
-cdef enum:
-    SAMPLE_MEMBERS = 32  # see `write_samples`
+# Uses: crossovers, passes/moments, linalg/rank, solve/state, solve/errors, solve/single, dual/system.
 
 cdef double PROBE_VARIANCE = 1.0 / 12  # of `irregular`
 
@@ -21,6 +18,10 @@ cdef bint rows_are_independent(const Dual* d) noexcept nogil:
     return clears_noise((level / smallest(d.unit, d.size)) ** 2, d.inverse_norm)
 
 
+cdef inline double dual_contraction(const Dual* d) noexcept nogil:
+    return d.rounding * d.inverse_norm * sqrt(d.size)
+
+
 cdef void measure_features(Dual* d) noexcept nogil:
     """Find the norm of their means, their largest size, and their largest mean square about zero."""
     cdef const double* sizes = profile_of(d, SIZES)
@@ -34,7 +35,7 @@ cdef void measure_features(Dual* d) noexcept nogil:
 
 cdef inline double for_intercept(const Dual* d, index target) noexcept nogil:
     """Return the size against which an error along one direction is held, for the intercept's sake."""
-    return fabs(d.intercept[target]) / d.mean_norm if d.mean_norm else INFINITY
+    return fabs(d.intercept[target]) / d.mean_norm if d.mean_norm and not d.exact_intercepts else INFINITY
 
 
 cdef inline bint dual_is_accurate(const Dual* d, index target, double coef_norm, double error) noexcept nogil:
@@ -56,12 +57,11 @@ cdef inline double norm_of_products(const Dual* d, const double* coef, int row) 
 
 
 cdef Need judge_target(Dual* d, index target) noexcept nogil:
-    """Finish the target's intercept, and hold its estimated errors against the tolerance."""
+    """Hold the target's estimated errors against the tolerance."""
     cdef index size = d.size, features = d.problem.features, j
     cdef const double* a = d.a + target * size
     cdef const double* coef = d.coef + target * features
     cdef double* x = d.vector
-    d.intercept[target] -= dot(coef, profile_of(d, PLAIN_MEANS), features)
     cdef double coef_norm = norm(coef, features), intercept = fabs(d.intercept[target]), squares = 0
     cdef double terms = norm_of_products(d, coef, SIZES), mean_terms = norm_of_products(d, coef, PLAIN_MEANS)
     d.resolution[target] = terms / d.largest_size if terms else INFINITY
@@ -75,21 +75,21 @@ cdef Need judge_target(Dual* d, index target) noexcept nogil:
 
     # X'a is formed from the uncentred columns, so their means carry a's rounding into it too.
     cdef double a_norm = norm(a, size), least_unit = smallest(d.unit, size), from_means = d.mean_norm * a_norm
-    cdef double error = max(sqrt(d.inverse_norm) * scaled_norm, from_means, coef_norm / d.rcond ** 2)
-    cdef double intercept_limit = d.tolerance * max(intercept, 1e-2 * y_spread)
+    cdef double error = max(sqrt(d.inverse_norm) * scaled_norm, from_means)
+    cdef double intercept_limit = INFINITY if d.exact_intercepts else d.tolerance * max(intercept, 1e-2 * y_spread)
     cdef bint intercept_holds = d.problem.centered * scaled_norm * least_unit * d.rounding <= intercept_limit
-    if intercept_holds and dual_is_accurate(d, target, coef_norm, d.rounding * error):
+    cdef bint resolved = d.rounding * coef_norm <= d.tolerance * d.resolution[target] * d.rcond ** 2
+    if resolved and intercept_holds and dual_is_accurate(d, target, coef_norm, d.rounding * error):
         return NOTHING
     error = max(  # that refinement in plain float64 would leave
         product_rounding(size) * max(hypot(scaled_norm, from_means) / sqrt(size), a_norm * sqrt(d.largest_square)),
         summation_rounding(features) * sqrt(uncentred_terms * d.inverse_norm) / least_unit,
     )
     if (
-        d.problem.sparse or features < LEAST_QUICK_ROWS or not dual_is_accurate(d, target, coef_norm, 2 * error)
+        d.problem.sparse or features < LEAST_QUICK_ROWS or not dual_is_accurate(d, target, coef_norm, 4 * error)
         or summation_rounding(features) * sqrt(uncentred_terms) > intercept_limit
+        # Rounding leaves a's sum off zero, which moves the coefficients straight along the means.
+        or 2 * DBL_EPSILON * from_means > d.tolerance * for_intercept(d, target)
     ):
         return TWOFOLD_REFINEMENT
-    # A target whose intercept is nearly zero allows so little that it would fail its whole sample.
-    if intercept_holds and for_intercept(d, target) * sqrt(size) >= min(coef_norm, d.resolution[target]):
-        return SAMPLING if d.problem.targets >= SAMPLE_MEMBERS and not d.single else QUICK_REFINEMENT
     return QUICK_REFINEMENT

@@ -1,20 +1,28 @@
-# Measuring the error of the dual form's doubtful answers, and refining them.
+# Refining the dual form's doubtful answers.
 #
-# Uses: passes/gradient, linalg/cholesky, dual/system, dual/errors.
+# Uses: passes/gradient, dual/system, dual/errors.
+
+cdef void hold_to_sum(Twofolds a, index size, double wanted) noexcept nogil:
+    """Make the constraint hold to double-double's precision too."""
+    cdef Twofold excess = Twofold(-wanted, 0)
+    cdef index i
+    for i in range(size):
+        excess = twofold_sum(excess, twofold_at(a, i))
+    for i in range(size):
+        a.low[i] -= excess.high / size
+
 
 cdef void write_trials(Dual* d) noexcept nogil:
     """Ask for X X'a, as the gradient at a zero response. That pass's residuals are X'a."""
     cdef index size = d.size, t, i
     cdef Twofolds a, fit
-    cdef Twofold total
     clear(d.fits, d.batch_size * trial_size(size))
     for t in range(d.batch_size):
-        a, total = Twofolds(d.a + d.batch[t] * size, d.low + t * size), Twofold(0, 0)
+        a = Twofolds(d.a + d.batch[t] * size, d.low + t * size)
         fit, d.responses[t] = twofolds_on(d.fits + t * trial_size(size), size + 1), -1
-        for i in range(size if d.problem.centered else 0):
-            total = twofold_sum(total, twofold_at(a, i))
+        if d.problem.centered:
+            hold_to_sum(a, size, d.batch[t] == d.problem.targets)
         for i in range(size):
-            a.low[i] -= total.high / size  # so that the constraint holds to double-double's precision too
             put_twofold(fit, i, twofold_negative(twofold_at(a, i)))
     d.request.trials = Trials(d.batch_size, d.responses, d.fits, d.trial_coef, d.problem.features)
 
@@ -50,16 +58,25 @@ cdef void find_steps(Dual* d, const double* gradients) noexcept nogil:
         d.changes[t] = fabs(dot(misfits + t * size, d.steps + t * size, size))
 
 
+cdef void take_steps(Dual* d) noexcept nogil:
+    cdef index t, i
+    for t in range(d.batch_size):
+        for i in range(d.size):
+            d.low[t * d.size + i] += d.steps[t * d.size + i]
+            normalize(d.a + d.batch[t] * d.size + i, d.low + t * d.size + i)
+
+
 cdef bint correct_batch(Dual* d, const double* gradients) noexcept nogil:
     """Take a step of refinement. Return False instead if no target of the batch would gain from it."""
-    cdef index size = d.size, features = d.problem.features, target, t, i
+    cdef index features = d.problem.features, target, t
     cdef const double* coef
     cdef double change, allowed
     cdef bint gains = False, settled
     find_steps(d, gradients)
     for t in range(d.batch_size):
         target, change, coef = d.batch[t], d.changes[t], d.trial_coef + t * features
-        d.intercept[target] = d.new_intercepts[t]
+        if not d.exact_intercepts:
+            d.intercept[target] = d.new_intercepts[t]
         if d.request.quick:  # the step is the answer's error, and the pass's own has been allowed for
             allowed = allowed_step(d, target, coef)
         else:  # the factor rcond protects the small coefficient of a large column
@@ -69,10 +86,8 @@ cdef bint correct_batch(Dual* d, const double* gradients) noexcept nogil:
         d.stalled |= not (settled or change < d.last_steps[t] / 4 or d.last_steps[t] == 0)
         d.last_steps[t] = change if not settled and change < d.last_steps[t] / 4 else 0
         gains |= d.last_steps[t] > 0
-    for t in range(d.batch_size if gains else 0):
-        for i in range(size):
-            d.low[t * size + i] += d.steps[t * size + i]
-            normalize(d.a + d.batch[t] * size + i, d.low + t * size + i)
+    if gains:
+        take_steps(d)
     return gains
 
 
@@ -88,32 +103,33 @@ cdef void close_batch(Dual* d) noexcept nogil:
         )
 
 
-cdef void write_samples(Dual* d) noexcept nogil:
-    """Make the batch two samples for each group of members: sums of their problems, with weights of no pattern.
+# The intercept is a sum over the rows, u'y, whose weights u do not depend on y. They solve the system for a y of zeros,
+# with a sum of 1 instead of 0. So refining that one extra target makes every intercept exact, however small.
 
-    The problem is linear, so a sample's error is the same sum of theirs. Each is weighted by over 1 / what it allows,
-    so a sample that errs by under 1 vouches for all. The second guards against errors that cancel in the first.
-    """
-    cdef index size = d.size, member, target, t
-    cdef double* a = d.a + d.problem.targets * size
-    cdef double weight, allowed
-    d.batch_size = 2 * ((d.member_count - 1) // SAMPLE_MEMBERS + 1)
-    clear(a, d.batch_size * size)
-    clear(d.sample_y, d.batch_size * size)
-    for member in range(d.member_count):
-        target = d.members[member]
-        allowed = allowed_step(d, target, d.coef + target * d.problem.features)
-        for t in range(member // SAMPLE_MEMBERS * 2, member // SAMPLE_MEMBERS * 2 + 2):
-            weight = irregular((member + 7) * (member + 7) * (3 + 2 * t)) / allowed
-            weight = -weight if t % 2 and irregular(member * member) > 1.5 else weight
-            d.batch[t] = d.problem.targets + t
-            add_multiple(a + t * size, weight, d.a + target * size, size)
-            add_multiple(d.sample_y + t * size, weight, target_of(d, target), size)
+cdef void begin_intercepts(Dual* d) noexcept nogil:
+    cdef index i
+    d.batch_size, d.batch[0] = 1, d.problem.targets
+    clear(d.zeros, d.size)
+    for i in range(d.size):
+        d.a[d.problem.targets * d.size + i] = 1.0 / d.size
 
 
-cdef void judge_samples(Dual* d, const double* gradients) noexcept nogil:
-    cdef index member, t
+cdef bint correct_intercepts(Dual* d, const double* gradients) noexcept nogil:
+    """Take a step towards u. Once another could gain nothing, write the intercepts and return True."""
+    cdef index size = d.size, t, i
+    cdef Twofolds u = Twofolds(d.a + d.problem.targets * size, d.low)
+    cdef double high, low, step, before = d.last_steps[0]
     find_steps(d, gradients)
-    for member in range(d.member_count):
-        t = member // SAMPLE_MEMBERS * 2
-        d.needs[d.members[member]] = NOTHING if d.changes[t] <= 1 and d.changes[t + 1] <= 1 else QUICK_REFINEMENT
+    d.last_steps[0] = step = norm(d.steps, size)
+    take_steps(d)
+    d.stalled = not step < before / 2
+    if d.stalled or step * dual_contraction(d) * sqrt(size) > DBL_EPSILON:
+        return d.stalled
+    hold_to_sum(u, size, 1)
+    for t in range(d.problem.targets):
+        high = low = 0
+        for i in range(size):
+            add_product(&high, &low, u.high[i], target_of(d, t)[i], u.low[i] * target_of(d, t)[i])
+        d.intercept[t] = high + low
+    d.exact_intercepts = True
+    return True

@@ -15,10 +15,6 @@ cdef enum:
     # weighted means; and its first value.
     SIZES, PLAIN_MEANS, WEIGHTED_MEANS, FIRST_VALUES, PROFILE_ROWS
 
-cdef enum Need:
-    # What a target's answer still needs. They are seen to in this order.
-    SAMPLING, QUICK_REFINEMENT, TWOFOLD_REFINEMENT, NOTHING
-
 cdef struct Dual:
     Problem problem
     Request request  # the pass to run next
@@ -42,10 +38,10 @@ cdef struct Dual:
     double mean_norm, largest_size, largest_square  # of the features: see `measure_features`
     double rounding, inverse_norm, rcond  # as in `Solver`
     double tolerance
-    bint by_qr, single, stalled, refined, may_round
+    bint by_qr, single, stalled, refined, may_round, exact_intercepts
 
     # By target.
-    double* a  # after the targets' come those of a batch of samples
+    double* a  # after the targets' comes that of the intercepts' weights
     double* coef  # X'a
     double* intercept
     double* resolution  # the size to which the coefficient of the largest column must be right
@@ -54,11 +50,9 @@ cdef struct Dual:
     # Refinement takes the targets that have one need, a batch at a time.
     Need need
     index next_target
-    index* members
-    index member_count
-    index* batch  # the members, or else their samples
+    index* batch
     index batch_size
-    double* sample_y
+    double* zeros
     double* new_intercepts
     double* changes
     index* responses
@@ -77,19 +71,22 @@ cdef inline index dual_trials(index targets) noexcept nogil:
     return min(targets, <index>MANY_TRIALS // 2)
 
 
-cdef index lay_out_dual(Dual* d, double* memory, const Problem* problem, index size) noexcept nogil:
-    """Return the workspace's size."""
+cdef index lay_out_dual(
+    Dual* d, double* memory, const Problem* problem, index size, double* coef=NULL,
+) noexcept nogil:
+    """Return the workspace's size. `coef` is where the caller wants the coefficients, which may be large."""
     cdef Arena arena = arena_on(memory)
     cdef index features = problem.features, targets = problem.targets, trials = dual_trials(targets)
     d.problem, d.size, d.request = problem[0], size, plain_request(FACTOR, size, size, False)
     d.shares, d.unit, d.for_ones = take(&arena, size), take(&arena, size), take(&arena, size)
     lay_out_lower(&d.L, &arena, size, size + 1)
     lay_out_sides(&d.L, &arena, size, targets)
-    d.a, d.coef = take(&arena, max(targets + trials, <index>PROFILE_ROWS) * size), take(&arena, targets * features)
+    d.a = take(&arena, max(targets + 1, <index>PROFILE_ROWS) * size)
+    d.coef = coef if coef else take(&arena, targets * features)
     d.intercept, d.resolution = take(&arena, targets), take(&arena, targets)
-    d.needs, d.members = <Need*>take(&arena, targets), <index*>take(&arena, targets)
+    d.needs = <Need*>take(&arena, targets)
     d.batch, d.responses = <index*>take(&arena, trials), <index*>take(&arena, trials)
-    d.sample_y, d.new_intercepts, d.changes = take(&arena, trials * size), take(&arena, trials), take(&arena, trials)
+    d.zeros, d.new_intercepts, d.changes = take(&arena, size), take(&arena, trials), take(&arena, trials)
     d.fits, d.low = take(&arena, trials * trial_size(size)), take(&arena, trials * size)
     d.steps, d.last_steps = take(&arena, trials * size), take(&arena, trials)
     d.trial_coef, d.vector = take(&arena, trials * features), take(&arena, max(2 * size, features))
@@ -108,8 +105,7 @@ cdef inline double penalty_of(const Dual* d, index row) noexcept nogil:
 
 
 cdef inline const double* target_of(const Dual* d, index target) noexcept nogil:
-    cdef index sample = target - d.problem.targets
-    return d.y + target * d.y_stride if sample < 0 else d.sample_y + sample * d.size
+    return d.y + target * d.y_stride if target < d.problem.targets else d.zeros
 
 
 cdef inline double center_vector(const Dual* d, double* x) noexcept nogil:

@@ -7,7 +7,7 @@
 
 cdef enum:
     TILE_SIDES = OUTER_PANELS * LANES
-    GROUP_SIDES = 4 * TILE_SIDES  # that share each piece of L while it is in the L1 cache
+    GROUP_SIDES = 8 * TILE_SIDES  # that share each piece of L while it is in the L1 cache
 
 cdef struct Sides:
     const Lower* L
@@ -43,14 +43,14 @@ cdef inline void pack_strip(
 cdef void sum_solved(const Sides* s, const Panels* x, index count, index c, double* sums) noexcept nogil:
     """Write, for the LANES equations from `c` on, each side's sum over its solved entries."""
     cdef double packed[PANEL_DEPTH * LANES]
-    cdef index start = 0 if s.forward else c + LANES, stop = c if s.forward else s.L.size, first, j
+    cdef index start = 0 if s.forward else c + LANES, stop = c if s.forward else s.L.size, first
+    cdef Lookahead none = NO_LOOKAHEAD
     cdef Panels strip = Panels(&packed[0], 0, 0, False, 0), solved = x[0]
     clear(sums, LANES * GROUP_SIDES)
     for first from start <= first < stop by PANEL_DEPTH:
         strip.depth, solved.values = min(<index>PANEL_DEPTH, stop - first), x.values + first * LANES
         pack_strip(s.L, s.forward, c, first, strip.depth, packed)
-        for j from 0 <= j < count by TILE_SIDES:
-            outer_tile(&strip, 0, LANES, &solved, j, count - j, 1, sums + j, GROUP_SIDES, NO_LOOKAHEAD)
+        multiply_panels(&strip, 0, LANES, &solved, count, False, 1, sums, GROUP_SIDES, &none)
 
 
 cdef void solve_group(const Sides* s, index place, index count) noexcept nogil:
@@ -98,7 +98,8 @@ cdef void solve_each(const Lower* L, bint forward, double* vectors, index count,
         return
     while count:
         s.count = min(count, L.most_sides)
-        s.tasks = min(tasks_for(L.threads, <double>s.count * L.size * L.size), 2 * (1 + s.count // (2 * GROUP_SIDES)))
+        s.tasks = min(tasks_for(L.threads, <double>s.count * L.size * L.size), 1 + s.count // (2 * TILE_SIDES))
+        s.tasks = min(s.tasks, L.threads.count) if L.threads else 1  # each packs all of L
         for_each(L.threads, solve_share, &s, s.tasks)
         s.vectors, count = s.vectors + s.count * vector_stride, count - s.count
 

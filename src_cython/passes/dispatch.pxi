@@ -14,6 +14,7 @@ cdef struct Request:
     index features, width
     bint centered
     bint quick  # float32 will do for MOMENTS, or float64 for GRADIENT. Sparse rows and tallies do better anyway
+    bint only_squares  # GRADIENT may leave out X'Wr
     const double* row_shift  # NULL, or a number to take from each dense row: the dual form's rows are the features
     const double* scale  # NULL, or a power of two for each column and a power of four for the weights
     const double* shift  # for FACTOR, SPREADS and PRODUCT
@@ -31,7 +32,7 @@ cdef union Scratch:
 
 
 cdef inline Request plain_request(PassKind kind, index features, index width, bint centered) noexcept nogil:
-    return Request(kind, features, width, centered, False, NULL, NULL, NULL, Trials(0, NULL, NULL, NULL, 0), NULL)
+    return Request(kind, features, width, centered, False, False, NULL, NULL, NULL, Trials(0, NULL, NULL, NULL, 0), NULL)
 
 
 cdef double row_cost(const Request* request) noexcept nogil:
@@ -162,9 +163,9 @@ cdef void run_pass(const Request* wanted, const Rows* given, double* result, dou
     elif sparse:
         add_sparse_gradients(result, rows, features, request.scale, &request.trials, &scratch.block)
     elif request.quick:
-        add_quick_gradients(result, rows, features, &request.trials, &scratch.quick)
+        add_quick_gradients(result, rows, features, &request.trials, request.only_squares, &scratch.quick)
     else:
-        add_gradients(result, rows, features, request.scale, &request.trials, &scratch.residuals)
+        add_gradients(result, rows, features, scale, &request.trials, request.only_squares, &scratch.residuals)
 
 
 cdef index merge_scratch_size(const Request* request) noexcept nogil:

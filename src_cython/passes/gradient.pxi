@@ -106,7 +106,9 @@ cdef inline void correlate(
         normalize(sums + 2 * u, sums + 2 * u + 1)
 
 
-cdef void add_trial(Residuals* work, index features, index response, const double* fit, vec* sums) noexcept nogil:
+cdef void add_trial(
+    Residuals* work, index features, index response, const double* fit, bint only_squares, vec* sums,
+) noexcept nogil:
     cdef Block* block = &work.block
     cdef index whole = block.length - block.length % (2 * CHAINS * LANES)
     cdef index i, j
@@ -114,8 +116,8 @@ cdef void add_trial(Residuals* work, index features, index response, const doubl
         find_residual_vectors(work, features, response, fit, i, 2 * CHAINS)
     for i from whole <= i < block.length by LANES:
         find_residual_vectors(work, features, response, fit, i, 1)
-    whole = features - features % CHAINS
-    for j from 0 <= j < whole by CHAINS:
+    whole = features if only_squares else features - features % CHAINS
+    for j from 0 <= j < (0 if only_squares else whole) by CHAINS:
         correlate(work, block.columns + j * block.stride, CHAINS, sums + 2 * j, take_streams(&block.ahead, CHAINS))
     for j in range(whole, features):
         correlate(work, block.columns + j * block.stride, 1, sums + 2 * j, take_streams(&block.ahead, 1))
@@ -124,12 +126,14 @@ cdef void add_trial(Residuals* work, index features, index response, const doubl
 
 
 cdef void add_gradients(
-    double* results, const Rows* rows, index features, const double* scale, const Trials* trials, Residuals* work,
+    double* results, const Rows* rows, index features, const double* scale, const Trials* trials, bint only_squares,
+    Residuals* work,
 ) noexcept nogil:
     cdef Block* block = &work.block
     cdef index size = gradient_size(features)
     cdef index start = 0, t, j
     cdef double* result
+    cdef const double* fit
     cdef vec* sums
     cdef int lane
     open_block(block)
@@ -137,7 +141,8 @@ cdef void add_gradients(
     while start < rows.count:
         read_block(block, rows, start, scale)
         for t in range(trials.count):
-            add_trial(work, features, trials.responses[t], trials.fits + t * trial_size(features), work.sums + t * size)
+            fit = trials.fits + t * trial_size(features)
+            add_trial(work, features, trials.responses[t], fit, only_squares, work.sums + t * size)
             if trials.outputs:
                 result = trials.outputs + t * trials.output_stride
                 copy(result + start, work.high, min(block.height, rows.count - start))

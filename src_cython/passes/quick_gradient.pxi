@@ -6,11 +6,10 @@
 # Uses: crossovers, passes/rows, passes/gradient, passes/predict_many.
 
 cdef struct QuickGradient:
-    Block block  # holds only the weights
+    Block block  # holds the weights, and a few trials' responses
     Multiplier forward, backward
     double* coef  # (trials, features)
     double* residuals  # (trials, rows of the strip)
-    double* response
     double* products  # (trials, features), padded
 
 
@@ -18,30 +17,40 @@ cdef inline void lay_out_quick_gradient(
     QuickGradient* work, Arena* arena, index features, index rows, index trials, bint by_rows,
 ) noexcept nogil:
     cdef index height = min(rows, <index>MOST_GRADIENT_STRIP)  # the room must not shrink as the features grow
-    lay_out_block(&work.block, arena, 1, height)
+    lay_out_block(&work.block, arena, min(trials, <index>LINE), height)
     cdef bint tiled = suits_many(height, features, trials)
     cdef index wanted = TILED_GRADIENT_STRIP if tiled else gradient_strip(features, by_rows)
     work.block.height = min(work.block.height, round_up(wanted, LANES))
     lay_out_multiplier(&work.forward, arena, features, trials, height, False)
     lay_out_multiplier(&work.backward, arena, height, trials, features, False)
     work.coef, work.residuals = take(arena, trials * features), take(arena, trials * height)
-    work.response, work.products = work.block.columns, take(arena, trials * features)
+    work.products = take(arena, trials * features)
 
 
-cdef void read_column(Block* block, const Rows* rows, index column, index start, double* out) noexcept nogil:
+cdef index read_responses(Block* block, const Rows* rows, const Trials* trials, index t, index start) noexcept nogil:
+    """Read trial t's into the block, with those of the next few trials that lie beside it. Return how many."""
     cdef Lookahead none = NO_LOOKAHEAD
-    cdef index k = 0
+    cdef index column = trials.responses[t], count = 1, k = 0
+    if column < 0:
+        clear(block.columns, block.length)
+        return 1
+    while count < min(block.width, trials.count - t) and trials.responses[t + count] == column + count:
+        count += 1
     while column >= rows.parts[k].width:
         column, k = column - rows.parts[k].width, k + 1
-    cdef Part part = columns_between(rows.parts + k, column, column + 1)
-    pack_part(&part, start, min(block.height, rows.count - start), rows.count, block.zeros, block.ones, out, 0, &none)
+    cdef Part part = columns_between(rows.parts + k, column, column + count)
+    cdef index height = min(block.height, rows.count - start)
+    pack_part(&part, start, height, rows.count, block.zeros, block.ones, block.columns, block.stride, &none)
+    return part.width
 
 
 cdef void weigh_residuals(
-    QuickGradient* work, double* values, index count, double intercept, double* sums, index low,
+    QuickGradient* work, double* residuals, double* values, index count, double intercept, double* sums, index low,
 ) noexcept nogil:
-    """Turn fitted values into weighted residuals, and add 1'Wr and r'Wr to `sums`, whose low parts lie `low` on."""
-    cdef double* residuals = work.response
+    """Turn the response into `residuals`, and the fitted `values` into weighted ones.
+
+    Add 1'Wr and r'Wr to `sums`, whose low parts lie `low` on.
+    """
     cdef const double* weights = work.block.weights
     cdef index i
     for i in range(count):
@@ -53,14 +62,15 @@ cdef void weigh_residuals(
 
 
 cdef void add_quick_gradients(
-    double* results, const Rows* rows, index features, const Trials* trials, QuickGradient* work,
+    double* results, const Rows* rows, index features, const Trials* trials, bint only_squares, QuickGradient* work,
 ) noexcept nogil:
     cdef Block* block = &work.block
-    cdef index size = gradient_size(features), start, count, column, k, t
+    cdef index size = gradient_size(features), start, count, column, k, t, first = 0, held = 0
     cdef Part transposed, out
     cdef Rows X = rows[0], strip
     cdef const Part* part
     cdef double* sums
+    cdef double* response
     X.part_count = column = 0
     while column < features:
         column, X.part_count = column + rows.parts[X.part_count].width, X.part_count + 1
@@ -74,16 +84,17 @@ cdef void add_quick_gradients(
         out = Part(<char*>work.residuals, trials.count, 8, 8 * count, FLOAT64)
         apply_multiplier(&work.forward, &X, start, start + count, &out)
         for t in range(trials.count):
-            if trials.responses[t] < 0:
-                clear(work.response, count)
-            else:
-                read_column(block, rows, trials.responses[t], start, work.response)
+            if t in (0, first + held):
+                first, held = t, read_responses(block, rows, trials, t, start)
+            response = block.columns + (t - first) * block.stride
             weigh_residuals(
-                work, work.residuals + t * count, count, trials.fits[t * trial_size(features) + features],
+                work, response, work.residuals + t * count, count, trials.fits[t * trial_size(features) + features],
                 results + t * size + features, features + 2,
             )
             if trials.outputs:
-                copy(trials.outputs + t * trials.output_stride + start, work.response, count)
+                copy(trials.outputs + t * trials.output_stride + start, response, count)
+        if only_squares:
+            continue
         set_multiplier(&work.backward, work.residuals, count, X.part_count)
         for k in range(X.part_count):
             part = rows.parts + k

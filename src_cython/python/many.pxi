@@ -43,7 +43,7 @@ cdef class Many:
             features=features, width=features + targets, targets=len(chosen), chosen=&chosen[0], alpha=alpha,
             centered=centered, needs_factor=results.stderr is not None, sparse=False,
             finds_constant=results.spans_constant is not None,
-            single_tolerance=0, tolerance=COEF_TOLERANCE, root_factors=NULL,
+            single_tolerance=0, tolerance=COEF_TOLERANCE, has_dense_rows=False, root_factors=NULL,
         )
         self.batch.results = Results(
             targets=targets, coef=doubles(results.coef), intercept=doubles(results.intercept),

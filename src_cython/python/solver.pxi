@@ -23,7 +23,7 @@ cdef inline Problem direct_problem(index features, index width, double alpha, bi
     return Problem(
         features=features, width=width, targets=width - features, chosen=NULL, alpha=alpha, centered=centered,
         needs_factor=alpha == 0, sparse=False, finds_constant=alpha == 0 and not centered, single_tolerance=0,
-        tolerance=COEF_TOLERANCE, root_factors=NULL,
+        tolerance=COEF_TOLERANCE, has_dense_rows=False, root_factors=NULL,
     )
 
 
@@ -68,11 +68,12 @@ cdef inline PackedFactor new_factor(const Problem* problem, index rank, index du
     return factor
 
 
-cdef inline object new_solution(const Problem* problem, bint one_target, Answer* answer):
+cdef inline object new_solution(const Problem* problem, bint one_target, Answer* answer, coef=None):
     """Point `answer` at a new solution's arrays. For `one_target`, it must already point at two numbers."""
     solution = new_instance(<type>Solution, 0)
-    solution.coef = coef = new_vector(problem.features) if one_target else new_matrix(problem.targets, problem.features)
-    answer.coef, solution.moments = doubles(coef), None
+    if coef is None:
+        coef = new_vector(problem.features) if one_target else new_matrix(problem.targets, problem.features)
+    solution.coef, answer.coef, solution.moments = coef, doubles(coef), None
     if not one_target:
         solution.intercept, solution.rss = new_vector(problem.targets), new_vector(problem.targets)
         answer.intercept, answer.rss = doubles(solution.intercept), doubles(solution.rss)
@@ -105,11 +106,11 @@ cdef object solution_of(Solver* s, bint one_target, bint may_be_float32):
     return solution
 
 
-cdef object dual_solution_of(const Dual* d, bint one_target, bint may_be_float32):
+cdef object dual_solution_of(const Dual* d, bint one_target, bint may_be_float32, coef=None):
     cdef double intercept, rss
     cdef Answer answer = Answer(NULL, &intercept, &rss)
     cdef PackedFactor record = None
-    solution = new_solution(&d.problem, one_target, &answer)
+    solution = new_solution(&d.problem, one_target, &answer, coef)
     write_dual_answer(d, answer)
     if d.problem.alpha == 0:
         record = new_factor(&d.problem, 0, d.size * d.problem.needs_factor)
@@ -174,11 +175,12 @@ cdef class PrimalDecision(Decision):
     def __cinit__(
         self, index features, index width, *, bint centered, const index[::1] chosen=None, double alpha=0,
         bint needs_factor=False, bint sparse=False, double single_tolerance=0, double tolerance=COEF_TOLERANCE,
-        root_factors=None, Lender lender=None,
+        bint has_dense_rows=False, root_factors=None, Lender lender=None,
     ):
         cdef Problem problem = direct_problem(features, width, alpha, centered)
         problem.needs_factor, problem.sparse, problem.single_tolerance = needs_factor, sparse, single_tolerance
         problem.tolerance, problem.root_factors = tolerance, doubles(checked(root_factors, features))
+        problem.has_dense_rows = has_dense_rows
         if chosen is None:
             problem.targets, problem.finds_constant = 0, False
         else:
@@ -206,6 +208,7 @@ cdef class DualDecision(Decision):
     """
 
     cdef Dual dual
+    cdef object coef
     cdef readonly object profile
 
     def __cinit__(
@@ -219,8 +222,9 @@ cdef class DualDecision(Decision):
         problem.sparse, problem.single_tolerance, problem.tolerance = sparse, single_tolerance, tolerance
         self.profile = checked(profile, PROFILE_ROWS * features) if profiled else new_vector(PROFILE_ROWS * features)
         self.keep_alive = checked(y, len(y) * size), checked(weights, size), checked(precision, features)
-        self.workspace, self.pending = new_vector(lay_out_dual(&self.dual, NULL, &problem, size)), &self.dual.request
-        lay_out_dual(&self.dual, doubles(self.workspace), &problem, size)
+        self.coef, self.pending = new_matrix(len(y), features), &self.dual.request
+        self.workspace = new_vector(lay_out_dual(&self.dual, NULL, &problem, size, doubles(self.coef)))
+        lay_out_dual(&self.dual, doubles(self.workspace), &problem, size, doubles(self.coef))
         self.lender, self.dual.L.threads = lender, threads_of(lender)
         self.status = begin_dual(
             &self.dual, doubles(y), size, doubles(weights), doubles(precision), doubles(self.profile), profiled,
@@ -230,7 +234,7 @@ cdef class DualDecision(Decision):
         return advance_dual(&self.dual, result)
 
     def solution(self):
-        return dual_solution_of(&self.dual, False, True)
+        return self.unless_failed(dual_solution_of(&self.dual, False, True, self.coef))
 
 
 def center_combinations(double[:, ::1] products, const double[:, ::1] dual):

@@ -14,7 +14,7 @@
 # The latest MOMENTS result must stay in place until the answer is written.
 #
 # Uses: passes/rows, passes/summary, passes/moments, passes/gradient, passes/dispatch, passes/shares, solve/state,
-#   solve/factorize, solve/errors, solve/refine, solve/narrow, solve/origin.
+#   solve/factorize, solve/errors, solve/refine, solve/intercepts, solve/narrow, solve/origin.
 
 
 cdef inline Status begin(Solver* s) noexcept nogil:
@@ -38,6 +38,8 @@ cdef Status advance(Solver* s, const double* result) noexcept nogil:
         return after_moments(s)
     if s.request.kind == FACTOR:
         after_factor(s, result)
+    elif s.request.features != s.problem.features:
+        mend_intercepts(s, result)
     elif not (measure_trials(s, result) if s.measuring else correct_trials(s, result)):
         return ask_for_factor(s)
     return refine_or_finish(s)
@@ -98,7 +100,9 @@ cdef Status after_moments(Solver* s) noexcept nogil:
     if not factor_from_moments(s) or (s.single and may_hide_constant(s)):
         return ask_for_factor(s)
     solve_responses(s)
-    return refine_or_finish(s) if dependents_are_plausible(s) else ask_for_factor(s)
+    if not dependents_are_plausible(s):
+        return ask_for_factor(s)
+    return ask_for_intercepts(s) if not s.single and shares_intercepts(s) else refine_or_finish(s)
 
 
 cdef void after_factor(Solver* s, const double* triangle) noexcept nogil:
@@ -130,7 +134,7 @@ cdef inline Status ask_for_factor(Solver* s) noexcept nogil:
 
 
 cdef bint refinement_pays(const Solver* s) noexcept nogil:
-    cdef index doubts = s.request.trials.count * s.quick_first, c
+    cdef index doubts = s.request.trials.count * (s.sweep != TWOFOLD_REFINEMENT), c
     for c in range(s.live, s.count):
         doubts += s.responses[c].doubtful
     return outpaces_moments(s.problem.features, s.problem.targets, doubts, contraction(s), s.tolerance)

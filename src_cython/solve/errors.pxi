@@ -21,11 +21,12 @@ cdef void measure_intercept_gains(Solver* s) noexcept nogil:
     s.intercept_gain_gradient = norm(x, s.rank)
 
 
-cdef inline double spread_of(const Solver* s, index position) noexcept nogil:
-    return sqrt(max(s.summary.squares[s.order[position]], 0.0) / s.summary.totals.weight)
+cdef inline bint is_relaxed(const Solver* s) noexcept nogil:
+    """Tell whether float32's promise applies to several targets."""
+    return s.tolerance > COEF_TOLERANCE and s.problem.targets > 1 and not s.request.scale
 
 
-cdef bint is_accurate(const Solver* s, index position, Errors errors) noexcept nogil:
+cdef bint is_accurate(const Solver* s, index position, Errors errors, bint with_intercept=True) noexcept nogil:
     """Hold the slopes (as they are, and per standard deviation), intercept and rss to the tolerance."""
     cdef const Response* response = s.responses + position
     cdef const double* coef = row_of(&s.L, position)
@@ -35,7 +36,7 @@ cdef bint is_accurate(const Solver* s, index position, Errors errors) noexcept n
     )
     # What is exactly zero has no relative error. It is enough to be that far below the data's own rounding.
     cdef double floor = DBL_EPSILON * response.size
-    cdef double top = floor, top_plain = 0, reach = 0, penalty = 0, scale
+    cdef double top = floor, top_plain = 0, reach = 0, penalty = 0, scale, gain
     cdef index i, j
     for i in range(s.rank):
         j = s.order[i]
@@ -45,13 +46,16 @@ cdef bint is_accurate(const Solver* s, index position, Errors errors) noexcept n
         reach = max(reach, s.inverse_unit[i] * scale)
         penalty += (coef[i] * s.root_penalty[j] * (s.root_penalty[j] * s.inverse_unit[i])) ** 2
     cdef double intercept = max(fabs(response.intercept), floor * s.intercept_gain_residual)
-    if s.tolerance > COEF_TOLERANCE:  # float32's promise is relative to the largest, unless y's spread is less
-        intercept = max(intercept, min(s.largest_intercept, spread_of(s, position)))
+    if is_relaxed(s):  # then errors are relative to the largest among the targets, but to no more than y's units allow
+        scale = sqrt(max(s.summary.squares[s.order[position]], 0.0))
+        gain = max(1.0, min(s.largest.slope, s.largest.share * scale) / top) if top else 1
+        top, top_plain = top * gain, max(top_plain, min(top_plain * gain, s.largest.plain))
+        intercept = max(intercept, min(s.largest.intercept, scale / sqrt(s.summary.totals.weight)))
     errors.in_rss += 2 * sqrt(penalty) * slope_error  # rss alone is not at its minimum
     return (
         slope_error <= s.tolerance * top
         and slope_error * reach <= s.tolerance * max(top_plain, floor * reach)
-        and intercept_error <= s.tolerance * intercept
+        and (intercept_error <= s.tolerance * intercept or not with_intercept)
         and (position < s.live or errors.in_rss <= s.tolerance * max(response.rss, floor * floor))
     )
 
@@ -124,6 +128,17 @@ cdef inline Errors first_errors(const Solver* s, const Response* response) noexc
     return Errors(error, 0, error * response.size)
 
 
+cdef void raise_largest(Solver* s, index position) noexcept nogil:
+    cdef const double* coef = row_of(&s.L, position)
+    cdef double top = 0, squares = s.summary.squares[s.order[position]]
+    cdef index i
+    for i in range(s.rank):
+        top = max(top, fabs(coef[i]) * s.unit[s.order[i]])
+    s.largest.plain, s.largest.slope = max(s.largest.plain, largest(coef, s.rank)), max(s.largest.slope, top)
+    s.largest.share = max(s.largest.share, min(top / sqrt(squares), 1.0) if squares > 0 else 0)
+    s.largest.intercept = max(s.largest.intercept, fabs(s.responses[position].intercept))
+
+
 cdef void solve_responses(Solver* s) noexcept nogil:
     """Turn each response's row into its coefficients, and mark the doubtful ones."""
     cdef index c, i
@@ -134,7 +149,7 @@ cdef void solve_responses(Solver* s) noexcept nogil:
         copy(s.projections + c * s.rank, row_of(&s.L, s.live + c), s.rank)
     solve_each(&s.L, False, row_of(&s.L, s.rank), s.count - s.rank, s.L.stride)
     measure_intercept_gains(s)
-    s.largest_intercept = 0
+    s.largest = Largest(0, 0, 0, 0)
     for c in range(s.rank, s.count):
         coef, response = row_of(&s.L, c), s.responses + c
         response.size = sqrt(max(s.summary.squares[s.order[c]], 0.0) + dot(coef, coef, s.rank))
@@ -143,14 +158,17 @@ cdef void solve_responses(Solver* s) noexcept nogil:
             coef[i] *= s.inverse_unit[i]
             response.rss -= (coef[i] * s.root_penalty[s.order[i]]) ** 2
         response.intercept = find_intercept(s, c, &low)
-        s.largest_intercept = max(s.largest_intercept, fabs(response.intercept) * (c >= s.live))
+        if c >= s.live and is_relaxed(s):
+            raise_largest(s, c)
     for c in range(s.rank, s.count):
         response = s.responses + c
         response.doubtful = not is_accurate(s, c, response.errors)
         if c < s.live:
             clean_dependent(s, c)
             response.doubtful = not s.by_qr or (response.doubtful and s.live - s.rank <= affordable_dependents(s))
-    s.next_position, s.quick_first = s.rank, s.problem.targets >= LEAST_PANEL_TARGETS and s.rank == s.live
+        response.need = need_of(s, c, True) if response.doubtful else TWOFOLD_REFINEMENT
+    s.sweep = QUICK_RSS if s.problem.targets >= LEAST_PANEL_TARGETS and s.rank == s.live else TWOFOLD_REFINEMENT
+    s.next_position = s.rank
     s.request.trials = Trials(0, s.trial_columns, s.trial_fits, NULL, 0)
 
 
@@ -176,3 +194,25 @@ cdef Errors quick_errors(const Solver* s, index position) noexcept nogil:
     cdef double rounding = summation_rounding(s.summary.totals.count)
     residual *= cancelled
     return Errors(rounding * level * residual, error * cancelled, error * (2 * residual + error))
+
+
+cdef Need need_for_rss(const Solver* s, index position, Errors quick, bint with_intercept) noexcept nogil:
+    """Return the cheapest need if the first solution's coefficients can stand, and otherwise that of refining them."""
+    cdef Errors errors = s.responses[position].errors
+    if not errors.in_rss < s.responses[position].rss / 4:  # the tests below are relative to this first estimate
+        return TWOFOLD_REFINEMENT
+    # Rss is at its minimum, so the slopes' errors enter it squared.
+    errors.in_rss = s.rank * (errors.in_gradient * sqrt(s.inverse_norm) + errors.in_residual) ** 2
+    quick = Errors(errors.in_gradient, errors.in_residual, errors.in_rss + quick.in_rss)
+    if is_accurate(s, position, quick, with_intercept):
+        return QUICK_RSS
+    return TWOFOLD_RSS if is_accurate(s, position, errors, with_intercept) else TWOFOLD_REFINEMENT
+
+
+cdef Need need_of(const Solver* s, index position, bint unrefined) noexcept nogil:
+    """Double-double is needed for dependent features, and for a target that float64 would leave too inexact."""
+    if position < s.live or not s.rank:
+        return TWOFOLD_REFINEMENT
+    cdef Errors quick = quick_errors(s, position)
+    cdef Need need = need_for_rss(s, position, quick, True) if unrefined else TWOFOLD_REFINEMENT
+    return QUICK_REFINEMENT if need != QUICK_RSS and is_accurate(s, position, quick) else need

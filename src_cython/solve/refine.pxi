@@ -3,42 +3,41 @@
 # Uses: crossovers, passes/gradient, passes/dispatch, linalg/cholesky, linalg/many_sides, solve/state,
 #   solve/factorize, solve/errors.
 
-cdef inline bint may_be_quick(const Solver* s, index position) noexcept nogil:
-    """Double-double is needed for dependent features, and for a target that float64 would leave too inexact."""
-    return position >= s.live and s.rank > 0 and is_accurate(s, position, quick_errors(s, position))
-
-
 cdef void add_doubtful_trials(Solver* s) noexcept nogil:
     cdef index features = s.problem.features, most = most_trials(features, s.problem.width), c, i
     cdef Trials* trials = &s.request.trials
+    cdef bint takes_rest = s.sweep == TWOFOLD_REFINEMENT
     cdef double* fit
     while s.next_position < s.count and trials.count < most:
         c = s.next_position
         s.next_position += 1
-        if s.responses[c].doubtful and (not s.quick_first or may_be_quick(s, c)):
+        if s.responses[c].doubtful and (s.responses[c].need == s.sweep or takes_rest):
             fit = s.trial_fits + trials.count * trial_size(features)
             clear(fit, trial_size(features))
             for i in range(s.rank):
                 fit[s.order[i]] = row_of(&s.L, c)[i]
             fit[features] = find_intercept(s, c, fit + 2 * features + 1)
             s.trial_positions[trials.count], s.trial_columns[trials.count] = c, s.order[c]
-            s.responses[c].doubtful = not s.quick_first
+            s.responses[c].doubtful = takes_rest
             trials.count += 1
-    if s.quick_first and not trials.count:
-        s.quick_first, s.next_position = False, s.rank
+    if not (takes_rest or trials.count):
+        s.sweep, s.next_position = <Need>(s.sweep + 1), s.rank
         add_doubtful_trials(s)
 
 
 cdef Status ask_for_gradient(Solver* s) noexcept nogil:
     cdef bint was_quick = s.request.quick, quick = not (s.twofold_only or s.measuring or s.problem.sparse)
+    cdef bint only_squares = not s.measuring
+    cdef Need need
     cdef index t
+    for t in range(s.request.trials.count):
+        need = s.responses[s.trial_positions[t]].need
+        quick, only_squares = quick and need < TWOFOLD_RSS, only_squares and need in (QUICK_RSS, TWOFOLD_RSS)
     quick &= suits_quick(<index>s.summary.totals.count, s.request.trials.count)
-    for t in range(0 if s.quick_first and not s.refined else s.request.trials.count):  # those have just been asked
-        quick = quick and may_be_quick(s, s.trial_positions[t])
     for t in range(s.request.trials.count if was_quick and not quick else 0):
         s.responses[s.trial_positions[t]].last_step = INFINITY
     ask_for(s, GRADIENT)
-    s.request.quick = quick
+    s.request.quick, s.request.only_squares = quick, only_squares
     return NEEDS_PASS
 
 
@@ -69,6 +68,13 @@ cdef void write_descent(const Solver* s, const double* fit, const double* gradie
             step[i] = 0  # a constant under a penalty stays at exactly zero
 
 
+cdef inline double centered_squares(const Solver* s, const double* gradient) noexcept nogil:
+    """Return the rss that the trial would have with the best intercept."""
+    cdef const double* high = gradient + s.problem.features
+    cdef const double* low = high + s.problem.features + 2
+    return (high[1] + low[1]) - s.problem.centered * (high[0] + low[0]) * ((high[0] + low[0]) / s.summary.totals.weight)
+
+
 cdef void weigh_step(Solver* s, index position, const double* step) noexcept nogil:
     """`step` is in the coordinates of the projections. It is taken only if it is well under the last."""
     cdef Response* response = s.responses + position
@@ -88,10 +94,10 @@ cdef bint take_step(Solver* s, index position, double* fit, const double* gradie
     cdef Response* response = s.responses + position
     cdef double total = gradient[features] + gradient_low[features]
     cdef double mean_residual = total / s.summary.totals.weight if s.problem.centered else 0
-    cdef double squares = gradient[features + 1] + gradient_low[features + 1]
+    cdef double squares = centered_squares(s, gradient)
     cdef double size = response.last_step, intercept_step = mean_residual, penalty_change = 0, change, error
     if not response.gains:
-        response.rss = squares - total * mean_residual
+        response.rss = squares
         s.twofold_only |= s.request.quick
         s.stalled |= not s.request.quick
         return not s.request.quick
@@ -106,11 +112,11 @@ cdef bint take_step(Solver* s, index position, double* fit, const double* gradie
     add_exactly(fit + features, fit_low + features, intercept_step)
     normalize(fit + features, fit_low + features)
     response.intercept = fit[features]
-    response.rss = squares - total * mean_residual - size * size - penalty_change
+    response.rss = squares - size * size - penalty_change
     error = contraction(s) * size
     cdef Errors left = quick_errors(s, position) if s.request.quick else Errors(0, 0, 0)
     left.in_residual += error
-    left.in_rss += error * size + DBL_EPSILON * squares
+    left.in_rss += error * size + DBL_EPSILON * gradient[features + 1]
     return is_accurate(s, position, left)
 
 
@@ -121,6 +127,10 @@ cdef bint correct_trials(Solver* s, const double* gradients) noexcept nogil:
     cdef index size = trial_size(s.problem.features), apart = gradient_size(s.problem.features)
     cdef index count = s.request.trials.count, kept = 0, t, c
     s.refined, s.stalled = True, False
+    if s.request.only_squares:
+        for t in range(count):
+            s.responses[s.trial_positions[t]].rss = centered_squares(s, gradients + t * apart)
+        count = 0
     for t in range(count):
         write_descent(s, s.trial_fits + t * size, gradients + t * apart, s.steps + t * s.rank)
     solve_each(&s.L, True, s.steps, count, s.rank)
@@ -133,6 +143,7 @@ cdef bint correct_trials(Solver* s, const double* gradients) noexcept nogil:
             if kept < t:
                 copy(s.trial_fits + kept * size, s.trial_fits + t * size, size)
             s.trial_positions[kept], s.trial_columns[kept] = c, s.order[c]
+            s.responses[c].need = need_of(s, c, False)
             kept += 1
         elif c < s.live:
             if s.by_qr:  # Cholesky's are cleaned last, since measuring their components needs them whole

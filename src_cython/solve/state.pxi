@@ -31,7 +31,17 @@ cdef struct Problem:
     bint finds_constant  # there is no intercept, and the caller will ask whether X spans one
     double single_tolerance  # for the answer, if float32 moments are tried first; zero if they are not
     double tolerance  # for it otherwise
+    bint has_dense_rows  # so that a gradient pass can take y's columns for features too
     const double* root_factors  # NULL, or for each feature: alpha times its square is that feature's penalty
+
+cdef enum Need:
+    # What an answer still needs, cheapest first: its intercept, which many targets get from one trial; or its rss
+    # alone, or refinement of the whole, first in float64 and then in double-double.
+    INTERCEPT, QUICK_RSS, QUICK_REFINEMENT, TWOFOLD_RSS, TWOFOLD_REFINEMENT, NOTHING
+
+cdef struct Largest:
+    # Among the targets: slopes as they are and times their columns' norms, the latter over y's norm, and intercepts.
+    double plain, slope, share, intercept
 
 cdef struct Errors:
     double in_gradient, in_residual, in_rss
@@ -43,6 +53,8 @@ cdef struct Response:
     double last_step  # the latest correction's effect on the fitted values
     double cleaned  # of a narrow dependent feature: the norm of the terms that were dropped as its rounding
     bint doubtful, gains
+    Need later_need  # once its intercept has been mended
+    Need need  # if it is doubtful
 
 cdef struct Solver:
     Problem problem
@@ -51,10 +63,10 @@ cdef struct Solver:
     bint saw_extents, by_qr, refined
     bint single  # the moments were summed in float32
     bint stalled  # a step in double-double has gained nothing
-    bint quick_first  # many targets are in doubt, and those that float64 can refine go first, on their own
+    Need sweep  # with many targets, those that need no more than this go first, on their own
     bint twofold_only  # refinement in float64 has not been enough
     double tolerance
-    double largest_intercept  # of the targets
+    Largest largest
     bint measuring  # the gradient passes now measure components, for `narrow.pxi`, and refine nothing
     Moments about_means  # if `finds_constant`
     double* lift  # likewise: the means times the root of the weight sum, and room for two more of `width`

@@ -8,6 +8,7 @@ import contextlib
 import itertools
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,22 +16,24 @@ from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Factor, Solution
 from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime import crossovers
-from fastlinreg._runtime.pool import map_in_order, one_thread
+from fastlinreg._runtime.pool import map_in_order, one_thread, thread_count
 
 _OF_TARGETS = ("projections", "y_means", "y_rms", "residual_rms", "y_spreads")
 
 
-def count_blocks(rows: Rows) -> int:
+def blocks_of(rows: Rows) -> list[slice]:
     least = max(crossovers.LEAST_BLOCK_TARGETS, crossovers.BLOCK_TARGETS_PER_ORDER * min(rows.X.shape))
-    return rows.targets // max(least, min(crossovers.BLOCK_VALUES // rows.count, crossovers.MOST_BLOCK_TARGETS))
+    count = rows.targets // max(least, min(crossovers.BLOCK_VALUES // rows.count, crossovers.MOST_BLOCK_TARGETS)) or 1
+    return [slice(*ends) for ends in itertools.pairwise(rows.targets * k // count for k in range(count + 1))]
 
 
 def solve_in_blocks(rows: Rows, solve: Callable[[Rows, slice], Solution]) -> Solution | None:
-    """Return None if the blocks disagree about X, as they may where y has a say in the rank."""
-    count = count_blocks(rows)
-    blocks = [slice(*ends) for ends in itertools.pairwise(rows.targets * k // count for k in range(count + 1))]
-    order, length = sorted(rows.X.shape)
-    on_pool = length * kernels.moments_cost(order, blocks[0].stop) < crossovers.MOST_POOL_BLOCK_WORK
+    """Return None if blocks would gain nothing, or if they disagree about X, as where y has a say in the rank."""
+    blocks, (order, length) = blocks_of(rows), sorted(rows.X.shape)
+    brief = length * kernels.moments_cost(order, blocks[0].stop) < crossovers.MOST_POOL_BLOCK_WORK
+    count, on_pool = len(blocks), brief or len(blocks) >= 2 * thread_count()
+    if count == 1 or (rows.features > rows.count and not brief):  # the dual form's passes do not read y
+        return None
 
     def run(number: int) -> Solution:
         with one_thread() if on_pool else contextlib.nullcontext():
@@ -74,4 +77,5 @@ def _joined_factor(factors: list[Factor], tolerance: float) -> Factor | None:
     if not all(np.array_equal(f.root, first.root) or (np.abs(f.root - first.root) <= limits).all() for f in factors):
         return None
     names = [name for name in _OF_TARGETS if getattr(first, name) is not None]
-    return first._replace(**{name: np.concatenate([getattr(factor, name) for factor in factors]) for name in names})
+    joined: dict[str, Any] = {name: np.concatenate([getattr(factor, name) for factor in factors]) for name in names}
+    return first._replace(**joined)

@@ -4,6 +4,7 @@ from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.decision import Passes
 from fastlinreg._passes.driver import lender_for
+from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
 from fastlinreg._solvers.solution import OVERFLOW_MESSAGE
 from fastlinreg._types import Array
@@ -34,6 +35,7 @@ class Primal(Passes):
             sparse=rows.sparse_cost is not None,
             single_tolerance=single_tolerance,
             tolerance=self.tolerance,
+            has_dense_rows=isinstance(rows, Rows) and rows.sparse_cost is None,
             root_factors=self.root_factors,
             lender=lender_for(self.order),
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.algebra import blas_product, eigh, interruptibly, product_after_eigh
+from fastlinreg._passes.algebra import eigh, interruptibly, product_after_eigh
 from fastlinreg._passes.driver import times_transposed
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
@@ -88,6 +88,12 @@ class RowSpectrum:
         return coef, self.y_means - np.einsum("...j,j", coef, self.x_means)
 
 
+def serves_to_score(penalty: Any, condition: Any, unexplained: Any) -> Any:
+    """The smaller the residual, the less error it takes to change the score."""
+    error = DOUBLE_EPSILON * condition
+    return (error >= 0) & (error <= ERROR_ALLOWED) & (error**2 <= ERROR_ALLOWED**1.5 * unexplained) & (penalty < np.inf)
+
+
 class ColumnSpectrum:
     """X'X in units of its largest column, as eigenvectors or else to be factored for each alpha."""
 
@@ -98,12 +104,15 @@ class ColumnSpectrum:
         self.top = (moments.x_units / self.roots).max() or 1.0
         self.units = units = moments.x_units / self.roots / self.top
         gram, self.cross = moments.gram * units * units[:, None], moments.cross * units
-        self.solve_for = (_by_cholesky if by_cholesky else _by_eigenvalues)(gram, self.cross)
         self.greatest = float(np.abs(gram).sum(axis=0).max())  # bounds the eigenvalues
+        self.solve_for: _Solve = (_by_cholesky if by_cholesky else Eigensystem)(gram, self.cross)
+
+    def penalties(self, alphas: Any) -> Any:
+        return alphas / self.moments.weight_sum / self.top / self.top
 
     def _in_units(self, alphas: Any) -> tuple[Array, Array, Array, Any]:
         """Return the penalties, the coefficients, the unexplained share of each target, and the condition."""
-        penalties = alphas / self.moments.weight_sum / self.top / self.top
+        penalties = self.penalties(alphas)
         coef, condition = self.solve_for(penalties)
         return penalties, coef, 1 - np.einsum("tj,tj->t", coef, self.cross + penalties * coef), condition
 
@@ -113,10 +122,7 @@ class ColumnSpectrum:
 
     def for_scoring(self, alpha: float) -> tuple[Array, Array] | None:
         penalty, coef, unexplained, condition = self._in_units(alpha)
-        # The smaller the residual, the less error it takes to change the score.
-        error = DOUBLE_EPSILON * condition
-        usable = 0 <= error <= ERROR_ALLOWED and error**2 <= ERROR_ALLOWED**1.5 * unexplained.min() and penalty < np.inf
-        return self._in_own_units(coef) if usable else None
+        return self._in_own_units(coef) if serves_to_score(penalty, condition, unexplained.min()) else None
 
     def answers(self, alphas: Array) -> Ridges:
         """Take an alpha for each target. The errors are those of docs/error-bounds.md, on the unscaled matrix."""
@@ -157,11 +163,18 @@ def suits_pool(rows: Rows, alphas: Array) -> bool:
     return rows.features <= crossovers.UNTHREADED_ORDER or cholesky_is_cheaper(rows, alphas)
 
 
-def ridge_models(solver: Primal | Dual, alphas: Array) -> Iterator[tuple[Array, Array]]:
+def ridge_models(
+    solver: Primal | Dual, alphas: Array, spectrum: ColumnSpectrum | None = None
+) -> Iterator[tuple[Array, Array]]:
     """Yield (models, targets, features) and (models, targets), for a few alphas at a time."""
     rows, everyone = solver.rows, np.arange(solver.rows.targets)
     step = max(1, _VALUES_AT_ONCE // (rows.targets * rows.features))
-    quick = _by_rows(RowSpectrum(solver), alphas, step) if isinstance(solver, Dual) else _by_columns(solver, alphas)
+    if isinstance(solver, Dual):
+        quick = _by_rows(RowSpectrum(solver), alphas, step)
+    else:
+        quick = map(
+            (spectrum or ColumnSpectrum(solver, by_cholesky=cholesky_is_cheaper(rows, alphas))).for_scoring, alphas
+        )
 
     def solved(alpha: float) -> tuple[Any, Any]:
         solution = interruptibly(solver.order, lambda: solver.solve(alpha, everyone))
@@ -180,15 +193,16 @@ def _by_rows(spectrum: RowSpectrum, alphas: Array, step: int) -> Iterator[tuple[
         yield from (next(models) if usable else None for usable in accurate)
 
 
-def _by_columns(solver: Primal, alphas: Array) -> Iterator[tuple[Array, Array] | None]:
-    return map(ColumnSpectrum(solver, by_cholesky=cholesky_is_cheaper(solver.rows, alphas)).for_scoring, alphas)
+class Eigensystem:
+    def __init__(self, gram: Array, cross: Array) -> None:
+        small = len(gram) <= crossovers.UNTHREADED_ORDER and len(cross) > len(gram)
+        self.product = times_transposed if small else product_after_eigh(len(gram))
+        self.values, self.vectors = eigh(gram)
+        self.rotated = self.product(cross, self.vectors.T)
 
-
-def _by_eigenvalues(gram: Array, cross: Array) -> _Solve:
-    product = times_transposed if len(gram) <= crossovers.UNTHREADED_ORDER and len(cross) > len(gram) else blas_product
-    values, vectors = eigh(gram)
-    rotated = product(cross, vectors.T)
-    return lambda alpha: (product(rotated / (values + alpha), vectors), values[-1] / (values[0] + alpha))
+    def __call__(self, alpha: Any) -> tuple[Array, Any]:
+        coef = self.product(self.rotated / (self.values + alpha), self.vectors)
+        return coef, self.values[-1] / (self.values[0] + alpha)
 
 
 def _by_cholesky(gram: Array, cross: Array) -> _Solve:

@@ -31,6 +31,9 @@ class Halt:
 _current = contextvars.ContextVar[Halt | None]("halt", default=None)
 
 
+current_halt = _current.get
+
+
 def set_on_halt(flag: Array) -> None:
     """Have a request set this flag, which a compiled loop reads."""
     if (halt := _current.get()) is not None:

@@ -8,14 +8,17 @@ A target's solve is a generator that yields at each pass, so that many targets c
 """
 
 from collections.abc import Generator, Sequence
+from contextlib import nullcontext
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 
+from fastlinreg._runtime.pool import map_in_order, one_thread
 from fastlinreg._solvers.compiled import compiled
 from fastlinreg._solvers.lasso.columns import Columns
 from fastlinreg._solvers.lasso.doubt import EVIDENCE, SWEEPS
 from fastlinreg._solvers.lasso.engine import Path, Settings, in_standard_units
+from fastlinreg._solvers.lasso.halt import Halt, current_halt
 from fastlinreg._solvers.lasso.optimality import LOOSE
 from fastlinreg._solvers.lasso.working_set import WorkingSet
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, LEAST_ALPHA, MOST_ALPHA, in_own_units
@@ -86,14 +89,29 @@ def run_together(columns: Columns, solves: Sequence[Steps[T]]) -> list[T]:
     """Take each to its end, with one pass over X for each round."""
     results: dict[int, T] = {}
     replies: dict[int, Array | None] = dict.fromkeys(range(len(solves)))
+    halt = current_halt() or Halt()
+
+    def advance(task: int) -> Array | None:
+        reply = replies[number := numbers[task]]
+        try:
+            with halt.obeyed(), np.errstate(all="ignore"), one_thread() if len(replies) > 1 else nullcontext():
+                return next(solves[number]) if reply is None else solves[number].send(reply)
+        except StopIteration as end:
+            results[number] = end.value
+            return None
+
     while True:
-        asked = {}
-        for number, reply in replies.items():
-            try:
-                asked[number] = next(solves[number]) if reply is None else solves[number].send(reply)
-            except StopIteration as end:
-                results[number] = end.value
-        if not asked:
+        numbers = list(replies)
+        try:
+            found = map_in_order(advance, len(numbers))
+        except KeyboardInterrupt:  # Python shows it only to the main thread
+            halt.request()
+            raise
+        if not (
+            asked := {
+                number: residuals for number, residuals in zip(numbers, found, strict=True) if residuals is not None
+            }
+        ):
             return [results[number] for number in range(len(solves))]
         products, first = columns.correlate(np.concatenate(list(asked.values()))), 0
         replies = {}
