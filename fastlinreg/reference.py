@@ -95,9 +95,9 @@ def ols(
 
 
 def ridge(
-    X: ArrayLike, y: ArrayLike, alpha: float = 1.0, sample_weight: ArrayLike | None = None, fit_intercept: bool = True
+    X: ArrayLike, y: ArrayLike, alpha: Any = 1.0, sample_weight: ArrayLike | None = None, fit_intercept: bool = True
 ) -> tuple[Array, Array]:
-    """Return the ridge ``coef`` and ``intercept``, by the normal equations ``(X'X + alpha I) coef = X'y``."""
+    """Return ``coef`` and ``intercept`` from ``(X'X + alpha I) coef = X'y``. Each feature may have its own alpha."""
     (A, x_means), (b, y_means) = (_centered(values, sample_weight, fit_intercept) for values in (X, y))
     L = cholesky(A.T @ A + alpha * np.eye(A.shape[1]))
     coef = np.linalg.solve(L.T, np.linalg.solve(L, A.T @ b)).T

@@ -94,6 +94,20 @@ class ManyTargets(Job):
         return lambda: flr.ols(X, Y, nan_policy="omit" if kind == "gaps" else "raise")
 
 
+class Probe(Job):
+    """Ridge from embeddings to hundreds of targets."""
+
+    params = (("2000x100", "20000x768", "1000x4000"), ("float32", "float64"), ("one", "each", "path", "standardize"))
+    param_names = ("shape", "dtype", "penalty")
+
+    def prepare(self, shape: str, dtype: str, penalty: str) -> Callable[[], Any]:
+        X, Y = (part.astype(dtype) for part in problems.dense(shape, targets=300))
+        if penalty == "path":
+            return lambda: flr.ridge_path(X, Y[:, :10], np.geomspace(1, 1e6, 30))
+        alpha = np.geomspace(1, 1e6, 300) if penalty == "each" else 100.0
+        return lambda: flr.ridge(X, Y, alpha, standardize=penalty == "standardize")
+
+
 class WideStream(Job):
     params = (("50x2000", "300x1000"),)
     param_names = ("shape",)

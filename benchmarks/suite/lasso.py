@@ -33,6 +33,16 @@ class Lasso(Job):
         return lambda: flr.lasso(X, y, ratio * greatest)
 
 
+class LassoTargets(Job):
+    params = (("60x400", "500x2000"),)
+    param_names = ("shape",)
+
+    def prepare(self, shape: str) -> Callable[[], Any]:
+        X, Y = problems.dense(shape, targets=100)
+        alpha = float(np.abs(X.T @ (Y - Y.mean(axis=0))).max() / len(X) / 5)
+        return lambda: flr.lasso(X, Y, alpha)
+
+
 class NearlyDependent(Job):
     """Only the difference of two Unix times matters, so the fit needs the accurate factor."""
 

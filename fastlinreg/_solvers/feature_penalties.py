@@ -83,7 +83,7 @@ class _Equalised:
     """`rows` has X's penalised columns over their roots, less what the unpenalised ones explain."""
 
     def __init__(self, given: Rows, penalties: FeaturePenalties, *, centered: bool) -> None:
-        units = spreads(given, centered=centered).unscaled().units if penalties.standardize else 1.0
+        units = spreads(given, centered=centered).unscaled().units[: given.features] if penalties.standardize else 1.0
         roots = penalties.roots(units, given.features)
         self.given, self.free, self.roots = given, roots == 0, roots[roots > 0]
         self.means, self.explained = np.zeros(given.features), None

@@ -168,9 +168,6 @@ class Ridge(Streaming):
 
     n_iter_: Array = deferred()
     solver_: str = deferred()
-    # A model that was stored without these parameters opens with their defaults.
-    penalty_factor: Data = None
-    standardize = False
 
     def __init__(
         self,
@@ -237,6 +234,13 @@ class Ridge(Streaming):
             "through_origin": not centered,
             "least_alpha": float(np.min(self.fit_.alpha)) * needs_penalty,
         }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A model that was stored before these parameters existed opens with their defaults."""
+        defaults = {"penalty_factor": None, "standardize": False}
+        if stream := state.get("_stream"):
+            state = state | {"_stream": stream | {"parameters": defaults | stream["parameters"]}}
+        super().__setstate__(defaults | state)
 
     def _check_stream(self, targets: int, limits: dict[str, Any]) -> None:
         super()._check_stream(targets, limits)

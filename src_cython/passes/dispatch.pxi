@@ -32,7 +32,8 @@ cdef union Scratch:
 
 
 cdef inline Request plain_request(PassKind kind, index features, index width, bint centered) noexcept nogil:
-    return Request(kind, features, width, centered, False, False, NULL, NULL, NULL, Trials(0, NULL, NULL, NULL, 0), NULL)
+    cdef Trials none = Trials(0, NULL, NULL, NULL, 0)
+    return Request(kind, features, width, centered, False, False, NULL, NULL, NULL, none, NULL)
 
 
 cdef double row_cost(const Request* request) noexcept nogil:

@@ -271,11 +271,14 @@ def test_x_that_cannot_take_limits_is_refused(monkeypatch):
     assert ols(sparse.csr_array(X), y, bounds=(0, 1), solver="direct").method == "bvls"
 
 
-def test_ctrl_c_ends_the_work_and_not_just_the_wait():
+def test_ctrl_c_ends_the_work_and_not_just_the_wait(request):
     X, Y = plain(400, 3000, targets=60)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    give_up = time.monotonic() + 30
     with pytest.raises(KeyboardInterrupt):
-        while True:
+        while time.monotonic() < give_up:
             ols(X, Y, bounds=(0, 0.01))
     deadline = time.monotonic() + 10
     while any(thread.name == "fastlinreg-detached" for thread in threading.enumerate()):

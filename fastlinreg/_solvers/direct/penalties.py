@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.rounding import may_round
 from fastlinreg._runtime import crossovers
@@ -28,7 +29,12 @@ def solve_for_each(
     left, rounds, least = np.arange(rows.targets), True, alphas.min()
     if spectrum is not None and (found := spectrum.answers(alphas)) is not None:
         coef, intercept, rss = found[:3]
-        left, dual = np.flatnonzero(~(found.error <= solver.tolerance) | (alphas == 0)), isinstance(solver, Dual)
+        # The estimates are made of squares, so they hold only for numbers of ordinary sizes.
+        sizes = [alphas, np.square(coef).max(axis=1, initial=0), rss]
+        ordinary = np.all([kernels.are_safe(np.ascontiguousarray(each)) for each in sizes], axis=0) & (
+            solver.scale is None
+        )
+        left, dual = np.flatnonzero(~((found.error <= solver.tolerance) & ordinary)), isinstance(solver, Dual)
         nobs = spectrum.nobs
         rcond = float(found.condition.max() ** -0.5)
         evidence = Solution(coef, intercept, rss, "dual-" * dual + "eigen", rows.features, rcond, nobs, None, True)

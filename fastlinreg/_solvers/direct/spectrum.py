@@ -37,7 +37,7 @@ class Ridges(NamedTuple):
 
 def _error_in_intercept(error: Array, means: Array, intercept: Array) -> Array:
     """`error` is that of the coefficients along any one direction."""
-    return np.asarray(np.nan_to_num(error * np.linalg.norm(means) / np.abs(intercept)))
+    return np.asarray(error * np.linalg.norm(means) / np.abs(intercept) if means.any() else 0 * error)
 
 
 class RowSpectrum:
@@ -117,7 +117,8 @@ class ColumnSpectrum:
         return penalties, coef, 1 - np.einsum("tj,tj->t", coef, self.cross + penalties * coef), condition
 
     def _in_own_units(self, coef: Array) -> tuple[Array, Array]:
-        coef = coef * (self.moments.y_units[:, None] / self.top / self.roots)
+        varying = self.moments.x_units > 0  # a constant column's coefficient is exactly zero
+        coef = coef * varying * (self.moments.y_units[:, None] / self.top / self.roots)
         return coef, self.moments.y_means - np.einsum("tj,j", coef, self.moments.x_means)
 
     def for_scoring(self, alpha: float) -> tuple[Array, Array] | None:
