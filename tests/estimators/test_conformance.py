@@ -27,7 +27,7 @@ each_estimator = pytest.mark.parametrize("kind", ESTIMATORS)
 # Each is explained in docs/differences.md.
 OUR_DEFAULTS = {"LinearRegression": {"tol": None}, "Ridge": {"tol": None}, "RidgeClassifier": {"tol": None}}
 OUR_DEFAULTS["SGDRegressor"] = {"learning_rate": "auto", "eta0": None, "average": "auto"}
-OUR_PARAMETERS = dict.fromkeys(["ElasticNet", "Lasso"], ("penalty_factor", "standardize"))
+OUR_PARAMETERS = dict.fromkeys(["ElasticNet", "Lasso", "Ridge"], ("penalty_factor", "standardize"))
 OUR_PARAMETERS |= dict.fromkeys(["ElasticNetCV", "LassoCV"], ("penalty_factor", "standardize", "alpha_rule"))
 OUR_DEFAULTS["BayesianRidge"] = {"tol": None, "alpha_2": None, "lambda_2": None}
 OUR_PARAMETERS["BayesianRidge"] = ("noise_precision", "prior_precision")
