@@ -63,6 +63,10 @@ include "many/slider.pxi"
 include "many/rolling.pxi"
 include "many/labels.pxi"
 
+include "levels/sums.pxi"
+include "levels/dummies.pxi"
+include "levels/effects.pxi"
+
 include "api/embedding.pxi"
 
 include "python/views.pxi"
@@ -75,4 +79,5 @@ include "python/solver.pxi"
 include "python/small.pxi"
 include "python/tally.pxi"
 include "python/many.pxi"
+include "python/levels.pxi"
 include "python/addresses.pxi"

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fastlinreg._api.gaps import on_own_rows
+from fastlinreg._data.coding import Bases
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.parameters import NAN_POLICIES, check_choice, check_flag, check_integer, check_number, check_start
 from fastlinreg._passes.reading import read_rows
@@ -87,7 +88,7 @@ def lasso(
     array([2. , 0.5])
     """
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-    rows = read_rows(X, y, sample_weight, nan_policy, basis)
+    rows = read_rows(X, y, sample_weight, nan_policy, basis, bases=Bases.NONE)
     settings = check_settings(rows, locals())
     start = None if coef_init is None else check_start(coef_init, rows.targets, rows.features, "coef_init")
     centered = check_flag(fit_intercept, "fit_intercept")

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from fastlinreg._api.batch import check_options
 from fastlinreg._api.gaps import on_own_rows
 from fastlinreg._api.stacked import fit_stack
+from fastlinreg._data.coding import Bases
 from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.parameters import (
@@ -131,7 +132,8 @@ def ols(
             raise ValueError(
                 "A fit with bounds or sum_to has no standard errors: leave out cov_type, groups and use_t."
             )
-        rows, chosen = _read_for_limits(X, y, sample_weight, nan_policy, basis), _checked(solver, tol, max_iter, True)
+        rows = _read_for_limits(X, y, sample_weight, nan_policy, basis, Bases.of_least_squares(fit_intercept))
+        chosen = _checked(solver, tol, max_iter, True)
         return _fit_within(rows, np.zeros(rows.targets), check_limits(bounds, sum_to, rows), chosen, fit_intercept)
     plain = solver == "auto" and nan_policy == "raise" and tol is max_iter is basis is groups is None and use_t is True
     small = _solve_small(X, y, sample_weight, 0.0, fit_intercept, lender) if plain and cov_type == "nonrobust" else None
@@ -143,7 +145,7 @@ def ols(
         options = check_options(0.0, fit_intercept, nan_policy, statistics)
         return _tested_by(_fit_stack(X, y, sample_weight, options, plain), use_t)
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-    rows = read_rows(X, y, sample_weight, nan_policy, basis)
+    rows = read_rows(X, y, sample_weight, nan_policy, basis, bases=Bases.of_least_squares(fit_intercept))
     chosen, centered = _checked(solver, tol, max_iter, small is None), check_flag(fit_intercept, "fit_intercept")
     check_choice(cov_type, "cov_type", COVARIANCES)
     if groups is not None and cov_type != "cluster":
@@ -215,7 +217,8 @@ def ridge(
     array([2.])
     """
     if bounds is not None or sum_to is not None:
-        rows, chosen = _read_for_limits(X, y, sample_weight, nan_policy, basis), _checked(solver, tol, max_iter, True)
+        rows = _read_for_limits(X, y, sample_weight, nan_policy, basis, Bases.NONE)
+        chosen = _checked(solver, tol, max_iter, True)
         alphas, penalties = check_alphas(alpha, rows.targets), check_penalties(rows, penalty_factor, standardize)
         return _fit_within(rows, alphas, check_limits(bounds, sum_to, rows), chosen, fit_intercept, penalties)
     usual = tol is max_iter is basis is penalty_factor is None and standardize is False
@@ -226,7 +229,7 @@ def ridge(
         plain = usual and solver in ("auto", "direct")
         return _fit_stack(X, y, sample_weight, check_options(alpha, fit_intercept, nan_policy, statistics), plain)
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-    rows = read_rows(X, y, sample_weight, nan_policy, basis)
+    rows = read_rows(X, y, sample_weight, nan_policy, basis, bases=Bases.NONE)
     chosen, centered = _checked(solver, tol, max_iter, small is None), check_flag(fit_intercept, "fit_intercept")
     alphas, penalties = check_alphas(alpha, rows.targets), check_penalties(rows, penalty_factor, standardize)
     found = on_own_rows(rows, lambda rows, some: fit_ridge(rows, alphas[some], chosen, penalties, centered=centered))
@@ -235,11 +238,11 @@ def ridge(
     return found
 
 
-def _read_for_limits(X: Data, y: Data, sample_weight: Data, nan_policy: str, basis: Any) -> Source:
+def _read_for_limits(X: Data, y: Data, sample_weight: Data, nan_policy: str, basis: Any, bases: Bases) -> Source:
     if is_stack(X):
         raise ValueError("A stack takes no bounds or sum_to. Fit one problem at a time, or many targets on one X.")
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-    rows = read_rows(X, y, sample_weight, nan_policy, basis)
+    rows = read_rows(X, y, sample_weight, nan_policy, basis, bases=bases)
     if isinstance(rows.X, OperatorMatrix):
         raise TypeError("bounds and sum_to need the entries of X, which a LinearOperator does not give.")
     return rows

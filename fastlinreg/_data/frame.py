@@ -117,34 +117,59 @@ def _named(values: Array, name: str, labels: Sequence[Any]) -> Matrix:
     return matrix
 
 
-def frame_matrix(data: Any, name: str) -> Matrix | None:
+def one_array(data: Any, name: str) -> Matrix | None:
+    """Return a frame that is best read as one array of numbers."""
+    if is_instance(data, "pandas", "DataFrame") and _is_one_buffer(data):
+        return _named(data.to_numpy(), name, data.columns.tolist())
+    if is_instance(data, "polars", "DataFrame") and _has_short_plain_columns(data):
+        return _named(data.to_numpy(), name, data.columns)
+    return None
+
+
+class Columns(NamedTuple):
+    """A frame, or one column of one, taken apart."""
+
+    adapt: Callable[[Any, str], _Column]
+    each: list[Any]
+    labels: Sequence[Any] | None  # None for a column on its own
+    length: int
+
+    def describe(self, position: int, name: str) -> str:
+        return name if self.labels is None else f"Column {self.labels[position]!r} of {name}"
+
+    def matrix(self, name: str, positions: Sequence[int] | None = None) -> Matrix:
+        """Return those columns, or all of them, as numbers."""
+        positions = range(len(self.each)) if positions is None else positions
+        if not positions:
+            return _named(np.empty((self.length, 0)), name, [])
+        adapted = [self.adapt(self.each[j], self.describe(j, name)) for j in positions]
+        if self.labels is None and adapted[0].in_place:
+            return ArrayMatrix(adapted[0].read(slice(None)), name)
+        return FrameMatrix(adapted, self.length, name, self.labels and [self.labels[j] for j in positions])
+
+
+def frame_columns(data: Any) -> Columns | None:
     """Return None if `data` is not a frame or a column of one."""
     if is_instance(data, "pandas", "DataFrame"):
-        labels = data.columns.tolist()
-        if _is_one_buffer(data):
-            return _named(data.to_numpy(), name, labels)
-        adapt, columns = _pandas_column, [column for _, column in data.items()]
-    elif is_instance(data, "polars", "DataFrame"):
-        if _has_short_plain_columns(data):
-            return _named(data.to_numpy(), name, data.columns)
-        adapt, columns, labels = _polars_column, data.get_columns(), data.columns
-    elif is_instance(data, "pyarrow", "Table", "RecordBatch"):
-        adapt, columns, labels = _arrow_column, data.columns, data.column_names
-    else:
-        if is_instance(data, "pandas", "Index") or is_instance(data, "pandas.api.extensions", "ExtensionArray"):
-            data = sys.modules["pandas"].Series(data, copy=False)
-        for module, classes, adapt in (
-            ("pandas", ("Series",), _pandas_column),
-            ("polars", ("Series",), _polars_column),
-            ("pyarrow", ("Array", "ChunkedArray"), _arrow_column),
-        ):
-            if is_instance(data, module, *classes):
-                column = adapt(data, name)
-                if column.in_place:
-                    return ArrayMatrix(column.read(slice(None)), name)
-                return FrameMatrix([column], len(data), name, None)
-        return None
-    if not labels:
-        return _named(np.empty((len(data), 0)), name, labels)
-    adapted = [adapt(column, f"Column {label!r} of {name}") for label, column in zip(labels, columns, strict=True)]
-    return FrameMatrix(adapted, len(data), name, labels)
+        return Columns(_pandas_column, [column for _, column in data.items()], data.columns.tolist(), len(data))
+    if is_instance(data, "polars", "DataFrame"):
+        return Columns(_polars_column, data.get_columns(), data.columns, len(data))
+    if is_instance(data, "pyarrow", "Table", "RecordBatch"):
+        return Columns(_arrow_column, data.columns, data.column_names, len(data))
+    if is_instance(data, "pandas", "Index") or is_instance(data, "pandas.api.extensions", "ExtensionArray"):
+        data = sys.modules["pandas"].Series(data, copy=False)
+    for module, classes, adapt in (
+        ("pandas", ("Series",), _pandas_column),
+        ("polars", ("Series",), _polars_column),
+        ("pyarrow", ("Array", "ChunkedArray"), _arrow_column),
+    ):
+        if is_instance(data, module, *classes):
+            return Columns(adapt, [data], None, len(data))
+    return None
+
+
+def frame_matrix(data: Any, name: str) -> Matrix | None:
+    """As `frame_columns`, for a frame of numbers."""
+    if (whole := one_array(data, name)) is not None:
+        return whole
+    return None if (columns := frame_columns(data)) is None else columns.matrix(name)

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from fastlinreg._data.dictionary import Dictionary, dictionary_of
 from fastlinreg._data.lazy import refuse_lazy
 from fastlinreg._data.times import as_instants
 from fastlinreg._kernels import kernels
 from fastlinreg._types import Array, Data
+
+_LEAST_SPAN = 1 << 12  # A table with a slot for each of this many integers is cheap, however few the rows are.
 
 
 def _objects(labels: Any) -> Array:
@@ -20,7 +23,7 @@ def _scalars(labels: Array) -> list[Any]:
     return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
 
 
-def _columns_of(table: Any) -> list[Any]:
+def columns_of(table: Any) -> list[Any]:
     """Split a frame into its columns, since NumPy would convert them all to one dtype."""
     if hasattr(table, "items"):
         return [column for _, column in table.items()]
@@ -44,7 +47,7 @@ def check_clusters(groups: Data) -> None:
 def as_labels(groups: Data) -> Array:
     """Return an array with one axis, in which equal labels have equal bytes unless they are objects."""
     if len(getattr(groups, "shape", ())) == 2 and groups.shape[1]:
-        columns = [as_labels(column) for column in _columns_of(groups)]
+        columns = [as_labels(column) for column in columns_of(groups)]
         return columns[0] if len(columns) == 1 else _objects(list(zip(*map(_scalars, columns), strict=True)))
     if isinstance(groups, list | tuple) and set(map(type, groups)) not in ({int}, {str}, {float}):
         return _objects([tuple(label) if isinstance(label, list) else label for label in groups])
@@ -66,6 +69,14 @@ def _is_missing(label: Any) -> bool:
     return label is None or type(label).__name__ == "NAType" or bool(label != label)
 
 
+def _numbered(keys: Array) -> tuple[Array, Array, Array, bool]:
+    if keys.dtype.kind == "i" and keys.dtype.isnative and len(keys):
+        least = int(keys.min())
+        if (span := int(keys.max()) - least + 1) <= min(2 * len(keys) + _LEAST_SPAN, 1 << 30):
+            return kernels.number_by_value(np.require(keys, requirements=["C", "A"]), least, span)
+    return kernels.number_by_bytes(keys)
+
+
 class Groups:
     """Groups are numbered in order of first appearance, and have places in the order of their labels."""
 
@@ -79,20 +90,22 @@ class Groups:
     def __init__(
         self, groups: Data, count: int, *, allow_missing: bool = False, sort: bool = True, name: str = "groups"
     ) -> None:
-        """With ``sort=False``, the labels stay in order of first appearance."""
+        """With ``sort=False``, the labels stay in order of first appearance. A `Dictionary` keeps its own order."""
         refuse_lazy(groups, name)
-        given = as_labels(groups)
+        coded = groups if isinstance(groups, Dictionary) else dictionary_of(groups)
+        given = as_labels(groups) if coded is None else coded.codes
         if given.shape != (count,):
             raise ValueError(f"{name} must have one label for each of the {count} rows, but has shape {given.shape}.")
         keys = kernels.number_objects(given.tolist()) if given.dtype == object else given
-        self.numbers, self.first_rows, self.sizes, self.in_runs = kernels.number_by_bytes(keys)
-        labels = given[self.first_rows]
+        self.numbers, self.first_rows, self.sizes, self.in_runs = _numbered(keys)
+        labels = given[self.first_rows] if coded is None else as_labels(coded.take(self.first_rows))
+        order = given[self.first_rows] if isinstance(groups, Dictionary) and groups.is_ordered else labels
         missing = np.fromiter(map(_is_missing, labels), bool) if labels.dtype == object else labels != labels
         if missing.any() and not allow_missing:
             raise ValueError(f"{name} has a missing label at row {self.first_rows[missing][0]}. Every row needs one.")
         known = np.flatnonzero(~missing)
         try:
-            known = known[np.argsort(labels[known])] if sort else known
+            known = known[np.argsort(order[known])] if sort else known
         except TypeError as error:
             raise ValueError(f"{name} has labels of several types, which cannot be sorted: {error}") from None
         self.labels, self.places = labels[known], np.empty(len(labels), np.intp)
@@ -102,6 +115,23 @@ class Groups:
     def labelled(self) -> Array:
         """Whether each group, by number, has a label."""
         return self.places < len(self.labels)
+
+    @property
+    def gaps(self) -> Array | None:
+        """Whether each row lacks a label, if any does."""
+        return None if len(self.labels) == len(self.places) else (~self.labelled).take(self.numbers)
+
+    @property
+    def in_order(self) -> Array:
+        """The number of each of `labels`."""
+        numbers = np.empty_like(self.places)
+        numbers[self.places] = np.arange(len(numbers))
+        return numbers[: len(self.labels)]
+
+    def unlabel(self, which: Array) -> None:
+        """Take the `labels` that a mask chooses as missing."""
+        last = np.append(which, np.ones(len(self.places) - len(which), bool))
+        self.labels, self.places = self.labels[~which], np.argsort(np.argsort(last, kind="stable"))[self.places]
 
     @property
     def row_places(self) -> Array:
@@ -117,15 +147,18 @@ class Groups:
         kernels.order_by_group(self.numbers, cursors, order)
         return order, bounds
 
-    def places_among(self, fitted: Array) -> Array:
-        """Return where each row's label stands among those sorted labels."""
+    def _places_in(self, fitted: Array) -> Array:
+        """Return where each of `labels` stands among those, or -1."""
         labels = as_instants(self.labels) if fitted.dtype.kind == "M" else self.labels
-        if fitted.dtype.kind == labels.dtype.kind != "O":
-            places = np.searchsorted(fitted, labels).clip(max=len(fitted) - 1)
-            places[fitted[places] != labels] = -1
-        else:
+        if not (fitted.dtype.kind == labels.dtype.kind != "O" and len(fitted)):
             known = {label: place for place, label in enumerate(_scalars(fitted))}
-            places = np.array([known.get(label, -1) for label in _scalars(labels)], np.intp)
-        if (places < 0).any():
-            raise ValueError(f"groups has a label that was not in the fit: {_scalars(labels[places < 0])[0]!r}.")
-        return np.asarray(places[self.places][self.numbers])
+            return np.array([known.get(label, -1) for label in _scalars(labels)], np.intp)
+        order = np.argsort(fitted, kind="stable")
+        places = order[np.searchsorted(fitted, labels, sorter=order).clip(max=len(fitted) - 1)]
+        return np.where(fitted[places] == labels, places, -1)
+
+    def places_among(self, fitted: Array, what: str | None = "groups has a label") -> Array:
+        """Return where each group's label, by number, stands among those, or -1. `what` starts a new one's refusal."""
+        if ((places := self._places_in(fitted)) < 0).any() and what:
+            raise ValueError(f"{what} that was not in the fit: {_scalars(self.labels[places < 0])[0]!r}.")
+        return np.asarray(np.append(places, -1)[self.places.clip(max=len(places))])

@@ -1,7 +1,7 @@
 """What is known of a regression's columns when its rows are gone, and holding other rows to it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastlinreg._types import Array
 
@@ -14,6 +14,13 @@ class Layout(NamedTuple):
     is_vector: bool
     is_float32: bool
     labels: tuple[str, ...] | None = None  # as they print, if some are not text
+
+    @classmethod
+    def named(cls, columns: int, given: Sequence[Any] | None) -> "Layout":
+        """For float64 columns with those labels, if they have any."""
+        if given is None or all(isinstance(name, str) for name in given):
+            return cls(columns, None if given is None else tuple(given), False, False)
+        return cls(columns, None, False, False, tuple(map(str, given)))
 
     def joined(self, other: "Layout", name: str) -> "Layout":
         """Return the layout of both sets of rows, or refuse the other if it has other columns."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlinreg._data.coding import Coding
 from fastlinreg._data.layout import Layout
 from fastlinreg._kernels import kernels
 from fastlinreg._types import Array
@@ -35,8 +36,9 @@ def precision_of(dtype: np.dtype[Any]) -> float:
 def refuse_non_numbers(what: str, kind: object) -> TypeError:
     """Return the error for a column of text, categories or dates."""
     return TypeError(
-        f"{what} holds {kind} values, not numbers. Leave it out, or encode it first: OneHotEncoder for text and "
-        "categories, elapsed time for dates."
+        f"{what} holds {kind} values, not numbers. Leave it out, or convert it: dates to elapsed time. Text and "
+        'categories are fitted as levels in a data frame X, which an estimator needs categorical_features="from_dtype" '
+        "to do."
     )
 
 
@@ -85,6 +87,7 @@ class Matrix:  # not an ABC, whose isinstance would slow every small fit
     column_names: Sequence[Any] | None = None  # as they were given
     names: tuple[str, ...] | None = None  # see `Layout`
     labels: tuple[str, ...] | None = None
+    coding: Coding | None = None  # if some columns are the dummies of categories
 
     @abstractmethod
     def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:
@@ -138,10 +141,13 @@ class Matrix:  # not an ABC, whose isinstance would slow every small fit
 
     def set_column_names(self, names: Sequence[Any] | None) -> None:
         self.column_names = names
-        if names is not None and all(isinstance(name, str) for name in names):
-            self.names = tuple(names)
-        elif names is not None:
-            self.labels = tuple(map(str, names))
+        if names is not None:
+            _, self.names, _, _, self.labels = Layout.named(len(names), names)
+
+    @property
+    def numbers(self) -> "Matrix":
+        """The columns that were given as numbers, which alone can hold a bad value."""
+        return self
 
     @property
     def layout(self) -> Layout:

@@ -27,6 +27,7 @@ def check_same_length(matrix: Matrix, other: Matrix) -> None:
 
 def refuse_bad_value(matrix: Matrix, *, allow_nan: bool = False, allow_negative: bool = True, advice: str = "") -> None:
     """Raise ValueError for the first bad value, if there is one."""
+    matrix = matrix.numbers
     if allow_negative and matrix.is_plainly_sound(allow_nan=allow_nan):
         return
     step = max(1, SCAN_VALUES // max(1, matrix.shape[1]))

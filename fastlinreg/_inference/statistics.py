@@ -6,7 +6,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import refuse_bad_value
@@ -34,7 +33,7 @@ class Inference(Significance):
     nobs: Any
     rss: Any
     _record: Any
-    _checked: Callable[[Matrix], Matrix]
+    _checked: Callable[[Data], Matrix]
     _robust: Covariance | None = None  # the classical one is made only when it is needed
     _parts: Parts | None = None  # if the targets omitted different rows; only the parts then have factors
 
@@ -109,7 +108,7 @@ class Inference(Significance):
 
         They are NaN at a row outside the span of the training rows.
         """
-        return self._interval(*self._fitted_and_errors(self._checked(as_matrix(X, "X"))), alpha)
+        return self._interval(*self._fitted_and_errors(self._checked(X)), alpha)
 
     @from_parts(axis=1)
     @quietly
@@ -119,7 +118,7 @@ class Inference(Significance):
         By default a new row has the mean weight of the training rows.
         """
         check_pairing(X=X, sample_weight=sample_weight)
-        matrix = self._checked(as_matrix(X, "X"))
+        matrix = self._checked(X)
         fitted, errors = self._fitted_and_errors(matrix)
         if (weights := as_weights(sample_weight, matrix)) is None:
             noise = self._shaped(self._factor.residual_rms * np.sqrt(self.nobs / (self.df_resid or np.nan)))

@@ -9,7 +9,7 @@ from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.refusals import refuse_bad_value
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.driver import multiply
-from fastlinreg._passes.rows import as_sparse
+from fastlinreg._passes.rows import as_coded, as_sparse
 from fastlinreg._passes.views import MatrixRows
 from fastlinreg._runtime.pool import lender
 from fastlinreg._types import Array
@@ -28,6 +28,9 @@ def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None)
     sparse = as_sparse(X)
     if isinstance(X, OperatorMatrix):
         out, finite = (np.column_stack([X.times(row) for row in slopes]) + offsets).astype(dtype), True
+    elif coded := as_coded(X):
+        out, finite = predict(coded.numbers, slopes[:, coded.number_terms], offsets, np.float64), True
+        coded.add_effects(out, slopes)
     elif sparse is None:
         out = np.empty((X.shape[0], len(slopes)), dtype)
         finite = not len(out) or multiply(MatrixRows(X), slopes, offsets, out)

@@ -17,19 +17,26 @@ from fastlinreg._data.refusals import NoWeightError, check_not_empty, check_same
 from fastlinreg._data.tensor import without_torch
 from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Correlations, Solution
-from fastlinreg._passes.driver import run_pass
+from fastlinreg._passes.driver import reduce_rows, run_pass
 from fastlinreg._passes.source import Source
 from fastlinreg._passes.views import Viewable, slices, sparse_cost
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import lender
 from fastlinreg._types import Array, Data
 
 if TYPE_CHECKING:
+    from fastlinreg._data.coded import CodedMatrix
     from fastlinreg._data.sparse import SparseMatrix
+    from fastlinreg._passes.dummies import Dummies
 
 
 def as_sparse(matrix: Matrix) -> "SparseMatrix | None":
     """Return the matrix if it is sparse, without importing SciPy's sparse package to find out."""
     return cast("SparseMatrix", matrix) if hasattr(matrix, "compressed") else None
+
+
+def as_coded(matrix: Matrix) -> "CodedMatrix | None":
+    return None if matrix.coding is None else cast("CodedMatrix", matrix)
 
 
 def as_weights(sample_weight: Data, X: Matrix) -> Matrix | None:
@@ -84,7 +91,14 @@ class Rows(Source, Viewable):
 
     @functools.cached_property
     def sparse_cost(self) -> float | None:  # type: ignore[override]
-        return None if self.sparse is None else sparse_cost(self.sparse, self.targets)
+        return None if self.sparse is None else sparse_cost(self.sparse, self.targets, never_filled=self.X.coding)
+
+    @functools.cached_property
+    def dummies(self) -> "Dummies":
+        """For an X with categories."""
+        from fastlinreg._passes.dummies import Dummies  # which runs passes on the rows of the numbers
+
+        return Dummies(self, cast("CodedMatrix", self.X))
 
     def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
         sparse = None if dense or self.sparse_cost is None else self.sparse
@@ -110,7 +124,7 @@ class Rows(Source, Viewable):
         return kernels.View(parts, weights, self.X.precision, omit_nan=self.omit_nan, sparse=compressed)
 
     def run(self, request: kernels.Pass) -> Array:
-        return run_pass(request, self)
+        return run_pass(request, self) if self.X.coding is None else self.dummies.run(request, self)
 
     @property
     def gains_by_float32(self) -> bool:
@@ -149,11 +163,34 @@ class Rows(Source, Viewable):
     def in_clusters(self, groups: Data) -> "Rows":
         """Under "omit", a row with no label loses its weight."""
         check_clusters(groups)
-        clusters, weights = Groups(groups, self.count, allow_missing=self.omit_nan, sort=False), self.weights
-        if self.omit_nan and not clusters.labelled.all():
-            values = 1.0 if weights is None else weights.dense()[:, 0]
-            weights = ArrayMatrix(np.where(clusters.labelled[clusters.numbers], values, np.nan), "sample_weight")
-        return Rows(self.X, self.y, weights, self.nan_policy, clusters=clusters)
+        clusters = Groups(groups, self.count, allow_missing=self.omit_nan, sort=False)
+        return Rows(self.X, self.y, self.without(clusters.gaps).weights, self.nan_policy, clusters=clusters)
+
+    def without(self, gaps: Array | None) -> "Rows":
+        """Under "omit": return the source in which the rows that a mask chooses are missing too."""
+        if gaps is None:
+            return self
+        weights = ArrayMatrix(np.where(gaps, np.nan, self.weights_of()), "sample_weight")
+        return Rows(self.X, self.y, weights, self.nan_policy, clusters=self.clusters)
+
+    def counting(self) -> Array | None:
+        """Return whether each row counts for some target, or None if all do."""
+        if self.weights is None and not self.omit_nan:
+            return None
+        counts, X = np.empty(self.count, bool), self.X.numbers
+
+        def run(start: int, stop: int) -> None:
+            for rows in slices(start, stop, X.shape[1] + self.targets):
+                counts[rows] = (weights := self.weights_of(rows)) != 0
+                if self.omit_nan:
+                    gaps = np.isnan(weights) | np.isnan(self.y.dense(rows)).all(axis=1)
+                    for part in X.read(rows):
+                        gaps |= np.isnan(part) if part.ndim == 1 else np.isnan(part).any(axis=1)
+                    counts[rows] &= ~gaps
+
+        cost = crossovers.LEVEL_SUM_COST * (X.shape[1] + self.targets if self.omit_nan else 1)
+        reduce_rows(self.count, cost, run, lambda *_: None)
+        return None if counts.all() else counts
 
     def _plain_arrays(self) -> tuple[Array, Array, Array | None] | None:
         """Return X, y and the weights if each is one array that means just what its dtype says."""
@@ -176,12 +213,16 @@ class Rows(Source, Viewable):
     def correlations_at_once(self, *, centered: bool) -> Correlations | None:
         return None if (arrays := self._plain_arrays()) is None else kernels.correlate_small(*arrays, centered, lender)
 
+    @property
+    def advice(self) -> str:
+        """The end of the message about a missing value."""
+        return ', or pass nan_policy="omit"' if self.nan_policy else ""
+
     def refuse_bad_values(self) -> None:
-        advice = ', or pass nan_policy="omit"' if self.nan_policy else ""
         for matrix in (self.weights, self.X, self.y):
             if matrix is not None:
                 refuse_bad_value(
-                    matrix, allow_nan=self.omit_nan, allow_negative=matrix is not self.weights, advice=advice
+                    matrix, allow_nan=self.omit_nan, allow_negative=matrix is not self.weights, advice=self.advice
                 )
 
     def refuse_no_weight(self) -> NoReturn:

@@ -108,6 +108,8 @@ def tally_of(rows: Rows, earlier: Tally | None = None) -> Tally:
     """
     x, y = rows.X.layout, rows.y.layout
     require_memory(8 * _SQUARES_HELD * rows.width * rows.features, rows.X.shape)
+    if rows.X.coding is not None:
+        return rows.dummies.exact
     if not rows.count:
         return empty_tally(x, y)
     kernel, scale = kernels.Tallies(rows.features, rows.width), None

@@ -85,6 +85,6 @@ class SparseTransposed(Transposed):
             yield rows, kernels.View([no_targets], None, precision, sparse=self.transposed.compressed(rows))
 
 
-def sparse_cost(X: "SparseMatrix", targets: int) -> float | None:
+def sparse_cost(X: "SparseMatrix", targets: int, *, never_filled: object = False) -> float | None:
     cost = crossovers.SPARSE_PAIR_COST * (X.pairs_per_row + targets + 8)  # 8: for the row itself
-    return cost if cost < X.shape[1] * (X.shape[1] + crossovers.FILL_COST) else None
+    return cost if never_filled or cost < X.shape[1] * (X.shape[1] + crossovers.FILL_COST) else None

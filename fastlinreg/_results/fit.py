@@ -7,10 +7,13 @@ from typing import Any, Self, cast
 import numpy as np
 
 from fastlinreg._data.basis import BasisMatrix
+from fastlinreg._data.categories import coded_as
+from fastlinreg._data.coding import Coding
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.layout import Layout, check_column_order
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.matrix import Matrix
+from fastlinreg._data.pairing import check_pairing
 from fastlinreg._inference.covariance import Covariance, bread_of
 from fastlinreg._inference.gathering import Parts, gathered
 from fastlinreg._inference.statistics import Inference
@@ -28,7 +31,7 @@ from fastlinreg._solvers.bounded.limits import Limits
 from fastlinreg._solvers.solution import Answer, Iterated
 from fastlinreg._types import Array, Data
 
-_ABOUT_COLUMNS = ("feature_names", "basis", "_inputs", "_labels", "_target_labels")
+_ABOUT_COLUMNS = ("feature_names", "basis", "_inputs", "_coding", "_labels", "_target_labels")
 _OF_TARGETS = ("coef", "intercept", "rss", "dual_gap", "n_iter")  # with a value for each
 _OF_ROWS = ("nobs", "rank", "rcond")  # with one value for all the targets that have the same rows
 
@@ -53,7 +56,10 @@ class Fit:
     basis : callable, fitted transformer or None
         What `predict` applies to X first.
     term_names : tuple of str, or None
-        The name of each coefficient: `feature_names`, or those of the basis's outputs.
+        The name of each coefficient: `feature_names`, with ``name[level]`` for a category's terms; or those of the
+        basis's outputs.
+    levels : dict
+        Each category's levels, in order and with any base, by the name of its column.
     """
 
     coef: Array
@@ -63,6 +69,7 @@ class Fit:
     feature_names: tuple[str, ...] | None = None
     basis: Any = None
     _inputs: tuple[int, bool, tuple[str, ...] | None]  # with a basis: X's columns, if it was 1-D, the terms' names
+    _coding: tuple[Any, ...] | None = None  # a `Coding`, if X had categories
     _labels: tuple[str, ...] | None = None  # of X's columns, if they are not text
     _target_labels: tuple[str, ...] | None = None
 
@@ -70,21 +77,34 @@ class Fit:
 
     @property
     def term_names(self) -> tuple[str, ...] | None:
+        if self._coding is not None:
+            return Coding(*self._coding).term_names
         return self.feature_names if self.basis is None else self._inputs[2]
+
+    @property
+    def levels(self) -> dict[Any, Array]:
+        if self._coding is None:
+            return {}
+        coding = Coding(*self._coding)
+        return {(coding.column_names or ["x0"])[j]: levels for j, levels in coding.categories.items()}
 
     def predict(self, X: Data) -> Array:
         """Return ``X @ coef.T + intercept``: a value for each row, or for each row and target.
 
         For a Dask array or DataFrame, the result is a lazy collection of the same kind.
         """
-        small = kernels.predict_small(X, self.coef, self.intercept, lender) if self.basis is None else None
+        small = kernels.predict_small(X, self.coef, self.intercept, lender) if self._takes_arrays else None
         if small is not None:
             return small
         if is_lazy(X):
             from fastlinreg._data.partitions import map_rows  # imports Dask
 
             return cast(Array, map_rows(self._portable().predict, X))
-        return predict(self._checked(as_matrix(X, "X")), self.coef, self.intercept)
+        return predict(self._checked(X), self.coef, self.intercept)
+
+    @property
+    def _takes_arrays(self) -> bool:
+        return self.basis is None and self._coding is None
 
     def _portable(self) -> "Fit":
         """Return just what predicting needs, to send to Dask's tasks."""
@@ -118,7 +138,8 @@ class Fit:
         if is_lazy(X):
             errors, spreads = errors_on_dask(self._portable()._predict_in_float64, X, y, sample_weight)
         else:
-            rows = Rows(X, y, sample_weight)
+            check_pairing(X=X, y=y, sample_weight=sample_weight)
+            rows = Rows(X if self._coding is None else self._checked(X), y, sample_weight, by_position=True)
             errors, spreads = error_and_spread(self._predict_in_float64(rows), rows.y, rows.weights)
         return np.where(np.isnan(self.intercept), np.nan, errors), spreads
 
@@ -135,8 +156,11 @@ class Fit:
     def _per_target(self, values: Array) -> Any:
         return values.item() if self.coef.ndim == 1 else values
 
-    def _checked(self, X: Matrix) -> Matrix:
+    def _checked(self, given: Data) -> Matrix:
         """Return X as the coefficients see it."""
+        if self._coding is not None:
+            return coded_as(Coding(*self._coding), given)
+        X = as_matrix(given, "X")
         features = self.coef.shape[-1] if self.basis is None else self._inputs[0]
         fitted = Layout(features, self.feature_names, False, False, self._labels)
         fitted.check(X.layout, "X", "the fit", "has", ": X[list(fit.feature_names)]")
@@ -150,6 +174,8 @@ class Fit:
         if isinstance(X, BasisMatrix):
             self.basis, self._inputs = X.basis, (X.source.shape[1], X.as_vector, X.names)
             X = X.source
+        elif isinstance(X, Matrix) and X.coding is not None:
+            self._coding, X = tuple(X.coding), X.coding.layout
         self.feature_names = X.names
         if X.labels:
             self._labels = X.labels

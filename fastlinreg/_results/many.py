@@ -262,7 +262,8 @@ class GroupedFit(_RowFits):
     def _places(self, groups: Data, count: int) -> Array:
         if groups is None:
             raise TypeError("groups is needed: each row's label says which fit to use.")
-        return Groups(groups, count).places_among(self.labels)
+        numbered = Groups(groups, count)
+        return numbered.places_among(self.labels).take(numbered.numbers)
 
     def predict(self, X: Data, groups: Data = None) -> Array:
         """Predict each row by the fit of its group."""

@@ -33,6 +33,11 @@ MOST_SPARSE_SPECTRUM_ROWS = 3000  # up to here, decomposing XX' costs a search l
 MOST_DUAL_WORK = 1e10  # rows^2 x features
 MOST_PRECONDITIONED_COLUMNS = 1000  # their factor then costs about as much as ten products
 
+# Categories and effects: frames.Categories and frames.Effects.
+LEAST_POOL_LABELS = 100_000  # rows from which several columns are numbered at once
+LEVEL_SUM_COST = 12  # of adding a value to its level's sum
+TWOFOLD_PRODUCT_COST = 10  # in double-double
+
 # Blocks of targets: direct.ManyTargets.
 LEAST_BLOCK_TARGETS = 256
 BLOCK_TARGETS_PER_ORDER = 8  # of the matrix that each block factors again

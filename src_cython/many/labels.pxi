@@ -65,6 +65,33 @@ cdef bint number_labels(Numbering* seen, const char* labels, index size, index r
     return number_sized_labels(seen, labels, size, rows, numbers)
 
 
+ctypedef fused counter:
+    int64_t
+    int32_t
+    int16_t
+    int8_t
+
+
+cdef void number_counters(
+    Numbering* seen, const counter* labels, int64_t least, index rows, int32_t* numbers,
+) noexcept nogil:
+    """As `number_labels`, with no hashing: there is a slot for each integer from the least."""
+    cdef int32_t* slots = seen.slots
+    cdef index* sizes = seen.sizes
+    cdef index count = 0, row
+    cdef int32_t number
+    cdef bint in_runs = True
+    for row in range(rows):
+        number = slots[labels[row] - least] - 1
+        if number < 0:
+            number, slots[labels[row] - least], seen.first_rows[count], sizes[count] = count, count + 1, row, 0
+            count += 1
+        numbers[row] = number
+        sizes[number] += 1
+        in_runs &= number == count - 1
+    seen.count, seen.in_runs = count, in_runs
+
+
 cdef void order_rows(const int32_t* numbers, index rows, index* cursors, index* order) noexcept nogil:
     """A counting sort. Each group's rows go from its cursor on; a group whose cursor is negative is left out."""
     cdef index row

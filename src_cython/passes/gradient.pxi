@@ -123,6 +123,7 @@ cdef void add_trial(
         correlate(work, block.columns + j * block.stride, 1, sums + 2 * j, take_streams(&block.ahead, 1))
     correlate(work, block.ones, 1, sums + 2 * features, take_streams(&block.ahead, 1))
     correlate(work, work.high, 1, sums + 2 * features + 2, take_streams(&block.ahead, 1))
+    lanes_of(sums[2 * features + 3])[0] += dot(work.low, work.weighted_high, block.length)
 
 
 cdef void add_gradients(

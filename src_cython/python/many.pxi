@@ -186,6 +186,19 @@ def number_by_bytes(cnp.ndarray labels not None):
     return numbers, first_rows[: seen.count], sizes[: seen.count], seen.in_runs
 
 
+def number_by_value(const counter[::1] labels, int64_t least, index span):
+    """As `number_by_bytes`, for integers that are all within `span` of the least."""
+    cdef Numbering seen
+    numbers, slots = np.empty(len(labels), np.int32), np.zeros(span, np.int32)
+    first_rows, sizes = np.empty((2, min(span, len(labels))), np.intp)
+    cdef int32_t* out = <int32_t*>doubles(numbers)
+    seen.slots = <int32_t*>doubles(slots)
+    seen.first_rows, seen.sizes = <index*>doubles(first_rows), <index*>doubles(sizes)
+    with nogil:
+        number_counters(&seen, &labels[0], least, labels.shape[0], out)
+    return numbers, first_rows[: seen.count], sizes[: seen.count], seen.in_runs
+
+
 def number_objects(list labels not None):
     """Return each label's number, in order of first appearance, by Python's equality."""
     cdef dict seen = {}

@@ -57,6 +57,16 @@ cdef class Pass:
         return self.request.features, self.request.width
 
     @property
+    def trials(self):
+        """Copies of a gradient pass's responses, and of its fits: (trials, high and low, features + 1)."""
+        cdef const Trials* trials = &self.request.trials
+        if self.request.kind != GRADIENT:
+            raise ValueError("only a gradient pass has trials")
+        fits = vector_copy(trials.fits, trials.count * trial_size(self.request.features))
+        responses = np.array([trials.responses[t] for t in range(trials.count)], np.intp)
+        return responses, fits.reshape(trials.count, 2, -1)
+
+    @property
     def row_cost(self):
         return row_cost(&self.request)
 

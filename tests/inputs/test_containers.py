@@ -115,11 +115,6 @@ def test_text_categories_and_dates_are_named(values):
             LinearRegression().fit(frame, np.arange(5))
 
 
-def test_numeric_categories_are_refused_too():
-    with pytest.raises(TypeError, match="Column 'a' of X holds category"):
-        ols(pd.DataFrame({"a": pd.Categorical([1, 2, 3])}), [1, 2, 3])
-
-
 def test_each_column_keeps_its_own_precision():
     x, y = plain(200, 1)
     frame = pd.DataFrame({"celsius": x[:, 0], "kelvin": (x[:, 0] + 273.15).astype(np.float32)})

@@ -1,0 +1,119 @@
+"""Reading a frame whose text and category columns are sets of levels."""
+
+import functools
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastlinreg._data.coding import Bases, Coding
+from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.dictionary import Dictionary, dictionary_of
+from fastlinreg._data.frame import Columns, frame_columns, one_array
+from fastlinreg._data.labels import Groups
+from fastlinreg._data.layout import Layout
+from fastlinreg._data.matrix import Matrix
+from fastlinreg._data.text import are_blank, refuse_identifiers, refuse_stray_text
+from fastlinreg._runtime import crossovers
+from fastlinreg._runtime.pool import map_in_order
+from fastlinreg._types import Array, Data
+
+if TYPE_CHECKING:
+    from fastlinreg._data.coded import CodedMatrix
+
+
+class Category:
+    """One column's rows, numbered by their labels."""
+
+    def __init__(self, column: Data, count: int, what: str) -> None:
+        self.what, self.is_text = what, isinstance(column, Dictionary) and column.is_text
+        self.groups = groups = Groups(column, count, allow_missing=True, name=what)
+        if self.is_text and (blank := are_blank(groups.labels)).any():
+            groups.unlabel(blank)
+
+    def refuse_gaps(self, advice: str) -> None:
+        if (gaps := self.groups.gaps) is not None:
+            raise ValueError(f"{self.what} has no value at row {gaps.argmax()}. Fill in or drop that row{advice}.")
+
+    def levels_of(self, counted: Array | None) -> Array:
+        """Return the labels, in order, that the rows which count have."""
+        groups = self.groups
+        sizes = groups.sizes if counted is None else np.bincount(groups.numbers[counted], minlength=len(groups.sizes))
+        return np.asarray(groups.labels[sizes[groups.in_order] > 0])
+
+    def refuse_stray_text(self) -> None:
+        groups = self.groups
+        if self.is_text:
+            refuse_stray_text(
+                groups.labels, groups.sizes[groups.in_order], groups.first_rows[groups.in_order], self.what
+            )
+
+    def refuse_identifiers(self) -> None:
+        groups = self.groups
+        if self.is_text:
+            refuse_identifiers(groups.labels, int(groups.sizes[groups.in_order].sum()), self.what)
+
+
+class MixedFrame:
+    """A frame's numbers, and its categories by their positions."""
+
+    def __init__(self, columns: Columns, found: dict[int, Data], name: str) -> None:
+        self.column_names, self.width = tuple(columns.labels or ()), len(columns.each)
+        self.numbers = columns.matrix(name, [j for j in range(self.width) if j not in found])
+        make = [functools.partial(Category, found[j], columns.length, columns.describe(j, name)) for j in found]
+        made = map_in_order(lambda k: make[k](), len(make), in_parallel=columns.length >= crossovers.LEAST_POOL_LABELS)
+        self.categories = dict(zip(found, made, strict=True))
+
+    def gaps(self) -> Array | None:
+        """Return whether each row lacks a level, if any does."""
+        each = [gaps for category in self.categories.values() if (gaps := category.groups.gaps) is not None]
+        return functools.reduce(np.logical_or, each) if each else None
+
+    def coding(self, counted: Array | None, bases: Bases) -> Coding:
+        levels = tuple(
+            self.categories[j].levels_of(counted) if j in self.categories else None for j in range(self.width)
+        )
+        return Coding(self.column_names or None, levels, bases.for_columns(levels))
+
+    def coded(self, coding: Coding, *, refuse_unseen: bool) -> "CodedMatrix":
+        """Unless they are refused, levels that the coding lacks get no term."""
+        from fastlinreg._data.coded import NO_LEVEL, NO_TERM, CodedMatrix  # imports SciPy's sparse package
+
+        terms, starts = [], coding.starts
+        for position, levels in coding.categories.items():
+            category, base = self.categories[position], coding.has_base[position]
+            places = category.groups.places_among(levels, f"{category.what} has a level" if refuse_unseen else None)
+            own = np.where(places >= base, starts[position] + places - base, NO_TERM)
+            terms.append(np.where(category.groups.labelled, own, NO_LEVEL))
+        numbers = [self.categories[position].groups.numbers for position in coding.categories]
+        return CodedMatrix(self.numbers, numbers, terms, coding)
+
+
+def _mixed(columns: Columns, name: str, positions: Collection[int]) -> MixedFrame:
+    return MixedFrame(columns, {j: dictionary_of(columns.each[j]) or columns.each[j] for j in positions}, name)
+
+
+def as_design(X: Data) -> Matrix | MixedFrame:
+    """As `as_matrix`, but a frame may have categories."""
+    if type(X) is np.ndarray:
+        return as_matrix(X, "X")
+    if (whole := one_array(X, "X")) is not None:
+        return whole
+    if (columns := frame_columns(X)) is None:
+        return as_matrix(X, "X")
+    found = {j: coded for j, column in enumerate(columns.each) if (coded := dictionary_of(column)) is not None}
+    return MixedFrame(columns, found, "X") if found else columns.matrix("X")
+
+
+def coded_as(coding: Coding, X: Data, *, allow_missing: bool = False, advice: str = "") -> Matrix:
+    """Return new rows as a fit's terms. Their categories may be in any dtype that holds the same labels."""
+    if isinstance(X, Matrix) and X.coding is not None:
+        return X
+    if (columns := frame_columns(X)) is None:
+        raise TypeError(f"The fit has categories, so X must be a data frame with its columns, not {type(X).__name__}.")
+    given = Layout.named(len(columns.each), columns.labels)
+    coding.layout.check(given, "X", "the fit", "has", ": X[list(fit.feature_names)]")
+    frame = _mixed(columns, "X", coding.categories)
+    for category in () if allow_missing else frame.categories.values():
+        category.refuse_gaps(advice)
+    return frame.coded(coding, refuse_unseen=True)

@@ -1,0 +1,86 @@
+"""A design matrix of numbers and dummies, in which each category is held as a number for each row.
+
+The direct solves and `predict` read those numbers. To the other solvers it is a sparse matrix, made when they ask.
+"""
+
+import copy
+import functools
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from fastlinreg._data.coding import Coding
+from fastlinreg._data.matrix import DOUBLE_EPSILON, Matrix
+from fastlinreg._data.sparse import SparseMatrix
+from fastlinreg._kernels import kernels
+from fastlinreg._types import Array
+
+NO_TERM, NO_LEVEL = -1, -2  # in place of a term: for a base, and for a row whose label is missing
+
+
+class CodedMatrix(SparseMatrix):
+    coding: Coding
+    is_float32 = False
+
+    def __init__(self, numbers: Matrix, codes: list[Array], terms: list[Array], coding: Coding) -> None:
+        """For each category, `codes` has a number for each row, and `terms` the column that each number stands for."""
+        self._numbers, self.codes, self.terms, self.coding = numbers, codes, terms, coding
+        self.name, self.number_terms = numbers.name, coding.number_terms
+        self.shape = (numbers.shape[0], int(coding.starts[-1]))
+        self._precision = np.full(self.shape[1], DOUBLE_EPSILON)
+        self._precision[self.number_terms] = numbers.precision
+        self.dtypes = [np.dtype(np.float64)]
+
+    @property
+    def numbers(self) -> Matrix:
+        return self._numbers
+
+    @functools.cached_property
+    def names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.coding.term_names
+
+    @property
+    def levels(self) -> kernels.Levels:
+        return kernels.Levels(self.codes, map(len, self.terms))
+
+    @property
+    def pairs_per_row(self) -> float:  # type: ignore[override]
+        return float(self.numbers.shape[1] + len(self.codes)) ** 2
+
+    @functools.cached_property
+    def canonical(self) -> Any:
+        count, width = self.numbers.shape
+        columns, values = (np.ones((count, width + len(self.codes)), kind) for kind in (np.int32, np.float64))
+        columns[:, :width], values[:, :width] = self.number_terms, self.numbers.dense() if width else 0
+        for k, (codes, terms) in enumerate(zip(self.codes, self.terms, strict=True)):
+            columns[:, width + k] = terms.take(codes)
+        stored = (columns >= 0) & (values != 0)
+        starts = np.append(0, stored.sum(axis=1).cumsum())
+        return scipy.sparse.csr_array((values[stored], columns[stored], starts), shape=self.shape).sorted_indices()
+
+    def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:
+        if columns != slice(None):
+            return super().read(rows, columns)
+        each = [terms.take(codes[rows]) for codes, terms in zip(self.codes, self.terms, strict=True)]
+        filled = np.zeros((len(each[0]), self.shape[1]))
+        if len(self.number_terms):
+            filled[:, self.number_terms] = self.numbers.dense(rows)
+        for terms in each:
+            filled[terms >= 0, terms[terms >= 0]] = 1
+            filled[terms == NO_LEVEL] = np.nan
+        return [filled]
+
+    def pick(self, rows: slice | Array) -> Matrix:
+        return CodedMatrix(self.numbers.pick(rows), [codes[rows] for codes in self.codes], self.terms, self.coding)
+
+    def as_exact(self) -> Matrix:
+        exact = copy.copy(self)
+        exact._numbers, exact._precision = self.numbers.as_exact(), np.full(self.shape[1], DOUBLE_EPSILON)
+        return exact
+
+    def add_effects(self, out: Array, coef: Array) -> None:
+        """Add the dummies' share of ``X @ coef.T``. That of a row with no level is NaN."""
+        table = np.vstack([coef.T, np.full(len(coef), np.nan), np.zeros(len(coef))])  # `terms` counts from the end
+        for codes, terms in zip(self.codes, self.terms, strict=True):
+            out += table[terms].take(codes, axis=0)

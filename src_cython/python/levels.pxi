@@ -1,0 +1,153 @@
+# Categories, effects and clusters, for Python. Level numbers are trusted, since only `Groups` makes them.
+#
+# Uses: passes/rows, levels/sums, levels/dummies, levels/effects, python/views, python/tally.
+
+
+cdef class Levels:
+    """Several factors on the same rows: each one's int32 numbers, and how many levels it has."""
+
+    cdef list numbers
+    cdef readonly object starts
+    cdef index rows
+
+    def __cinit__(self, list numbers not None, sizes):
+        self.numbers = [np.ascontiguousarray(each, np.int32) for each in numbers]
+        self.starts, self.rows = np.cumsum([0, *sizes], dtype=np.intp), min(map(len, numbers))
+        if len(self.starts) != len(numbers) + 1:
+            raise ValueError("each factor needs a size")
+
+    cdef object at(self, Factors* factors, index first_row, index rows):
+        """Point `factors` at those rows, and return the memory that it needs."""
+        cdef index k
+        if not 0 <= first_row <= self.rows - rows:
+            raise ValueError("the factors do not have those rows")
+        memory = new_vector(len(self.numbers))
+        factors[0] = Factors(len(self.numbers), <const int32_t**>doubles(memory), <index*>doubles(self.starts))
+        for k in range(factors.count):
+            factors.numbers[k] = <const int32_t*>doubles(self.numbers[k]) + first_row
+        return memory
+
+    cdef object reading(self, Factors* factors, Block* block, View view, index first_row):
+        """As `at`, with a block for the view's rows."""
+        cdef Arena arena = arena_on(NULL)
+        if view.rows.sparse.starts != NULL:
+            raise ValueError("sums by level need a dense view")
+        lay_out_block(block, &arena, view.width, LEVEL_BLOCK_ROWS)
+        memory = allocate_counted(&arena)
+        lay_out_block(block, &arena, view.width, LEVEL_BLOCK_ROWS)
+        return memory, self.at(factors, first_row, view.rows.count)
+
+    cdef double* table_in(self, table, index width) except? NULL:
+        return doubles(checked(table, self.starts[len(self.numbers)] * level_stride(width)))
+
+    def empty_table(self, index width):
+        """Return zeros, with a row for each level. It is padded, and starts on a cache line."""
+        cdef index size = self.starts[len(self.numbers)] * level_stride(width)
+        cdef cnp.ndarray memory = zeroed_vector(size + 2 * LINE)
+        cdef index first = arena_on(doubles(memory)).base - doubles(memory)
+        return memory[first:first + size].reshape(-1, level_stride(width))
+
+    def add_sums(self, table, View view not None, index first_row, shift):
+        cdef Factors factors
+        cdef Block block
+        cdef double* sums = self.table_in(table, view.width)
+        cdef const double* origin = doubles(checked(shift, view.width))
+        _memory = self.reading(&factors, &block, view, first_row)
+        with nogil:
+            add_level_sums(sums, &view.rows, &factors, origin, &block)
+
+    def add_scores(self, table, View view not None, index first_row, shift, direction):
+        """Return the residuals; see `add_level_scores`."""
+        cdef Factors factors
+        cdef Block block
+        cdef double* sums = self.table_in(table, view.width)
+        cdef const double* origin = doubles(checked(shift, view.width))
+        cdef const double* fit = doubles(checked(direction, view.width))
+        residuals, _memory = new_vector(view.rows.count), self.reading(&factors, &block, view, first_row)
+        cdef double* out = doubles(residuals)
+        with nogil:
+            add_level_scores(sums, &view.rows, &factors, origin, fit, out, &block)
+        return residuals
+
+    cpdef index exact_size(self, index width):
+        """Return the length of the high parts of exact sums. The low parts follow them."""
+        cdef Factors factors
+        _memory = self.at(&factors, 0, 0)
+        return pair_place(&factors, width, factors.count, 0)
+
+    cdef Twofolds exact_in(self, sums, index width) except *:
+        cdef index size = self.exact_size(width)
+        return twofolds_on(doubles(checked(sums, 2 * size)), size)
+
+    def add_exact_sums(self, sums, View view not None, index first_row, scale, shift):
+        cdef Factors factors
+        cdef Block block
+        cdef Twofolds table = self.exact_in(sums, view.width)
+        cdef const double* powers = doubles(checked(scale, view.width + 1))
+        cdef const double* origin = doubles(checked(shift, level_stride(view.width)))
+        _memory = self.reading(&factors, &block, view, first_row)
+        with nogil:
+            add_exact_level_sums(table, &view.rows, &factors, powers, origin, &block)
+
+    def tally(
+        self, sums, shift, Tallies kind not None, values, Tallies whole not None, const index[::1] terms,
+        const index[::1] columns,
+    ):
+        """Return the tally of the whole design, given the numbers', whose means are mended; see `Dummies`."""
+        cdef Dummies d
+        result, _memory = whole.empty(), self.at(&d.factors, 0, 0)
+        cdef Tally numbers = kind.on(values), t = whole.on(result)
+        d.sums, d.terms, d.columns = self.exact_in(sums, numbers.width), &terms[0], &columns[0]
+        d.shift = doubles(checked(shift, level_stride(numbers.width)))
+        with nogil:
+            tally_dummies(&t, &numbers, &d)
+        return result
+
+    def subtract(self, table, index first_column, View view not None, index first_row, kept):
+        """Return the view's columns less their effects, which start at that column of one of `empty_table`'s."""
+        cdef Factors factors
+        cdef Block block
+        cdef index stride = table.shape[1], length = padded_stride(view.rows.count)
+        cdef const double* effects = self.table_in(table, stride - 1) + first_column
+        cdef const double* multiples = doubles(checked(kept, view.width))
+        if not 0 <= first_column <= stride - view.width:
+            raise ValueError("the table does not have those columns")
+        result, _memory = new_matrix(view.width, length), self.reading(&factors, &block, view, first_row)
+        cdef double* out = doubles(result)
+        with nogil:
+            subtract_effects(&view.rows, &factors, effects, stride, multiples, out, length, &block)
+        return result[:, :view.rows.count].T
+
+
+def table_width(index width):
+    return level_stride(width)
+
+
+def add_twofolds(double[::1] sums, const double[::1] other, double factor=1):
+    """Each holds its high parts, and then its low ones."""
+    cdef index size = sums.shape[0] // 2
+    if other.shape[0] != sums.shape[0]:
+        raise ValueError("the sums must be of one length")
+    with nogil:
+        add_twofold_multiple(twofolds_on(&sums[0], size), Twofold(factor, 0), twofolds_on(&other[0], size), size)
+
+
+def carry(
+    double[:, ::1] target, const int32_t[::1] to, const double[:, ::1] source, const int32_t[::1] origin, weights,
+):
+    """See `carry_levels`."""
+    cdef const double* factors = doubles(checked(weights, len(to)))
+    if target.shape[1] != source.shape[1] or target.shape[1] % LANES or len(to) != len(origin):
+        raise ValueError("the tables must have the same padded rows, and the factors one length")
+    with nogil:
+        carry_levels(&target[0, 0], &to[0], &source[0, 0], &origin[0], factors, to.shape[0], target.shape[1])
+
+
+def link(const int32_t[::1] bridges, index bridge_count, const int32_t[::1] levels, index level_count):
+    """Return `link_levels`' count of moves, `latest`, `moves` and `parents`."""
+    cdef int32_t[::1] latest = np.full(bridge_count, -1, np.int32), parents = np.empty(level_count, np.int32)
+    cdef uint8_t[::1] moves = np.zeros(bridge_count, np.uint8)
+    cdef index rows = min(len(bridges), len(levels)), changes
+    with nogil:
+        changes = link_levels(&bridges[0], &levels[0], rows, &latest[0], &moves[0], &parents[0], level_count)
+    return changes, latest.base, moves.base.view(bool), parents.base
