@@ -1,7 +1,7 @@
 """Reading a frame whose text and category columns are sets of levels."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,9 +25,10 @@ if TYPE_CHECKING:
 class Category:
     """One column's rows, numbered by their labels."""
 
-    def __init__(self, column: Data, count: int, what: str) -> None:
+    def __init__(self, column: Data, count: int, what: str, *, sort: bool) -> None:
+        column = column if isinstance(column, Dictionary) else dictionary_of(column) or column
         self.what, self.is_text = what, isinstance(column, Dictionary) and column.is_text
-        self.groups = groups = Groups(column, count, allow_missing=True, name=what)
+        self.groups = groups = Groups(column, count, allow_missing=True, sort=sort, name=what)
         if self.is_text and (blank := are_blank(groups.labels)).any():
             groups.unlabel(blank)
 
@@ -54,20 +55,25 @@ class Category:
             refuse_identifiers(groups.labels, int(groups.sizes[groups.in_order].sum()), self.what)
 
 
+def categories_of(columns: list[Data], count: int, whats: list[str], *, sort: bool = True) -> list[Category]:
+    on_pool = count >= crossovers.LEAST_POOL_LABELS
+    return map_in_order(lambda k: Category(columns[k], count, whats[k], sort=sort), len(columns), in_parallel=on_pool)
+
+
+def gaps_in(categories: Iterable[Category]) -> Array | None:
+    """Return whether each row lacks a level, if any does."""
+    each = [gaps for category in categories if (gaps := category.groups.gaps) is not None]
+    return functools.reduce(np.logical_or, each) if each else None
+
+
 class MixedFrame:
     """A frame's numbers, and its categories by their positions."""
 
     def __init__(self, columns: Columns, found: dict[int, Data], name: str) -> None:
         self.column_names, self.width = tuple(columns.labels or ()), len(columns.each)
         self.numbers = columns.matrix(name, [j for j in range(self.width) if j not in found])
-        make = [functools.partial(Category, found[j], columns.length, columns.describe(j, name)) for j in found]
-        made = map_in_order(lambda k: make[k](), len(make), in_parallel=columns.length >= crossovers.LEAST_POOL_LABELS)
-        self.categories = dict(zip(found, made, strict=True))
-
-    def gaps(self) -> Array | None:
-        """Return whether each row lacks a level, if any does."""
-        each = [gaps for category in self.categories.values() if (gaps := category.groups.gaps) is not None]
-        return functools.reduce(np.logical_or, each) if each else None
+        whats = [columns.describe(j, name) for j in found]
+        self.categories = dict(zip(found, categories_of(list(found.values()), columns.length, whats), strict=True))
 
     def coding(self, counted: Array | None, bases: Bases) -> Coding:
         levels = tuple(
@@ -87,10 +93,6 @@ class MixedFrame:
             terms.append(np.where(category.groups.labelled, own, NO_LEVEL))
         numbers = [self.categories[position].groups.numbers for position in coding.categories]
         return CodedMatrix(self.numbers, numbers, terms, coding)
-
-
-def _mixed(columns: Columns, name: str, positions: Collection[int]) -> MixedFrame:
-    return MixedFrame(columns, {j: dictionary_of(columns.each[j]) or columns.each[j] for j in positions}, name)
 
 
 def as_design(X: Data) -> Matrix | MixedFrame:
@@ -113,7 +115,7 @@ def coded_as(coding: Coding, X: Data, *, allow_missing: bool = False, advice: st
         raise TypeError(f"The fit has categories, so X must be a data frame with its columns, not {type(X).__name__}.")
     given = Layout.named(len(columns.each), columns.labels)
     coding.layout.check(given, "X", "the fit", "has", ": X[list(fit.feature_names)]")
-    frame = _mixed(columns, "X", coding.categories)
+    frame = MixedFrame(columns, {j: columns.each[j] for j in coding.categories}, "X")
     for category in () if allow_missing else frame.categories.values():
         category.refuse_gaps(advice)
     return frame.coded(coding, refuse_unseen=True)

@@ -37,15 +37,15 @@ class CodedMatrix(SparseMatrix):
         return self._numbers
 
     @functools.cached_property
-    def names(self) -> tuple[str, ...]:  # type: ignore[override]
+    def names(self) -> tuple[str, ...]:  # type: ignore[override, unused-ignore]
         return self.coding.term_names
 
     @property
     def levels(self) -> kernels.Levels:
         return kernels.Levels(self.codes, map(len, self.terms))
 
-    @property
-    def pairs_per_row(self) -> float:  # type: ignore[override]
+    @functools.cached_property
+    def pairs_per_row(self) -> float:
         return float(self.numbers.shape[1] + len(self.codes)) ** 2
 
     @functools.cached_property

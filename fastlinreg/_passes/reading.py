@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlinreg._data.categories import MixedFrame, as_design
+from fastlinreg._data.categories import MixedFrame, as_design, gaps_in
 from fastlinreg._data.coding import Bases
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.pairing import check_pairing
@@ -67,7 +67,7 @@ def rows_in_memory(
             category.refuse_identifiers()
         if not rows.omit_nan:
             category.refuse_gaps(rows.advice)
-    rows = rows.without(frame.gaps()).without(omitted)
+    rows = rows.without(gaps_in(frame.categories.values())).without(omitted)
     coded = frame.coded(frame.coding(rows.counting(), bases), refuse_unseen=False)
     return Rows(coded, rows.y, rows.weights, nan_policy, may_be_empty=chunk)
 

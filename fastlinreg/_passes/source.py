@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn, TypeVar, cast
 
+from fastlinreg._data.coding import Coding
 from fastlinreg._data.layout import Layout
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.refusals import NoWeightError
@@ -62,6 +63,11 @@ class Source:  # not an ABC, whose isinstance would slow every small fit
     @property
     def x_layout(self) -> Layout:
         return self.X if isinstance(self.X, Layout) else self.X.layout
+
+    @property
+    def coding(self) -> Coding | None:
+        """How X's columns came from a frame with categories, if they did."""
+        return self.X.coding if isinstance(self.X, Matrix) else None
 
     @property
     def gains_by_float32(self) -> bool:

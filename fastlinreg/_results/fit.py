@@ -23,6 +23,7 @@ from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rounding import in_float32, may_round
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
+from fastlinreg._results.effects import Effect, joined_effects, sorted_effects, sum_of_effects
 from fastlinreg._results.score import error_and_spread, errors_on_dask, r_squared
 from fastlinreg._results.storage import opened, public, stamped
 from fastlinreg._results.table import Summary, summarize
@@ -60,6 +61,8 @@ class Fit:
         basis's outputs.
     levels : dict
         Each category's levels, in order and with any base, by the name of its column.
+    effects : dict
+        For each column of `absorb`, by its name or position: a named tuple of its sorted `levels` and their `values`.
     """
 
     coef: Array
@@ -70,6 +73,7 @@ class Fit:
     basis: Any = None
     _inputs: tuple[int, bool, tuple[str, ...] | None]  # with a basis: X's columns, if it was 1-D, the terms' names
     _coding: tuple[Any, ...] | None = None  # a `Coding`, if X had categories
+    _effects: list[Any] | None = None  # a `StoredEffect` for each absorbed column
     _labels: tuple[str, ...] | None = None  # of X's columns, if they are not text
     _target_labels: tuple[str, ...] | None = None
 
@@ -88,11 +92,20 @@ class Fit:
         coding = Coding(*self._coding)
         return {(coding.column_names or ["x0"])[j]: levels for j, levels in coding.categories.items()}
 
-    def predict(self, X: Data) -> Array:
+    @property
+    def effects(self) -> dict[Any, Effect]:
+        return sorted_effects(self._effects or [], one_target=self.coef.ndim == 1)
+
+    def predict(self, X: Data, *, absorb: Data = None) -> Array:
         """Return ``X @ coef.T + intercept``: a value for each row, or for each row and target.
 
-        For a Dask array or DataFrame, the result is a lazy collection of the same kind.
+        For a Dask array or DataFrame, the result is a lazy collection of the same kind. A fit with fixed effects
+        needs each row's levels in `absorb`, and adds their effects.
         """
+        if absorb is not None or self._effects is not None:
+            check_pairing(X=X, absorb=absorb)
+            fitted = predict(self._checked(X), self.coef, self.intercept, np.float64)
+            return np.asarray(fitted + np.reshape(sum_of_effects(self._effects, absorb, len(fitted)), fitted.shape))
         small = kernels.predict_small(X, self.coef, self.intercept, lender) if self._takes_arrays else None
         if small is not None:
             return small
@@ -119,6 +132,8 @@ class Fit:
         for name in (name for name in _OF_TARGETS + _OF_ROWS if name in vars(self)):
             read = operator.attrgetter(name)
             setattr(fit, name, gathered(parts, targets, read, axis=self.intercept.ndim - 1, shared=name in _OF_ROWS))
+        if self._effects is not None:
+            fit._effects = joined_effects(parts, targets)
         return fit
 
     @np.errstate(over="ignore")
@@ -174,8 +189,8 @@ class Fit:
         if isinstance(X, BasisMatrix):
             self.basis, self._inputs = X.basis, (X.source.shape[1], X.as_vector, X.names)
             X = X.source
-        elif isinstance(X, Matrix) and X.coding is not None:
-            self._coding, X = tuple(X.coding), X.coding.layout
+        elif (coding := rows.coding) is not None:
+            self._coding, X = tuple(coding), coding.layout
         self.feature_names = X.names
         if X.labels:
             self._labels = X.labels
