@@ -43,7 +43,8 @@ test: build $(VENV)/.extra-test
 test-oldest: build
 	$(PYTHON) -m venv $(VENV)-oldest
 	$(BIN)/python -c "import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
-		extras = project['optional-dependencies']; bounds = project['dependencies'] + extras['dask'] + extras['plot']; \
+		extras = project['optional-dependencies']; bounds = project['dependencies'] + \
+			extras['dask'] + extras['formula'] + extras['plot']; \
 		print(*(bound.replace('>=', '==', 1) for bound in bounds), *extras['test'], sep='\n')" > $(VENV)-oldest/pins.txt
 	$(VENV)-oldest/bin/python -m pip install --quiet --requirement $(VENV)-oldest/pins.txt
 	$(VENV)-oldest/bin/python -m pytest -q -k "not other_instruction_set"

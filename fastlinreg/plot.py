@@ -6,8 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlinreg._data.lazy import refuse_lazy
+from fastlinreg._data.pairing import check_pairing
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.statistics import standard_error
+from fastlinreg._results.batched import ManyFits
+from fastlinreg._results.fit import Fit
 from fastlinreg._types import Array, Data
 
 if TYPE_CHECKING:
@@ -102,10 +106,17 @@ def validation_curve(model: Any, *, target: int = 0, ax: "Axes | None" = None) -
     return ax
 
 
-def _fitted_and_residuals(model: Any, X: Data, y: Data, target: int) -> tuple[Array, Array]:
-    rows = Rows(X, y)
-    fitted = np.reshape(model.predict(X), (rows.count, -1))[:, target]
-    return fitted, rows.counted()[1][:, target] - fitted
+def _fitted_and_residuals(model: Any, X: Data, y: Data, target: int, absorb: Data) -> tuple[Array, Array]:
+    if isinstance(model, ManyFits):
+        raise TypeError("This draws one fit, not the many fits of a stack, groups or windows.")
+    refuse_lazy(X, "X")
+    if isinstance(model, Fit):
+        rows, fitted = model._beside(X, y, None, absorb, omit=False)
+    else:
+        check_pairing(X=X, y=y)
+        rows = Rows(model.predict(X), y)
+        fitted = rows.X.dense()
+    return fitted[:, target], rows.counted()[1][:, target] - fitted[:, target]
 
 
 def _points(ax: "Axes", x: Array, y: Array) -> None:
@@ -120,12 +131,15 @@ def _points(ax: "Axes", x: Array, y: Array) -> None:
         ax.hexbin(x, y, gridsize=90, bins="log", mincnt=1, cmap=greys, linewidths=0)
 
 
-def residuals(model: Any, X: Data, y: Data, *, target: int = 0, ax: "Axes | None" = None) -> "Axes":
+def residuals(
+    model: Any, X: Data, y: Data = None, *, target: int = 0, absorb: Data = None, ax: "Axes | None" = None
+) -> "Axes":
     """Draw the residuals against the fitted values, with their running median and 10% and 90% quantiles.
 
     A bend shows a missing term, and a funnel shows unequal variance. `model` is a fit or an estimator.
+    X, y and `absorb` are as for a fit's `residuals`, so one from a formula needs only the frame.
     """
-    fitted, errors = _fitted_and_residuals(model, X, y, target)
+    fitted, errors = _fitted_and_residuals(model, X, y, target, absorb)
     ax = _new_axes(ax)
     _points(ax, fitted, errors)
     groups = np.array_split(np.argsort(fitted), max(1, min(40, len(fitted) // 30)))
@@ -139,11 +153,13 @@ def residuals(model: Any, X: Data, y: Data, *, target: int = 0, ax: "Axes | None
     return ax
 
 
-def normal_quantiles(model: Any, X: Data, y: Data, *, target: int = 0, ax: "Axes | None" = None) -> "Axes":
+def normal_quantiles(
+    model: Any, X: Data, y: Data = None, *, target: int = 0, absorb: Data = None, ax: "Axes | None" = None
+) -> "Axes":
     """Draw the residuals' quantiles against a normal distribution's. Heavy tails bend away from the line."""
     from scipy.special import ndtr, ndtri
 
-    errors = np.sort(_fitted_and_residuals(model, X, y, target)[1])
+    errors = np.sort(_fitted_and_residuals(model, X, y, target, absorb)[1])
     count, ranks = len(errors), np.arange(len(errors))
     if count > _MOST_POINTS:  # thin out the middle, and keep the tails
         reach = ndtri(0.5 / count)
@@ -160,6 +176,8 @@ def fitted_curve(fit: Any, x: Data, y: Data, *, alpha: float = 0.05, ax: "Axes |
 
     `fit` is from `ols` on one variable and one target, usually with a `basis`.
     """
+    if isinstance(fit, Fit) and (fit.formula or fit.levels or fit.effects):
+        raise ValueError("fitted_curve takes a fit to one column of numbers, with no formula, categories or effects.")
     rows = Rows(x, y)
     if not hasattr(fit, "confidence_interval") or rows.width != 2:
         raise ValueError("fitted_curve takes a fit from ols, to one column of x and one of y.")

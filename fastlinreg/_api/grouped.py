@@ -1,14 +1,18 @@
 """A fit for each group of rows."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlinreg._api.batch import check_options, fill, with_each_targets_rows
+from fastlinreg._api.formula import fit_formula
+from fastlinreg._data.coding import Bases
+from fastlinreg._data.frame import frame_columns
 from fastlinreg._data.labels import Groups
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.parameters import check_flag
+from fastlinreg._passes.reading import rows_in_memory
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.many import GroupedFit, residuals_of
 from fastlinreg._solvers.many.batch import BatchOptions, new_results
@@ -33,7 +37,7 @@ def grouped_ols(
     Parameters
     ----------
     X, y, sample_weight, fit_intercept
-        As for `ols`.
+        As for `ols`. With a formula, `groups` and `sample_weight` may name columns.
     groups : array of shape (rows,), or (rows, keys)
         Each row's label: any values that can be sorted, in any order. Several columns make tuples.
     alpha : float or array of shape (targets,), default 0.0
@@ -58,12 +62,41 @@ def grouped_ols(
     >>> fit.predict([10, 10], groups=["a", "b"])
     array([21., -5.])
     """
+    if type(X) is str:
+        return fit_formula(grouped_ols, locals(), penalised=is_penalised(alpha))
     options = check_options(alpha, fit_intercept, nan_policy, statistics)
     check_flag(residuals, "residuals")
     check_pairing(X=X, y=y, sample_weight=sample_weight, groups=groups)
-    rows = Rows(X, y, sample_weight, nan_policy, by_position=True)
+    rows = read_many(X, y, sample_weight, groups, options)
     numbered = Groups(groups, rows.count, allow_missing=rows.omit_nan)
-    return with_each_targets_rows(rows, options, lambda rows, options: _fit_groups(rows, numbered, options, residuals))
+    fit = with_each_targets_rows(rows, options, lambda rows, options: _fit_groups(rows, numbered, options, residuals))
+    if names := _names_of(groups):
+        fit._key_names = names
+    return fit
+
+
+def is_penalised(alpha: Any) -> bool:
+    return bool(alpha) if type(alpha) is float else bool(np.any(alpha))
+
+
+def read_many(X: Data, y: Data, sample_weight: Data, groups: Data, options: BatchOptions) -> Rows:
+    """Categories are coded once for all the fits. A row with no group brings no level of its own."""
+    if type(X) is np.ndarray:
+        return Rows(X, y, sample_weight, options.nan_policy, by_position=True)
+    bases = Bases.NONE if is_penalised(options.alpha) else Bases.of_least_squares(options.centered)
+    rows = rows_in_memory(X, y, sample_weight, options.nan_policy, bases=bases)
+    if rows.coding is None or groups is None or not rows.omit_nan:
+        return rows
+    gaps = Groups(groups, rows.count, allow_missing=True, sort=False).gaps
+    return rows if gaps is None else rows_in_memory(X, y, sample_weight, "omit", bases=bases, omitted=gaps)
+
+
+def _names_of(groups: Data) -> tuple[Any, ...] | None:
+    if type(groups) is np.ndarray and groups.ndim == 1:
+        return None
+    if (columns := frame_columns(groups)) is not None:
+        return tuple(columns.labels) if columns.labels else (columns.title,) if columns.title else None
+    return tuple(f"group_{k}" for k in range(groups.shape[1])) if len(getattr(groups, "shape", ())) == 2 else None
 
 
 def _fit_groups(rows: Rows, groups: Groups, options: BatchOptions, residuals: bool) -> GroupedFit:

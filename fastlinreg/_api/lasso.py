@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fastlinreg._api.formula import fit_formula
 from fastlinreg._api.gaps import on_own_rows
 from fastlinreg._data.coding import Bases
 from fastlinreg._data.convert import as_matrix
@@ -51,7 +52,7 @@ def lasso(
     Parameters
     ----------
     X, y, sample_weight, fit_intercept, basis, nan_policy
-        As for `ols`.
+        As for `ols`. X may be a formula, and y its frame.
     alpha : float, default 1.0
         Zero or more. Zero is least squares.
     l1_ratio : float from 0 to 1, default 1.0
@@ -87,6 +88,8 @@ def lasso(
     >>> lasso(X, [0, 1, 6, 7], alpha=1.0, penalty_factor=[1, 0]).coef
     array([2. , 0.5])
     """
+    if type(X) is str:
+        return fit_formula(lasso, locals(), penalised=True)
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     rows = read_rows(X, y, sample_weight, nan_policy, basis, bases=Bases.NONE)
     settings = check_settings(rows, locals())
@@ -145,6 +148,7 @@ def enet_path(
     Parameters
     ----------
     X : array, data frame, sparse matrix or Dask collection of shape (n_samples, n_features)
+        A frame's categories get a coefficient for each level, in the order of the `term_names` of `lasso`.
     y : array of shape (n_samples,) or (n_samples, n_targets)
         With two axes this is scikit-learn's multi-task path, in which the targets share one support.
         scikit-learn computes it, and `penalty_factor`, `standardize` and `positive` are refused.
@@ -179,7 +183,7 @@ def enet_path(
     array([[0., 1.],
            [0., 0.]])
     """
-    rows = read_rows(X, y, sample_weight)
+    rows = read_rows(X, y, sample_weight, bases=Bases.NONE)
     check_has_columns(rows)
     settings = check_settings(rows, locals())
     grid = check_grid(n_alphas if alphas is None else alphas, eps)

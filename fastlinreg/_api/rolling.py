@@ -6,9 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlinreg._api.batch import check_options, fill, with_each_targets_rows
+from fastlinreg._api.formula import fit_formula
+from fastlinreg._api.grouped import is_penalised, read_many
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.parameters import check_flag, check_integer
 from fastlinreg._passes.rows import Rows
+from fastlinreg._results.frames import index_of
 from fastlinreg._results.many import RollingFit, residuals_of
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._solvers.many.batch import BatchOptions, new_results
@@ -40,7 +43,7 @@ def rolling_ols(
     Parameters
     ----------
     X, y, sample_weight, fit_intercept
-        As for `ols`.
+        As for `ols`. With a formula, `times`, `groups` and `sample_weight` may name columns.
     window : int, span of time, or None
         A number of rows; None for all the rows so far. With `times`, the window at time t is ``(t - window, t]``:
         a number for numeric times, and for dates a timedelta or a string such as "30D" or "5min".
@@ -72,10 +75,12 @@ def rolling_ols(
     >>> rolling_ols(x, y, window=None).coef.ravel()
     array([nan, 1. , 1. , 1.6, 2. ])
     """
+    if type(X) is str:
+        return fit_formula(rolling_ols, locals(), penalised=is_penalised(alpha))
     options = check_options(alpha, fit_intercept, nan_policy, statistics)
     check_flag(residuals, "residuals")
     check_pairing(X=X, y=y, sample_weight=sample_weight, times=times, groups=groups)
-    rows = Rows(X, y, sample_weight, nan_policy, by_position=True)
+    rows = read_many(X, y, sample_weight, groups, options)
     windows = Windows(rows, window, times, groups)
     if min_periods is None:
         least_span = windows.length or 0
@@ -96,4 +101,7 @@ def rolling_ols(
             fit._residuals = residuals_of(results, rows, None)
         return fit._matched_to(rows, results.may_round)
 
-    return with_each_targets_rows(rows, options, fit_targets)
+    fit = with_each_targets_rows(rows, options, fit_targets)
+    if (index := index_of(X)) is not None:
+        fit._index = index
+    return fit

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fastlinreg._data.coding import Bases
 from fastlinreg._data.parameters import (
     FLAG,
     NAN_POLICIES,
@@ -17,6 +18,7 @@ from fastlinreg._data.parameters import (
     number,
     one_of,
 )
+from fastlinreg._passes.reading import rows_in_memory
 from fastlinreg._passes.rounding import Sizes, may_round
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.fit import SGDFit
@@ -140,7 +142,7 @@ def sgd(
     array([3., 2.])
     """
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-    arguments, rows = dict(locals()), Rows(X, y, sample_weight, nan_policy, basis)
+    arguments, rows = dict(locals()), rows_in_memory(X, y, sample_weight, nan_policy, basis, bases=Bases.NONE)
     fit, _ = fit_sgd(rows, check_options(arguments), start_at(coef_init, intercept_init, rows), random_state)
     return fit
 

@@ -79,6 +79,29 @@ def _arrow_column(series: Any, what: str) -> _Column:
     raise refuse_non_numbers(what, kind)
 
 
+def _any_column(column: Any, what: str) -> _Column:
+    own = frame_columns(column)
+    return _numpy_column(column, what) if own is None else own.adapt(own.each[0], what)
+
+
+class Assembled:
+    """A frame of our own, whose columns stay where they lie: in any library's frame, or in NumPy's arrays."""
+
+    ndim = 2
+
+    def __init__(self, each: list[Any], labels: Sequence[Any], length: int, library: str) -> None:
+        self.columns, self.shape = Columns(_any_column, each, labels, length, library), (length, len(each))
+
+
+def take_rows(column: Any, rows: Array) -> Any:
+    """Return those rows of one column, in its own container."""
+    if is_instance(column, "polars", "Series"):
+        return column.gather(rows)
+    if is_instance(column, "pyarrow", "Array", "ChunkedArray") and str(column.type) == "string_view":
+        column = column.cast("large_string")  # Arrow cannot take rows of a view
+    return column.take(rows) if hasattr(column, "take") else [column[row] for row in rows]
+
+
 class FrameMatrix(Matrix):
     """Columns that each have their own dtype and buffer."""
 
@@ -111,8 +134,9 @@ def _has_short_plain_columns(frame: Any) -> bool:
     return not others and first in (polars.Float64, polars.Float32, polars.Int64)
 
 
-def _named(values: Array, name: str, labels: Sequence[Any]) -> Matrix:
+def _named(values: Array, name: str, labels: Sequence[Any], library: str) -> Matrix:
     matrix = ArrayMatrix(values, name)
+    matrix.library = library
     matrix.set_column_names(labels)
     return matrix
 
@@ -120,9 +144,9 @@ def _named(values: Array, name: str, labels: Sequence[Any]) -> Matrix:
 def one_array(data: Any, name: str) -> Matrix | None:
     """Return a frame that is best read as one array of numbers."""
     if is_instance(data, "pandas", "DataFrame") and _is_one_buffer(data):
-        return _named(data.to_numpy(), name, data.columns.tolist())
+        return _named(data.to_numpy(), name, data.columns.tolist(), "pandas")
     if is_instance(data, "polars", "DataFrame") and _has_short_plain_columns(data):
-        return _named(data.to_numpy(), name, data.columns)
+        return _named(data.to_numpy(), name, data.columns, "polars")
     return None
 
 
@@ -133,6 +157,13 @@ class Columns(NamedTuple):
     each: list[Any]
     labels: Sequence[Any] | None  # None for a column on its own
     length: int
+    library: str
+
+    @property
+    def title(self) -> str | None:
+        """The name of a column on its own, if it has one."""
+        name = getattr(self.each[0], "name", None) if self.labels is None else None
+        return name if isinstance(name, str) and name else None
 
     def describe(self, position: int, name: str) -> str:
         return name if self.labels is None else f"Column {self.labels[position]!r} of {name}"
@@ -141,21 +172,28 @@ class Columns(NamedTuple):
         """Return those columns, or all of them, as numbers."""
         positions = range(len(self.each)) if positions is None else positions
         if not positions:
-            return _named(np.empty((self.length, 0)), name, [])
+            return _named(np.empty((self.length, 0)), name, [], self.library)
         adapted = [self.adapt(self.each[j], self.describe(j, name)) for j in positions]
+        matrix: Matrix
         if self.labels is None and adapted[0].in_place:
-            return ArrayMatrix(adapted[0].read(slice(None)), name)
-        return FrameMatrix(adapted, self.length, name, self.labels and [self.labels[j] for j in positions])
+            matrix = ArrayMatrix(adapted[0].read(slice(None)), name)
+        else:
+            matrix = FrameMatrix(adapted, self.length, name, self.labels and [self.labels[j] for j in positions])
+        matrix.library, matrix.title = self.library, self.title
+        return matrix
 
 
 def frame_columns(data: Any) -> Columns | None:
     """Return None if `data` is not a frame or a column of one."""
+    if type(data) is Assembled:
+        return data.columns
     if is_instance(data, "pandas", "DataFrame"):
-        return Columns(_pandas_column, [column for _, column in data.items()], data.columns.tolist(), len(data))
+        each = [column for _, column in data.items()]
+        return Columns(_pandas_column, each, data.columns.tolist(), len(data), "pandas")
     if is_instance(data, "polars", "DataFrame"):
-        return Columns(_polars_column, data.get_columns(), data.columns, len(data))
+        return Columns(_polars_column, data.get_columns(), data.columns, len(data), "polars")
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
-        return Columns(_arrow_column, data.columns, data.column_names, len(data))
+        return Columns(_arrow_column, data.columns, data.column_names, len(data), "pyarrow")
     if is_instance(data, "pandas", "Index") or is_instance(data, "pandas.api.extensions", "ExtensionArray"):
         data = sys.modules["pandas"].Series(data, copy=False)
     for module, classes, adapt in (
@@ -164,7 +202,7 @@ def frame_columns(data: Any) -> Columns | None:
         ("pyarrow", ("Array", "ChunkedArray"), _arrow_column),
     ):
         if is_instance(data, module, *classes):
-            return Columns(adapt, [data], None, len(data))
+            return Columns(adapt, [data], None, len(data), module)
     return None
 
 

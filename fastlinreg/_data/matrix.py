@@ -87,6 +87,8 @@ class Matrix:  # not an ABC, whose isinstance would slow every small fit
     column_names: Sequence[Any] | None = None  # as they were given
     names: tuple[str, ...] | None = None  # see `Layout`
     labels: tuple[str, ...] | None = None
+    library: str | None = None  # of the frame that it came from
+    title: str | None = None  # the name of a frame's column that was given on its own
     coding: Coding | None = None  # if some columns are the dummies of categories
 
     @abstractmethod

@@ -15,10 +15,10 @@ from fastlinreg._runtime.pool import lender
 from fastlinreg._types import Array
 
 
-def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None) -> Array:
+def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None, *, allow_nan: bool = False) -> Array:
     """Return ``X @ coef.T + intercept``. X must have the right number of columns.
 
-    `dtype` is None for that of X and coef, or float64.
+    `dtype` is None for that of X and coef, or float64. With `allow_nan`, a row with a missing value gets NaN.
     """
     if (small := kernels.predict_small(X.plain, coef, intercept, lender, dtype is not None)) is not None:
         return small
@@ -29,7 +29,8 @@ def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None)
     if isinstance(X, OperatorMatrix):
         out, finite = (np.column_stack([X.times(row) for row in slopes]) + offsets).astype(dtype), True
     elif coded := as_coded(X):
-        out, finite = predict(coded.numbers, slopes[:, coded.number_terms], offsets, np.float64), True
+        out = predict(coded.numbers, slopes[:, coded.number_terms], offsets, np.float64, allow_nan=allow_nan)
+        finite = True
         coded.add_effects(out, slopes)
     elif sparse is None:
         out = np.empty((X.shape[0], len(slopes)), dtype)
@@ -39,5 +40,5 @@ def predict(X: Matrix, coef: Array, intercept: Array | float, dtype: Any = None)
             out = np.asarray(sparse.canonical @ slopes.T + offsets, dtype)
         finite = bool(np.isfinite(out).all())
     if not finite:
-        refuse_bad_value(X)
+        refuse_bad_value(X, allow_nan=allow_nan)
     return np.asarray(out[:, 0] if coef.ndim == 1 else out)

@@ -2,43 +2,35 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
 from fastlinreg._data.basis import BasisMatrix
-from fastlinreg._data.categories import coded_as
 from fastlinreg._data.coding import Coding
-from fastlinreg._data.convert import as_matrix
-from fastlinreg._data.layout import Layout, check_column_order
-from fastlinreg._data.lazy import is_lazy
+from fastlinreg._data.layout import Layout
 from fastlinreg._data.matrix import Matrix
-from fastlinreg._data.pairing import check_pairing
 from fastlinreg._inference.covariance import Covariance, bread_of
 from fastlinreg._inference.gathering import Parts, gathered
 from fastlinreg._inference.statistics import Inference
-from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Factor, Solution
-from fastlinreg._passes.predict import predict
 from fastlinreg._passes.rounding import in_float32, may_round
-from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
-from fastlinreg._results.effects import Effect, joined_effects, sorted_effects, sum_of_effects
-from fastlinreg._results.score import error_and_spread, errors_on_dask, r_squared
+from fastlinreg._results.effects import Effect, joined_effects, sorted_effects
+from fastlinreg._results.frames import terms_frame
+from fastlinreg._results.prediction import Predictor
 from fastlinreg._results.storage import opened, public, stamped
 from fastlinreg._results.table import Summary, summarize
-from fastlinreg._runtime.pool import lender
 from fastlinreg._solvers.bounded.limits import Limits
 from fastlinreg._solvers.solution import Answer, Iterated
-from fastlinreg._types import Array, Data
+from fastlinreg._types import Array
 
-_ABOUT_COLUMNS = ("feature_names", "basis", "_inputs", "_coding", "_labels", "_target_labels")
 _OF_TARGETS = ("coef", "intercept", "rss", "dual_gap", "n_iter")  # with a value for each
 _OF_ROWS = ("nobs", "rank", "rcond")  # with one value for all the targets that have the same rows
 
 
 @public
-class Fit:
+class Fit(Predictor):
     """A fitted linear model. It never keeps the data.
 
     Attributes
@@ -63,19 +55,14 @@ class Fit:
         Each category's levels, in order and with any base, by the name of its column.
     effects : dict
         For each column of `absorb`, by its name or position: a named tuple of its sorted `levels` and their `values`.
+    formula : str or None
+        With one, `predict` and the other methods take the raw frame as X.
     """
 
-    coef: Array
-    intercept: Any
     method: str
     nobs: Any
-    feature_names: tuple[str, ...] | None = None
-    basis: Any = None
-    _inputs: tuple[int, bool, tuple[str, ...] | None]  # with a basis: X's columns, if it was 1-D, the terms' names
-    _coding: tuple[Any, ...] | None = None  # a `Coding`, if X had categories
-    _effects: list[Any] | None = None  # a `StoredEffect` for each absorbed column
-    _labels: tuple[str, ...] | None = None  # of X's columns, if they are not text
-    _target_labels: tuple[str, ...] | None = None
+    _target_name: str | None = None  # of a y that was one named column
+    _library = "pandas"  # of `to_frame`
 
     _evidence: Sequence[str] = ("method", "nobs")
 
@@ -96,34 +83,16 @@ class Fit:
     def effects(self) -> dict[Any, Effect]:
         return sorted_effects(self._effects or [], one_target=self.coef.ndim == 1)
 
-    def predict(self, X: Data, *, absorb: Data = None) -> Array:
-        """Return ``X @ coef.T + intercept``: a value for each row, or for each row and target.
-
-        For a Dask array or DataFrame, the result is a lazy collection of the same kind. A fit with fixed effects
-        needs each row's levels in `absorb`, and adds their effects.
-        """
-        if absorb is not None or self._effects is not None:
-            check_pairing(X=X, absorb=absorb)
-            fitted = predict(self._checked(X), self.coef, self.intercept, np.float64)
-            return np.asarray(fitted + np.reshape(sum_of_effects(self._effects, absorb, len(fitted)), fitted.shape))
-        small = kernels.predict_small(X, self.coef, self.intercept, lender) if self._takes_arrays else None
-        if small is not None:
-            return small
-        if is_lazy(X):
-            from fastlinreg._data.partitions import map_rows  # imports Dask
-
-            return cast(Array, map_rows(self._portable().predict, X))
-        return predict(self._checked(X), self.coef, self.intercept)
-
     @property
-    def _takes_arrays(self) -> bool:
-        return self.basis is None and self._coding is None
+    def formula(self) -> str | None:
+        return None if self._formula is None else str(self._formula["text"])
 
-    def _portable(self) -> "Fit":
-        """Return just what predicting needs, to send to Dask's tasks."""
-        fit = bare_fit(self.coef, self.intercept)
-        vars(fit).update({name: value for name, value in vars(self).items() if name in _ABOUT_COLUMNS})
-        return fit
+    def to_frame(self) -> Any:
+        """Return a data frame with a row for each term, the intercept first, and the column "coef".
+
+        It is in the library that X came in, or else in pandas. With several targets, each has its own rows.
+        """
+        return terms_frame(self, {"coef": (self.intercept, self.coef)}, with_intercept=True)
 
     def _joined(self, parts: Parts, targets: int) -> Self:
         """Return a fit like this one, which is a part, for all the targets."""
@@ -136,56 +105,16 @@ class Fit:
             fit._effects = joined_effects(parts, targets)
         return fit
 
-    @np.errstate(over="ignore")
-    def mse(self, X: Data, y: Data, sample_weight: Data = None) -> Any:
-        """Return the (weighted) mean squared error on these rows: a float, or one for each target."""
-        return self._per_target(np.square(self._compare(X, y, sample_weight)[0]))
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> Any:
-        """Return R² on these rows: a float, or one for each target.
-
-        As in scikit-learn, a constant target scores 1 if it is predicted exactly, and otherwise 0.
-        """
-        return self._per_target(r_squared(*self._compare(X, y, sample_weight)))
-
-    def _compare(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array]:
-        """Return the root mean squares of the residuals and of the centred y."""
-        if is_lazy(X):
-            errors, spreads = errors_on_dask(self._portable()._predict_in_float64, X, y, sample_weight)
-        else:
-            check_pairing(X=X, y=y, sample_weight=sample_weight)
-            rows = Rows(X if self._coding is None else self._checked(X), y, sample_weight, by_position=True)
-            errors, spreads = error_and_spread(self._predict_in_float64(rows), rows.y, rows.weights)
-        return np.where(np.isnan(self.intercept), np.nan, errors), spreads
-
-    def _predict_in_float64(self, rows: Rows) -> Array:
-        coef = np.atleast_2d(self.coef)
-        if rows.targets != len(coef):
-            raise ValueError(f"y has {rows.targets} column(s), but the fit has {len(coef)} target(s).")
-        check_column_order("y", rows.y.names or rows.y.labels, self._target_labels, "the fit")
-        predictions = predict(self._checked(rows.X), coef, self.intercept, np.float64)
-        if (no_fit := np.isnan(self.intercept)).any():  # a target that had no rows must not spoil the others' scores
-            predictions[:, no_fit] = 0
-        return predictions
-
-    def _per_target(self, values: Array) -> Any:
-        return values.item() if self.coef.ndim == 1 else values
-
-    def _checked(self, given: Data) -> Matrix:
-        """Return X as the coefficients see it."""
-        if self._coding is not None:
-            return coded_as(Coding(*self._coding), given)
-        X = as_matrix(given, "X")
-        features = self.coef.shape[-1] if self.basis is None else self._inputs[0]
-        fitted = Layout(features, self.feature_names, False, False, self._labels)
-        fitted.check(X.layout, "X", "the fit", "has", ": X[list(fit.feature_names)]")
-        return X if self.basis is None else BasisMatrix(X, self.basis, as_vector=self._inputs[1])
-
     def _matched_to(self, rows: Source, rounds: bool) -> Self:
         """Take the columns' names, and X's float dtype if the answer `rounds` harmlessly."""
         X: Matrix | Layout = rows.X
         if rows.targets > 1 and (labels := rows.y.names or rows.y.labels):
             self._target_labels = labels
+        elif name := (rows.y.names[0] if rows.y.names else getattr(rows.y, "title", None)):
+            self._target_name = name
+        given = X.source if isinstance(X, BasisMatrix) else X
+        if isinstance(given, Matrix) and (library := given.numbers.library) not in (None, "pandas"):
+            self._library = str(library)
         if isinstance(X, BasisMatrix):
             self.basis, self._inputs = X.basis, (X.source.shape[1], X.as_vector, X.names)
             X = X.source
@@ -272,6 +201,24 @@ class LeastSquaresFit(_DirectFit, Inference):
     def summary(self, alpha: float = 0.05) -> Summary:
         """Return the table of results. It prints as text, and shows as HTML in a notebook."""
         return summarize(self, alpha)
+
+    def to_frame(self, alpha: float = 0.05) -> Any:
+        """Return the numbers of `summary` as a data frame, with a row for each term and any intercept first.
+
+        Its columns are coef, stderr, tvalue, pvalue, and the bounds conf_low and conf_high at confidence 1 - alpha.
+        It is in the library that X came in, or else in pandas. With several targets, each has its own rows.
+        """
+        own, slopes = self.intercept_conf_int(alpha), self.conf_int(alpha)
+        columns = {
+            "coef": (self.intercept, self.coef),
+            "stderr": (self.intercept_stderr, self.stderr),
+            "tvalue": (self.intercept_tvalue, self.tvalues),
+            "pvalue": (self.intercept_pvalue, self.pvalues),
+            "conf_low": (own[..., 0], slopes[..., 0]),
+            "conf_high": (own[..., 1], slopes[..., 1]),
+        }
+        part = self._parts[0][1] if self._parts else self
+        return terms_frame(self, columns, with_intercept=bool(part._factor.centered) and self._effects is None)
 
     def _joined(self, parts: Parts, targets: int) -> Self:
         fit = super()._joined(parts, targets)

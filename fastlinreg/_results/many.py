@@ -1,25 +1,29 @@
 """The results of many fits made in one call."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from fastlinreg._data.convert import as_matrix
-from fastlinreg._data.gaps import targets_by_gaps
+from fastlinreg._data.formula.table import Table
 from fastlinreg._data.labels import Groups
-from fastlinreg._data.layout import check_column_order
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.pairing import check_pairing
-from fastlinreg._data.refusals import refuse_bad_value
-from fastlinreg._inference.gathering import Parts, gathered
-from fastlinreg._inference.significance import Significance
+from fastlinreg._data.refusals import check_not_empty, refuse_bad_value
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.stack import Stack, as_array, is_stack, readable_stack
 from fastlinreg._passes.views import slices
-from fastlinreg._results.fit import Fit
-from fastlinreg._results.score import error_and_spread, r_squared
+from fastlinreg._results.batched import ManyFits
+from fastlinreg._results.effects import sum_of_effects
+from fastlinreg._results.frames import (
+    Key,
+    index_keys,
+    stored_index,
+    texts,
+)
+from fastlinreg._results.prediction import NanPolicy
+from fastlinreg._results.score import errors_on_own_rows, r_squared
 from fastlinreg._results.storage import public
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._solvers.many.batch import Results
@@ -48,96 +52,8 @@ def _row_by_row(X: Matrix, coef: Array, intercept: Array, places: Array | None) 
     return out
 
 
-class _ManyFits(Fit, Significance):
-    nobs: Array
-    rank: Array
-    alpha: Any
-    _residuals: Array | None = None
-    _own_rows = False  # the targets omitted different rows, so `nobs` and `rank` have an axis for them
-
-    _evidence: Sequence[str] = ("alpha", "nobs", "rank")
-
-    def __init__(self, results: Results, leading: tuple[int, ...], one_target: bool, centered: bool) -> None:
-        def shaped(column: Array) -> Array:
-            kept = column[: math.prod(leading)]
-            return kept.reshape((*leading, *kept.shape[1 + one_target :]))
-
-        found = {name: shaped(column) for name, column in results.by_name().items()}
-        self.coef, self.intercept, self.nobs, self.rank = map(found.pop, ("coef", "intercept", "nobs", "rank"))
-        self.method, self._statistics, self._centered = "direct", found, centered
-
-    def _joined(self, parts: Parts, targets: int) -> Self:
-        def statistic(name: str) -> Array:
-            shared = name == "spans_constant"
-            return gathered(parts, targets, lambda part: part._statistics[name], axis=self.nobs.ndim, shared=shared)
-
-        fit = super()._joined(parts, targets)
-        names = [name for name in self._statistics if all(name in part._statistics for _, part in parts)]
-        fit._statistics, fit._own_rows = {name: statistic(name) for name in names}, True
-        if self._residuals is not None:
-            fit._residuals = gathered(parts, targets, lambda part: part._residuals, axis=1)
-        return fit
-
-    def _statistic(self, name: str) -> Array:
-        if name not in self._statistics:
-            cure = "a fit with no penalty" if self._statistics else "statistics=True when you fit"
-            raise AttributeError(f"{name} needs {cure}.")
-        return self._statistics[name]
-
-    @property
-    def rss(self) -> Array:
-        """The weighted residual sum of squares, without any penalty."""
-        return self._statistic("rss")
-
-    @property
-    def rsquared(self) -> Array:
-        """R² about the mean where the fit `has_constant`, and otherwise about zero."""
-        return self._statistic("rsquared")
-
-    @property
-    def has_constant(self) -> Array:
-        """Whether each fit has an intercept, or columns that add up to a constant on its rows."""
-        self._statistic("rsquared")  # this raises unless statistics were asked for
-        return self._statistics.get("spans_constant", np.full(self.nobs.shape, self._centered))
-
-    @property
-    def stderr(self) -> Array:
-        """The standard error of each coefficient; NaN if its rows cannot identify it, or are fitted perfectly."""
-        return self._statistic("stderr")
-
-    @property
-    def intercept_stderr(self) -> Array:
-        """NaN if there is no intercept, or its rows cannot identify it."""
-        return self._statistic("intercept_stderr")
-
-    @property
-    def df_resid(self) -> Array:
-        """The residual degrees of freedom."""
-        return np.asarray(np.maximum(self.nobs - self.rank - self._centered, 0))
-
-    @property
-    def _one_target(self) -> bool:
-        return self.intercept.ndim == self.nobs.ndim and not self._own_rows
-
-    @property
-    def _leading(self) -> tuple[int, ...]:
-        return tuple(self.nobs.shape[: self.nobs.ndim - self._own_rows])
-
-    def _with_targets(self) -> tuple[Array, Array]:
-        """Return coef and intercept with an axis for the targets."""
-        return (self.coef[..., None, :], self.intercept[..., None]) if self._one_target else (self.coef, self.intercept)
-
-    def _as_predicted(self, values: Array, single: bool) -> Array:
-        values = values[..., 0] if self._one_target else values
-        return values.astype(np.float32) if single and self.coef.dtype == np.float32 else values
-
-    def _check_targets(self, targets: int) -> None:
-        if targets != (fitted := self._with_targets()[1].shape[-1]):
-            raise ValueError(f"y has {targets} column(s), but the fit has {fitted} target(s).")
-
-
 @public
-class StackedFit(_ManyFits):
+class StackedFit(ManyFits):
     """What `ols` and `ridge` return for a stack: a `Fit` whose results have the stack's leading axes.
 
     Attributes
@@ -151,13 +67,18 @@ class StackedFit(_ManyFits):
         With ``statistics=True``, as are `conf_int` and the intercept's statistics.
     """
 
-    def predict(self, X: Data) -> Array:
+    def _keys(self) -> list[Key]:
+        if len(self._leading) == 1:
+            return super()._keys()
+        return [Key(f"axis_{axis}", places.ravel()) for axis, places in enumerate(np.indices(self._leading))]
+
+    def predict(self, X: Data, *, absorb: Data = None, nan_policy: NanPolicy = "raise") -> Array:
         """Predict each problem's rows, of shape (..., rows, features), or one (rows, features) table for all."""
         X = as_array(X, "X") if is_stack(X) else as_matrix(X, "X").dense()
-        return self._as_predicted(self._fitted(X), X.dtype == np.float32)
+        return self._as_predicted(self._fitted(X, self._omits(absorb, nan_policy)), X.dtype == np.float32)
 
     @np.errstate(all="ignore")
-    def _fitted(self, X: Array) -> Array:
+    def _fitted(self, X: Array, omit: bool) -> Array:
         coef, intercept = self._with_targets()
         if X.ndim < 2 or X.shape[-1] != coef.shape[-1] or X.shape[:-2] not in ((), self._leading):
             wanted = f"(rows, {coef.shape[-1]}), with or without the leading axes {self._leading}"
@@ -166,37 +87,69 @@ class StackedFit(_ManyFits):
             X = readable_stack(X.reshape(-1, *X.shape[-2:]), "X").reshape(X.shape)
         fitted = X @ coef.astype(np.float64).swapaxes(-1, -2) + intercept[..., None, :]
         if not np.isfinite(fitted).all():
-            refuse_bad_value(as_matrix(X.reshape(math.prod(X.shape[:-1]), X.shape[-1]), "X"))
+            refuse_bad_value(as_matrix(X.reshape(math.prod(X.shape[:-1]), X.shape[-1]), "X"), allow_nan=omit)
         return np.asarray(fitted)
 
-    def _compared(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
-        """Return y, the weighted residuals and the weights' shares, each (problems, rows, columns)."""
+    def _stacked(self, X: Data, y: Data, sample_weight: Data, omit: bool) -> tuple[Stack, Array, Array]:
+        """Return the rows, and y and its residuals as (problems, rows, targets) in float64."""
+        if y is None:
+            raise TypeError("y is needed, in the shape of the predictions.")
         if not is_stack(X):
             X = as_matrix(X, "X").dense()
             X = np.broadcast_to(X, (*self._leading, *X.shape))
         stack = Stack(X, y, sample_weight)
         self._check_targets(stack.targets)
-        _, y, weights = stack.read(slice(None))
-        fitted = self._fitted(stack.X.reshape(*stack.leading, stack.rows, stack.features)).reshape(y.shape)
-        weights = np.ones((1, stack.rows, 1)) if weights is None else weights.astype(np.float64)
-        refuse_bad_value(as_matrix(y.reshape(-1, stack.targets), "y"))
-        refuse_bad_value(as_matrix(weights.ravel(), "sample_weight"), allow_negative=False)
+        y = readable_stack(stack.y, "y").astype(np.float64)
+        fitted = self._fitted(stack.X.reshape(*stack.leading, stack.rows, stack.features), omit).reshape(y.shape)
+        refuse_bad_value(as_matrix(stack.y.reshape(-1, stack.targets), "y"), allow_nan=omit)
+        return stack, y, y - fitted
+
+    def residuals(self, X: Data, y: Data = None, *, absorb: Data = None, nan_policy: NanPolicy = "raise") -> Array:
+        """Return y less the predictions, in float64."""
+        stack, _, residuals = self._stacked(X, y, None, self._omits(absorb, nan_policy))
+        return self._as_predicted(residuals.reshape(*stack.leading, stack.rows, stack.targets), False)
+
+    def _compared(self, X: Data, y: Data, sample_weight: Data, omit: bool) -> tuple[Array, Array, Array]:
+        """Return y, the weighted residuals and the weights' shares, each (problems, rows, columns)."""
+        stack, y, residuals = self._stacked(X, y, sample_weight, omit)
+        given = np.ones((1, stack.rows, 1)) if stack.weights is None else stack.weights
+        weights = readable_stack(given, "sample_weight").astype(np.float64)
+        refuse_bad_value(as_matrix(weights.ravel(), "sample_weight"), allow_nan=omit, allow_negative=False)
         if not weights.any():
             stack.problem(0).refuse_no_weight()
+        if omit:
+            gaps = np.isnan(residuals + weights)
+            y, residuals, weights = (np.where(gaps, 0, values) for values in (y, residuals, weights))
         shares = weights / weights.max(axis=1, keepdims=True)  # so that their sum cannot overflow
         shares /= shares.sum(axis=1, keepdims=True)
-        return y.astype(np.float64), (y - fitted) * np.sqrt(shares), shares
+        return y, residuals * np.sqrt(shares), shares
 
     @np.errstate(all="ignore")
-    def mse(self, X: Data, y: Data, sample_weight: Data = None) -> Array:
+    def mse(
+        self,
+        X: Data,
+        y: Data = None,
+        sample_weight: Data = None,
+        *,
+        absorb: Data = None,
+        nan_policy: NanPolicy = "raise",
+    ) -> Array:
         """Return each problem's (weighted) mean squared error, in the shape of `intercept`."""
-        _, residuals, _ = self._compared(X, y, sample_weight)
+        _, residuals, _ = self._compared(X, y, sample_weight, self._omits(absorb, nan_policy))
         return np.asarray(np.square(residuals).sum(axis=1)).reshape(self.intercept.shape)
 
     @np.errstate(all="ignore")
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> Array:
+    def score(
+        self,
+        X: Data,
+        y: Data = None,
+        sample_weight: Data = None,
+        *,
+        absorb: Data = None,
+        nan_policy: NanPolicy = "raise",
+    ) -> Array:
         """Return each problem's R², in the shape of `intercept`."""
-        y, residuals, shares = self._compared(X, y, sample_weight)
+        y, residuals, shares = self._compared(X, y, sample_weight, self._omits(absorb, nan_policy))
         # Subtracting the heaviest row first makes a constant y exactly zero.
         y -= np.take_along_axis(y, np.broadcast_to(shares.argmax(axis=1)[:, None], y[:, :1].shape), axis=1)
         y -= (y * shares).sum(axis=1, keepdims=True)
@@ -207,35 +160,42 @@ class StackedFit(_ManyFits):
         return r_squared(error, spread).reshape(self.intercept.shape)
 
 
-class _RowFits(_ManyFits):
+class _RowFits(ManyFits):
     """Each row has its own fit. Errors are pooled over the rows whose fit exists."""
 
     @property
-    def residuals(self) -> Array:
+    def residuals(self) -> Array:  # type: ignore[override]
         """Each row's y less its own fit's prediction; NaN if the row has a NaN, or no fit."""
         if self._residuals is None:
             raise AttributeError("residuals needs residuals=True when you fit.")
         return self._residuals
 
-    def _fitted(self, X: Matrix, places: Array | None) -> Array:
-        fitted = _row_by_row(self._checked(X), *self._with_targets(), places)
+    def _fitted(self, X: Matrix, places: Array | None, omit: bool) -> Array:
+        """A row whose place is -1 has no label, and so no fit."""
+        fitted = _row_by_row(X, *self._with_targets(), places)
         if not np.isfinite(fitted).all():
-            refuse_bad_value(X)
+            refuse_bad_value(X, allow_nan=omit)
+        if places is not None:
+            fitted[places < 0] = np.nan
         return fitted
 
-    def _compared(self, rows: Rows, places: Array | None) -> tuple[Array, Array]:
-        self._check_targets(rows.targets)
-        check_column_order("y", rows.y.names or rows.y.labels, self._target_labels, "the fit")
-        rows.refuse_bad_values()
-        fitted = self._fitted(rows.X, places)
+    def _places(self, given: Data, groups: Data, count: int, omit: bool) -> Array | None:
+        """Return which fit each row has, or None for the one at its own position."""
+        raise NotImplementedError
+
+    def _predicted(self, given: Data, groups: Data, omit: bool) -> Array:
+        check_pairing(X=given, groups=groups)
+        X = self._checked(given, omit)
+        return self._as_predicted(self._fitted(X, self._places(given, groups, X.shape[0], omit), omit), X.is_float32)
+
+    def _compared(self, X: Data, y: Data, sample_weight: Data, groups: Data, omit: bool) -> tuple[Array, Array]:
+        rows = self._observed(X, y, sample_weight, omit, groups=groups)
+        check_not_empty(rows.X, needs_columns=False)
+        self._check_targets(rows.targets, rows.y.names or rows.y.labels)
+        fitted = self._fitted(self._checked(X, omit), self._places(X, groups, rows.count, omit), omit)
         if np.isnan(fitted).all():
             raise ValueError("None of these rows has a fit to be compared with.")
-        found = np.full((2, rows.targets), np.nan)
-        for targets in targets_by_gaps([fitted]) or [np.arange(rows.targets)]:
-            if len(kept := np.flatnonzero(~np.isnan(fitted[:, targets[0]]))):
-                own = (rows if len(targets) == rows.targets else rows.for_targets(targets)).pick(kept)
-                found[:, targets] = error_and_spread(fitted[np.ix_(kept, targets)], own.y, own.weights)
-        return found[0], found[1]
+        return errors_on_own_rows(fitted, rows)
 
     def _per_target(self, values: Array) -> Any:
         return values.item() if self._one_target else values
@@ -256,33 +216,56 @@ class GroupedFit(_RowFits):
     """
 
     labels: Array
+    _key_names: tuple[Any, ...] = ("group",)
 
-    _evidence = ("labels", *_ManyFits._evidence)
+    _evidence = ("labels", *ManyFits._evidence)
 
-    def _places(self, groups: Data, count: int) -> Array:
+    def _keys(self) -> list[Key]:
+        if len(self._key_names) < 2:
+            return [Key(self._key_names[0], self.labels)]
+        return [Key(name, texts([label[k] for label in self.labels])) for k, name in enumerate(self._key_names)]
+
+    def _places(self, given: Data, groups: Data, count: int, omit: bool) -> Array:
+        if self._formula is not None:
+            groups = Table(given).named_by(self._formula["groups"] if groups is None else groups)
         if groups is None:
             raise TypeError("groups is needed: each row's label says which fit to use.")
-        numbered = Groups(groups, count)
+        numbered = Groups(groups, count, allow_missing=omit)
         return numbered.places_among(self.labels).take(numbered.numbers)
 
-    def predict(self, X: Data, groups: Data = None) -> Array:
-        """Predict each row by the fit of its group."""
-        check_pairing(X=X, groups=groups)
-        matrix = as_matrix(X, "X")
-        return self._as_predicted(self._fitted(matrix, self._places(groups, matrix.shape[0])), matrix.is_float32)
+    def predict(self, X: Data, groups: Data = None, *, absorb: Data = None, nan_policy: NanPolicy = "raise") -> Array:
+        """Predict each row by the fit of its group. A fit whose `groups` named columns finds them in the frame."""
+        return self._predicted(X, groups, self._omits(absorb, nan_policy))
 
-    def mse(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Any:
+    def mse(
+        self,
+        X: Data,
+        y: Data = None,
+        sample_weight: Data = None,
+        *,
+        groups: Data = None,
+        absorb: Data = None,
+        nan_policy: NanPolicy = "raise",
+    ) -> Any:
         """Return the mean squared error of `predict`, over all the groups."""
-        return self._per_target(np.square(self._compared_by_group(X, y, sample_weight, groups)[0]))
+        return self._per_target(
+            np.square(self._compared(X, y, sample_weight, groups, self._omits(absorb, nan_policy))[0])
+        )
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Any:
+    def score(
+        self,
+        X: Data,
+        y: Data = None,
+        sample_weight: Data = None,
+        *,
+        groups: Data = None,
+        absorb: Data = None,
+        nan_policy: NanPolicy = "raise",
+    ) -> Any:
         """Return R² of `predict`, over all the groups."""
-        return self._per_target(r_squared(*self._compared_by_group(X, y, sample_weight, groups)))
-
-    def _compared_by_group(self, X: Data, y: Data, sample_weight: Data, groups: Data) -> tuple[Array, Array]:
-        check_pairing(X=X, y=y, sample_weight=sample_weight, groups=groups)
-        rows = Rows(X, y, sample_weight, by_position=True)
-        return self._compared(rows, self._places(groups, rows.count))
+        return self._per_target(
+            r_squared(*self._compared(X, y, sample_weight, groups, self._omits(absorb, nan_policy)))
+        )
 
 
 @public
@@ -299,17 +282,25 @@ class RollingFit(_RowFits):
         With ``residuals=True``.
     """
 
-    def predict(self, X: Data) -> Array:
+    _index: Any = None  # of a pandas X
+
+    def _keys(self) -> list[Key]:
+        if self._index is not None:
+            return index_keys(self._index)
+        return [] if self._one_target else [Key("row", np.arange(len(self.coef)))]
+
+    def predict(self, X: Data, *, absorb: Data = None, nan_policy: NanPolicy = "raise") -> Array:
         """Predict row i of X by window i. To forecast, pass the features of a later time in that row."""
-        matrix = self._aligned(as_matrix(X, "X"))
-        return self._as_predicted(self._fitted(matrix, None), matrix.is_float32)
+        return self._predicted(X, None, self._omits(absorb, nan_policy))
 
-    def _aligned(self, X: Matrix) -> Matrix:
-        if X.shape[0] != len(self.coef):
-            raise ValueError(f"X has {X.shape[0]} rows, but there are {len(self.coef)} windows, one for each row.")
-        return X
+    def _places(self, given: Data, groups: Data, count: int, omit: bool) -> None:
+        if count != len(self.coef):
+            raise ValueError(f"X has {count} rows, but there are {len(self.coef)} windows, one for each row.")
 
-    def _compare(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array]:
-        rows = Rows(X, y, sample_weight)
-        self._aligned(rows.X)
-        return self._compared(rows, None)
+    def _compare(self, X: Data, y: Data, sample_weight: Data, absorb: Data, omit: bool) -> tuple[Array, Array]:
+        sum_of_effects(None, absorb, 0)  # refuses any
+        return self._compared(X, y, sample_weight, None, omit)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state if isinstance(self._index, list | None) else state | {"_index": stored_index(self._index)}

@@ -6,7 +6,7 @@ Stored summaries name this module and its two classes, so none of them may move.
 import html
 from typing import Any, NamedTuple
 
-from fastlinreg._inference.table import contents_by_target
+from fastlinreg._inference.table import _printable, contents_by_target
 
 
 class _Section(NamedTuple):
@@ -49,5 +49,8 @@ class Summary:
 
 def summarize(fit: Any, alpha: float) -> Summary:
     contents = contents_by_target(fit, alpha)
-    titles = [f"Least squares, target {t}" for t in range(len(contents))] if fit.coef.ndim == 2 else ["Least squares"]
+    names = (
+        fit._target_labels or (fit._target_name and [fit._target_name]) or range(len(contents) * (fit.coef.ndim - 1))
+    )
+    titles = [f"Least squares, target {_printable(name)}" for name in names] or ["Least squares"]
     return Summary([_Section(title, *content) for title, content in zip(titles, contents, strict=True)])

@@ -1,0 +1,178 @@
+"""What a fit remembers of its formula, and making X, y and the effects from a frame with it."""
+
+import functools
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fastlinreg._data.categories import Category
+from fastlinreg._data.dictionary import dictionary_of
+from fastlinreg._data.formula.factors import Factor, Value, value_of
+from fastlinreg._data.formula.table import Table
+from fastlinreg._data.frame import Assembled, take_rows
+from fastlinreg._data.text import refuse_stray_text
+from fastlinreg._runtime.memory import require_memory
+from fastlinreg._types import Array, Data
+
+
+class Part(NamedTuple):
+    """One factor's share in a block of columns. It is stored as a plain tuple."""
+
+    factor: int
+    names: tuple[str, ...] | None = None  # of its columns; None if the kernels read the factor as it is
+    levels: Array | None = None  # of a category, with any base first
+    contrasts: Array | None = None  # (levels, names); without them, the names are those of the last levels
+
+
+class Values:
+    """The factors' values on one frame, each found when it is first needed."""
+
+    def __init__(self, factors: list[Factor], table: Table, known: dict[int, Value] | None = None) -> None:
+        self.factors, self.table, self._known = factors, table, known or {}
+        self._categories: dict[int, Category] = {}
+
+    def __getitem__(self, k: int) -> Value:
+        if k not in self._known:
+            self._known[k] = value_of(self.factors[k], self.table)
+        return self._known[k]
+
+    def category(self, k: int) -> Category:
+        if k not in self._categories:
+            self._categories[k] = Category(self[k], self.table.length, f"Column {self.factors[k].label!r}", sort=True)
+        return self._categories[k]
+
+    def numbers(self, k: int) -> list[Array]:
+        if isinstance(value := self[k], dict):
+            return list(value.values())
+        return [self.assembled([value], [self.factors[k].label]).columns.matrix("the formula").dense()[:, 0]]
+
+    def assembled(self, columns: list[Data], labels: list[str]) -> Assembled:
+        return Assembled(columns, labels, self.table.length, self.table.library)
+
+
+class Design(NamedTuple):
+    text: str
+    factors: list[Factor]
+    targets: list[int]
+    blocks: list[tuple[Part, ...]]  # each stands for the products of its parts' columns
+    effects: list[tuple[int, ...]]
+    groups: list[str] | None = None  # the columns that say which of many fits a row has
+
+    def stored(self) -> dict[str, Any]:
+        factors, blocks = [*map(tuple, self.factors)], [tuple(map(tuple, block)) for block in self.blocks]
+        return self._asdict() | {"factors": factors, "blocks": blocks}
+
+    @classmethod
+    def opened(cls, stored: dict[str, Any]) -> "Design":
+        factors = [Factor(*factor) for factor in stored["factors"]]
+        blocks = [tuple(Part(*part) for part in block) for block in stored["blocks"]]
+        return cls(**stored | {"factors": factors, "blocks": blocks})
+
+    def on(self, frame: Data) -> Values:
+        return Values(self.factors, Table(frame))
+
+    def needed(self) -> set[str]:
+        """Return the columns without which a row has no prediction."""
+        used = {part.factor for block in self.blocks for part in block}.union(*self.effects)
+        return {name for k in used for name in self.factors[k].needed}
+
+    def X(self, values: Values, *, fitting: bool = False) -> Assembled:
+        """While `fitting`, the rows that do not count may have levels of their own."""
+        made = sum(math.prod(len(part.names or ()) for part in block) for block in self.blocks)
+        require_memory(8 * values.table.length * made, (values.table.length, made))
+        columns, labels = [], []
+        for block in self.blocks:
+            if (first := block[0]).names is None:
+                columns.append(_in_place(first, values, fitting))
+                labels.append(self.factors[first.factor].label)
+                continue
+            each = [_columns(part, values, fitting) for part in block]
+            with np.errstate(all="ignore"):
+                columns += [functools.reduce(_times, factors) for factors in itertools.product(*each)]
+            labels += map(":".join, itertools.product(*(part.names or () for part in block)))
+        return values.assembled(columns, labels)
+
+    def y(self, values: Values) -> Data:
+        columns, labels = [], []
+        for k in self.targets:
+            columns += value.values() if isinstance(value := values[k], dict) else [value]
+            labels += names_of(self.factors[k])
+        if len(columns) != 1:
+            return values.assembled(columns, labels)
+        return getattr(columns[0], "array", columns[0])  # An expression's index is not the frame's, so it is dropped.
+
+    def absorb(self, values: Values) -> Assembled:
+        labels = [":".join(self.factors[k].label for k in term) for term in self.effects]
+        columns = [values[term[0]] if len(term) == 1 else _joint(term, values) for term in self.effects]
+        return values.assembled(columns, labels)
+
+
+def names_of(factor: Factor) -> tuple[str, ...]:
+    """Return the names of a factor's columns of numbers."""
+    return (factor.label,) if factor.fields is None else tuple(f"{factor.label}[{field}]" for field in factor.fields)
+
+
+def refuse_stray_spaces(category: Category) -> None:
+    """Text in C() may be numbers or names. With every level's size at zero, only its spaces are judged."""
+    if category.is_text:
+        groups = category.groups
+        refuse_stray_text(groups.labels, np.zeros(len(groups.labels)), groups.first_rows, category.what)
+
+
+def _times(first: Array, second: Array) -> Array:
+    return np.asarray(np.multiply(first, second, dtype=np.float64))
+
+
+def _codes(category: Category, levels: Array, fitting: bool) -> Array:
+    """Return each row's place among the levels, or -1 for a gap. A row that does not count may have any place."""
+    groups = category.groups
+    places = groups.places_among(levels, None if fitting else f"{category.what} has a level")
+    return np.where(groups.labelled, places.clip(min=0), -1).take(groups.numbers)
+
+
+def _categorical(codes: Array, levels: Array, *, ordered: bool = False) -> Any:
+    categories = pd.Index(levels, dtype=levels.dtype if levels.dtype == object else None, tupleize_cols=False)
+    return pd.Series(pd.Categorical.from_codes(codes, categories, ordered, validate=False), copy=False)
+
+
+def _in_place(part: Part, values: Values, fitting: bool) -> Data:
+    """A fit reads any dtype as the levels that it knows, so only fitting needs a category to be marked as one."""
+    value = values[part.factor]
+    if not (fitting and values.factors[part.factor].is_declared):
+        return value
+    if part.levels is None and (own := dictionary_of(take_rows(value, np.arange(0)))) and not own.is_text:
+        return value
+    category = values.category(part.factor)
+    refuse_stray_spaces(category)
+    levels = category.groups.labels if part.levels is None else part.levels
+    return _categorical(_codes(category, levels, fitting), levels, ordered=part.levels is not None)
+
+
+def _columns(part: Part, values: Values, fitting: bool) -> list[Array]:
+    if part.levels is None:
+        return values.numbers(part.factor)
+    codes, count = _codes(values.category(part.factor), part.levels, fitting), len(part.levels)
+    dummies = (np.arange(count) == level for level in range(count - len(part.names or ()), count))
+    return [np.append(own, np.nan).take(codes) for own in (dummies if part.contrasts is None else part.contrasts.T)]
+
+
+def _joint(term: tuple[int, ...], values: Values) -> Any:
+    """Return a category whose levels are tuples. Only one is made for each combination, not for each row."""
+    each = [values.category(k).groups for k in term]
+    codes, known = np.zeros(values.table.length, np.int64), np.ones(values.table.length, bool)
+    for k, groups in zip(term, each, strict=True):
+        if groups.labels.dtype.kind == "f" and not values.factors[k].is_declared and (groups.labels % 1).any():
+            raise ValueError(
+                f"After |, a:b joins two sets of levels, but {values.factors[k].label!r} holds fractions. A slope for "
+                "each level goes before the |. If they are levels, put them in C()."
+            )
+        codes = pd.factorize(codes * len(groups.places) + groups.numbers)[0]
+        known &= groups.labelled.take(groups.numbers)
+    joint = np.full(len(codes), -1)
+    _, first, joint[known] = np.unique(codes[known], return_index=True, return_inverse=True)
+    rows = np.flatnonzero(known)[first]
+    labels = (pd.Index(groups.labels[groups.places[groups.numbers[rows]]]).tolist() for groups in each)
+    return _categorical(joint, np.fromiter(zip(*labels, strict=True), object, len(rows)))
