@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 __all__ = [
+    "absorbed_ols",
     "bayesian_ridge",
     "bounded",
     "cholesky",
@@ -18,6 +19,8 @@ __all__ = [
     "covariance",
     "dual_ridge",
     "duality_gap",
+    "dummy_moments",
+    "eliminate",
     "grouped_ols",
     "householder_factor",
     "huber",
@@ -56,6 +59,25 @@ def moments(Z: ArrayLike, sample_weight: ArrayLike | None = None, fit_intercept:
     return means, centered.T @ centered
 
 
+def dummy_moments(X: ArrayLike, codes: ArrayLike) -> tuple[Array, Array]:
+    """Return `moments` of X beside a dummy for each code from zero, from sums by level and with no dummy made."""
+    table, counts = np.asarray(X, dtype=float), np.bincount(np.asarray(codes))
+    means, products = moments(table)
+    sums = np.zeros((len(counts), table.shape[1]))
+    np.add.at(sums, np.asarray(codes), table - means)
+    shares = counts / len(table)
+    return np.append(means, shares), np.block([[products, sums.T], [sums, np.diag(counts) - np.outer(counts, shares)]])
+
+
+def absorbed_ols(X: ArrayLike, y: ArrayLike, first: ArrayLike, second: ArrayLike) -> Array:
+    """Return the slopes beside two effects, coded from zero. The first is eliminated, which leaves a Laplacian."""
+    Z, (one, other) = np.column_stack([X, y]), (np.asarray(codes) for codes in (first, second))
+    D, B = np.eye(one.max() + 1)[one], np.eye(other.max() + 1)[other]
+    Z, B = (values - D @ (D.T @ values / D.sum(axis=0).clip(1)[:, None]) for values in (Z, B))
+    Z = Z - B @ eliminate(B.T @ B, B.T @ Z)
+    return np.asarray(np.linalg.lstsq(Z[:, :-1], Z[:, -1])[0])
+
+
 def single_moments(Z: ArrayLike, block: int = 128) -> tuple[Array, Array]:
     """As `moments`, with each block of centred rows summed in float32, and the blocks in float64."""
     centered, means = _centered(Z, None, True)
@@ -72,6 +94,21 @@ def cholesky(gram: ArrayLike) -> Array:
         L[j:, j] -= L[j:, :j] @ L[j, :j]
         L[j:, j] /= np.sqrt(L[j, j])
     return L
+
+
+def eliminate(matrix: ArrayLike, sides: ArrayLike) -> Array:
+    """Solve a positive semidefinite system, taking the unknown of least degree first. A null pivot's is zero."""
+    A, x = np.array(matrix, dtype=float), np.array(sides, dtype=float)
+    floors, left, columns = 1e-12 * np.diag(A), np.ones(len(A), bool), []
+    while left.any():
+        j = np.where(left, np.count_nonzero(A[:, left], axis=1), np.inf).argmin()
+        left[j], inverse = False, 1 / A[j, j] if A[j, j] > floors[j] else 0
+        column = left * A[:, j] * inverse
+        A, x = A - np.outer(column, A[j]), x - np.multiply.outer(column, x[j])
+        columns.append((j, inverse, column))
+    for j, inverse, column in reversed(columns):
+        x[j] = inverse * x[j] - column @ x
+    return x
 
 
 def householder_factor(Z: ArrayLike, sample_weight: ArrayLike | None = None, fit_intercept: bool = True) -> Array:

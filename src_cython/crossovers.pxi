@@ -11,6 +11,12 @@ cdef enum:
     MOST_WIDE_PRIMAL_FEATURES = 64  # up to here the primal form is cheap enough for wide data
     MOST_FASTER_PRIMAL_FEATURES = 12  # up to here it is also the faster
 
+    # Sparse elimination: gradient.SparseSystems. Here work is counted in the entries of a sparse product.
+    STEP_NODE_COST = 6  # of an unknown, in a step of CG
+    STEP_CALL_COST = 20000  # of a step's Python calls
+    VISIT_COST = 2  # of an entry, each time that elimination searches its row
+    FRONT_PRODUCTS_PER_COST = 6  # multiply-adds in a front's panel
+
     # The moments pass: direct.Ols.
     SWEEP_COLUMNS = 180  # swept at a time, so that they stay in the L2 cache; a multiple of every TILE
 

@@ -5,8 +5,8 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlinreg._api.absorbed import Design
 from fastlinreg._api.batch import check_options
-from fastlinreg._api.gaps import on_own_rows
 from fastlinreg._api.stacked import fit_stack
 from fastlinreg._data.coding import Bases
 from fastlinreg._data.operator import OperatorMatrix
@@ -22,13 +22,13 @@ from fastlinreg._data.parameters import (
 from fastlinreg._inference.robust import COVARIANCES, robust_covariance
 from fastlinreg._inference.significance import Significance
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.reading import read_rows
 from fastlinreg._passes.source import Source
+from fastlinreg._passes.spreads import spreads
 from fastlinreg._passes.stack import Stack, is_stack
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit, plain_fit
 from fastlinreg._results.many import StackedFit
 from fastlinreg._runtime.pool import lender
-from fastlinreg._solvers.bounded.limits import Limits, check_limits
+from fastlinreg._solvers.bounded.limits import check_limits
 from fastlinreg._solvers.bounded.solve import solve_bounded
 from fastlinreg._solvers.feature_penalties import EQUAL, FeaturePenalties, check_penalties, solve_ridge
 from fastlinreg._solvers.many.batch import BatchOptions
@@ -70,11 +70,15 @@ def ols(
     ----------
     X : array, data frame, sparse matrix, LinearOperator or Dask collection, of shape (rows, features)
         A 1-D X is one feature. It is read where it lies, and never changed. An array of shape
-        (..., rows, features) is a stack of problems, and then y has those leading axes too.
+        (..., rows, features) is a stack of problems, and then y has those leading axes too. A frame's text and
+        category columns get a term for each level but the first.
     y : array of shape (rows,) or (rows, targets)
     sample_weight : array of shape (rows,), or a number, optional
         Zero or more. A row of zero weight is left out.
     fit_intercept : bool, default True
+    absorb : column of labels, or a data frame, dict or list of such columns, optional
+        Fixed effects: each level gets an intercept of its own, which is solved for but is not among the coefficients.
+        There may be millions. The fit has them in `effects`, and its `predict` needs `absorb` too.
     bounds : (low, high), optional
         Keep each slope within these. Each is None, a number, or one for each feature, which may be infinite.
         A slope at a bound equals it exactly, and ``low == high`` fixes one. The intercept is free.
@@ -128,37 +132,40 @@ def ols(
     >>> ols([[0, 1], [1, 0], [2, 2], [3, 1]], [4, 3, 11, 10], bounds=(0, 0.75), sum_to=1).coef
     array([0.75, 0.25])
     """
-    if bounds is not None or sum_to is not None:
-        if cov_type != "nonrobust" or groups is not None or not check_flag(use_t, "use_t"):
-            raise ValueError(
-                "A fit with bounds or sum_to has no standard errors: leave out cov_type, groups and use_t."
-            )
-        rows = _read_for_limits(X, y, sample_weight, nan_policy, basis, Bases.of_least_squares(fit_intercept))
-        chosen = _checked(solver, tol, max_iter, True)
-        return _fit_within(rows, np.zeros(rows.targets), check_limits(bounds, sum_to, rows), chosen, fit_intercept)
-    plain = solver == "auto" and nan_policy == "raise" and tol is max_iter is basis is groups is None and use_t is True
-    small = _solve_small(X, y, sample_weight, 0.0, fit_intercept, lender) if plain and cov_type == "nonrobust" else None
-    if small:
+    limited = bounds is not None or sum_to is not None
+    plain = solver == "auto" and nan_policy == "raise" and cov_type == "nonrobust" and use_t is True and not limited
+    plain = plain and tol is max_iter is basis is groups is absorb is None
+    if small := _solve_small(X, y, sample_weight, 0.0, fit_intercept, lender) if plain else None:
         return LeastSquaresFit(small)._in_float32() if small.may_round else LeastSquaresFit(small)
     use_t = check_flag(use_t, "use_t")
+    if limited and (cov_type != "nonrobust" or groups is not None or not use_t):
+        raise ValueError("A fit with bounds or sum_to has no standard errors: leave out cov_type, groups and use_t.")
     if is_stack(X):
-        plain = solver in ("auto", "direct") and tol is max_iter is basis is groups is None and cov_type == "nonrobust"
+        plain = tol is max_iter is basis is groups is absorb is None and cov_type == "nonrobust"
         options = check_options(0.0, fit_intercept, nan_policy, statistics)
-        return _tested_by(_fit_stack(X, y, sample_weight, options, plain), use_t)
+        return _tested_by(_fit_stack(X, y, sample_weight, options, solver, plain, limited), use_t)
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-    rows = read_rows(X, y, sample_weight, nan_policy, basis, bases=Bases.of_least_squares(fit_intercept))
     chosen, centered = _checked(solver, tol, max_iter, small is None), check_flag(fit_intercept, "fit_intercept")
+    design = Design(X, y, sample_weight, absorb, nan_policy, basis, Bases.of_least_squares(centered))
+    if limited:
+        return _fit_within(design, np.zeros(design.rows.targets), bounds, sum_to, chosen, EQUAL, centered=centered)
     check_choice(cov_type, "cov_type", COVARIANCES)
     if groups is not None and cov_type != "cluster":
         raise ValueError('groups has no effect unless cov_type="cluster".')
-    if cov_type == "nonrobust":
-        return on_own_rows(rows, lambda rows, _: _tested_by(_fit_plainly(rows, chosen, centered=centered), use_t))
-    if solver not in ("auto", "direct"):
+    if cov_type != "nonrobust" and solver not in ("auto", "direct"):
         raise ValueError(f'cov_type={cov_type!r} needs the factor of a direct solve. Pass solver="auto".')
+    if cov_type in ("HC2", "HC3") and absorb is not None:
+        raise ValueError(f'cov_type={cov_type!r} needs the leverage of the absorbed effects. Pass "HC1" or "cluster".')
     if cov_type == "cluster":
         check_pairing(X=X, y=y, sample_weight=sample_weight, groups=groups)
-        rows = rows.in_clusters(groups)
-    return on_own_rows(rows, lambda rows, _: _tested_by(_fit_robustly(rows, cov_type, centered=centered), use_t))
+        design.rows = design.rows.in_clusters(groups)
+
+    def fitter(rows: Source, _: object, centered: bool) -> Fit:
+        if cov_type == "nonrobust":
+            return _tested_by(_fit_plainly(rows, chosen, centered=centered), use_t)
+        return _tested_by(_fit_robustly(rows, cov_type, centered=centered), use_t)
+
+    return design.fit(fitter, centered=centered)
 
 
 def _tested_by(fit: F, use_t: bool) -> F:
@@ -193,11 +200,11 @@ def ridge(
 ) -> RidgeFit | Any:
     """Fit ridge regression: minimise the weighted sum of squared errors plus ``alpha * |coef| ** 2``.
 
-    The intercept is not penalised.
+    Neither the intercept nor absorbed effects are penalised. A category gets a term for every level.
 
     Parameters
     ----------
-    X, y, sample_weight, fit_intercept, bounds, sum_to, solver, tol, max_iter, basis, nan_policy
+    X, y, sample_weight, fit_intercept, absorb, bounds, sum_to, solver, tol, max_iter, basis, nan_policy
         As for `ols`.
     alpha : float or array of shape (targets,), default 1.0
         Zero or more. Zero is least squares.
@@ -218,62 +225,68 @@ def ridge(
     >>> ridge([-1, 0, 1], [1, 4, 7], alpha=1.0).coef
     array([2.])
     """
-    if bounds is not None or sum_to is not None:
-        rows = _read_for_limits(X, y, sample_weight, nan_policy, basis, Bases.NONE)
-        chosen = _checked(solver, tol, max_iter, True)
-        alphas, penalties = check_alphas(alpha, rows.targets), check_penalties(rows, penalty_factor, standardize)
-        return _fit_within(rows, alphas, check_limits(bounds, sum_to, rows), chosen, fit_intercept, penalties)
-    usual = tol is max_iter is basis is penalty_factor is None and standardize is False
-    plain = usual and type(alpha) is float and solver == "auto" and nan_policy == "raise"
+    limited = bounds is not None or sum_to is not None
+    usual = tol is max_iter is basis is penalty_factor is absorb is None and standardize is False
+    plain = usual and type(alpha) is float and solver == "auto" and nan_policy == "raise" and not limited
     if small := _solve_small(X, y, sample_weight, alpha, fit_intercept, lender) if plain else None:
         return RidgeFit(small, alpha)._in_float32() if small.may_round else RidgeFit(small, alpha)
     if is_stack(X):
-        plain = usual and solver in ("auto", "direct")
-        return _fit_stack(X, y, sample_weight, check_options(alpha, fit_intercept, nan_policy, statistics), plain)
+        options = check_options(alpha, fit_intercept, nan_policy, statistics)
+        return _fit_stack(X, y, sample_weight, options, solver, usual, limited)
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-    rows = read_rows(X, y, sample_weight, nan_policy, basis, bases=Bases.NONE)
     chosen, centered = _checked(solver, tol, max_iter, small is None), check_flag(fit_intercept, "fit_intercept")
-    alphas, penalties = check_alphas(alpha, rows.targets), check_penalties(rows, penalty_factor, standardize)
-    found = on_own_rows(rows, lambda rows, some: fit_ridge(rows, alphas[some], chosen, penalties, centered=centered))
+    design = Design(X, y, sample_weight, absorb, nan_policy, basis, Bases.NONE)
+    alphas, penalties = (
+        check_alphas(alpha, design.rows.targets),
+        check_penalties(design.rows, penalty_factor, standardize),
+    )
+    if absorb is not None and penalties.standardize:  # by X's own spreads, and not by what the effects leave of it
+        rows = design.rows.as_rows()
+        units = spreads(rows, centered=True).unscaled().units[: rows.features]
+        penalties = FeaturePenalties(penalties.roots(units, rows.features) ** 2, False)
+    if limited:
+        return _fit_within(design, alphas, bounds, sum_to, chosen, penalties, centered=centered)
+    found = design.fit(
+        lambda rows, some, centered: fit_ridge(rows, alphas[some], chosen, penalties, centered=centered),
+        centered=centered,
+    )
     if isinstance(found, RidgeFit):
         found.alpha = alphas if np.ndim(alpha) else float(alphas[0])
     return found
 
 
-def _read_for_limits(X: Data, y: Data, sample_weight: Data, nan_policy: str, basis: Any, bases: Bases) -> Source:
-    if is_stack(X):
-        raise ValueError("A stack takes no bounds or sum_to. Fit one problem at a time, or many targets on one X.")
-    check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-    rows = read_rows(X, y, sample_weight, nan_policy, basis, bases=bases)
-    if isinstance(rows.X, OperatorMatrix):
-        raise TypeError("bounds and sum_to need the entries of X, which a LinearOperator does not give.")
-    return rows
-
-
 def _fit_within(
-    rows: Source,
+    design: Design,
     alphas: Array,
-    limits: Limits,
+    bounds: Any,
+    sum_to: Data,
     method: Method,
-    fit_intercept: bool,
-    penalties: FeaturePenalties = EQUAL,
+    penalties: FeaturePenalties,
+    *,
+    centered: bool,
 ) -> Fit:
+    if isinstance(design.rows.X, OperatorMatrix):
+        raise TypeError("bounds and sum_to need the entries of X, which a LinearOperator does not give.")
+    limits = check_limits(bounds, sum_to, design.rows)
     if method.name not in ("auto", "direct"):
         raise ValueError(f'solver={method.name!r} cannot keep to bounds or sum_to. Pass solver="auto".')
-    centered = check_flag(fit_intercept, "fit_intercept")
 
-    def fit(rows: Source, targets: Array | slice) -> Fit:
+    def fitter(rows: Source, targets: Array | slice, centered: bool) -> Fit:
         own = limits.for_targets(targets)
         return plain_fit(solve_bounded(rows, alphas[targets], own, method, penalties, centered=centered), rows, own)
 
-    return on_own_rows(rows, fit)
+    return design.fit(fitter, centered=centered)
 
 
-def _fit_stack(X: Data, y: Data, sample_weight: Data, options: BatchOptions, plain: bool) -> StackedFit:
-    if not plain:
+def _fit_stack(
+    X: Data, y: Data, sample_weight: Data, options: BatchOptions, solver: str, plain: bool, limited: bool
+) -> StackedFit:
+    if limited:
+        raise ValueError("A stack takes no bounds or sum_to. Fit one problem at a time, or many targets on one X.")
+    if not (plain and solver in ("auto", "direct")):
         raise ValueError(
-            "A stack is solved directly, so it takes no iterative solver, tol, max_iter, basis, cov_type, groups, "
-            "penalty_factor or standardize. For those, fit one problem at a time."
+            "A stack is solved directly, so it takes no iterative solver, tol, max_iter, basis, absorb, cov_type, "
+            "groups, penalty_factor or standardize. For those, fit one problem at a time."
         )
     return fit_stack(Stack(X, y, sample_weight, options.nan_policy), options)
 

@@ -21,8 +21,16 @@ def effect_columns(absorb: Data) -> dict[Any, Data]:
     elif (frame := frame_columns(absorb)) is not None:
         names, columns = frame.labels or [getattr(absorb, "name", None) or 0], frame.each  # type: ignore[assignment]
     else:
-        are_columns = isinstance(absorb, list | tuple) and all(hasattr(item, "shape") and np.ndim(item) for item in absorb)
-        columns = list(absorb) if are_columns else list(absorb.T) if np.ndim(absorb) == 2 and hasattr(absorb, "T") else [absorb]
+        are_columns = isinstance(absorb, list | tuple) and all(
+            hasattr(item, "shape") and np.ndim(item) for item in absorb
+        )
+        columns = (
+            list(absorb)
+            if are_columns
+            else list(absorb.T)
+            if np.ndim(absorb) == 2 and hasattr(absorb, "T")
+            else [absorb]
+        )
         names = [getattr(column, "name", None) or position for position, column in enumerate(columns)]
     if not columns or len(set(names)) < len(names):
         raise ValueError(f"absorb must have at least one column, and no name twice, but has {names}.")

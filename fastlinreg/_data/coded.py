@@ -79,6 +79,12 @@ class CodedMatrix(SparseMatrix):
         exact._numbers, exact._precision = self.numbers.as_exact(), np.full(self.shape[1], DOUBLE_EPSILON)
         return exact
 
+    def sums_of_dummies(self, values: Array, groups: Array, count: int) -> Any:
+        """Return the sparse (groups, columns) sums of the `values` of each group's rows that have each dummy."""
+        terms = np.concatenate([terms.take(codes) for codes, terms in zip(self.codes, self.terms, strict=True)])
+        values, groups = (np.tile(each, len(self.codes))[terms >= 0] for each in (values, groups))
+        return scipy.sparse.csr_array((values, (groups, terms[terms >= 0])), shape=(count, self.shape[1]))
+
     def add_effects(self, out: Array, coef: Array) -> None:
         """Add the dummies' share of ``X @ coef.T``. That of a row with no level is NaN."""
         table = np.vstack([coef.T, np.full(len(coef), np.nan), np.zeros(len(coef))])  # `terms` counts from the end

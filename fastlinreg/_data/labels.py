@@ -100,6 +100,8 @@ class Groups:
         self.numbers, self.first_rows, self.sizes, self.in_runs = _numbered(keys)
         labels = given[self.first_rows] if coded is None else as_labels(coded.take(self.first_rows))
         order = given[self.first_rows] if isinstance(groups, Dictionary) and groups.is_ordered else labels
+        if sort and isinstance(groups, Dictionary) and groups.is_text:  # which may have some numbers among it
+            order = _objects([str(label) for label in labels])
         missing = np.fromiter(map(_is_missing, labels), bool) if labels.dtype == object else labels != labels
         if missing.any() and not allow_missing:
             raise ValueError(f"{name} has a missing label at row {self.first_rows[missing][0]}. Every row needs one.")

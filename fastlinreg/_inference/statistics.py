@@ -35,6 +35,7 @@ class Inference(Significance):
     _record: Any
     _checked: Callable[[Data], Matrix]
     _robust: Covariance | None = None  # the classical one is made only when it is needed
+    _absorbed: tuple[int, Array | None] = (0, None)  # the fixed effects' degrees of freedom, and y's overall spreads
     _parts: Parts | None = None  # if the targets omitted different rows; only the parts then have factors
 
     @property
@@ -44,8 +45,8 @@ class Inference(Significance):
     @functools.cached_property
     def _errors(self) -> Errors:
         factor = self._factor
-        covariance = self._robust or Covariance(bread_of(factor), self.nobs - self.rank - factor.centered)
-        return Errors(factor, self.coef, self.rank, self.rcond, self.nobs, covariance)
+        covariance = self._robust or Covariance(bread_of(factor), self.df_resid)
+        return Errors(factor, self.coef, self.rank, self.rcond, self.nobs - self._absorbed[0], covariance)
 
     @property
     def cov_type(self) -> str:
@@ -62,7 +63,7 @@ class Inference(Significance):
     @from_parts(shared=True)
     def df_resid(self) -> Any:
         """The residual degrees of freedom. Rows of zero weight add none."""
-        return self.nobs - self.rank - self._factor.centered
+        return self.nobs - self.rank - self._factor.centered - self._absorbed[0]
 
     @property
     @from_parts(shared=True)
@@ -73,7 +74,7 @@ class Inference(Significance):
     @from_parts(shared=True)
     def has_constant(self) -> Any:
         """Whether there is an intercept, or X has columns that add up to a constant. If not, R² is about zero."""
-        return self._factor.centered or self._factor.constant is not None
+        return self._factor.centered or self._factor.constant is not None or self._absorbed[0] > 0
 
     @property
     @from_parts()
@@ -128,6 +129,10 @@ class Inference(Significance):
         return self._interval(fitted, np.hypot(errors, noise), alpha)
 
     def _fitted_and_errors(self, X: Matrix) -> tuple[Array, Array]:
+        if self._absorbed[0]:
+            raise TypeError(
+                "A fit with fixed effects has no intervals for predictions: their errors are not estimated."
+            )
         fitted, precision = predict(X, self.coef, self.intercept, np.float64), float(X.precision.max(initial=0))
         errors = np.empty((X.shape[0], len(self._factor.y_means)))
         for part in slices(0, X.shape[0], X.shape[1] * errors.shape[1], least=64):
@@ -151,8 +156,15 @@ class Inference(Significance):
     def rsquared(self) -> Any:
         """R² about the mean if the fit `has_constant`, and otherwise about zero."""
         factor = self._factor
-        spreads = factor.y_rms if factor.y_spreads is None else factor.y_spreads
+        spreads = next(each for each in (self._absorbed[1], factor.y_spreads, factor.y_rms) if each is not None)
         return self._shaped(share_explained(factor.residual_rms, spreads))
+
+    @property
+    @from_parts()
+    def rsquared_within(self) -> Any:
+        """The share that the slopes explain of what the fixed effects leave of y. With none, it is `rsquared`."""
+        factor = self._factor
+        return self._shaped(share_explained(factor.residual_rms, factor.y_rms)) if self._absorbed[0] else self.rsquared
 
     @property
     @from_parts()

@@ -60,6 +60,10 @@ def _contents(fit: Any, alpha: float) -> Iterator[Contents]:
             f"{kind} {r2:.4f}, adjusted {adjusted:.4f}, residual standard error {sigma:.4g}",
             f"F {f:.4g} (p {f_pvalue:.3g}), log-likelihood {llf:.6g}, AIC {aic:.6g}, BIC {bic:.6g}",
         ]
+        if fit._effects is not None:
+            sizes = (f"{_printable(name)} ({np.isfinite(values[target]).sum()})" for name, _, values, _ in fit._effects)
+            within = np.ravel(fit.rsquared_within)[target]
+            facts.append(f"Fixed effects, with their levels: {', '.join(sizes)}; R² within them {within:.4f}")
         rows = [[label, *(f"{value:.4g}" for value in row)] for label, row in zip(labels, numbers[target], strict=True)]
         yield facts, [heading, *rows], _notes(fit, target, np.array(labels, object), doubts[target], f)
 
@@ -69,8 +73,9 @@ def _notes(fit: Any, target: int, labels: Array, doubts: Array, fvalue: float) -
     if fit.df_resid <= 0 or not errors.has_factor:
         return ["There are too few rows for this many columns, so no error can be estimated."]
     constant = np.r_[np.zeros(int(fit._factor.centered), bool), errors.spreads == 0]
+    held = "Constant" if fit._effects is None else "Explained by the fixed effects, and not identified"
     reasons = {
-        "Constant, so held at zero": constant,
+        f"{held}, so held at zero": constant,
         "Collinear, so not identified (the minimum-norm values are shown)": (doubts == Doubt.UNIDENTIFIED) & ~constant,
         "Resting on a row of leverage 1, which has no residual, so with no robust error": doubts == Doubt.LEVERAGE,
         f"With a variance that is only rounding ({_ROUNDING[fit.cov_type == 'cluster']})": doubts == Doubt.ROUNDING,

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NoReturn, TypeVar, cast
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeVar, cast
 
 from fastlinreg._data.coding import Coding
 from fastlinreg._data.layout import Layout
@@ -21,6 +21,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+class Absorbed(NamedTuple):
+    """The degrees of freedom of the fixed effects that were taken out of the rows."""
+
+    total: int
+    unnested: int  # those that a clustered covariance counts
+
+
 class Source:  # not an ABC, whose isinstance would slow every small fit
     """X, y and the weights. Reading an attribute never reads the data."""
 
@@ -33,6 +40,7 @@ class Source:  # not an ABC, whose isinstance would slow every small fit
     omit_nan = False
     sparse: "SparseMatrix | None" = None  # X, if it is sparse
     sparse_cost: float | None = None  # of a row's moments, in dense products, if passes read the rows as sparse
+    absorbed = Absorbed(0, 0)
 
     @abstractmethod
     def run(self, request: kernels.Pass) -> Array:

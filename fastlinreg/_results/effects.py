@@ -43,11 +43,13 @@ def joined_effects(parts: Parts, targets: int) -> list[Any]:
     def joined(k: int) -> tuple[Any, ...]:
         name, levels, _, components = parts[0][1]._effects[k]
         values = gathered(parts, targets, lambda part: part._effects[k][2])
-        each = (
-            None if own is None else gathered(parts, targets, lambda part, j=j: part._effects[k][3][j])  # type: ignore[misc]
-            for j, own in enumerate(components)
-        )
-        return name, levels, values, tuple(each)
+        return name, levels, values, tuple(linked(k, j, len(levels)) for j in range(len(components)))
+
+    def linked(k: int, j: int, size: int) -> Array:
+        def read(part: Any) -> Array:
+            return np.zeros((1, size), np.int32) if (own := part._effects[k][3][j]) is None else own
+
+        return gathered(parts, targets, read)
 
     return [joined(k) for k in range(len(parts[0][1]._effects))]
 

@@ -37,6 +37,18 @@ MOST_PRECONDITIONED_COLUMNS = 1000  # their factor then costs about as much as t
 LEAST_POOL_LABELS = 100_000  # rows from which several columns are numbered at once
 LEVEL_SUM_COST = 12  # of adding a value to its level's sum
 TWOFOLD_PRODUCT_COST = 10  # in double-double
+WITHIN_SLICE_VALUES = 1 << 16  # in a slice that has had its effects taken out, and is read back at once
+FEW_LEVELS = 64  # an effect with no more, such as the year, never makes a graph that is slow for CG
+MOST_FACTORED_MOVES = 0.25  # for each row; with more, CG on the rows is tried first
+FIRST_EFFECT_STEPS = 40  # of that CG, which cost about as much as forming the matrix
+MOST_FORMED_PAIRS = 100  # for each row, in forming it
+LEAST_FORMED_PAIRS = 1e7
+# Sparse systems: gradient.SparseSystems. Here work is counted in the entries of a sparse product.
+FIRST_ELIMINATION_STEPS = 50  # the first round of elimination may cost as much as this many steps of CG
+FIRST_GROWTH = 1.15  # and may make a step this many times as dear as its cheapest
+LATER_GROWTH = 2.0  # each later round may
+ITERATION_WORK = 5  # CG's budget, over the elimination's work so far; a failure mostly spends a fifth of it
+SIDES_PER_STEP_COST = 8  # this many more right-hand sides double the cost of a step
 
 # Blocks of targets: direct.ManyTargets.
 LEAST_BLOCK_TARGETS = 256
@@ -109,4 +121,5 @@ BRIEF_SVD_WORK = 1e8  # rows x columns x rank
 BRIEF_NNLS_WORK = 5e8  # targets x rows x features^2
 BRIEF_LARS_WORK = 2e8  # multiply-adds
 BRIEF_DESCENT_WORK = 1e9  # likewise
+BRIEF_ELIMINATION_WORK = 5e8
 BRIEF_SWEEP_VALUES = 3e8

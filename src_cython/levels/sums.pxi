@@ -70,8 +70,8 @@ cdef void add_level_sums(
 
 
 cdef void add_level_scores(
-    double* table, const Rows* rows, const Factors* factors, const double* shift, const double* direction,
-    double* residuals, Block* block,
+    double* table, const Rows* rows, const Factors* factors, const double* scale, const double* shift,
+    const double* direction, double* residuals, Block* block,
 ) noexcept nogil:
     """As `add_level_sums`, with each weight times a residual: the shifted row's product with `direction`.
 
@@ -81,7 +81,7 @@ cdef void add_level_scores(
     open_block(block)
     for start from 0 <= start < rows.count by block.height:
         count = min(block.height, rows.count - start)
-        read_shifted_block(block, rows, start, NULL, shift)
+        read_shifted_block(block, rows, start, scale, shift)
         clear(block.weights, block.length)  # they are no longer needed once the block is read
         for j in range(block.width):
             add_multiple(block.weights, direction[j], block.columns + j * block.stride, block.length)

@@ -56,17 +56,18 @@ cdef class Levels:
         with nogil:
             add_level_sums(sums, &view.rows, &factors, origin, &block)
 
-    def add_scores(self, table, View view not None, index first_row, shift, direction):
+    def add_scores(self, table, View view not None, index first_row, scale, shift, direction):
         """Return the residuals; see `add_level_scores`."""
         cdef Factors factors
         cdef Block block
         cdef double* sums = self.table_in(table, view.width)
         cdef const double* origin = doubles(checked(shift, view.width))
+        cdef const double* powers = doubles(checked(scale, view.width + 1))
         cdef const double* fit = doubles(checked(direction, view.width))
         residuals, _memory = new_vector(view.rows.count), self.reading(&factors, &block, view, first_row)
         cdef double* out = doubles(residuals)
         with nogil:
-            add_level_scores(sums, &view.rows, &factors, origin, fit, out, &block)
+            add_level_scores(sums, &view.rows, &factors, powers, origin, fit, out, &block)
         return residuals
 
     cpdef index exact_size(self, index width):

@@ -200,11 +200,3 @@ def singular_values(matrix, index count):
     if info:
         raise np.linalg.LinAlgError("The singular values did not converge.")
     return values[:count]
-
-
-def add_rows_at(double[:, ::1] sums, const index[::1] places, const double[:] factors, const double[:, ::1] rows):
-    """Add each row, times its factor, to the row of `sums` at its place, which is trusted."""
-    cdef index i
-    with nogil:
-        for i in range(rows.shape[0]):
-            add_multiple(&sums[places[i], 0], factors[i], &rows[i, 0], sums.shape[1])

@@ -25,7 +25,8 @@ def python(*arguments, cwd=None, **environment):
 def test_the_kernels_on_each_other_instruction_set(name):
     report = python("-c", "import fastlinreg; fastlinreg.show_config()", FASTLINREG_ISA=name)[1]
     assert f"instruction set: {name} " in report
-    by_vector_width = (TESTS / "core", TESTS / "many", TESTS / "large" / "test_normal_equations.py")
+    by_vector_width = [TESTS / "core", TESTS / "many", TESTS / "large" / "test_normal_equations.py"]
+    by_vector_width += [TESTS / "frames" / "test_categories.py", TESTS / "frames" / "test_effects.py"]
     selection = ["--ignore", str(TESTS / "core" / "test_threads.py"), *map(str, by_vector_width)]
     status, output = python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *selection, FASTLINREG_ISA=name)
     assert status == 0, output[-4000:]

@@ -1,0 +1,88 @@
+"""Fitting with fixed effects: any fit of the rows that are left once those are taken out."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastlinreg._api.gaps import F, on_own_rows
+from fastlinreg._data.absorbed import effect_columns, effect_levels
+from fastlinreg._data.categories import Category, gaps_in
+from fastlinreg._data.coding import Bases
+from fastlinreg._data.lazy import is_lazy
+from fastlinreg._data.operator import OperatorMatrix
+from fastlinreg._data.pairing import check_pairing
+from fastlinreg._passes.decision import Passes
+from fastlinreg._passes.reading import read_rows, rows_in_memory
+from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.source import Source
+from fastlinreg._results.fit import Fit, LeastSquaresFit
+from fastlinreg._solvers.effects.projection import Projection
+from fastlinreg._types import Array, Data
+
+# Fits those rows, which hold those targets, with an intercept if it is told to.
+Fitter = Callable[[Source, Array | slice, bool], F]
+
+
+class Design:
+    """A regression's rows, and the effects to absorb, if there are any."""
+
+    rows: Source
+
+    def __init__(
+        self, X: Data, y: Data, sample_weight: Data, absorb: Data, nan_policy: str, basis: Any, bases: Bases
+    ) -> None:
+        self.effects: dict[Any, Category] = {}
+        if absorb is None:
+            self.rows = read_rows(X, y, sample_weight, nan_policy, basis, bases=bases)
+            return
+        if is_lazy(X):
+            raise TypeError("absorb needs the rows in memory.")
+        columns = effect_columns(absorb)
+        check_pairing(X=X, y=y, sample_weight=sample_weight, absorb=next(iter(columns.values())))
+        count = X.shape[0] if hasattr(X, "shape") else len(X)
+        self.effects = dict(zip(columns, effect_levels(columns, count), strict=True))
+        for effect in () if nan_policy == "omit" else self.effects.values():
+            effect.refuse_gaps(', or pass nan_policy="omit"')
+        gaps, bases = gaps_in(self.effects.values()), Bases.NONE if bases is Bases.NONE else Bases.ALL
+        self.rows = rows_in_memory(X, y, sample_weight, nan_policy, basis, bases=bases, omitted=gaps).without(gaps)
+        if isinstance(self.rows.X, OperatorMatrix):
+            raise TypeError("absorb needs the entries of X, which a LinearOperator does not give.")
+
+    def fit(self, fitter: Fitter[F], *, centered: bool) -> F:
+        if not self.effects:
+            return on_own_rows(self.rows, lambda rows, targets: fitter(rows, targets, centered))
+        return on_own_rows(self.rows.as_rows(), lambda rows, targets: self._absorbed(rows, targets, fitter, centered))
+
+    def _absorbed(self, rows: Rows, targets: Array | slice, fitter: Fitter[F], centered: bool) -> F:
+        projection = Projection(rows, [effect.groups for effect in self.effects.values()])
+        projection.refine_for(1.0)
+        fit = fitter(projection.within, targets, False)
+        if projection.refine_for(_least_share(fit, projection.within)):
+            fit = fitter(projection.within, targets, False)
+        intercept, found = projection.effects_for(np.atleast_2d(fit.coef), centered=centered)
+        fit.intercept = intercept.item() if rows.y.is_vector else intercept
+        fit._effects = [
+            (name, effect.groups.labels, *_labelled(effect, *own))
+            for (name, effect), own in zip(self.effects.items(), found, strict=True)
+        ]
+        if isinstance(fit, LeastSquaresFit):
+            fit._absorbed = (projection.absorbed.total, projection.y_spreads)
+        return fit._matched_to(rows, False)
+
+
+@np.errstate(all="ignore")
+def _least_share(fit: Fit, within: Any) -> float:
+    """Estimate the least that a combination of the columns of [X y] can be, as a share of its terms."""
+    if not hasattr(fit, "rcond") or fit.rank < within.features:  # type: ignore[attr-defined]
+        return 0.0
+    moments = Passes(within, centered=False).correlations()
+    terms = np.hypot(np.linalg.norm(np.atleast_2d(fit.coef) * moments.x_units / moments.y_units[:, None], axis=1), 1)
+    residuals = np.sqrt(fit.rss / moments.weight_sum) / moments.y_units  # type: ignore[attr-defined]
+    return float(np.nan_to_num(min(np.min(residuals / terms), fit.rcond), posinf=0))
+
+
+def _labelled(effect: Category, values: Array, components: tuple[Any, ...]) -> tuple[Array, tuple[Any, ...]]:
+    """Leave out the entries of missing labels."""
+    own = slice(None) if effect.groups.labelled.all() else effect.groups.in_order
+    return values[:, own], tuple(each if each is None else each[:, own] for each in components)
