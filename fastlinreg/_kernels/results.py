@@ -91,6 +91,7 @@ class Solution:
     record: Record | None
     may_round: bool  # float32 coefficients would predict as well
     moments: Array | None = None  # that pass's result, if it was asked for and needed no rescaling
+    single: bool = False  # the moments were summed in float32
 
     @property
     def factor(self) -> Factor:

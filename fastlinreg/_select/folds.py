@@ -153,8 +153,8 @@ class Folds:
             else:
                 self.sides.append(functools.partial(iter, list(map(merged, sides))))
 
-    def whole_solver(self) -> Primal:
-        return Primal(self.rows, centered=self.centered, needs_factor=False, moments=self.whole)
+    def whole_solver(self, tolerance: float = kernels.TOLERANCE) -> Primal:
+        return Primal(self.rows, centered=self.centered, needs_factor=False, moments=self.whole, tolerance=tolerance)
 
     def map(self, evaluate: Callable[[Fold], T], *, verbose: object = False, in_parallel: bool = True) -> list[T]:
         def run(index: int) -> T:

@@ -10,7 +10,7 @@ from fastlinreg._passes.predict import predict
 from fastlinreg._passes.statistics import root_mean_squares
 from fastlinreg._passes.views import slices
 from fastlinreg._select.folds import Fold
-from fastlinreg._solvers.direct.spectrum import ColumnSpectrum, Eigensystem, serves_to_score
+from fastlinreg._solvers.direct.spectrum import ColumnSpectrum
 from fastlinreg._types import Array
 
 _MOST_CANCELLATION = 1e6  # in a mean squared error from the moments, which then keeps about nine digits
@@ -46,25 +46,20 @@ class HeldOut:
 
         In the coordinates of the eigenvectors no coefficients are formed, and an alpha costs one product.
         """
-        system, train, test, penalties = spectrum.solve_for, spectrum.moments, self.moments, spectrum.penalties(alphas)
-        if test is None or not isinstance(system, Eigensystem):
+        if (test := self.moments) is None or (models := spectrum.filtered(alphas)) is None:
             return None
-        product, values, rotated = system.product, system.values, system.rotated
-        filters, squares = 1 / (values + penalties[:, None]), np.square(rotated)
-        unexplained = 1 - product(filters**2 * (values + 2 * penalties[:, None]), squares).max(axis=1)
-        if not serves_to_score(penalties, values[-1] * filters[:, 0], unexplained).all():
-            return None
-        axes = system.vectors.T * (test.x_units / spectrum.top)
+        axes, rotated, filters, x_unit, train, product = models
+        x_units = test.x_units / x_unit
+        shift, axes = np.einsum("j,kj", (test.x_means - train.x_means) / x_unit, axes), axes * x_units
         gram = product(axes, product(axes, test.gram))
-        shift = np.einsum("j,jk", (test.x_means - train.x_means) / spectrum.top, system.vectors)
         fitted, y_units = train.y_units / self.unit, test.y_units / self.unit
         offsets = (test.y_means - train.y_means) / self.unit - fitted * product(filters * shift, rotated)
         errors = y_units**2 - 2 * fitted * y_units * product(filters, rotated * product(test.cross, axes)) + offsets**2
-        for part in slices(0, len(rotated), len(values), least=_LEAST_SLICE_ROWS):
+        for part in slices(0, len(rotated), len(axes), least=_LEAST_SLICE_ROWS):
             for error, each in zip(errors, filters, strict=True):
                 coef = rotated[part] * each
                 error[part] += fitted[part] ** 2 * np.einsum("tj,tj->t", product(coef, gram), coef)
-        terms = y_units**2 + fitted**2 * product(filters**2, squares) * np.square(test.x_units / spectrum.top).max()
+        terms = y_units**2 + fitted**2 * product(filters**2, np.square(rotated)) * x_units.max() ** 2
         return np.asarray(errors) if (errors * _MOST_CANCELLATION >= terms).all() else None
 
     def mean_squared_errors(self, coef: Array, intercept: Array) -> Array:

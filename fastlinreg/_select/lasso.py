@@ -38,9 +38,6 @@ def choose_lasso(
     problems = [ElasticNetProblem(rows, settings, alphas, centered=centered, precompute=whole) for settings in each]
     grids, unit = np.array([problem.alphas for problem in problems]), problems[0].first.y_unit
 
-    halt = Halt()
-
-    @halt.obeyed()
     def evaluate(fold: Fold) -> list[Array]:
         solver = fold.solver() if fold.moments else None
         train = fold.train_by_weights() if solver is None else solver.rows
@@ -51,10 +48,8 @@ def choose_lasso(
             errors.append(held_out.mean_squared_errors(paths.coef[0][:, None], paths.intercept.T)[:, 0])
         return errors
 
-    try:
-        errors = np.moveaxis(np.array(folds.map(evaluate, verbose=verbose)), 0, -1)
-    finally:
-        halt.request()  # after Ctrl-C, other threads would go on with their folds
+    with Halt.guarding(evaluate) as guarded:
+        errors = np.moveaxis(np.array(folds.map(guarded, verbose=verbose)), 0, -1)
     means = errors.mean(axis=-1)
     ratio, position = np.unravel_index(means.argmin(), means.shape)
     if one_se:

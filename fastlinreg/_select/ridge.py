@@ -14,19 +14,14 @@ from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.statistics import root_mean_squares, standard_error
 from fastlinreg._results.fit import Fit, RidgeFit
 from fastlinreg._results.score import r_squared
-from fastlinreg._runtime import crossovers
-from fastlinreg._select import dominant_rows, leave_one_out, wide_folds
+from fastlinreg._select import dominant_rows, leave_one_out, ridge_folds, wide_folds
 from fastlinreg._select.folds import Fold, Folds, Split
 from fastlinreg._select.held_out import HeldOut
+from fastlinreg._select.ridge_folds import FoldErrors, ScoreModel
+from fastlinreg._select.ridge_models import RidgeModels
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
-from fastlinreg._solvers.direct.spectrum import (
-    ColumnSpectrum,
-    RowSpectrum,
-    cholesky_is_cheaper,
-    ridge_models,
-    suits_pool,
-)
+from fastlinreg._solvers.direct.spectrum import RowSpectrum
 from fastlinreg._solvers.route import (
     Method,
     direct_solver,
@@ -38,19 +33,17 @@ from fastlinreg._solvers.route import (
 )
 from fastlinreg._types import Array
 
-# A y within these factors of 1 needs no rescaling to keep its squares, or its fourth powers, in range.
-_SAFE_FOR_SQUARES, _SAFE_FOR_FOURTHS = 1e100, 1e50
+_SAFE_FOR_FOURTHS = 1e50  # A target within this factor of 1 needs no rescaling to keep its fourth powers in range.
 
-# Scores a model (coef, intercept) on a fold's test rows: one number, or one for each target.
-ScoreModel: TypeAlias = Callable[[Fold, Array, Array], Array]
-# Scores (rows, targets) predictions of all the rows, likewise.
+# Scores (rows, targets) predictions of all the rows: one number, or one for each target.
 ScorePredictions: TypeAlias = Callable[[Array], Array]
 
 # The scorers that follow from a mean squared error and a variance, and so need not be called for each target.
-FROM_ERRORS: dict[str, Callable[[Array, Array], Array]] = {
-    "neg_mean_squared_error": lambda errors, variances: -errors,
-    "neg_root_mean_squared_error": lambda errors, variances: -np.sqrt(errors),
-    "r2": lambda errors, variances: r_squared(np.sqrt(errors), np.sqrt(variances)),
+# Each has the power of y's units that its score is in.
+FROM_ERRORS: dict[str, tuple[Callable[[Array, Array], Array], int]] = {
+    "neg_mean_squared_error": (lambda errors, variances: -errors, 2),
+    "neg_root_mean_squared_error": (lambda errors, variances: -np.sqrt(errors), 1),
+    "r2": (lambda errors, variances: r_squared(np.sqrt(errors), np.sqrt(variances)), 0),
 }
 
 
@@ -59,12 +52,39 @@ class AlphaScores(NamedTuple):
 
     mean: Array
     standard_error: Array
-    rank: Array  # orders them as `mean` does, even where that overflows
+    rank: Array  # orders a target's alphas as `mean` does, even where that is out of range
+    shares: Array | float = 1.0  # what each target's rank counts for, when they have one alpha
+
+    @classmethod
+    def of(
+        cls, mean: Array, error: Array | float = 0.0, unit: Array | float = 1.0, power: int = 0, weight: float = 1.0
+    ) -> "AlphaScores":
+        """Take scores and their standard errors, relative to `weight` times that power of each target's unit."""
+        own = np.array(np.broadcast_arrays(mean, error)) * weight
+        for _ in range(power):  # the power itself may be out of range
+            own *= unit
+        return cls(own[0], own[1], mean, (unit / np.max(unit)) ** power)
+
+    @classmethod
+    def of_folds(cls, each: Array, unit: Array | float = 1.0, power: int = 0) -> "AlphaScores":
+        return cls.of(each.mean(axis=0), standard_error(np.moveaxis(each, 0, -1)), unit, power)
+
+
+def _units_of(rows: Rows) -> Array:
+    """Return a unit for each target that keeps its errors' powers in range. It is 1 for a target of ordinary size."""
+    y = rows.y.dense()
+    if rows.weights is not None and not (weights := rows.weights_of()).all():
+        y = y[weights != 0]
+    unit = np.maximum(y.max(axis=0, initial=0).astype(float), -y.min(axis=0, initial=0).astype(float))
+    unit[(unit > 1 / _SAFE_FOR_FOURTHS) & (unit < _SAFE_FOR_FOURTHS)] = 1
+    return np.where(unit, unit, unit.max() or 1)  # a target of zeros must not outweigh tiny ones
 
 
 def choose(scores: AlphaScores, alphas: Array, *, per_target: bool) -> tuple[Array, Array]:
     """Return the first best alpha and its score: one of each, or one for each target. A NaN score is passed over."""
-    rank, mean = (values if per_target else values.mean(axis=1, keepdims=True) for values in (scores.rank, scores.mean))
+    rank, mean = scores.rank, scores.mean
+    if not per_target:
+        rank, mean = (values.mean(axis=1, keepdims=True) for values in (rank * scores.shares, mean))
     defined = rank > -np.inf
     if not (usable := defined.any(axis=0)).all():
         where = f" for target {usable.argmin()}" if per_target else ""
@@ -88,69 +108,37 @@ class RidgeSearch:
     @np.errstate(all="ignore")
     def by_folds(self, splits: list[Split], score: ScoreModel | str | None) -> AlphaScores:
         """Without `score`, it is R². It may be a name in `FROM_ERRORS`."""
-        rows, alphas = self.rows, self.alphas
-        iterative = iterates(rows)
-        folds = Folds(rows, splits, centered=self.centered, by_moments=not (iterative or is_wide(rows)))
+        rows = self.rows
+        folds = Folds(rows, splits, centered=self.centered, by_moments=not (iterates(rows) or is_wide(rows)))
         if folds.whole is not None:
-            self.solver = folds.whole_solver()
+            self.solver = folds.whole_solver(tolerance_for(rows))
             self.solver.correlations()  # refuses bad values, by their place in the whole
         else:
             rows.refuse_bad_values()
+        if callable(score):
+            return AlphaScores.of_folds(ridge_folds.scores_of(folds, self.alphas, score))
+        unit = _units_of(rows)
+        found = self._wide_errors(splits, unit) or ridge_folds.errors_of(folds, self.alphas, unit)
+        if score is None:
+            return AlphaScores.of_folds(self._r_squared(*found, unit))
+        from_errors, power = FROM_ERRORS[score]
+        each = from_errors(found.errors, found.variances)
+        if score == "r2":  # which scikit-learn leaves undefined on one row
+            each = np.where(found.counts > 1, each, np.nan)
+        return AlphaScores.of_folds(each, unit, power)
 
-        y = rows.y.dense()
-        unit = np.maximum(y.max(axis=0).astype(float), -y.min(axis=0).astype(float))
-        unit[(unit == 0) | ((unit > 1 / _SAFE_FOR_SQUARES) & (unit < _SAFE_FOR_SQUARES))] = 1
-
-        def evaluate(fold: Fold) -> Array:
-            spectrum = None
-            if iterative:
-                fits = (fit_ridge(fold.train_rows(), alpha, Method(), centered=self.centered) for alpha in alphas)
-                shape = (1, rows.targets)
-                models = (
-                    (fit.coef.reshape(*shape, -1).astype(float), np.reshape(fit.intercept, shape)) for fit in fits
-                )
-            else:
-                solver = fold.solver() if fold.moments else direct_solver(fold.train_rows(), centered=self.centered)
-                if isinstance(solver, Primal):
-                    spectrum = ColumnSpectrum(solver, by_cholesky=cholesky_is_cheaper(rows, alphas))
-                models = ridge_models(solver, alphas, spectrum)  # type: ignore[assignment]
-            if callable(score):
-                return np.array([score(fold, *model) for some in models for model in zip(*some, strict=True)])
-            held_out = HeldOut(fold, unit)
-            if spectrum is None or (errors := held_out.errors_on(spectrum, alphas)) is None:
-                errors = np.concatenate([held_out.mean_squared_errors(*some) for some in models])
-            return beside(held_out, errors)
-
-        def beside(held_out: HeldOut, errors: Array) -> Array:
-            return np.vstack([errors, held_out.variance(), np.full(rows.targets, held_out.count)])
-
-        on_pool = iterative or (
-            suits_pool(rows, alphas) if folds.whole is not None else rows.count <= crossovers.UNTHREADED_ORDER
-        )
-        together = None if callable(score) or folds.whole is not None else self._wide_errors(splits, unit)
-        if together is None:
-            each = np.array(folds.map(evaluate, in_parallel=on_pool and not callable(score)))
-        else:
-            sides = (HeldOut(Fold(rows, split, self.centered, []), unit) for split in splits)
-            each = np.array(list(map(beside, sides, together)))
-        if not callable(score):
-            errors, variances, counts = np.split(each, [len(alphas), len(alphas) + 1], axis=1)
-            if score is None:
-                each = self._r_squared(errors, variances, counts, unit)
-            elif score == "r2":  # which scikit-learn leaves undefined on one row
-                each = np.where(counts > 1, FROM_ERRORS[score](errors, variances), np.nan)
-            else:
-                each = FROM_ERRORS[score](errors * unit * unit, variances)
-        mean = each.mean(axis=0)
-        return AlphaScores(mean, standard_error(np.moveaxis(each, 0, -1)), mean)
-
-    def _wide_errors(self, splits: list[Split], unit: Array) -> Array | None:
-        rows = self.rows
-        if not (suits_row_spectrum(rows) and wide_folds.suits_one_spectrum(rows, splits, self.alphas)):
+    def _wide_errors(self, splits: list[Split], unit: Array) -> FoldErrors | None:
+        """From one spectrum of all the rows, if that is cheaper than each fold's own, and exact enough."""
+        rows, alphas = self.rows, self.alphas
+        if not (suits_row_spectrum(rows) and wide_folds.suits_one_spectrum(rows, splits, alphas)):
             return None
-        self.solver = Dual(rows, centered=self.centered, needs_factor=False)
+        self.solver = Dual(rows, centered=self.centered, needs_factor=False, tolerance=tolerance_for(rows))
         self.spectrum = RowSpectrum(self.solver)
-        return wide_folds.held_out_errors(self.spectrum, splits, self.alphas, unit, leave_one_out.dtype_for(rows))
+        errors = wide_folds.held_out_errors(self.spectrum, splits, alphas, unit, leave_one_out.dtype_for(rows))
+        if errors is None:
+            return None
+        sides = (HeldOut(Fold(rows, split, self.centered, []), unit) for split in splits)
+        return FoldErrors.stacked(map(FoldErrors.of, sides, errors))
 
     def _r_squared(self, errors: Array, variances: Array, counts: Array, unit: Array) -> Array:
         """Each is (folds, alphas or 1, targets).
@@ -178,28 +166,26 @@ class RidgeSearch:
         if data.count < 2:
             raise ValueError("Leave-one-out needs at least 2 rows that count, but there is 1 sample.")
         weights = None if data.weights is None else data.weights.dense().astype(float)
-        y, heaviest = data.y.dense(), 1.0 if weights is None else weights.max()
-        unit = float(max(y.max(), -float(y.min()))) or 1.0
-        unit = 1.0 if 1 / _SAFE_FOR_FOURTHS < unit < _SAFE_FOR_FOURTHS else unit
+        heaviest, unit = 1.0 if weights is None else weights.max(), _units_of(data)
+        rescaled = bool((unit != 1).any())
         stored = np.empty((len(alphas), data.count, rows.targets)) if keep or callable(score) else None
 
         def visit(part: slice | Array, residuals: Array) -> Array:
             if stored is not None:
                 stored[:, part] = residuals
-            squares = np.square(residuals if unit == 1 else residuals / unit, out=residuals)
+            squares = np.square(residuals / unit if rescaled else residuals, out=residuals)
             if weights is not None:
                 squares *= (weights[part] / heaviest).astype(squares.dtype, copy=False)
             return np.array([np.einsum("ait->at", squares), np.einsum("ait,ait->at", squares, squares)], float)
 
         dtype = leave_one_out.dtype_for(data) if stored is None else float
         means, fourths = self._visit_residuals(data, visit, dtype) / rows.count
-        scale = heaviest * unit * unit
-        scores = AlphaScores(-means * scale, np.sqrt((fourths - means**2).clip(0) / (rows.count - 1)) * scale, -means)
         if isinstance(score, str):
             counted = np.ones(data.count) if weights is None else weights[:, 0] / heaviest
-            variances = root_mean_squares(kernels.center(y, counted)[0], counted) ** 2
-            found = FROM_ERRORS[score](means * (rows.count / counted.sum() * unit * unit), variances)
-            return AlphaScores(found, np.zeros(found.shape), found), None
+            variances = root_mean_squares(kernels.center(data.y.dense() / unit, counted)[0], counted) ** 2
+            from_errors, power = FROM_ERRORS[score]
+            return AlphaScores.of(from_errors(means * (rows.count / counted.sum()), variances), 0, unit, power), None
+        scores = AlphaScores.of(-means, np.sqrt((fourths - means**2).clip(0) / (rows.count - 1)), unit, 2, heaviest)
         if stored is None:
             return scores, None
         results = np.zeros((len(alphas), rows.count, rows.targets))
@@ -210,22 +196,21 @@ class RidgeSearch:
             results[:, kept] -= stored
             if len(absent := np.delete(np.arange(rows.count), kept)):
                 results[:, absent] = self._predictions(absent)
-            found = np.array([score(predictions) for predictions in results])
-            scores = AlphaScores(found, np.zeros(found.shape), found)
+            scores = AlphaScores.of(np.array([score(predictions) for predictions in results]))
         return scores, np.moveaxis(results, 0, -1) if keep else None
 
     def _predictions(self, absent: Array) -> Array:
         """Rows of weight zero are left out of every fit, but a scorer that takes no weights counts them."""
         assert self.solver is not None
-        X, models = self.rows.X.pick(absent), ridge_models(self.solver, self.alphas)
+        X, models = self.rows.X.pick(absent), RidgeModels(self.solver, self.alphas)
         return np.array(
             [predict(X, coef, offset, np.float64) for some in models for coef, offset in zip(*some, strict=True)]
         )
 
     def _visit_residuals(self, data: Rows, visit: leave_one_out.Visit, dtype: Any) -> Array:
         alphas, centered = self.alphas, self.centered
-        self.solver = solver = direct_solver(data, centered=centered)
-        solver.tolerance = kernels.TOLERANCE if dtype is float else tolerance_for(data)
+        tolerance = kernels.TOLERANCE if dtype is float else tolerance_for(data)
+        self.solver = solver = direct_solver(data, centered=centered, tolerance=tolerance)
         if isinstance(solver, Primal) and data.count > data.features + centered:
             total, least = leave_one_out.by_columns(solver, alphas, visit, dtype)
             return dominant_rows.of_tall_data(data, least, alphas, visit, centered=centered) if total is None else total
@@ -240,7 +225,6 @@ class RidgeSearch:
         rows, alpha = self.rows, chosen if len(chosen) > 1 else float(chosen[0])
         if self.solver is None:
             return fit_ridge(rows, alpha, Method(), centered=self.centered)
-        self.solver.tolerance = tolerance_for(rows)
         solve = functools.partial(solve_each, self.solver, np.broadcast_to(chosen, rows.targets), self.spectrum)
         solution = interruptibly(min(rows.X.shape) // 2, solve)
         return RidgeFit(solution, alpha)._matched_to(rows, solution.may_round)

@@ -17,7 +17,7 @@ from fastlinreg._data.parameters import check_flag
 from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.predict import predict
-from fastlinreg._passes.rounding import may_round
+from fastlinreg._passes.rounding import rounding_judge
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
 from fastlinreg._passes.spreads import spreads
@@ -32,6 +32,7 @@ from fastlinreg._solvers.route import (
     solve_direct,
     solve_each,
     solve_least_squares,
+    tolerance_for,
 )
 from fastlinreg._solvers.solution import Iterated
 from fastlinreg._types import Array, Data
@@ -62,17 +63,24 @@ def check_penalties(rows: Source, penalty_factor: Data, standardize: object) -> 
 
 def _check_factors(penalty_factor: Data, rows: Source) -> Array:
     check_column_order("penalty_factor", labels_of(penalty_factor), rows.X.names or rows.X.labels, "X")
-    matrix, features = as_matrix(penalty_factor, "penalty_factor"), rows.features
-    if not matrix.is_vector or matrix.shape[0] != features:
-        raise ValueError(f"penalty_factor must have one number for each of the {features} features.")
+    matrix = None if np.isscalar(penalty_factor) else as_matrix(penalty_factor, "penalty_factor")
+    if matrix is None or not matrix.is_vector or matrix.shape[0] != rows.features:
+        raise ValueError(f"penalty_factor must have one number for each of the {rows.features} features.")
     factors = matrix.dense()[:, 0].astype(np.float64)
     if not 0 <= factors.min(initial=0) <= factors.max(initial=0) < np.inf:
         raise ValueError("Each penalty_factor must be finite, and zero or more.")
     return factors
 
 
-def primal_with(source: Source, penalties: FeaturePenalties, *, centered: bool, needs_factor: bool = False) -> Primal:
-    solver = Primal(source, centered=centered, needs_factor=needs_factor)
+def primal_with(
+    source: Source,
+    penalties: FeaturePenalties,
+    *,
+    centered: bool,
+    needs_factor: bool = False,
+    tolerance: float = kernels.TOLERANCE,
+) -> Primal:
+    solver = Primal(source, centered=centered, needs_factor=needs_factor, tolerance=tolerance)
     if not penalties.are_equal:
         units = solver.correlations().x_units if penalties.standardize else 1.0
         solver.root_factors = penalties.roots(units, source.features)
@@ -85,7 +93,7 @@ class _Equalised:
     def __init__(self, given: Rows, penalties: FeaturePenalties, *, centered: bool) -> None:
         units = spreads(given, centered=centered).unscaled().units[: given.features] if penalties.standardize else 1.0
         roots = penalties.roots(units, given.features)
-        self.given, self.free, self.roots = given, roots == 0, roots[roots > 0]
+        self.may_round, self.free, self.roots = rounding_judge(given), roots == 0, roots[roots > 0]
         self.means, self.explained = np.zeros(given.features), None
         if given.sparse is not None and not self.free.any():
             self.rows = Rows(given.sparse.csr.multiply(1 / roots), given.y, given.weights, given.nan_policy)
@@ -110,7 +118,7 @@ class _Equalised:
             coef[:, self.free] = explained.coef[count:] - scaled @ explained.coef[:count]
             intercept += explained.intercept[count:] - scaled @ explained.intercept[:count]
         intercept -= coef @ self.means
-        rounds = may_round(self.given, coef, intercept)
+        rounds = self.may_round(coef, intercept)
         slopes, level = (coef, intercept) if answer.coef.ndim == 2 else (coef[0], intercept.item())
         if isinstance(answer, Iterated):
             return answer._replace(coef=slopes, intercept=level, may_round=rounds)
@@ -121,7 +129,9 @@ def solve_ridge(
     source: Source, alphas: Array, penalties: FeaturePenalties, method: Method, *, centered: bool
 ) -> Solution | Iterated:
     if choose_route(source, method.name, penalised=True) is Route.PRIMAL:
-        return solve_each(primal_with(source, penalties, centered=centered), alphas)
+        return solve_each(
+            primal_with(source, penalties, centered=centered, tolerance=method.tolerance_on(source)), alphas
+        )
     equalised = _Equalised(source.as_rows(), penalties, centered=centered)
     found = solve_least_squares(equalised.rows, alphas, method._replace(may_be_small=True), centered=centered)
     return equalised.restored(found)
@@ -131,9 +141,9 @@ def solve_ridge_path(
     source: Source, alphas: Array, penalties: FeaturePenalties, *, centered: bool
 ) -> Iterator[Solution | Iterated]:
     """Yield the answer at each alpha."""
-    route = choose_route(source, "auto", penalised=True)
+    route, tolerance = choose_route(source, "auto", penalised=True), tolerance_for(source)
     if route is Route.PRIMAL:
-        yield from solve_path(primal_with(source, penalties, centered=centered), alphas)
+        yield from solve_path(primal_with(source, penalties, centered=centered, tolerance=tolerance), alphas)
     elif not penalties.are_equal:
         equalised = _Equalised(source.as_rows(), penalties, centered=centered)
         path = solve_ridge_path(equalised.rows, alphas, EQUAL, centered=centered)
@@ -141,4 +151,4 @@ def solve_ridge_path(
     elif route is Route.ITERATIVE:
         yield from (solve_least_squares(source, float(alpha), centered=centered) for alpha in alphas)
     else:
-        yield from solve_path(direct_solver(source, centered=centered), alphas)
+        yield from solve_path(direct_solver(source, centered=centered, tolerance=tolerance), alphas)

@@ -11,7 +11,7 @@ from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.decision import SQUARES_HELD
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
-from fastlinreg._passes.views import SparseTransposed
+from fastlinreg._passes.views import sparse_cost
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.memory import PHYSICAL_BYTES
 from fastlinreg._solvers.direct.blocks import solve_in_blocks
@@ -43,6 +43,9 @@ class Method(NamedTuple):
     max_iter: int | None = None
     may_be_small: bool = True  # False once `kernels.solve_small` has declined these arrays
     may_be_single: bool = False  # the answer is the user's, so for float32 X it need only keep float32's promise
+
+    def tolerance_on(self, source: Source) -> float:
+        return tolerance_for(source) if self.may_be_single else kernels.TOLERANCE
 
 
 _AUTO, _DIRECT = Method(), Method("direct")
@@ -78,7 +81,7 @@ def _has_few_sparse_rows(rows: Rows) -> bool:
     """XX' is then cheap, however many the features are."""
     if rows.sparse is None or not rows.count < min(rows.features, crossovers.MOST_DIRECT_RIDGE_FEATURES):
         return False
-    return SparseTransposed(rows.sparse, slice(None)).sparse_cost is not None
+    return sparse_cost(rows.sparse, 0, transposed=True) is not None
 
 
 def too_wide_for_primal(count: Any, features: int) -> Any:
@@ -103,10 +106,12 @@ def suits_row_spectrum(source: Source) -> bool:
     return not iterates(rows) or (rows.sparse is not None and rows.count <= crossovers.MOST_SPARSE_SPECTRUM_ROWS)
 
 
-def direct_solver(source: Source, *, centered: bool, needs_factor: bool = False) -> Primal | Dual:
+def direct_solver(
+    source: Source, *, centered: bool, needs_factor: bool = False, tolerance: float = kernels.TOLERANCE
+) -> Primal | Dual:
     if is_wide(source):
-        return Dual(source.as_rows(), centered=centered, needs_factor=needs_factor)
-    return Primal(source, centered=centered, needs_factor=needs_factor)
+        return Dual(source.as_rows(), centered=centered, needs_factor=needs_factor, tolerance=tolerance)
+    return Primal(source, centered=centered, needs_factor=needs_factor, tolerance=tolerance)
 
 
 def solve_least_squares(
@@ -139,7 +144,8 @@ def solve_least_squares(
         at_once = route is not Route.WIDE_TALLY and (method.may_be_small or rows is not source)
         if at_once and shared and (small := rows.solve_at_once(alpha, **options, resumable=resumable)):
             return small
-        return _by_passes(direct_solver(rows, **options), own, method, resumable=resumable)
+        solver = direct_solver(rows, **options, tolerance=method.tolerance_on(rows))
+        return _by_passes(solver, own, method, resumable=resumable)
 
     options = {"centered": centered, "needs_factor": needs_factor}
     many = source.targets > crossovers.LEAST_BLOCK_TARGETS and isinstance(source, Rows)
@@ -148,8 +154,6 @@ def solve_least_squares(
 
 def _by_passes(solver: Primal | Dual, alphas: Array | float, method: Method, *, resumable: bool) -> Solution:
     keeps_moments = resumable and isinstance(solver, Primal) and not solver.needs_factor  # or else it resumes from that
-    if method.may_be_single:
-        solver.tolerance = tolerance_for(solver.rows)
     tolerance = _single_tolerance(solver, alphas, method, keeps_moments) if isinstance(alphas, float) else 0.0
     if tolerance:
         solver.needs_factor |= keeps_moments  # which holds float32 moments to the tolerance, and not only the answer

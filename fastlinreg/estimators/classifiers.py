@@ -49,7 +49,11 @@ class _Classifier(ClassifierMixin, Linear):  # type: ignore[misc]
             return rows
         if rows.weights is not None:  # A class's weight of zero would hide a negative one.
             refuse_bad_value(rows.weights, allow_negative=False)
-        return Rows(table, signs, rows.weights_of() * compute_sample_weight(self.class_weight, signs.given))
+        given = rows.weights_of()
+        weights = given * compute_sample_weight(self.class_weight, signs.given)
+        if given.any() and not weights.any():
+            raise ValueError("class_weight leaves every row with a weight of zero. Give some class in y a weight.")
+        return Rows(table, signs, weights)
 
     def _labelling(self, rows: Any) -> dict[str, Any]:
         """Return the attributes that turn scores into labels."""
@@ -155,7 +159,7 @@ class RidgeClassifier(_Classifier):
         ) | self._labelling(rows)
 
 
-class _Scores(RidgeClassifier):
+class _RidgeClassifierScores(RidgeClassifier):
     """Lets a scorer judge scores that are already computed, by taking them as its X."""
 
     def _linear(self, X: Array) -> Array:
@@ -222,7 +226,7 @@ class RidgeClassifierCV(_Classifier, SearchedRidge):
         return listed_splits(rows.count, check_cv(self.cv, labels, classifier=True).split(X, labels, **params))
 
     def _to_score(self, rows: Rows, *, predicted: bool) -> Any:
-        model: Any = (_Scores if predicted else RidgeClassifier)(fit_intercept=self.fit_intercept)
+        model: Any = (_RidgeClassifierScores if predicted else RidgeClassifier)(fit_intercept=self.fit_intercept)
         model.__dict__.update(self._labelling(rows))
         return model
 

@@ -100,6 +100,7 @@ cdef object solution_of(Solver* s, bint one_target, bint may_be_float32):
     if one_target:
         solution.intercept, solution.rss = intercept, rss
     solution.method = METHODS[4 * s.single + 2 * s.by_qr + s.refined]
+    solution.single = s.single
     solution.rank, solution.rcond = s.rank, reciprocal_condition(s)
     solution.nobs, solution.record = <index>s.summary.totals.count, record
     solution.may_round = may_be_float32 and answer_may_round(s, answer)
@@ -118,6 +119,7 @@ cdef object dual_solution_of(const Dual* d, bint one_target, bint may_be_float32
     if one_target:
         solution.intercept, solution.rss = intercept, rss
     solution.method = DUAL_METHODS[4 * d.single + 2 * d.by_qr + d.refined]
+    solution.single = d.single
     solution.rank, solution.rcond = dual_rank(d), d.rcond
     solution.nobs, solution.record, solution.may_round = d.size, record, may_be_float32 and d.may_round
     return solution

@@ -58,6 +58,7 @@ def random_limits(rng, features):
 def test_random_problems_meet_the_optimality_conditions(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     monkeypatch.setattr(crossovers, "MOST_AUGMENTED_FEATURES", rng.choice([0, 500]))
+    monkeypatch.setattr(crossovers, "MOST_AUGMENTED_FEATURES_PER_ROW", 0)
     rows, features = rng.integers(3, rng.choice([12, 150])), rng.integers(1, rng.choice([6, 20, 90]))
     X = conditioned(rows, features, 10 ** rng.choice([0, 2, 8]), seed=seed) + rng.normal(size=features)
     if rng.random() < 0.3:

@@ -22,7 +22,9 @@ from fastlinreg import (
     ridge,
     ridge_path,
 )
+from fastlinreg._data.convert import as_matrix
 from fastlinreg._kernels import kernels
+from fastlinreg._passes import rounding
 
 
 def target(fit, t):
@@ -79,6 +81,63 @@ def test_float32_targets_in_very_different_units():
     assert (abs(model.coef_ - want).max(axis=1) <= 1e-5 * abs(want).max(axis=1)).all()
     want = reference.ridge(X, Y)[0]
     assert (abs(model.partial_fit(X[3500:], Y[3500:]).coef_ - want).max(axis=1) <= 1e-5 * abs(want).max(axis=1)).all()
+
+
+def test_a_fit_resumes_though_only_some_blocks_kept_float32_sums():
+    X, Y = plain(3000, 48, targets=1000, noise=20)
+    X = X.astype("f4")
+    Y[:, 500:] = X @ np.random.default_rng(0).normal(size=(48, 500)) + 5  # float32 sums cannot give these an rss
+    assert "float32" not in Ridge().fit(X[:2700], Y[:2700, 500:]).fit_.method
+    model = Ridge().fit(X[:2700], Y[:2700])
+    assert "float32" in model.fit_.method
+    model.partial_fit(X[2700:], Y[2700:])
+    coef, intercept = reference.ridge(X, Y)
+    assert (abs(model.coef_ - coef).max(axis=1) <= 1e-5 * abs(coef).max(axis=1)).all()
+    assert_allclose(model.intercept_, intercept, atol=1e-5 * abs(intercept).max())
+
+
+@pytest.mark.parametrize("mean", [30, 1e3, 1e6])
+def test_many_alphas_on_wide_data_with_large_means(mean):
+    X, Y = plain(12, 130, targets=45, noise=3)
+    X += mean * np.cos(np.arange(130))
+    alphas = np.geomspace(1e-2, 1e3, 45)
+    fit, (_, coefs, intercepts) = ridge(X, Y, alphas), ridge_path(X, Y, alphas)
+    for t in (0, 44):
+        want, found = exact(X, Y[:, t], alpha=alphas[t]), target(fit, t)
+        assert_exact(found, want)
+        found.coef, found.intercept = coefs[t, :, t], intercepts[t, t]
+        assert_exact(found, want)
+
+
+@pytest.mark.parametrize("shape", [(300, 8), (20, 90)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_the_path_agrees_with_its_numpy_twin(shape, fit_intercept):
+    X, Y = plain(*shape, targets=3, noise=3)
+    X[:, 2] = 7 * fit_intercept
+    alphas, weights = np.geomspace(0.1, 1e3, 20), 1.0 + np.arange(len(X)) % 3
+    for y in (Y, Y[:, 0]):
+        _, *found = ridge_path(X, y, alphas, sample_weight=weights, fit_intercept=fit_intercept)
+        for part, want in zip(found, reference.ridge_path(X, y, alphas, weights, fit_intercept), strict=True):
+            assert_allclose(part, want, atol=1e-10)
+
+
+def test_a_float32_path_measures_its_columns_once(monkeypatch):
+    calls, measure = [], rounding._measure
+    monkeypatch.setattr(rounding, "_measure", lambda rows: calls.append(1) or measure(rows))
+    X, Y = plain(300, 8, targets=20, noise=3)
+    assert ridge_path(X.astype("f4"), Y, np.geomspace(0.1, 1e3, 20))[1].dtype == np.float32
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize("form", ["csr", "csc"])
+def test_sparse_products_of_rows_are_costed_without_a_transpose(form):
+    X = sparse.csr_array(np.random.default_rng(0).random((30, 400)) < np.linspace(0.1, 0, 400)).asformat(form)
+    assert as_matrix(X, "X").pairs_per_column == pytest.approx(np.mean(X.toarray().sum(axis=0) ** 2))
+
+
+def test_one_number_is_no_penalty_factor():
+    with pytest.raises(ValueError, match="one number for each of the 4 features"):
+        ridge(*plain(20, 4), penalty_factor=2)
 
 
 @pytest.mark.parametrize("shape", [(300, 8), (20, 90)])

@@ -216,3 +216,8 @@ def test_ridge_regression(shape):
     assert ridge_regression(X, y, 2.0, positive=True).min() == 0
     with pytest.raises(ValueError, match="return_intercept must be"):
         ridge_regression(X, y, 2.0, return_intercept="yes")
+
+
+def test_class_weights_of_zero_are_named_as_the_cause():
+    with pytest.raises(ValueError, match="class_weight leaves every row"):
+        RidgeClassifier(class_weight={0: 0, 1: 0}).fit([[0], [1], [2]], [0, 1, 1])

@@ -14,6 +14,8 @@ from support.problems import dummies, plain
 from threadpoolctl import threadpool_info
 
 from fastlinreg import ElasticNetCV, LassoCV, RidgeCV, lasso, reference, ridge
+from fastlinreg._solvers.direct.dual import Dual
+from fastlinreg._solvers.direct.primal import Primal
 
 ALPHAS = np.array([1e-2, 1.0, 30.0, 1e3])
 SPLITTERS = {
@@ -51,6 +53,55 @@ def test_ridge_folds(cv, shape, fit_intercept):
     assert_allclose(
         model.coef_, ridge(X, y, model.alpha_, sample_weight=w, fit_intercept=fit_intercept).coef, atol=1e-11
     )
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize("shape", [(60, 6), (30, 70)])
+@pytest.mark.parametrize("scoring", [None, "r2", "neg_mean_squared_error", "neg_root_mean_squared_error"])
+def test_the_targets_units_do_not_change_the_choice(cv, shape, scoring):
+    X, Y = plain(*shape, targets=3, noise=12)
+    units, alphas = np.array([1e-200, 1, 1e200]), np.geomspace(1e-2, 1e4, 13)
+
+    def chosen(Y, **options):
+        return RidgeCV(alphas, cv=cv, scoring=scoring, **options).fit(X, Y).alpha_
+
+    each = chosen(Y, alpha_per_target=True)
+    assert each.max() > alphas[0]
+    assert_allclose(chosen(Y * units, alpha_per_target=True), each)
+    assert chosen(Y * 1e-200) == chosen(Y) == chosen(Y * 1e200)
+    unitless = scoring == "r2" or (scoring is None and cv)
+    assert chosen(Y * units) == (chosen(Y) if unitless else each[2])
+
+
+def test_a_huge_target_of_weight_zero_does_not_hide_the_errors():
+    X, y = plain(60, 6, noise=3)
+    weights, huge = np.arange(60) != 7, np.where(np.arange(60) == 7, 1e300, y)
+    found, want = (RidgeCV(ALPHAS, cv=3).fit(X, each, weights).score_path_ for each in (huge, y))
+    assert_allclose(found, want)
+
+
+@pytest.mark.parametrize("shape", [(90, 12), (18, 40)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("dependent", [False, True])
+def test_ill_conditioned_folds_do_not_solve_each_alpha(shape, fit_intercept, dependent, monkeypatch):
+    rng, order = np.random.default_rng(0), min(shape)
+    X = rng.normal(size=(shape[0], order)) * np.geomspace(1, 1e-4, order) @ rng.normal(size=(order, shape[1]))
+    if dependent:
+        X[:, 0], X[:, 1] = X[:, 2], 3
+    Y = X @ rng.normal(size=(shape[1], 8)) + 0.1 * rng.normal(size=(shape[0], 8))
+    Y[:, 1] = 0
+    alphas, w, solves = np.geomspace(1e-9, 1e-5, 10), 1.0 + np.arange(len(X)) % 3, []
+    for kind in (Primal, Dual):
+        monkeypatch.setattr(kind, "solve", lambda *given, solve=kind.solve: solves.append(1) or solve(*given))
+    options = {"scoring": "neg_mean_squared_error", "alpha_per_target": True, "fit_intercept": fit_intercept}
+    model = RidgeCV(alphas, cv=3, **options).fit(X, Y, w)
+    assert len(solves) <= 3 + len(set(model.alpha_))
+    for place in (0, 9):
+        errors = []
+        for train, test in splits(3, X):
+            want = exact(X[train], Y[train, 0], w[train], alphas[place], fit_intercept)
+            errors.append(np.average((Y[test, 0] - X[test] @ want.coef - want.intercept) ** 2, weights=w[test]))
+        assert_allclose(-model.score_path_[place, :2], [np.mean(errors), 0], rtol=1e-8)
 
 
 def left_out_errors(X, y, w, alphas, solve):

@@ -90,7 +90,7 @@ def _by_penalty(
 ) -> Answer:
     """Targets with the same penalty share a factor, whose root includes it, unless the features are too many."""
     coef, intercept = np.empty((rows.targets, rows.features)), np.empty(rows.targets)
-    if penalties.are_equal and is_wide(rows) and rows.features > crossovers.MOST_AUGMENTED_FEATURES:
+    if penalties.are_equal and _too_wide_to_factor(rows):
         reduced, per_weight = reduced_by_copy(rows, centered=centered)
         for t, alpha in enumerate(alphas):
             coef[t] = wide_ridge(reduced.A, reduced.b[t], alpha, per_weight, limits.for_targets(slice(t, t + 1)))
@@ -103,6 +103,13 @@ def _by_penalty(
         own = limits.for_targets(targets)
         coef[targets], intercept[targets] = by_active_sets(reduced_by_factor(factor), own, free, factor.basis)
     return _answer(coef, intercept, limits, free.nobs)
+
+
+def _too_wide_to_factor(rows: Source) -> bool:
+    """The dual takes a QR for each step and target, which a factor of nearly square X soon repays."""
+    return is_wide(rows) and rows.features > max(
+        crossovers.MOST_AUGMENTED_FEATURES, crossovers.MOST_AUGMENTED_FEATURES_PER_ROW * rows.length()
+    )
 
 
 def _answer(coef: Array, intercept: Array, limits: Limits, nobs: int) -> Answer:

@@ -48,15 +48,14 @@ def solve_in_blocks(rows: Rows, solve: Callable[[Rows, slice], Solution]) -> Sol
 
 
 def _joined(parts: list[Solution]) -> Solution | None:
-    """The evidence is that of the block with the least `rcond`."""
-    worst = min(parts, key=lambda part: (part.rcond, -len(part.method)))
+    """The evidence is that of the least exact block: one with float32 moments, if any, and the least `rcond`."""
+    worst = min(parts, key=lambda part: (not part.single, part.rcond, -len(part.method)))
     record, moments = None, None
     if all(part.record is not None for part in parts):
-        single = any("float32" in part.method for part in parts)
-        tolerance = kernels.FLOAT32_TOLERANCE if single else kernels.FACTOR_ACCURACY
+        tolerance = kernels.FLOAT32_TOLERANCE if worst.single else kernels.FACTOR_ACCURACY
         if (record := _joined_factor([part.factor for part in parts], tolerance)) is None:
             return None
-    if all(part.moments is not None and ("float32" in part.method) == ("float32" in worst.method) for part in parts):
+    if all(part.moments is not None for part in parts):
         moments = kernels.join_targets(
             [part.moments for part in parts], worst.coef.shape[1], [len(p.coef) for p in parts]
         )

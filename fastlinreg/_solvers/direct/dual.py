@@ -21,9 +21,9 @@ from fastlinreg._types import Array
 class Dual(Driver):
     """Solves one wide data set for any number of penalties."""
 
-    def __init__(self, rows: Rows, *, centered: bool, needs_factor: bool) -> None:
+    def __init__(self, rows: Rows, *, centered: bool, needs_factor: bool, tolerance: float = kernels.TOLERANCE) -> None:
         require_memory(8 * SQUARES_HELD * rows.count**2, rows.X.shape)
-        self.rows, self.centered, self.needs_factor = rows, centered, needs_factor
+        self.rows, self.centered, self.needs_factor, self.tolerance = rows, centered, needs_factor, tolerance
         self.kept, self.y, self.weights = rows.counted()
         self.size = len(self.y)
         self.profile: Array | None = None

@@ -1,13 +1,13 @@
 """Ridge with more than one penalty: an alpha for each target, or a path of them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Solution
-from fastlinreg._passes.rounding import may_round
+from fastlinreg._passes.rounding import rounding_judge
 from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
@@ -17,7 +17,10 @@ from fastlinreg._types import Array
 
 @np.errstate(all="ignore")
 def solve_for_each(
-    solver: Primal | Dual, alphas: Array, spectrum: RowSpectrum | ColumnSpectrum | None = None
+    solver: Primal | Dual,
+    alphas: Array,
+    spectrum: RowSpectrum | ColumnSpectrum | None = None,
+    may_round: Callable[[Array, Array], bool] | None = None,
 ) -> Solution:
     """Solve each target at its own alpha. The evidence is that of the smallest, and no factor is kept.
 
@@ -47,7 +50,7 @@ def solve_for_each(
         if alpha == least:
             evidence = solution
     if len(left) < rows.targets:
-        rounds = rounds and may_round(rows, coef, intercept)
+        rounds = rounds and (may_round or rounding_judge(rows))(coef, intercept)
     return replace(evidence, coef=coef, intercept=intercept, rss=rss, record=None, may_round=rounds)
 
 
@@ -60,4 +63,5 @@ def solve_path(solver: Primal | Dual, alphas: Array) -> Iterator[Solution]:
     """Solve every target at each alpha in turn."""
     with np.errstate(all="ignore"):
         spectrum = spectrum_of(solver) if len(alphas) > crossovers.LEAST_SPECTRAL_ALPHAS else None
-    return (solve_for_each(solver, np.full(solver.rows.targets, alpha), spectrum) for alpha in alphas)
+    may_round = rounding_judge(solver.rows)
+    return (solve_for_each(solver, np.full(solver.rows.targets, alpha), spectrum, may_round) for alpha in alphas)

@@ -15,9 +15,18 @@ class Primal(Passes):
 
     root_factors: Array | None = None  # each feature's penalty is alpha times the square of its entry
 
-    def __init__(self, rows: Source, *, centered: bool, needs_factor: bool, moments: Array | None = None) -> None:
+    def __init__(
+        self,
+        rows: Source,
+        *,
+        centered: bool,
+        needs_factor: bool,
+        moments: Array | None = None,
+        tolerance: float = kernels.TOLERANCE,
+    ) -> None:
+        """`tolerance` is the relative error that the answers may have."""
         super().__init__(rows, centered=centered, moments=moments)
-        self.needs_factor = needs_factor
+        self.needs_factor, self.tolerance = needs_factor, tolerance
 
     def solve(self, alpha: float, targets: Array, single_tolerance: float = 0.0) -> Solution:
         """Solve for those columns of y. Least squares always keeps its factor.
@@ -42,3 +51,16 @@ class Primal(Passes):
         if (solution := self.step(self.decided(decision).solution)) is None:
             raise ValueError(OVERFLOW_MESSAGE)
         return solution
+
+    def unrefined(self) -> "Primal":
+        """Return a solver that stops at QR's first refinement. It shares whatever passes this one has run."""
+        rough = _Unrefined(self.rows, centered=self.centered, needs_factor=True)
+        rough.shared, rough.root_factors = self.shared, self.root_factors
+        return rough
+
+
+class _Unrefined(Primal):
+    def decided(self, decision: kernels.PrimalDecision) -> kernels.PrimalDecision:
+        self.drive(decision, barred=kernels.PassKind.FACTOR)  # Cholesky may ask for gradients before it gives up
+        self.drive(decision, barred=kernels.PassKind.GRADIENT)
+        return decision

@@ -52,22 +52,29 @@ def reduced_by_copy(source: Source, *, centered: bool) -> tuple[Reduced, float]:
 
 def singular_values(factor: Factor, count: int) -> Array:
     """Return the `count` greatest singular values of the centred, weighted X, in its own units."""
+    return np.asarray(_of_root(factor, count) * factor.weight_sum**0.5)
+
+
+def _of_root(factor: Factor, count: int) -> Array:
     root = factor.root if factor.dual_root is None else factor.dual_root
-    square = len(factor.root) == count == root.shape[1] >= crossovers.LEAST_SQUARED_ORDER
-    values = _by_eigenvalues(root[:, factor.basis]) if square else None
-    if values is None and not (square and _is_graded(root)):
-        values = kernels.singular_values(root, count)
-        if 0 < len(factor.root) <= count and values[len(root) - 1] < _GRADED * values[0] and _is_graded(root):
-            values = None
-    if values is None:
-        # The usual SVD errs by eps times the greatest value. After a QR with pivoting, whose rows fall in size, it
-        # keeps the small values' digits whatever the columns' units.
-        graded = scipy.linalg.qr(
-            root[np.argsort(-np.abs(root).max(axis=1))], mode="r", pivoting=True, check_finite=False
-        )[0]
-        values = kernels.singular_values(graded, count)
-    values *= factor.weight_sum**0.5
+    if len(factor.root) == count == root.shape[1] >= crossovers.LEAST_SQUARED_ORDER:
+        if (squared := _by_eigenvalues(root[:, factor.basis])) is not None:
+            return squared
+        if _is_graded(root):
+            return _after_pivoting(root, count)
+    values = kernels.singular_values(root, count)
+    if 0 < len(factor.root) <= count and values[len(root) - 1] < _GRADED * values[0] and _is_graded(root):
+        return _after_pivoting(root, count)
     return values
+
+
+def _after_pivoting(root: Array, count: int) -> Array:
+    """The usual SVD errs by eps times the greatest value.
+
+    After a QR with pivoting, whose rows fall in size, it keeps the small values' digits whatever the columns' units.
+    """
+    falling = root[np.argsort(-np.abs(root).max(axis=1))]
+    return kernels.singular_values(scipy.linalg.qr(falling, mode="r", pivoting=True, check_finite=False)[0], count)
 
 
 def _is_graded(root: Array) -> bool:

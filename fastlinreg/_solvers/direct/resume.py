@@ -29,7 +29,7 @@ def tally_of_moments(kept: Solution, alpha: Array | float, centered: bool, x: La
     assert kept.moments is not None
     kernel = kernels.Tallies(x.columns, x.columns + y.columns)
     values = kernel.of_moments(kept.moments, None)
-    if kernel.headroom(kept.moments) >= (_SINGLE_HEADROOM if "float32" in kept.method else 1):
+    if kernel.headroom(kept.moments) >= (_SINGLE_HEADROOM if kept.single else 1):
         return Tally(x, y, values), False
     if kept.rank < x.columns or not kept.rcond**2 * kernels.FACTOR_ACCURACY >= DOUBLE_EPSILON:
         raise CannotResume("X was too ill-conditioned for what it kept to be exact")

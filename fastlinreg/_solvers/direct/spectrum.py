@@ -1,24 +1,23 @@
-"""Ridge at many alphas from one Gram matrix, where that is accurate; otherwise by a solve for each."""
+"""Ridge at many alphas from one Gram matrix, with estimates of where that is accurate."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
+from fastlinreg._kernels.results import Correlations
 from fastlinreg._passes.algebra import eigh, interruptibly, product_after_eigh
 from fastlinreg._passes.driver import times_transposed
-from fastlinreg._passes.rows import Rows
-from fastlinreg._passes.source import Source
 from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.direct.dual import Dual
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._types import Array
 
-_VALUES_AT_ONCE = 1 << 20  # limits the coefficients of a batch of alphas to 8 MiB
 ERROR_ALLOWED = 1e-10  # in the coefficients, which then serve only to score an alpha
 _MARGIN = 10  # on an estimated error that must keep the promise
+_MEANS_MARGIN = 2  # on the error from the means, whose bound is for the worst direction
 _SAFE_TRACE = 1e200  # within this factor of 1, the eigenvalues are far from overflow and underflow
 
 # Returns the (targets, features) solution for a penalty, or a column of them, and the condition number of its system.
@@ -72,26 +71,51 @@ class RowSpectrum:
         """Take an alpha for each target."""
         if self.values is None or not (error := self.error_at(alphas) * _MARGIN).min() < self.dual.tolerance:
             return None
-        coef, intercept = self.solve(alphas)
+        dual = self._dual(alphas)
+        coef, intercept = self._primal(dual)
         rss = np.square(self.rotated.T * (alphas[:, None] / (self.values + alphas[:, None]))).sum(axis=1)
-        along_one = error * np.linalg.norm(coef, axis=1) / len(self.values) ** 0.5
-        worst = np.maximum(error, _error_in_intercept(along_one, self.x_means, intercept))
+        typical = np.linalg.norm(coef, axis=1) / len(self.values) ** 0.5
+        # X'a is formed from the uncentred columns, so their means carry a's rounding into it.
+        from_means = _MEANS_MARGIN * DOUBLE_EPSILON * np.linalg.norm(self.x_means) * np.linalg.norm(dual, axis=1)
+        error = np.maximum(error, from_means / typical)
+        worst = np.maximum(error, _error_in_intercept(error * typical, self.x_means, intercept))
         return Ridges(coef, intercept, rss, self.error_at(alphas) / DOUBLE_EPSILON, worst)
 
     def solve(self, alphas: Array) -> tuple[Array, Array]:
         """Return (..., targets, features) and (..., targets). The last axis has one alpha, or one for each target."""
+        return self._primal(self._dual(alphas))
+
+    def _dual(self, alphas: Array) -> Array:
         assert self.values is not None
         rotated = self.rotated.T / (self.values + alphas[..., None])
         dual = self.product(rotated.reshape(-1, len(self.values)), self.vectors) * self.roots
-        coef, self.x_means = self.dual.weighted_combination(dual)
-        coef = coef.reshape(*rotated.shape[:-1], -1)
+        return np.asarray(dual.reshape(*rotated.shape[:-1], -1))
+
+    def _primal(self, dual: Array) -> tuple[Array, Array]:
+        coef, self.x_means = self.dual.weighted_combination(dual.reshape(-1, self.nobs))
+        coef = coef.reshape(*dual.shape[:-1], -1)
         return coef, self.y_means - np.einsum("...j,j", coef, self.x_means)
 
 
-def serves_to_score(penalty: Any, condition: Any, unexplained: Any) -> Any:
-    """The smaller the residual, the less error it takes to change the score."""
+def spares_residuals(error: Any, unexplained: Any) -> Any:
+    """The smaller the residual, the less error in the coefficients it takes to change the score."""
+    return error**2 <= ERROR_ALLOWED**1.5 * unexplained
+
+
+def _serves_to_score(penalty: Any, condition: Any, unexplained: Any) -> Any:
     error = DOUBLE_EPSILON * condition
-    return (error >= 0) & (error <= ERROR_ALLOWED) & (error**2 <= ERROR_ALLOWED**1.5 * unexplained) & (penalty < np.inf)
+    return (error >= 0) & (error <= ERROR_ALLOWED) & spares_residuals(error, unexplained) & (penalty < np.inf)
+
+
+class Filtered(NamedTuple):
+    """At alpha number a, target t's slopes are ``y_units[t] * (rotated[t] * filters[a]) @ axes / x_unit``."""
+
+    axes: Array  # (features, features): the eigenvectors
+    rotated: Array  # (targets, features)
+    filters: Array  # (alphas, features)
+    x_unit: float
+    moments: Correlations  # of the rows that were fitted
+    product: Callable[[Array, Array], Array]  # multiplies by a transpose, with whichever threads are awake
 
 
 class ColumnSpectrum:
@@ -104,6 +128,9 @@ class ColumnSpectrum:
         self.top = (moments.x_units / self.roots).max() or 1.0
         self.units = units = moments.x_units / self.roots / self.top
         gram, self.cross = moments.gram * units * units[:, None], moments.cross * units
+        # A constant column is apart from the rest. An eigenvalue of zero for it would overstate their condition number.
+        constant = np.flatnonzero(moments.x_units == 0)
+        gram[constant, constant] = 1
         self.greatest = float(np.abs(gram).sum(axis=0).max())  # bounds the eigenvalues
         self.solve_for: _Solve = (_by_cholesky if by_cholesky else Eigensystem)(gram, self.cross)
 
@@ -123,7 +150,22 @@ class ColumnSpectrum:
 
     def for_scoring(self, alpha: float) -> tuple[Array, Array] | None:
         penalty, coef, unexplained, condition = self._in_units(alpha)
-        return self._in_own_units(coef) if serves_to_score(penalty, condition, unexplained.min()) else None
+        return self._in_own_units(coef) if _serves_to_score(penalty, condition, unexplained.min()) else None
+
+    def serves(self, alphas: Array) -> Array:
+        """Tell at which alphas `for_scoring` will answer. Cholesky cannot know beforehand, and so expects all."""
+        if not isinstance(system := self.solve_for, Eigensystem):
+            return np.ones(len(alphas), bool)
+        penalties = self.penalties(alphas)
+        return np.asarray(_serves_to_score(penalties, system.condition(penalties), system.least_unexplained(penalties)))
+
+    def filtered(self, alphas: Array) -> Filtered | None:
+        """Return None unless there are eigenvectors, and they serve to score every alpha. No `root_factors` count."""
+        if not (isinstance(system := self.solve_for, Eigensystem) and self.serves(alphas).all()):
+            return None
+        filters = 1 / (system.values + self.penalties(alphas)[:, None])
+        axes = system.vectors.T * (self.moments.x_units > 0)  # a constant column's coefficient is exactly zero
+        return Filtered(axes, system.rotated, filters, self.top, self.moments, system.product)
 
     def answers(self, alphas: Array) -> Ridges:
         """Take an alpha for each target. The errors are those of docs/error-bounds.md, on the unscaled matrix."""
@@ -153,47 +195,6 @@ def spectrum_of(solver: Primal | Dual) -> RowSpectrum | ColumnSpectrum | None:
     return ColumnSpectrum(solver) if solver.root_factors is None or solver.root_factors.all() else None
 
 
-def cholesky_is_cheaper(rows: Source, alphas: Array) -> bool:
-    """A target's solve is counted as 3 / features of a factor."""
-    factors = len(alphas) * (1 + 3 * rows.targets / rows.features)
-    return rows.features > crossovers.UNTHREADED_ORDER and factors <= crossovers.MOST_CHOLESKY_FACTORS
-
-
-def suits_pool(rows: Rows, alphas: Array) -> bool:
-    """Tell whether `ridge_models` leaves BLAS's threads alone on these rows' moments."""
-    return rows.features <= crossovers.UNTHREADED_ORDER or cholesky_is_cheaper(rows, alphas)
-
-
-def ridge_models(
-    solver: Primal | Dual, alphas: Array, spectrum: ColumnSpectrum | None = None
-) -> Iterator[tuple[Array, Array]]:
-    """Yield (models, targets, features) and (models, targets), for a few alphas at a time."""
-    rows, everyone = solver.rows, np.arange(solver.rows.targets)
-    step = max(1, _VALUES_AT_ONCE // (rows.targets * rows.features))
-    if isinstance(solver, Dual):
-        quick = _by_rows(RowSpectrum(solver), alphas, step)
-    else:
-        quick = map(
-            (spectrum or ColumnSpectrum(solver, by_cholesky=cholesky_is_cheaper(rows, alphas))).for_scoring, alphas
-        )
-
-    def solved(alpha: float) -> tuple[Any, Any]:
-        solution = interruptibly(solver.order, lambda: solver.solve(alpha, everyone))
-        return solution.coef, solution.intercept
-
-    for first in range(0, len(alphas), step):
-        found = [next(quick) or solved(float(alpha)) for alpha in alphas[first : first + step]]
-        yield np.array([coef for coef, _ in found]), np.array([intercept for _, intercept in found])
-
-
-def _by_rows(spectrum: RowSpectrum, alphas: Array, step: int) -> Iterator[tuple[Array, Array] | None]:
-    """One pass over X serves `step` alphas."""
-    for some in np.split(alphas, range(step, len(alphas), step)):
-        accurate = np.array([spectrum.error_at(alpha) <= ERROR_ALLOWED for alpha in some])
-        models = zip(*spectrum.solve(some[accurate, None]) if accurate.any() else (), strict=True)
-        yield from (next(models) if usable else None for usable in accurate)
-
-
 class Eigensystem:
     def __init__(self, gram: Array, cross: Array) -> None:
         small = len(gram) <= crossovers.UNTHREADED_ORDER and len(cross) > len(gram)
@@ -203,7 +204,16 @@ class Eigensystem:
 
     def __call__(self, alpha: Any) -> tuple[Array, Any]:
         coef = self.product(self.rotated / (self.values + alpha), self.vectors)
-        return coef, self.values[-1] / (self.values[0] + alpha)
+        return coef, self.condition(alpha)
+
+    def condition(self, alpha: Any) -> Any:
+        return self.values[-1] / (self.values[0] + alpha)
+
+    def least_unexplained(self, alphas: Array) -> Array:
+        """Return the least share among the targets at each alpha, by one product, with no coefficients formed."""
+        shifted = self.values + alphas[:, None]
+        explained = self.product((shifted + alphas[:, None]) / shifted**2, np.square(self.rotated))
+        return np.asarray(1 - explained.max(axis=1))
 
 
 def _by_cholesky(gram: Array, cross: Array) -> _Solve:

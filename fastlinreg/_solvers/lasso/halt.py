@@ -2,9 +2,14 @@
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from fastlinreg._types import Array
+
+A = TypeVar("A")
+T = TypeVar("T")
 
 
 class Halt:
@@ -19,19 +24,34 @@ class Halt:
         for flag in self.flags:
             flag[...] = 1
 
+    @classmethod
     @contextlib.contextmanager
-    def obeyed(self) -> Iterator[None]:
-        token = _current.set(self)
+    def guarding(cls, task: Callable[[A], T]) -> Iterator[Callable[[A], T]]:
+        """Yield `task` for other threads to run. If Ctrl-C or an exit ends the block, their descent stops too.
+
+        Within a guarded task, the outer halt serves. An ordinary error stops only a halt of the block's own, since the
+        outer one's other tasks would raise KeyboardInterrupt in its place.
+        """
+        outer = _current.get()
+        halt = outer or cls()
+
+        @functools.wraps(task)
+        def obeying(argument: A) -> T:
+            token = _current.set(halt)
+            try:
+                return task(argument)
+            finally:
+                _current.reset(token)
+
         try:
-            yield
-        finally:
-            _current.reset(token)
+            yield obeying
+        except BaseException as error:
+            if outer is None or not isinstance(error, Exception):
+                halt.request()
+            raise
 
 
 _current = contextvars.ContextVar[Halt | None]("halt", default=None)
-
-
-current_halt = _current.get
 
 
 def set_on_halt(flag: Array) -> None:

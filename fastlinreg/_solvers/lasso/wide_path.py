@@ -18,7 +18,7 @@ from fastlinreg._solvers.compiled import compiled
 from fastlinreg._solvers.lasso.columns import Columns
 from fastlinreg._solvers.lasso.doubt import EVIDENCE, SWEEPS
 from fastlinreg._solvers.lasso.engine import Path, Settings, in_standard_units
-from fastlinreg._solvers.lasso.halt import Halt, current_halt
+from fastlinreg._solvers.lasso.halt import Halt
 from fastlinreg._solvers.lasso.optimality import LOOSE
 from fastlinreg._solvers.lasso.working_set import WorkingSet
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, LEAST_ALPHA, MOST_ALPHA, in_own_units
@@ -89,35 +89,27 @@ def run_together(columns: Columns, solves: Sequence[Steps[T]]) -> list[T]:
     """Take each to its end, with one pass over X for each round."""
     results: dict[int, T] = {}
     replies: dict[int, Array | None] = dict.fromkeys(range(len(solves)))
-    halt = current_halt() or Halt()
 
     def advance(task: int) -> Array | None:
         reply = replies[number := numbers[task]]
         try:
-            with halt.obeyed(), np.errstate(all="ignore"), one_thread() if len(replies) > 1 else nullcontext():
+            with np.errstate(all="ignore"), one_thread() if len(replies) > 1 else nullcontext():
                 return next(solves[number]) if reply is None else solves[number].send(reply)
         except StopIteration as end:
             results[number] = end.value
             return None
 
-    while True:
-        numbers = list(replies)
-        try:
-            found = map_in_order(advance, len(numbers))
-        except KeyboardInterrupt:  # Python shows it only to the main thread
-            halt.request()
-            raise
-        if not (
-            asked := {
-                number: residuals for number, residuals in zip(numbers, found, strict=True) if residuals is not None
-            }
-        ):
-            return [results[number] for number in range(len(solves))]
-        products, first = columns.correlate(np.concatenate(list(asked.values()))), 0
-        replies = {}
-        for number, residuals in asked.items():
-            replies[number] = np.ascontiguousarray(products[:, first : first + len(residuals)])
-            first += len(residuals)
+    with Halt.guarding(advance) as guarded:
+        while True:
+            numbers = list(replies)
+            found = zip(numbers, map_in_order(guarded, len(numbers)), strict=True)
+            if not (asked := {number: residuals for number, residuals in found if residuals is not None}):
+                return [results[number] for number in range(len(solves))]
+            products, first = columns.correlate(np.concatenate(list(asked.values()))), 0
+            replies = {}
+            for number, residuals in asked.items():
+                replies[number] = np.ascontiguousarray(products[:, first : first + len(residuals)])
+                first += len(residuals)
 
 
 class WidePath:
