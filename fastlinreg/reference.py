@@ -33,6 +33,7 @@ __all__ = [
     "refine",
     "refined_lasso",
     "ridge",
+    "ridge_path",
     "rolling_ols",
     "sgd",
     "single_moments",
@@ -159,6 +160,18 @@ def dual_ridge(
     (A, x_means), (b, y_means) = (_centered(values, sample_weight, fit_intercept) for values in (X, y))
     coef = (A.T @ np.linalg.solve(A @ A.T + alpha * np.eye(len(A)), b)).T
     return coef, y_means - coef @ x_means
+
+
+def ridge_path(
+    X: ArrayLike, y: ArrayLike, alphas: ArrayLike, sample_weight: ArrayLike | None = None, fit_intercept: bool = True
+) -> tuple[Array, Array]:
+    """Return `ridge` at each alpha, on the last axis, from one eigendecomposition of X'X, or of XX' if X is wide."""
+    (A, x_means), (b, y_means) = (_centered(values, sample_weight, fit_intercept) for values in (X, y))
+    wide = A.shape[1] > len(A)
+    values, vectors = np.linalg.eigh(A @ A.T if wide else A.T @ A)
+    rotated, back = (b.T @ vectors, vectors.T @ A) if wide else (b.T @ A @ vectors, vectors.T)
+    coefs = np.array([rotated / (values + alpha) @ back for alpha in np.asarray(alphas)])
+    return np.moveaxis(coefs, 0, -1), (y_means - coefs @ x_means).T
 
 
 def stacked_ols(X: Iterable[ArrayLike], y: Iterable[ArrayLike]) -> tuple[Array, Array]:

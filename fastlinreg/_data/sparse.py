@@ -88,6 +88,13 @@ class SparseMatrix(Matrix):
         """The mean of the squared number of entries in a row: what the sparse moments cost."""
         return float(np.mean(np.square(np.diff(self.csr.indptr), dtype=np.float64)))
 
+    @functools.cached_property
+    def pairs_per_column(self) -> float:
+        """Likewise for the transpose."""
+        held = self.canonical
+        counts = np.diff(held.indptr) if held.format == "csc" else np.bincount(held.indices)
+        return float(np.square(counts, dtype=np.float64).sum() / self.shape[1])
+
     @property
     def has_tiny_values(self) -> bool:
         """Tell whether the square of a stored value might vanish."""

@@ -24,7 +24,6 @@ class Driver:
 
     moments: Array  # the latest result of that pass
     scale: Array | None  # that it was taken in
-    tolerance = kernels.TOLERANCE  # for the answers
 
     def __init__(self, run: Callable[[kernels.Pass], Array], order: int) -> None:
         """`order` is that of the matrix which the decisions factor."""

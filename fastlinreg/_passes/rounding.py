@@ -4,6 +4,8 @@ The direct solves judge that in the kernels. The other models ask here.
 """
 
 import contextlib
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +72,12 @@ def may_round(rows: Source, coef: Array, intercept: Any, sizes: Sizes | None = N
         if len(doubtful) > _MOST_PASSES * (isinstance(rows, Rows) and not isinstance(rows.X, OperatorMatrix)):
             return False
         return all(passes(t, _residual_rms(rows, t, paths[t, -1], intercepts[t, -1], weight_sum)) for t in doubtful)
+
+
+def rounding_judge(rows: Source) -> Callable[[Array, Any], bool]:
+    """Return `may_round` for any number of answers on these rows, which are measured at most once."""
+    sizes = functools.cache(np.errstate(all="ignore")(lambda: _measure(rows)))
+    return lambda coef, intercept: rows.X.is_float32 and may_round(rows, coef, intercept, sizes())
 
 
 def in_float32(coef: Array, intercept: Any) -> tuple[Array, Any]:

@@ -91,7 +91,7 @@ class Rows(Source, Viewable):
 
     @functools.cached_property
     def sparse_cost(self) -> float | None:  # type: ignore[override]
-        return None if self.sparse is None else sparse_cost(self.sparse, self.targets, never_filled=self.X.coding)
+        return None if self.sparse is None else sparse_cost(self.sparse, self.targets)
 
     @functools.cached_property
     def dummies(self) -> "Dummies":

@@ -85,6 +85,8 @@ class SparseTransposed(Transposed):
             yield rows, kernels.View([no_targets], None, precision, sparse=self.transposed.compressed(rows))
 
 
-def sparse_cost(X: "SparseMatrix", targets: int, *, never_filled: object = False) -> float | None:
-    cost = crossovers.SPARSE_PAIR_COST * (X.pairs_per_row + targets + 8)  # 8: for the row itself
-    return cost if never_filled or cost < X.shape[1] * (X.shape[1] + crossovers.FILL_COST) else None
+def sparse_cost(X: "SparseMatrix", targets: int, *, transposed: bool = False) -> float | None:
+    pairs, width = (X.pairs_per_column, X.shape[0]) if transposed else (X.pairs_per_row, X.shape[1])
+    cost = crossovers.SPARSE_PAIR_COST * (pairs + targets + 8)  # 8: for the row itself
+    has_own_passes = X.coding is not None and not transposed
+    return cost if has_own_passes or cost < width * (width + crossovers.FILL_COST) else None

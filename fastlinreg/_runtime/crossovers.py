@@ -71,6 +71,8 @@ UNTHREADED_SVD_VALUES = 8192
 MOST_CHOLESKY_FACTORS = 40
 LEAST_SPECTRAL_ALPHAS = 12  # of a path, each of whose Cholesky factors would come with a decision and its passes
 EIGEN_PRODUCTS = 5  # an eigendecomposition takes as long as this many multiply-adds, times its order cubed
+SVD_PRODUCTS = 3  # likewise for a QR and an SVD, times order^2 x (length + 2 x order)
+REFINEMENT_PRODUCTS = 15  # likewise for a pass in double-double, times the values of X and the targets
 MOST_POOL_ORDER = 256  # with more features, BLAS's own threads are faster than the pool
 LEAST_PIECE_ROWS = 20  # that repay BLAS's packing of the other side
 LEAST_SQUARED_ORDER = 100  # from here singular values come sooner from eigenvalues (direct.Lstsq)
@@ -97,6 +99,7 @@ LOOP_COST = 60  # to start a loop along a row
 FACTOR_WORK_PER_VALUE = 60  # factoring is counted as sweeping over size^3 / this many values
 LEAST_KEPT_VALUES = 1e5  # fewer are read again sooner than a `Primal` is set up
 MOST_AUGMENTED_FEATURES = 500  # for which a wide, bounded ridge takes the primal factor; more start from its dual
+MOST_AUGMENTED_FEATURES_PER_ROW = 2  # unless they are this few beside the rows
 
 # SGD: gradient.Sgd.
 SGD_WINDOW_VALUES = 1 << 19

@@ -69,6 +69,7 @@ def _needs_iteration(rows: Rows, *, penalised: bool) -> bool:
     if rows.sparse is not None:
         if rows.features > rows.count:
             return rows.count**2 * rows.features > crossovers.MOST_DUAL_WORK
+        penalised &= rows.X.coding is None  # the moments of dummies cost less than a step of CG
         return rows.features > (
             crossovers.MOST_DIRECT_RIDGE_FEATURES if penalised else crossovers.MOST_DIRECT_OLS_FEATURES
         )

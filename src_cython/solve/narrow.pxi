@@ -25,7 +25,7 @@ cdef void reset_precision(Solver* s) noexcept nogil:
     """With no row to spare, no target can show its noise, and so every column is taken as exact."""
     cdef index j
     for j in range(s.problem.features):
-        s.precision[j] = min(s.summary.precision[j], DBL_EPSILON if is_square_or_wide(s) else 1)
+        s.precision[j] = min(s.summary.precision[j], DBL_EPSILON if is_square_or_wide(s) else INFINITY)
 
 
 cdef bint rank_is_untested(const Solver* s) noexcept nogil:

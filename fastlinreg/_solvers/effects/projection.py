@@ -25,6 +25,7 @@ from fastlinreg._types import Array
 _PILOT_ROWS = 65
 _FIRST_ERROR = 30 * TOLERANCE  # of the effects, relative to their size, with a margin for the system's condition
 _ALLOWED_ERROR = 3e-7  # relative to the least combination of the remainders; its square is within the promise
+_ALL_ROUNDING = 2  # At this precision the rank test takes a column for a constant, unless y shows otherwise.
 _MOST_ROUNDS = 5
 _SETTLED = 1e-12  # A correction below this share of its column leaves an error that is only rounding.
 
@@ -120,7 +121,7 @@ class Projection:
         rounding = 4 * DOUBLE_EPSILON * (1 + len(self.order))
         effects.kept[self.remainders <= rounding * levels] = 0
         magnified = divide_or_zero(levels, self.remainders * effects.kept)[: rows.features]
-        self._read_with(np.maximum((rows.X.precision + rounding) * magnified, DOUBLE_EPSILON))
+        self._read_with(np.clip((rows.X.precision + rounding) * magnified, DOUBLE_EPSILON, _ALL_ROUNDING))
         self.is_refined = True
         return True
 

@@ -65,7 +65,7 @@ def is_given(precompute: Any) -> bool:
 def suits_gram(rows: Rows, *, one_alpha: bool = False) -> bool:
     if one_alpha and rows.targets == 1 and rows.count < crossovers.TALL_ROWS * rows.features:
         return rows.features <= crossovers.MOST_GRAM_FEATURES_ONE_ALPHA
-    tall = rows.count > rows.features and rows.sparse is None
+    tall = rows.count > rows.features and (rows.sparse is None or rows.X.coding is not None)
     return rows.features <= (crossovers.MOST_GRAM_FEATURES if tall else crossovers.MOST_GRAM_FEATURES_WIDE)
 
 
