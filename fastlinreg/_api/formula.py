@@ -36,8 +36,7 @@ _LOOKS_AHEAD = (
 def fit_formula(function: Callable[..., F], given: dict[str, Any], *, penalised: bool = False) -> F:
     """`function` calls this with its arguments. The formula may use the names that its caller can see."""
     transforms()  # explains a missing formulaic
-    from fastlinreg._data.formula.design import names_of  # these import pandas, which formulaic brings
-    from fastlinreg._data.formula.parsing import parse
+    from fastlinreg._data.formula.parsing import parse  # these import pandas, which formulaic brings
     from fastlinreg._data.formula.planning import Survey, plan
 
     caller, arguments = sys._getframe(2), dict(given)
@@ -58,7 +57,7 @@ def fit_formula(function: Callable[..., F], given: dict[str, Any], *, penalised:
         raise ValueError("Give the fixed effects either after | or in absorb, not in both.")
     arguments |= {name: table.named_by(value, frame if is_lazy(frame) else None) for name, value in keywords.items()}
     has_effects = bool(parsed.effects) or arguments.get("absorb") is not None
-    if not (parsed.has_intercept or has_effects):
+    if not parsed.has_intercept:
         arguments["fit_intercept"] = False
     centered = check_flag(arguments["fit_intercept"], "fit_intercept") or has_effects
     sides = ["X", "y", *["absorb"] * bool(parsed.effects)]
@@ -87,8 +86,8 @@ def fit_formula(function: Callable[..., F], given: dict[str, Any], *, penalised:
         design, fit._key_names = design._replace(groups=groups), tuple(groups)
     if isinstance(fit, RollingFit) and (index := index_of(frame)) is not None:
         fit._index = index
-    if len(targets := [name for k in design.targets for name in names_of(design.factors[k])]) == 1:
-        fit._target_name = targets[0]
+    if len(design.target_names) == 1:
+        fit._target_name = design.target_names[0]
     stored = design.stored()
     for own in (fit, *(part for _, part in getattr(fit, "_parts", None) or ())):
         own._formula = stored
@@ -107,4 +106,6 @@ def _counted(keywords: dict[str, Data], omit: bool, survey: "Survey") -> Array:
     table = survey.values.table
     rows = ArrayMatrix(np.empty((table.length, 0)), "the frame")
     weights = as_weights(table.named_by(keywords.get("sample_weight")), rows)
-    return survey.counted(weights and weights.dense()[:, 0], table.named_by(keywords.get("groups")), omit=omit)
+    return survey.counted(
+        None if weights is None else weights.dense()[:, 0], table.named_by(keywords.get("groups")), omit=omit
+    )

@@ -60,7 +60,11 @@ class Predictor:
         takes the raw frame as X, and finds the effects' columns there. Under ``nan_policy="omit"``, a row with a
         missing value gets NaN. For a Dask array or DataFrame, the result is a lazy collection of the same kind.
         """
-        if absorb is self.basis is self._coding is self._effects is self._formula is None and nan_policy == "raise":
+        if (
+            absorb is self.basis is None
+            and nan_policy == "raise"
+            and not (self._coding or self._effects or self._formula)
+        ):
             small = kernels.predict_small(X, self.coef, self.intercept, lender)
             if small is not None:
                 return small
@@ -146,8 +150,7 @@ class Predictor:
             y, sample_weight = self._design.y(values) if y is None else y, values.table.named_by(sample_weight)
         elif y is None:
             raise TypeError("y is needed, unless the fit is from a formula.")
-        shape = getattr(X, "shape", ())
-        none = np.empty((shape[0] if len(shape) else as_matrix(X, "X").shape[0], 0))
+        none = np.empty((_length(X), 0))
         return Rows(none, y, sample_weight, "omit" if omit else "raise", may_be_empty=True, by_position=True)
 
     def _check_targets(self, count: int, labels: tuple[str, ...] | None = None) -> None:
@@ -164,7 +167,7 @@ class Predictor:
         try:
             return self._on_all_rows(X, absorb, omit, dtype)
         except ValueError:
-            if not omit or self._coding is self._effects is self._formula is None:
+            if not (omit and (self._coding or self._effects or self._formula)):
                 raise
             if (kept := self._complete_rows(X, absorb, beside)).all():
                 raise
@@ -190,7 +193,7 @@ class Predictor:
         if self._formula is not None:
             each = [*map(Table(X).__getitem__, self._design.needed())]
         counted = None if beside is None else beside.counting()
-        kept = np.ones(np.shape(X)[0], bool) if counted is None else counted
+        kept = np.ones(_length(X), bool) if counted is None else counted
         for column in [*each, *(() if absorb is None else effect_columns(absorb).values())]:
             kept &= ~missing_in(column, len(kept))
         return kept
@@ -226,6 +229,10 @@ class Predictor:
         own.coef, own.intercept = np.array(self.coef), np.array(self.intercept)
         vars(own).update({name: value for name, value in vars(self).items() if name in _ABOUT_COLUMNS})
         return own
+
+
+def _length(X: Data) -> int:
+    return int((getattr(X, "shape", None) or as_matrix(X, "X").shape)[0])
 
 
 def _some_rows(X: Data, rows: Array) -> Data:

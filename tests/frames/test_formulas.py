@@ -155,7 +155,7 @@ def test_the_methods_take_the_raw_frame():
 @in_each_library
 def test_nan_policy_decides_about_gaps(convert):
     frame, formula = with_gaps(), "y ~ center(x) * zone + I(z > 3)"
-    with pytest.raises(ValueError, match='row.*nan_policy="omit"'):
+    with pytest.raises(ValueError, match=r'row.*nan_policy="omit"'):
         flr.ols(formula, convert(frame))
     fit = flr.ols(formula, convert(frame), sample_weight="w", nan_policy="omit")
     whole = frame.dropna()

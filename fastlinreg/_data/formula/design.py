@@ -69,7 +69,7 @@ class Design(NamedTuple):
     def opened(cls, stored: dict[str, Any]) -> "Design":
         factors = [Factor(*factor) for factor in stored["factors"]]
         blocks = [tuple(Part(*part) for part in block) for block in stored["blocks"]]
-        return cls(**stored | {"factors": factors, "blocks": blocks})
+        return cls(**stored)._replace(factors=factors, blocks=blocks)
 
     def on(self, frame: Data) -> Values:
         return Values(self.factors, Table(frame))
@@ -95,13 +95,15 @@ class Design(NamedTuple):
             labels += map(":".join, itertools.product(*(part.names or () for part in block)))
         return values.assembled(columns, labels)
 
+    @property
+    def target_names(self) -> list[str]:
+        return [name for k in self.targets for name in names_of(self.factors[k])]
+
     def y(self, values: Values) -> Data:
-        columns, labels = [], []
-        for k in self.targets:
-            columns += value.values() if isinstance(value := values[k], dict) else [value]
-            labels += names_of(self.factors[k])
+        each = [values[k] for k in self.targets]
+        columns = [column for value in each for column in (value.values() if isinstance(value, dict) else [value])]
         if len(columns) != 1:
-            return values.assembled(columns, labels)
+            return values.assembled(columns, self.target_names)
         return getattr(columns[0], "array", columns[0])  # An expression's index is not the frame's, so it is dropped.
 
     def absorb(self, values: Values) -> Assembled:

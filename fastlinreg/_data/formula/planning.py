@@ -58,7 +58,7 @@ class Survey:
     def counted(self, weights: Array | None, groups: Data, *, omit: bool) -> Array:
         """Return whether each row counts for some target."""
         length = self.values.table.length
-        counts = np.ones(length, bool) if weights is None else weights != 0
+        counts: Array = np.ones(length, bool) if weights is None else weights != 0
         if not omit:
             return counts
 

@@ -56,7 +56,8 @@ class Table:
 
 def has_levels(column: Data) -> bool:
     """Tell whether a column is text or categories, if possible without numbering all its rows."""
-    if dictionary_of(getattr(column, "iloc", column)[:_TELLING_ROWS]) is not None:
+    rows: Data = getattr(column, "iloc", column)
+    if dictionary_of(rows[:_TELLING_ROWS]) is not None:
         return True
     return getattr(getattr(column, "dtype", None), "kind", None) == "O" and dictionary_of(column) is not None
 
