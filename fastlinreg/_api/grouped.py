@@ -70,8 +70,8 @@ def grouped_ols(
     rows = read_many(X, y, sample_weight, groups, options)
     numbered = Groups(groups, rows.count, allow_missing=rows.omit_nan)
     fit = with_each_targets_rows(rows, options, lambda rows, options: _fit_groups(rows, numbered, options, residuals))
-    if names := _names_of(groups):
-        fit._key_names = names
+    if type(groups) is not np.ndarray and (keys := frame_columns(groups)) and (keys.labels or keys.title):
+        fit._key_names = tuple(keys.labels or [keys.title])
     return fit
 
 
@@ -89,14 +89,6 @@ def read_many(X: Data, y: Data, sample_weight: Data, groups: Data, options: Batc
         return rows
     gaps = Groups(groups, rows.count, allow_missing=True, sort=False).gaps
     return rows if gaps is None else rows_in_memory(X, y, sample_weight, "omit", bases=bases, omitted=gaps)
-
-
-def _names_of(groups: Data) -> tuple[Any, ...] | None:
-    if type(groups) is np.ndarray and groups.ndim == 1:
-        return None
-    if (columns := frame_columns(groups)) is not None:
-        return tuple(columns.labels) if columns.labels else (columns.title,) if columns.title else None
-    return tuple(f"group_{k}" for k in range(groups.shape[1])) if len(getattr(groups, "shape", ())) == 2 else None
 
 
 def _fit_groups(rows: Rows, groups: Groups, options: BatchOptions, residuals: bool) -> GroupedFit:

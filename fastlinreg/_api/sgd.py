@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fastlinreg._api.formula import fit_formula
 from fastlinreg._data.coding import Bases
 from fastlinreg._data.parameters import (
     FLAG,
@@ -86,7 +87,7 @@ def sgd(
     Parameters
     ----------
     X, y, sample_weight, fit_intercept, basis, nan_policy
-        As for `ols`.
+        As for `ols`. X may be a formula, and y its frame.
     loss : {"squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive"}
     penalty : {"l2", "l1", "elasticnet", None}, default "l2"
         ``|coef|² / 2``, ``|coef|₁``, or their mix by `l1_ratio`.
@@ -141,6 +142,8 @@ def sgd(
     >>> sgd(X, X @ [3, 2], random_state=0).coef.round(2)
     array([3., 2.])
     """
+    if type(X) is str:
+        return fit_formula(sgd, locals(), penalised=True)
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     arguments, rows = dict(locals()), rows_in_memory(X, y, sample_weight, nan_policy, basis, bases=Bases.NONE)
     fit, _ = fit_sgd(rows, check_options(arguments), start_at(coef_init, intercept_init, rows), random_state)

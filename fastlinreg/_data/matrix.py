@@ -127,6 +127,10 @@ class Matrix:  # not an ABC, whose isinstance would slow every small fit
 
     def set_form(self, name: str, given: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         """Take on the shape and dtype of what was given, or refuse them."""
+        if isinstance(given, str) and "~" in given:
+            raise TypeError(
+                f"{name} is a formula, which only ols, ridge, lasso, sgd, grouped_ols and rolling_ols take."
+            )
         check_dtype(dtype, name)
         if len(shape) not in (1, 2):
             found = f"shape {shape}" if shape else f"{given!r:.60}"

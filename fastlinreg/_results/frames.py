@@ -40,7 +40,7 @@ def _unused(name: str, taken: set[str]) -> str:
     return name
 
 
-def texts(labels: Sequence[Any]) -> Array:
+def objects(labels: Sequence[Any]) -> Array:
     return np.fromiter(labels, object, len(labels))
 
 
@@ -53,7 +53,7 @@ def term_labels(fit: Any) -> list[str]:
 def with_targets(keys: list[Key], count: int, fit: Any, *, first: bool = False) -> list[Key]:
     """Return the keys of `count` rows for each target. The targets vary fastest, unless they come `first`."""
     labels = fit._target_labels or (fit._target_name and [fit._target_name])
-    targets, rows = texts(labels) if labels else np.arange(fit._target_count), np.arange(count)
+    targets, rows = objects(labels) if labels else np.arange(fit._target_count), np.arange(count)
     if first:
         rows, targets = np.tile(rows, len(targets)), targets.repeat(count)
     else:
@@ -70,7 +70,7 @@ def terms_frame(fit: Any, columns: dict[str, tuple[Any, Array]], *, with_interce
     """Return a row for each term. Each column is given as the intercept's value and the slopes'."""
     start = 1 - with_intercept
     values = np.stack([beside_intercept(*own)[..., start:].ravel() for own in columns.values()], axis=1)
-    keys = [Key("term", labels := texts(term_labels(fit)[start:]))]
+    keys = [Key("term", labels := objects(term_labels(fit)[start:]))]
     keys = keys if fit.coef.ndim == 1 else with_targets(keys, len(labels), fit, first=True)
     return as_frame(fit._library, keys, list(columns), values)
 

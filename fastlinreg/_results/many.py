@@ -19,8 +19,8 @@ from fastlinreg._results.effects import sum_of_effects
 from fastlinreg._results.frames import (
     Key,
     index_keys,
+    objects,
     stored_index,
-    texts,
 )
 from fastlinreg._results.prediction import NanPolicy
 from fastlinreg._results.score import errors_on_own_rows, r_squared
@@ -221,9 +221,12 @@ class GroupedFit(_RowFits):
     _evidence = ("labels", *ManyFits._evidence)
 
     def _keys(self) -> list[Key]:
-        if len(self._key_names) < 2:
+        """Labels that are tuples give a key for each of their places."""
+        sizes = {len(own) if type(own) is tuple else 0 for own in self.labels} if self.labels.dtype == object else {0}
+        if len(sizes) > 1 or (size := sizes.pop()) < 2:
             return [Key(self._key_names[0], self.labels)]
-        return [Key(name, texts([label[k] for label in self.labels])) for k, name in enumerate(self._key_names)]
+        names = self._key_names if len(self._key_names) == size else [f"group_{k}" for k in range(size)]
+        return [Key(name, objects([label[k] for label in self.labels])) for k, name in enumerate(names)]
 
     def _places(self, given: Data, groups: Data, count: int, omit: bool) -> Array:
         if self._formula is not None:

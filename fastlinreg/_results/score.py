@@ -33,8 +33,11 @@ def error_and_spread(predictions: Any, y: Matrix, weights: Data) -> tuple[Array,
 def _own_rows(fitted: Array, rows: Rows) -> Iterator[tuple[Array, Array, Rows]]:
     """Yield each set of targets that have the same rows with a prediction and no gap, and those rows of both."""
     rows.refuse_bad_values()
-    weights = rows.weights_of()
-    marks = np.where(np.isnan(rows.y.dense()) | ~(weights > 0)[:, None], np.nan, fitted)
+    gaps = np.isnan(rows.y.dense()) | np.isnan(fitted) | ~(rows.weights_of() > 0)[:, None]
+    if rows.count and not gaps.any():
+        yield np.arange(rows.targets), fitted, rows
+        return
+    marks = np.where(gaps, np.nan, 0)
     for targets in targets_by_gaps([marks]) or [np.arange(rows.targets)]:
         if len(kept := np.flatnonzero(~np.isnan(marks[:, targets[0]]))):
             own = rows if len(targets) == rows.targets else rows.for_targets(targets)

@@ -125,6 +125,21 @@ def test_a_dot_leaves_out_the_targets_and_what_the_keywords_name():
     assert_allclose(fit.stderr, want.bse.iloc[[3, 1, 2]])
 
 
+def test_a_column_named_1_is_not_the_intercept():
+    frame = pd.DataFrame(sales()[["y", "x", "z"]].to_numpy())
+    for formula in ("`0` ~ .", "`0` ~ `1` + `2`", "`0` ~ I(`1` + 0) + `2`"):
+        assert_allclose(flr.ols(formula, frame).coef, smf.ols("y ~ x + z", sales()).fit().params.iloc[1:])
+
+
+@in_each_library
+def test_flags_with_gaps_stay_flags(convert):
+    frame = sales().astype({"new": "boolean"})
+    frame.loc[0, "new"] = None
+    fit = flr.ols("y ~ I(~new) * x", convert(frame), nan_policy="omit")
+    whole = frame.dropna().astype({"new": bool})
+    assert_same_model(fit, smf.ols("y ~ new * x", whole).fit(), whole, convert(whole[:9]))
+
+
 @in_each_library
 def test_narrow_integers_do_not_overflow(convert):
     frame = sales()
@@ -234,6 +249,8 @@ def test_bad_arguments_name_their_cause(monkeypatch):
         flr.ols("y ~ x", np.ones((3, 2)))
     with pytest.raises(ValueError, match="lasso absorbs no fixed effects"):
         flr.lasso("y ~ x | firm", frame)
+    with pytest.raises(TypeError, match="X is a formula, which only"):
+        flr.lasso_path("y ~ x", frame)
     with pytest.raises(ValueError, match="not in both"):
         flr.ols("y ~ x | firm", frame, absorb=frame.year)
     with pytest.raises(ValueError, match="different orders"):

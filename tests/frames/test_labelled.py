@@ -76,6 +76,8 @@ def test_several_keys_and_targets():
     table = flr.grouped_ols(pl.from_pandas(X), Y, pl.from_pandas(keys)).to_frame()
     assert table.columns == ["month", "size_", "target", "intercept", *X]
     assert table.row(7)[:3] == ("02", 1, "price")
+    table = flr.grouped_ols(pa.table(X), Y.rent, list(keys.itertuples(index=False, name=None))).to_frame()
+    assert table.select(["group_0", "group_1"]).to_pylist()[3] == {"group_0": "02", "group_1": 1}
     stack = flr.ols(X.to_numpy().reshape(3, 2, 15, 3), Y.to_numpy().reshape(3, 2, 15, 2))
     assert_array_equal(stack.to_frame().loc[(2, 0, 1)].iloc[1:], stack.coef[2, 0, 1])
 
@@ -196,6 +198,7 @@ def test_categories_in_paths_and_sgd():
         assert_allclose(flr.enet_path(MIXED, y, alphas=4)[1], flr.enet_path(DUMMIES, y, alphas=4)[1], atol=1e-3)
     fit = flr.sgd(MIXED, Y.rent, random_state=0)
     assert_allclose(fit.predict(MIXED), flr.ols(DUMMIES, Y.rent).predict(DUMMIES), atol=0.1)
+    assert_array_equal(flr.sgd("y ~ .", MIXED.assign(y=Y.rent), random_state=0).coef, fit.coef)
 
 
 def test_plots_take_such_fits_or_say_why_not():

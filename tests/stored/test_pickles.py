@@ -22,6 +22,9 @@ WIDE = np.cos(np.arange(1400.0) ** 2).reshape(20, 70)
 LABELS = list("ab" * 10)
 ONES = pd.DataFrame(np.c_[np.ones(20), X])
 GAPS = np.where(np.eye(20, 2), np.nan, np.c_[y, y**2])
+MIXED = X.assign(zone=LABELS, year=2020 + np.arange(20) % 3)
+DATED = MIXED.assign(y=y).set_axis(pd.date_range("2024-01-01", periods=20, tz="UTC", name="day"))
+FORMULA = "y ~ center(a) * zone + bs(np.exp(b), df=3) + poly(c, 2) + C(year, Sum)"
 
 # Each maker is given its X.
 MAKERS = {
@@ -55,6 +58,11 @@ MAKERS = {
     "ols-own-constant": (ONES, lambda X: fastlinreg.ols(X, y, fit_intercept=False)),
     "grouped-gaps": (X, lambda X: fastlinreg.grouped_ols(X, GAPS, LABELS, statistics=True, nan_policy="omit")),
     "NormalEquations-gaps": (X, lambda X: fastlinreg.NormalEquations().update(X, GAPS, nan_policy="omit")),
+    "ols-categories": (MIXED, lambda X: fastlinreg.ols(X, y)),
+    "ols-formula": (DATED, lambda X: fastlinreg.ols(FORMULA, X, cov_type="HC1")),
+    "ridge-formula-effects": (DATED, lambda X: fastlinreg.ridge("y ~ a + I(b > 0) | zone:year", X)),
+    "grouped-formula": (DATED, lambda X: fastlinreg.grouped_ols("y ~ a + C(year)", X, "zone")),
+    "rolling-formula": (DATED, lambda X: fastlinreg.rolling_ols("y ~ a + zone", X, 8)),
     "Ridge-streamed": (X, lambda X: fastlinreg.Ridge(3.0).partial_fit(X[:7], y[:7]).partial_fit(X[7:], y[7:])),
 }
 SAMPLES = sorted(Path(__file__).parent.glob("format-*/*.pickle"))
@@ -105,7 +113,7 @@ def test_todays_format_has_a_sample_and_names_only_public_classes(name):
     assert Path(__file__).parent / f"format-{FORMAT_VERSION}" / f"{name}.pickle" in SAMPLES
     data, make = MAKERS[name]
     texts = [argument for _, argument, _ in pickletools.genops(pickle.dumps(make(data))) if isinstance(argument, str)]
-    assert not [text for text in texts if text.startswith("fastlinreg.")]
+    assert not [text for text in texts if text.startswith(("fastlinreg.", "formulaic", "pandas"))]
 
 
 @pytest.mark.parametrize("make", [fastlinreg.ols, lambda X, y: fastlinreg.LinearRegression().fit(X, y)])

@@ -20,7 +20,7 @@ Value = Any  # a column, or a dict of float64 columns, as a spline gives
 
 _PROBE_ROWS = 16
 _HANDLES_GAPS = re.compile(r"\b(fillna|isna|isnull|notna|notnull|isnan|isfinite|nan_to_num)\b")
-_NUMBERS_AS_OBJECTS = ("boolean", "decimal", "floating", "integer", "mixed-integer-float")
+_KINDS_OF_OBJECTS = {"boolean": "b", "integer": "i", "decimal": "f", "floating": "f", "mixed-integer-float": "f"}
 
 
 class Factor(NamedTuple):
@@ -78,12 +78,15 @@ def _as_series(column: Data, factor: Factor) -> Any:
         column = column.to_pandas(date_as_object=False)
     column = column.set_axis(pd.RangeIndex(len(column)))
     kind = column.dtype.kind
-    if column.dtype == object and pd.api.types.infer_dtype(column) in _NUMBERS_AS_OBJECTS:
-        kind = "f"
+    if column.dtype == object:
+        kind = _KINDS_OF_OBJECTS.get(pd.api.types.infer_dtype(column), kind)
     if kind not in "biuf":
         return column
-    if (kind == "b" or (kind != "f" and factor.is_declared)) and not column.hasnans:
-        return column.astype(bool if kind == "b" else np.int64)
+    if kind == "b":  # A gap may pass as false where it will be put back afterwards.
+        flags = column.astype("boolean")
+        return flags if flags.hasnans and not factor.needed else flags.fillna(False).astype(bool)
+    if kind != "f" and factor.is_declared and not column.hasnans:
+        return column.astype(np.int64)
     return pd.Series(column.to_numpy(np.float64, na_value=np.nan, copy=True), copy=False)
 
 
@@ -93,7 +96,7 @@ def _run(factor: Factor, inputs: list[Any], states: list[dict[str, Any]], cannot
     for name, function in names.items():
         if getattr(function, "__is_stateful_transform__", False):
             names[name] = _with_state(name, function, states, calls.__next__, cannot_learn)
-    names |= {variable(k): column for k, column in enumerate(inputs)}
+    names |= {variable(k): column.copy(deep=False) for k, column in enumerate(inputs)}
     try:
         with np.errstate(all="ignore"):  # nan_policy decides what becomes of the logarithm of a negative number
             result = eval(str(factor.code), {"__builtins__": builtins, **names})

@@ -13,6 +13,8 @@ from fastlinreg._data.formula.table import Table
 
 Term = tuple[int, ...]  # the places of its factors
 
+_COLUMN_ONE = "the column named 1"  # formulaic would take its own name for the intercept
+
 
 class Options(NamedTuple):
     """The arguments of ``C(x, ...)``."""
@@ -53,8 +55,9 @@ def _sides(text: str, in_dot: list[str]) -> tuple[Any, Any, Any]:
     from formulaic import Formula
     from formulaic.errors import FormulaicError
 
+    context = {"__formulaic_variables_available__": [_COLUMN_ONE if name == "1" else name for name in in_dot]}
     try:
-        formula: Any = Formula.from_spec(text, context={"__formulaic_variables_available__": in_dot})
+        formula: Any = Formula.from_spec(text.replace("`1`", f"`{_COLUMN_ONE}`"), context=context)
     except (FormulaicError, SyntaxError) as error:
         raise ValueError(f"The formula {text!r} cannot be parsed: {str(error).splitlines()[0]}") from None
     if not hasattr(formula, "lhs") or isinstance(formula.lhs, tuple):
@@ -83,6 +86,7 @@ class _Reader:
         )
 
     def place(self, text: str, *, is_name: bool, as_labels: bool) -> int:
+        text = text.replace(_COLUMN_ONE, "1")
         if (key := (text, is_name, as_labels)) not in self._places:
             self._places[key] = len(self.factors)
             factor, options = (Factor(text, (text,), None, {}, {}, False), Options()) if is_name else self._read(text)
