@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 import fastlinreg as flr
+from fastlinreg._solvers.sparse.system import SparseSystem
 
 from . import problems
 from .job import Job
@@ -50,6 +51,45 @@ class DummiesBesideAmounts(Job):
         net, tax = np.round(np.random.default_rng(0).lognormal(12, 1, (2, len(y))))
         X = scipy.sparse.hstack([dummies.sign(), scipy.sparse.csr_array(np.c_[net, tax, net + tax])], format="csr")
         return lambda: flr.Ridge().fit(X, y + tax / 1e5)
+
+
+def links(graph: str, size: int) -> Any:
+    """Return a row for each edge, with 1 and -1 at its ends."""
+    rng, nodes = np.random.default_rng(0), np.arange(size)
+    if graph == "band":
+        ends = np.repeat(nodes, 10), (nodes[:, None] + np.arange(1, 11)).ravel() % size
+    elif graph == "grid":
+        ends = np.r_[nodes, nodes], np.r_[nodes + 1, nodes + int(size**0.5)] % size
+    else:
+        ends = tuple(rng.integers(size, size=(2, int(size * {"sparse": 1.3, "expander": 10}[graph]))))
+    identity = scipy.sparse.eye_array(size, format="csr")
+    return identity[ends[0]] - identity[ends[1]]
+
+
+class SparseSystems(Job):
+    """Laplacians that are eliminated wholly, in part, or hardly at all."""
+
+    params = ((10_000, 200_000), ("band", "grid", "sparse", "expander"))
+    param_names = ("nodes", "graph")
+
+    def prepare(self, nodes: int, graph: str) -> Callable[[], Any]:
+        edges = links(graph, nodes)
+        matrix = (edges.T @ edges).tocsr()
+        arrays = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data
+        sides = matrix @ np.random.default_rng(1).normal(size=(nodes, 7))
+        return lambda: SparseSystem(*arrays).solve(sides, np.full(7, 1e-8))
+
+
+class SparseGram(Job):
+    """Differences between levels, from those that stall CG to those that suit it. Least squares has a short rank."""
+
+    params = (("band", "grid", "sparse", "expander"), (0.0, 1e-3))
+    param_names = ("graph", "alpha")
+
+    def prepare(self, graph: str, alpha: float) -> Callable[[], Any]:
+        X = links(graph, 20_000)
+        y = problems.response(X)
+        return lambda: flr.ridge(X, y, alpha)
 
 
 class Sgd(Job):

@@ -1,6 +1,7 @@
 """X'WX as an operator in standard units, for the solvers that never form it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -36,6 +37,7 @@ class NormalOperator(ABC):
     means: Array  # of [X y], in the caller's units
     units: Array
     roundings: Array  # the relative rounding error in a product with each column of [X y]
+    watch: Callable[[int, float], None] | None = None  # hears each step's count, and the share of the residual left
 
     @abstractmethod
     def correlate(self, direction: Array) -> Gradient:

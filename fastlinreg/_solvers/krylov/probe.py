@@ -19,7 +19,7 @@ MOST_REDUCTION = 1e-12  # Reducing a singular system's residual further in one r
 _RECOVERED = 1e-5  # A probe, whose entries are about 1, counts as recovered once its error is below this.
 _SPANNED = 1e-4  # A null vector is in the span of earlier ones if they leave less than this share of it.
 _MOST_LISTED = 8  # Each listed null vector costs a solve, so a larger null space is handled by a common scale.
-_NEARLY_NULL = 64  # After a stall, a vector counts as null if X @ vector is within this many times its rounding.
+NEARLY_NULL = 64  # After a stall, a vector counts as null if X @ vector is within this many times its rounding.
 _MODEST_RATIO = 1e4  # CG can cope with columns whose scales differ by up to this ratio.
 _MOST_ROUNDING = 1e-8  # With more rounding error than this, null vectors that are not listed are inconclusive.
 _NEGLIGIBLE = 1e-9, 1e-7  # A null part below this share of coef is ignored; the share rises with the rounding.
@@ -49,7 +49,7 @@ class Probe:
             gradient, mean_square = operator.gradient(vector)
             left, rounding = math.sqrt(mean_square), operator.rounding_of(vector)
             stalls += not left < before / 2  # A solve has stalled if it did not halve |X @ vector|.
-            if left <= rounding * (_NEARLY_NULL if stalls else 2):
+            if left <= rounding * (NEARLY_NULL if stalls else 2):
                 return vector
             if stalls > 1 or budget <= 0:
                 self.conclusive = False

@@ -12,6 +12,7 @@ from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.memory import PHYSICAL_BYTES, require_memory
 from fastlinreg._runtime.warn import warn_not_converged
 from fastlinreg._solvers.krylov.bounded import BoundedIteration
+from fastlinreg._solvers.krylov.handover import HandedOver, hand_over_if_slow
 from fastlinreg._solvers.krylov.iteration import Iteration
 from fastlinreg._solvers.krylov.operator import NormalOperator, PassOperator, WrappedOperator
 from fastlinreg._solvers.krylov.steps import MethodName
@@ -64,14 +65,24 @@ def solve_iteratively(
     positive: bool = False,
     directly: Callable[[Rows], tuple[Any, Any, str]] | None = None,
 ) -> Iterated:
-    """If iteration fails and the user set it no limit, `directly` gives the coef, the intercept and its method."""
+    """If iteration fails and the user set it no limit, `directly` gives the coef, the intercept and its method.
+
+    Giving it also lets a sparse factor take over from a slow iteration.
+    """
     require_memory(8 * rows.features * (_VECTORS_HELD + rows.targets), rows.X.shape)
     features, name = rows.features, str(method)
     operator = (WrappedOperator if isinstance(rows.X, OperatorMatrix) else PassOperator)(rows, centered=centered)
+    if directly and tol is None and max_iter is None and not positive:
+        hand_over_if_slow(operator, alphas)
     iteration = (BoundedIteration if positive else Iteration)(operator, method, tol, max_iter)
     coef, rss, n_iter = np.zeros((rows.targets, features)), np.empty(rows.targets), np.zeros(rows.targets, int)
     for target, alpha in enumerate(alphas):
-        coef[target], rss[target] = iteration.solve(target, alpha)
+        try:
+            coef[target], rss[target] = iteration.solve(target, alpha)
+        except HandedOver as answer:
+            coef, n_iter, name = answer.coef, answer.n_iter, "sparse-cholesky"
+            intercept, rss = _intercepts(operator, coef), _sums_of_squares(operator, coef)
+            break
         n_iter[target] = iteration.n_iter
         if iteration.converged:
             continue
@@ -81,12 +92,16 @@ def solve_iteratively(
             break
         _warn(iteration)
     else:
-        intercept = operator.means[features:] - times(coef, operator.means[:features])
+        intercept = _intercepts(operator, coef)
     refuse_overflow(intercept)
     rounds = may_round(rows, coef, intercept, Sizes(operator.means, operator.units, operator.weight_sum))
     if rows.y.is_vector:
         return Iterated(coef[0], intercept.item(), rss.item(), n_iter.item(), name, operator.nobs, rounds)
     return Iterated(coef, intercept, rss, n_iter, name, operator.nobs, rounds)
+
+
+def _intercepts(operator: NormalOperator, coef: Array) -> Array:
+    return np.asarray(operator.means[operator.features :] - times(coef, operator.means[: operator.features]))
 
 
 def _sums_of_squares(operator: NormalOperator, coef: Array) -> Array:

@@ -45,7 +45,7 @@ class NormalSystem:
         T = self.preconditioner
         step, residual, scaled = np.zeros(len(residual)), residual.copy(), T.transposed_times(residual)
         direction, product = T.times(scaled), dot(scaled, scaled)
-        squared_length = product  # of the direction, in the preconditioned variables
+        first = squared_length = product  # the latter of the direction, in the preconditioned variables
         lengths: list[float] = []
         betas: list[float] = []
         while len(lengths) < budget and product > 0:
@@ -60,6 +60,8 @@ class NormalSystem:
                 break
             scaled = T.transposed_times(residual)
             product, before = dot(scaled, scaled), product
+            if self.operator.watch:
+                self.operator.watch(len(lengths), math.sqrt(product / first))
             betas.append(product / before if method == "cg" else 0.0)
             squared_length = product + betas[-1] ** 2 * squared_length
             direction *= betas[-1]

@@ -12,6 +12,11 @@ _LEAST_GRACE = 8  # The rate of convergence is not judged on fewer steps than th
 _GRACE_SHARE = 1 / 8  # nor on less of the budget, because a few small eigenvalues stall the residual for a while.
 
 
+def column_norms(table: Array, weights: Array | None = None) -> Array:
+    """With a weight for each row's square."""
+    return np.sqrt(kernels.column_dots(table, table, weights))
+
+
 @np.errstate(all="ignore")
 def conjugate_gradients(
     times: Callable[[Array], Array], diagonal: Array, sides: Array, limits: Array, most_steps: int

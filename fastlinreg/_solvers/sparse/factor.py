@@ -36,15 +36,16 @@ class PartialFactor:
         self.eliminations: list[kernels.Elimination] = []
         self.core = Core(matrix, floors, 0)  # the deepest
         self.candidates: list[Core] = []  # for CG, with the deepest first
+        self.first_cost = matrix.step_cost
         self.room = _MOST_FILL * matrix.step_cost + _FREE_ENTRIES
         self.spent = crossovers.FIRST_ELIMINATION_STEPS * matrix.step_cost
         self.steps = 0  # of CG, in all the solves so far
         self.is_exhausted = False
         self._eliminate(self.spent, crossovers.FIRST_GROWTH)
 
-    def solve(self, sides: Array, limits: Array) -> tuple[Array, bool]:
-        """Return the solution, and whether CG converged. If not, it has still reduced the error."""
-        budget, solution = crossovers.ITERATION_WORK * self.spent, np.zeros(sides.shape)
+    def solve(self, sides: Array, limits: Array, budget: float | None = None) -> tuple[Array, bool]:
+        """Return the solution, and whether CG converged within that work. If not, it may still have done some good."""
+        budget, solution = budget or crossovers.ITERATION_WORK * self.spent, np.zeros(sides.shape)
         between = len(self.candidates) - 2
         for place, core in enumerate(self.candidates):
             cost = core.matrix.step_cost * (1 + sides.shape[1] / crossovers.SIDES_PER_STEP_COST)
@@ -67,6 +68,14 @@ class PartialFactor:
         if not self.is_exhausted:
             self.spent *= _ESCALATION
         return not self.is_exhausted
+
+    def grow(self, work: float) -> None:
+        """Eliminate until about that much work has been spent in all, or a share of it if the core is filling in."""
+        while self._can_grow():
+            is_filling = self.core.matrix.step_cost > crossovers.MOST_MESH_GROWTH * self.first_cost
+            if (left := work * (crossovers.FILLING_WORK_SHARE if is_filling else 1) - self.spent) <= 0:
+                break
+            self._eliminate(left, crossovers.LATER_GROWTH)
 
     def _can_grow(self) -> bool:
         return self.core.matrix.size > 0 and self.core.matrix.entries < self.room

@@ -5,6 +5,7 @@ import numpy as np
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.warn import warn_not_converged
+from fastlinreg._solvers.sparse.conjugate import column_norms
 from fastlinreg._solvers.sparse.factor import PartialFactor
 from fastlinreg._solvers.units import divide_or_zero
 from fastlinreg._types import Array
@@ -41,7 +42,7 @@ class SparseSystem:
     def attempt(self, sides: Array, limits: Array) -> tuple[Array, bool]:
         """Return the solution, and whether each true residual is within its limit or is only rounding."""
         sides = np.ascontiguousarray(sides, np.float64)
-        if not np.isfinite(sizes := _norms(sides, self.weights)).all():
+        if not np.isfinite(sizes := column_norms(sides, self.weights)).all():
             return np.full(sides.shape, np.nan), False
         solution, converged = self._refine(sides, sizes, limits)
         if converged or self.is_shifted or self.factor.is_exhausted:
@@ -57,10 +58,10 @@ class SparseSystem:
             kernels.advance_columns(solution, unfinished.astype(float), step)
             residuals = self.matrix.times(solution)
             np.subtract(sides, residuals, out=residuals)
-            before, sizes = sizes, _norms(residuals, self.weights)
+            before, sizes = sizes, column_norms(residuals, self.weights)
             if (sizes <= wanted).all():
                 break
-            rounding = _ROUNDING * _norms(solution, self.rounding_weights)
+            rounding = _ROUNDING * column_norms(solution, self.rounding_weights)
             wanted = np.maximum(wanted, np.minimum(rounding, _MOST_ROUNDING * first))
             if converged and not (sizes <= np.maximum(wanted, before / 2)).all():
                 break
@@ -76,7 +77,3 @@ class SparseSystem:
         values[stored][columns[stored] == rows] *= 1 + _SHIFT
         self.factor = PartialFactor(kernels.SymmetricMatrix(starts, columns, values), self.floors)
         self.is_shifted = True
-
-
-def _norms(table: Array, weights: Array) -> Array:
-    return np.sqrt(kernels.column_dots(table, table, weights))
