@@ -356,7 +356,7 @@ class IterativeFit(Fit):
     rss : float or ndarray of shape (targets,)
         The weighted residual sum of squares, without any penalty.
     n_iter : int or ndarray of shape (targets,)
-        The most iterations that one linear solve needed.
+        The most iterations that one linear solve needed; for "sparse-cholesky", its rounds of refinement.
     """
 
     _evidence = ("method", "nobs", "n_iter", "rss")

@@ -50,6 +50,17 @@ LATER_GROWTH = 2.0  # each later round may
 ITERATION_WORK = 5  # CG's budget, over the elimination's work so far; a failure mostly spends a fifth of it
 SIDES_PER_STEP_COST = 8  # this many more right-hand sides double the cost of a step
 
+# A sparse Gram matrix: gradient.SparseGram. Patience is the steps of CG that cost as much as forming and solving it.
+LEAST_PATIENCE = 30
+PATIENCE_PER_ROW_ENTRY = 4
+PRODUCT_ROW_COST = 6  # in a step of CG, beside the row's entries
+ELIMINATION_SHARE = 0.4  # of the work that CG on the rows has taken, for the factor
+CORE_BUDGET_SHARE = 0.25  # and for each of the several solves on its core
+MOST_MESH_GROWTH = 1.9  # a core that grows to this many times the matrix is unlikely to have a small factor,
+FILLING_WORK_SHARE = 0.2  # so it gets only this much of the factor's work
+MOST_GRAM_GROWTH = 6  # its entries, over those of X
+MOST_GRAM_ROW_ENTRIES = 100  # with longer rows, a sample cannot bound those entries
+
 # Blocks of targets: direct.ManyTargets.
 LEAST_BLOCK_TARGETS = 256
 BLOCK_TARGETS_PER_ORDER = 8  # of the matrix that each block factors again
