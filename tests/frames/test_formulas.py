@@ -141,6 +141,14 @@ def test_flags_with_gaps_stay_flags(convert):
 
 
 @in_each_library
+def test_integer_levels_with_gaps_stay_integers(convert):
+    frame = sales().astype({"year": "Int64"})
+    frame.loc[0, "year"] = None
+    fit = flr.ols("y ~ C(year) * x", convert(frame), nan_policy="omit")
+    assert (fit.term_names[0], fit.term_names[-1]) == ("C(year)[2021]", "C(year)[2023]:x")
+
+
+@in_each_library
 def test_narrow_integers_do_not_overflow(convert):
     frame = sales()
     assert_allclose(flr.ols("y ~ I(age**2)", convert(frame)).coef, np.polyfit(frame.age**2.0, frame.y, 1)[0])

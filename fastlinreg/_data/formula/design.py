@@ -11,7 +11,7 @@ import pandas as pd
 from fastlinreg._data.categories import Category
 from fastlinreg._data.dictionary import dictionary_of
 from fastlinreg._data.formula.factors import Factor, Value, value_of
-from fastlinreg._data.formula.table import Table
+from fastlinreg._data.formula.table import Table, holds
 from fastlinreg._data.frame import Assembled, take_rows
 from fastlinreg._data.text import refuse_stray_text
 from fastlinreg._runtime.memory import require_memory
@@ -41,7 +41,10 @@ class Values:
 
     def category(self, k: int) -> Category:
         if k not in self._categories:
-            self._categories[k] = Category(self[k], self.table.length, f"Column {self.factors[k].label!r}", sort=True)
+            own = Category(self[k], self.table.length, f"Column {self.factors[k].label!r}", sort=True)
+            if own.groups.labels.dtype.kind == "f" and holds(self[k], "int", "uint"):  # A gap made them floats.
+                own.groups.labels = own.groups.labels.astype(np.int64)
+            self._categories[k] = own
         return self._categories[k]
 
     def numbers(self, k: int) -> list[Array]:

@@ -12,7 +12,7 @@ import numpy as np
 from fastlinreg._data.formula.design import Design, Part, Values, names_of, refuse_stray_spaces
 from fastlinreg._data.formula.factors import learn
 from fastlinreg._data.formula.parsing import Parsed, Term
-from fastlinreg._data.formula.table import Table, has_levels, is_flag, missing_in
+from fastlinreg._data.formula.table import Table, has_levels, holds, missing_in
 from fastlinreg._data.labels import Groups, as_labels
 from fastlinreg._data.refusals import NoWeightError
 from fastlinreg._types import Array, Data
@@ -32,7 +32,7 @@ class Survey:
                 raise ValueError(f"{factor.label} gives several columns, so it cannot be a set of levels.")
         single = {k for term in (parsed.targets, *parsed.terms) for k in term if self.factors[k].fields is None}
         self.categories = {k for k in single if self.factors[k].is_declared or has_levels(values[k])}
-        self.flags = {k for k in single - self.categories if is_flag(values[k])}
+        self.flags = {k for k in single - self.categories if holds(values[k], "bool")}
         for k in self.categories.intersection(parsed.targets):
             values.category(k).refuse_stray_text()
             raise TypeError(f"The target {self.factors[k].label!r} holds text or categories, not numbers.")

@@ -62,9 +62,9 @@ def has_levels(column: Data) -> bool:
     return getattr(getattr(column, "dtype", None), "kind", None) == "O" and dictionary_of(column) is not None
 
 
-def is_flag(column: Data) -> bool:
-    kind = str(getattr(column, "dtype", None) or column.type)
-    return kind.lower().startswith("bool")
+def holds(column: Data, *kinds: str) -> bool:
+    """Tell whether a column's dtype is "bool", "int" or "uint", as each library starts its names for them."""
+    return str(column.dtype if hasattr(column, "dtype") else column.type).lower().startswith(kinds)
 
 
 def missing_in(column: Data, length: int) -> Array:
