@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlinreg._api.least_squares import ols, ridge
+from fastlinreg._data.census import Census
+from fastlinreg._data.coding import Bases
 from fastlinreg._data.layout import Layout
 from fastlinreg._data.parameters import NAN_POLICIES, check_choice, check_flag
-from fastlinreg._passes.gapped import AnyTally, GappedTally, merged
+from fastlinreg._passes.coded_tally import CodedTally, StreamTally, merged
+from fastlinreg._passes.gapped import GappedTally
 from fastlinreg._passes.reading import condense, read_rows
-from fastlinreg._passes.tallied import Tallied
+from fastlinreg._passes.tallied import Tallied, tallied
 from fastlinreg._passes.tally import Tally, empty_tally, small_tally
 from fastlinreg._results.fit import LassoFit, LeastSquaresFit, RidgeFit
 from fastlinreg._results.storage import opened, public, stamped
@@ -28,16 +31,18 @@ class NormalEquations:
     """The summary of any number of rows, from which least squares, ridge and the lasso follow.
 
     Feed it chunks with `update`, and join summaries with ``a + b`` or ``sum``. Its size depends only on the number
-    of columns. It is kept in twice float64's precision, so the answers are as accurate as QR's on all the rows,
-    however they were cut and ordered. It pickles, so a job can stop and resume.
+    of columns and levels. It is kept in twice float64's precision, so the answers are as accurate as QR's on all the
+    rows, however they were cut and ordered. It pickles, so a job can stop and resume.
 
     Attributes
     ----------
     nobs : int
         The rows that count: those of non-zero weight that were not omitted.
-    x_means : ndarray of shape (features,)
+    x_means : ndarray of shape (terms,)
     y_means : float or ndarray of shape (targets,)
         The weighted means. Once the targets have omitted different rows, all three have a leading axis for them.
+    term_names : tuple of str, or None
+        The names of the entries of `x_means`, and of the rows of a path. A category has a term for every level.
 
     Examples
     --------
@@ -49,7 +54,7 @@ class NormalEquations:
     (array([2., 3.]), 1.0, 4)
     """
 
-    _tally: AnyTally | None = None
+    _tally: StreamTally | None = None
 
     def update(
         self, X: Data, y: Data, sample_weight: Data = None, *, nan_policy: Literal["raise", "omit"] = "raise"
@@ -59,20 +64,20 @@ class NormalEquations:
         Parameters
         ----------
         X, y, sample_weight, nan_policy
-            As for `ols`. Each chunk must have the same columns. None of it is kept.
+            As for `ols`. Each chunk must have the same columns, and may bring new levels. None of it is kept.
 
         Returns
         -------
         self
         """
         check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-        tally: AnyTally | None = small_tally(X, y, sample_weight)
-        tally = tally or condense(read_rows(X, y, sample_weight, nan_policy, chunk=True), self._tally)
+        tally: StreamTally | None = small_tally(X, y, sample_weight)
+        tally = tally or condense(read_rows(X, y, sample_weight, nan_policy, chunk=True, bases=Bases.NONE), self._tally)
         with JOINING:
             self._tally = self._joined(tally)._tally
         return self
 
-    def _joined(self, tally: AnyTally | None) -> Self:
+    def _joined(self, tally: StreamTally | None) -> Self:
         joined = object.__new__(type(self))
         joined._tally = merged(self._tally, tally) if self._tally and tally else self._tally or tally
         return joined
@@ -90,36 +95,40 @@ class NormalEquations:
 
     @property
     def x_means(self) -> Array:
-        tally = self._filled()
+        tally = self._filled().known_tally()
         return tally.means()[0] if isinstance(tally, GappedTally) else tally.means[: tally.x.columns]
 
     @property
     def y_means(self) -> Any:
-        tally = self._filled()
+        tally = self._filled().known_tally()
         if isinstance(tally, GappedTally):
             return tally.means()[1]
         return tally.means[-1].item() if tally.y.is_vector else tally.means[tally.x.columns :]
 
-    def _filled(self) -> AnyTally:
+    @property
+    def term_names(self) -> tuple[str, ...] | None:
+        return self._filled().X.names
+
+    def _filled(self) -> Tallied:
         if self._tally is None or not np.any(self.nobs):
             raise ValueError("There are no rows to fit: call update with some that have a weight above zero.")
-        return self._tally
+        return tallied(self._tally)
 
     def ols(
         self, *, fit_intercept: bool = True, bounds: tuple[Data, Data] | None = None, sum_to: Data = None
     ) -> LeastSquaresFit | Any:
         """Return what `fastlinreg.ols` would for all the rows so far, with the standard errors."""
-        return ols(Tallied(self._filled()), None, fit_intercept=fit_intercept, bounds=bounds, sum_to=sum_to)
+        return ols(self._filled(), None, fit_intercept=fit_intercept, bounds=bounds, sum_to=sum_to)
 
     def ridge(self, alpha: ArrayLike = 1.0, **options: Any) -> RidgeFit | Any:
         """Return what `fastlinreg.ridge` would for all the rows so far, with its options, such as `standardize`."""
-        return ridge(Tallied(self._filled()), None, alpha, **options)
+        return ridge(self._filled(), None, alpha, **options)
 
     def lasso(self, alpha: float = 1.0, **options: Any) -> LassoFit:
         """Return what `fastlinreg.lasso` would for all the rows so far, with its options, such as `l1_ratio`."""
         from fastlinreg._api.lasso import lasso  # imports numba
 
-        return lasso(Tallied(self._filled()), None, alpha, **options)
+        return lasso(self._filled(), None, alpha, **options)
 
     def lasso_path(self, *, fit_intercept: bool = True, l1_ratio: float = 1.0, **options: Any) -> tuple[Any, ...]:
         """Return `fastlinreg.enet_path`'s alphas, coefficients and gaps for one target, with its options.
@@ -128,13 +137,14 @@ class NormalEquations:
         """
         from fastlinreg._api.lasso import enet_path
 
-        if isinstance(tally := self._filled(), GappedTally):
+        if isinstance(tally := self._filled().known_tally(), GappedTally):
             raise TypeError("A path is for one target. Keep a NormalEquations for each column of y.")
         tally = tally.with_fields(means=0) if check_flag(fit_intercept, "fit_intercept") else tally
         return enet_path(Tallied(tally), None, l1_ratio=l1_ratio, **options)
 
     def __repr__(self) -> str:
         shape = f", features={self._tally.x.columns}, targets={self._tally.y.columns}" if self._tally else ""
+        shape += f", terms={self._tally.terms.x.columns}" if isinstance(self._tally, CodedTally) else ""
         return f"<NormalEquations: nobs={self.nobs}{shape}>"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -145,7 +155,10 @@ class NormalEquations:
             self._tally = _tally_from(state)
 
 
-def _state_of(tally: AnyTally) -> dict[str, Any]:
+def _state_of(tally: StreamTally) -> dict[str, Any]:
+    if isinstance(tally, CodedTally):
+        censuses = [census and tuple(census) for census in tally.censuses]
+        return {"column_names": tally.column_names, "censuses": censuses, "terms": _state_of(tally.terms)}
     layouts = {"x": tally.x._asdict(), "y": tally.y._asdict()}
     if isinstance(tally, Tally):
         return layouts | tally.fields
@@ -153,6 +166,9 @@ def _state_of(tally: AnyTally) -> dict[str, Any]:
 
 
 def _tally_from(state: dict[str, Any]) -> Any:
+    if "censuses" in state:
+        censuses = tuple(census and Census(*census) for census in state["censuses"])
+        return CodedTally(state["column_names"], censuses, _tally_from(state["terms"]))
     fields = dict(state)
     x, y = Layout(**fields.pop("x")), Layout(**fields.pop("y"))
     if "parts" in fields:

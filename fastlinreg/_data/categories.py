@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastlinreg._data.census import Census, census_of
 from fastlinreg._data.coding import Bases, Coding
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.dictionary import Dictionary, dictionary_of
 from fastlinreg._data.frame import Columns, frame_columns, one_array
-from fastlinreg._data.labels import Groups
+from fastlinreg._data.labels import Groups, as_labels
 from fastlinreg._data.layout import Layout
 from fastlinreg._data.matrix import Matrix
-from fastlinreg._data.text import are_blank, refuse_identifiers, refuse_stray_text
+from fastlinreg._data.text import are_blank, refuse_identifiers, refuse_numbers_as_text, refuse_stray_spaces
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._types import Array, Data
@@ -29,6 +30,8 @@ class Category:
         column = column if isinstance(column, Dictionary) else dictionary_of(column) or column
         self.what, self.is_text = what, isinstance(column, Dictionary) and column.is_text
         self.groups = groups = Groups(column, count, allow_missing=True, sort=sort, name=what)
+        if isinstance(column, Dictionary) and not groups.labelled.all():  # A gap would turn integers into floats.
+            groups.labels = as_labels(column.take(groups.first_rows[groups.in_order]))
         if self.is_text and (blank := are_blank(groups.labels)).any():
             groups.unlabel(blank)
 
@@ -45,9 +48,9 @@ class Category:
     def refuse_stray_text(self) -> None:
         groups = self.groups
         if self.is_text:
-            refuse_stray_text(
-                groups.labels, groups.sizes[groups.in_order], groups.first_rows[groups.in_order], self.what
-            )
+            sizes, first_rows = groups.sizes[groups.in_order], groups.first_rows[groups.in_order]
+            refuse_numbers_as_text(groups.labels, sizes, first_rows, self.what)
+            refuse_stray_spaces(groups.labels, self.what)
 
     def refuse_identifiers(self) -> None:
         groups = self.groups
@@ -72,7 +75,7 @@ class MixedFrame:
     def __init__(self, columns: Columns, found: dict[int, Data], name: str) -> None:
         self.column_names, self.width = tuple(columns.labels or ()), len(columns.each)
         self.numbers = columns.matrix(name, [j for j in range(self.width) if j not in found])
-        whats = [columns.describe(j, name) for j in found]
+        whats, self._given = [columns.describe(j, name) for j in found], columns.each
         self.categories = dict(zip(found, categories_of(list(found.values()), columns.length, whats), strict=True))
 
     def coding(self, counted: Array | None, bases: Bases) -> Coding:
@@ -81,14 +84,25 @@ class MixedFrame:
         )
         return Coding(self.column_names or None, levels, bases.for_columns(levels))
 
-    def coded(self, coding: Coding, *, refuse_unseen: bool) -> "CodedMatrix":
-        """Unless they are refused, levels that the coding lacks get no term."""
+    def censuses(self, coding: Coding) -> tuple[Census | None, ...]:
+        """`coding` is the frame's own."""
+        found = {
+            j: census_of(own.groups, self._given[j], coding.categories[j], own.what, is_text=own.is_text)
+            for j, own in self.categories.items()
+        }
+        return tuple(map(found.get, range(self.width)))
+
+    def coded(self, coding: Coding, *, refuse_unseen: bool, cure: str = "") -> "CodedMatrix":
+        """Unless they are refused, with that `cure`, levels that the coding lacks get no term."""
         from fastlinreg._data.coded import NO_LEVEL, NO_TERM, CodedMatrix  # imports SciPy's sparse package
 
         terms, starts = [], coding.starts
         for position, levels in coding.categories.items():
             category, base = self.categories[position], coding.has_base[position]
-            places = category.groups.places_among(levels, f"{category.what} has a level" if refuse_unseen else None)
+            try:
+                places = category.groups.places_among(levels, f"{category.what} has a level" if refuse_unseen else None)
+            except ValueError as error:
+                raise ValueError(f"{error}{cure}") from None
             own = np.where(places >= base, starts[position] + places - base, NO_TERM)
             terms.append(np.where(category.groups.labelled, own, NO_LEVEL))
         numbers = [self.categories[position].groups.numbers for position in coding.categories]
@@ -107,15 +121,20 @@ def as_design(X: Data) -> Matrix | MixedFrame:
     return MixedFrame(columns, found, "X") if found else columns.matrix("X")
 
 
-def coded_as(coding: Coding, X: Data, *, allow_missing: bool = False, advice: str = "") -> Matrix:
-    """Return new rows as a fit's terms. Their categories may be in any dtype that holds the same labels."""
-    if isinstance(X, Matrix) and X.coding is not None:
-        return X
+def frame_for(coding: Coding, X: Data) -> MixedFrame:
+    """Read new rows with a fit's columns. Their categories may be in any dtype that holds the same labels."""
     if (columns := frame_columns(X)) is None:
         raise TypeError(f"The fit has categories, so X must be a data frame with its columns, not {type(X).__name__}.")
     given = Layout.named(len(columns.each), columns.labels)
     coding.layout.check(given, "X", "the fit", "has", ": X[list(fit.feature_names)]")
-    frame = MixedFrame(columns, {j: columns.each[j] for j in coding.categories}, "X")
+    return MixedFrame(columns, {j: columns.each[j] for j in coding.categories}, "X")
+
+
+def coded_as(coding: Coding, X: Data, *, allow_missing: bool = False, advice: str = "", cure: str = "") -> Matrix:
+    """Return new rows as a fit's terms. `advice` is for a missing label, and `cure` for a new one."""
+    if isinstance(X, Matrix) and X.coding is not None:
+        return X
+    frame = frame_for(coding, X)
     for category in () if allow_missing else frame.categories.values():
         category.refuse_gaps(advice)
-    return frame.coded(coding, refuse_unseen=True)
+    return frame.coded(coding, refuse_unseen=True, cure=cure)

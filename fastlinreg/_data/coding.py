@@ -58,6 +58,10 @@ class Coding(NamedTuple):
         return tuple(names)
 
     @property
+    def levels_by_name(self) -> dict[Any, Array]:
+        return {(self.column_names or ["x0"])[position]: levels for position, levels in self.categories.items()}
+
+    @property
     def layout(self) -> Layout:
         """Of the frame itself."""
         return Layout.named(len(self.levels), self.column_names)

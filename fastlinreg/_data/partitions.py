@@ -19,6 +19,7 @@ from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
+from fastlinreg._data.dictionary import dictionary_of
 from fastlinreg._data.labels import as_labels
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.refusals import NoWeightError
@@ -59,6 +60,22 @@ def stand_in(data: Data, name: str) -> Data:
 
         return make_meta(data)
     return np.empty((0, *data.shape[1:]), data.dtype)
+
+
+def stand_in_numbers(frame: Data) -> Data | None:
+    """Return a stand-in as numbers, if it is a frame whose partitions may hold text or categories, as objects may."""
+    if not hasattr(frame, "iloc"):
+        return None
+    columns = [frame] if frame.ndim == 1 else [column for _, column in frame.items()]
+    may_be_levels = [column.dtype == object or dictionary_of(column) is not None for column in columns]
+    if not any(may_be_levels):
+        return None
+    if frame.ndim == 1:
+        return np.empty(0)
+    numbers = frame.copy()
+    for position in np.flatnonzero(may_be_levels):
+        numbers.isetitem(int(position), np.empty(0))
+    return numbers
 
 
 def _lengths(data: Data) -> tuple[int, ...] | None:

@@ -1,13 +1,13 @@
 """The tallies of targets that are missing in different rows: one for each set of targets that share their gaps."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from fastlinreg._data.gaps import sets_of_equals
 from fastlinreg._data.layout import Layout
 from fastlinreg._passes.rows import Rows
-from fastlinreg._passes.tally import Tally, empty_tally, tally_of
+from fastlinreg._passes.tally import Tally, tally_of
 from fastlinreg._types import Array
 
 
@@ -61,14 +61,17 @@ def merged(first: AnyTally, second: AnyTally) -> AnyTally:
     return GappedTally(joined[0][1].x, y, joined)
 
 
+def with_features(tally: AnyTally, features: Array | None, x: Layout) -> AnyTally:
+    """Return the tally of those features, or of all, as `Tally.selected` takes them. `x` is their layout."""
+    if isinstance(tally, GappedTally):
+        parts = [(targets, cast(Tally, with_features(part, features, x))) for targets, part in tally.parts]
+        return GappedTally(x, tally.y, parts)
+    if features is None:
+        return tally._replace(x=x)
+    return tally.selected(np.append(features, tally.x.columns + np.arange(tally.y.columns)), x, tally.y)
+
+
 def _narrowed(part: tuple[Array, Tally], wanted: Array) -> Tally:
     """Return the tally of some of its targets."""
     (targets, tally), y = part, Layout(len(wanted), None, False, False)
-    if len(wanted) == len(targets):
-        return tally._replace(y=y)
-    features, chosen, fields = tally.x.columns, np.searchsorted(targets, wanted), tally.fields
-    columns, shared = np.r_[:features, features + chosen], features * (features + 1) // 2
-    own = fields["products"][:, shared:].reshape(2, len(targets), features + 1)[:, chosen].reshape(2, -1)
-    fields["products"] = np.hstack([fields["products"][:, :shared], own])
-    fields["means"], fields["exponents"] = fields["means"][:, columns], fields["exponents"][np.r_[columns, -1]]
-    return empty_tally(tally.x, y).with_fields(**fields)
+    return tally.selected(np.r_[: tally.x.columns, tally.x.columns + np.searchsorted(targets, wanted)], tally.x, y)

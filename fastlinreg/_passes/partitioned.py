@@ -6,30 +6,44 @@ from typing import TypeVar
 
 import numpy as np
 
-from fastlinreg._data.labels import check_clusters
-from fastlinreg._data.matrix import Matrix
-from fastlinreg._data.partitions import Partitions
-from fastlinreg._passes.gapped import AnyTally, merged, tally_with_gaps
+from fastlinreg._data.coding import Bases, Coding
+from fastlinreg._data.labels import Groups, check_clusters
+from fastlinreg._data.layout import Layout
+from fastlinreg._data.partitions import Partitions, stand_in_numbers
+from fastlinreg._passes.coded_tally import StreamTally, merged, tally_of_chunk
+from fastlinreg._passes.gapped import AnyTally
+from fastlinreg._passes.reading import rows_coded_as, rows_in_memory
 from fastlinreg._passes.rows import Rows
-from fastlinreg._passes.tallied import Tallied
+from fastlinreg._passes.tallied import Tallied, Unsettled
 from fastlinreg._passes.tally import empty_tally
 from fastlinreg._types import Array, Data
 
 T = TypeVar("T")
 
 
-def _on_rows(
-    run: Callable[[Rows], T],
-    nan_policy: str | None,
-    X: Data,
-    y: Data,
-    sample_weight: Data,
-    groups: Data = None,
-) -> T | None:
+def _is_empty(X: Data, y: Data) -> bool:
     """An empty partition may have any dtypes, so it is not looked at."""
-    if X.shape[0] == 0 and np.shape(y)[0] == 0:
+    return bool(X.shape[0] == 0 and np.shape(y)[0] == 0)
+
+
+def _tally_of_partition(
+    nan_policy: str | None, bases: Bases | None, X: Data, y: Data, sample_weight: Data, groups: Data = None
+) -> StreamTally | None:
+    if _is_empty(X, y):
         return None
-    rows = Rows(X, y, sample_weight, nan_policy)
+    omitted = (
+        None if groups is None else Groups(groups, X.shape[0], allow_missing=nan_policy == "omit", sort=False).gaps
+    )
+    rows = rows_in_memory(X, y, sample_weight, nan_policy, chunk=True, bases=bases, omitted=omitted)
+    return tally_of_chunk(rows if rows.coding else rows.without(omitted))
+
+
+def _on_rows(
+    run: Callable[[Rows], T], read: Callable[..., Rows], X: Data, y: Data, sample_weight: Data, groups: Data = None
+) -> T | None:
+    if _is_empty(X, y):
+        return None
+    rows = read(X, y, sample_weight)
     return run(rows if groups is None else rows.in_clusters(groups))
 
 
@@ -37,36 +51,48 @@ def _on_targets(run: Callable[[Rows], T], targets: Array, rows: Rows) -> T:
     return run(rows.for_targets(targets))
 
 
-class Partitioned(Tallied):
-    """Nothing is computed until the tally is needed, so that a wrong argument costs no pass."""
+class Partitioned(Unsettled):
+    """Nothing is computed until the tally is needed, so that a wrong argument costs no pass.
 
-    X: Matrix  # with no rows
+    Categories are refused unless their `bases` are given. With them, X's terms too are known only from the tally.
+    """
 
-    def __init__(self, nan_policy: str | None, **arguments: Data) -> None:
+    def __init__(self, nan_policy: str | None, bases: Bases | None = None, **arguments: Data) -> None:
         self.arguments, self.partitions = arguments, Partitions(**arguments)
-        stand_ins = {name: self.partitions.stand_ins[name] for name in ("X", "y", "sample_weight")}
-        self.stand_in = rows = Rows(**stand_ins, may_be_empty=True)
-        self.X, self.y, self.features, self.targets, self.width = (
-            rows.X,
-            rows.y,
-            rows.features,
-            rows.targets,
-            rows.width,
-        )
-        self.nan_policy, self.omit_nan = nan_policy, nan_policy == "omit"
+        X, y, weights = (self.partitions.stand_ins[name] for name in ("X", "y", "sample_weight"))
+        numbers = None if bases is None else stand_in_numbers(X)
+        self.bases = None if numbers is None else bases
+        self.stand_in = rows = Rows(X if numbers is None else numbers, y, weights, may_be_empty=True)
+        self.y, self.targets, self.nan_policy, self.omit_nan = rows.y, rows.targets, nan_policy, nan_policy == "omit"
+        if numbers is None:
+            vars(self).update(X=rows.X, features=rows.features)
+
+    @property
+    def x_layout(self) -> Layout:
+        return self.stand_in.X.layout
+
+    @property
+    def coding(self) -> Coding | None:
+        return None if self.bases is None else super().coding
 
     def reduce(self, run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
-        return self.partitions.reduce(functools.partial(_on_rows, run, self.nan_policy), merge)
+        read = Rows if (coding := self.coding) is None else functools.partial(rows_coded_as, coding)
+        return self.reduce_read(functools.partial(read, nan_policy=self.nan_policy), run, merge)
 
-    def known_tally(self) -> AnyTally:
-        if not hasattr(self, "_tally"):
-            declared = empty_tally(self.X.layout, self.stand_in.y.layout)
-            self._tally = merged(declared, self.reduce(tally_with_gaps, merged) or declared)
-        return self._tally
+    def reduce_read(self, read: Callable[..., Rows], run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
+        """As `reduce`, where `read` makes the rows of each partition's X, y and weights."""
+        return self.partitions.reduce(functools.partial(_on_rows, run, read), merge)
+
+    def stream_tally(self) -> StreamTally:
+        if not hasattr(self, "_whole"):
+            declared = empty_tally(self.x_layout, self.stand_in.y.layout)
+            run = functools.partial(_tally_of_partition, self.nan_policy, self.bases and Bases.NONE)
+            self._whole = merged(declared, self.partitions.reduce(run, merged) or declared)
+        return self._whole
 
     def in_clusters(self, groups: Data) -> "Partitioned":
         check_clusters(groups)
-        return Partitioned(self.nan_policy, **self.arguments, groups=groups)
+        return Partitioned(self.nan_policy, self.bases, **self.arguments, groups=groups)
 
     def targets_by_gaps(self) -> list[Array] | None:
         return super().targets_by_gaps() if self.omit_nan else None
@@ -77,7 +103,7 @@ class Partitioned(Tallied):
 
 class _SomeTargets(Tallied):
     def __init__(self, whole: Partitioned, targets: Array, tally: AnyTally) -> None:
-        super().__init__(tally)
+        super().__init__(tally, whole.coding)
         self.whole, self.chosen = whole, targets
 
     def reduce(self, run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:

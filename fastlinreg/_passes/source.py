@@ -14,6 +14,7 @@ from fastlinreg._types import Array, Data
 
 if TYPE_CHECKING:
     from fastlinreg._data.sparse import SparseMatrix
+    from fastlinreg._passes.coded_tally import Censuses, StreamTally
     from fastlinreg._passes.gapped import AnyTally
     from fastlinreg._passes.rows import Rows
     from fastlinreg._passes.tally import Tally
@@ -62,12 +63,19 @@ class Source:  # not an ABC, whose isinstance would slow every small fit
 
     @property
     def x_layout(self) -> Layout:
+        """Of X as it was given, in which a category is one column."""
+        if (coding := self.coding) is not None:
+            return coding.layout
         return self.X if isinstance(self.X, Layout) else self.X.layout
 
     @property
     def coding(self) -> Coding | None:
         """How X's columns came from a frame with categories, if they did."""
         return self.X.coding if isinstance(self.X, Matrix) else None
+
+    def censuses(self) -> "Censuses":
+        """Return what a stream must remember of each column, for rows just read from a frame with categories."""
+        return ()
 
     @property
     def gains_by_float32(self) -> bool:
@@ -80,6 +88,10 @@ class Source:  # not an ABC, whose isinstance would slow every small fit
 
     def known_tally(self) -> "AnyTally | None":
         """Return the tally of the rows, if that is what the passes run on."""
+        return None
+
+    def stream_tally(self) -> "StreamTally | None":
+        """As `known_tally`, in the form that further rows can join."""
         return None
 
     def filled_tally(self) -> "Tally":

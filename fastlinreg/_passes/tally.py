@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastlinreg._data.layout import Layout, layout_of_array
+from fastlinreg._data.matrix import DOUBLE_EPSILON, SCAN_VALUES
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.decision import Passes
 from fastlinreg._passes.driver import lender_for
@@ -64,6 +65,29 @@ class Tally(NamedTuple):
             windows[name][...] = value
         return tally
 
+    def selected(self, columns: Array, x: Layout, y: Layout) -> "Tally":
+        """Return the tally of those columns of [X y], with the features first. A feature of -1 is a column of zeros."""
+        features, width = x.columns, len(columns)
+        if features == self.x.columns and np.array_equal(columns, np.arange(features + self.y.columns)):
+            return self._replace(x=x, y=y)
+        require_memory(8 * _SQUARES_HELD * width * features, (None, features))
+        tally, old = empty_tally(x, y), self.fields
+        new, known = tally.fields, columns >= 0
+        for name in ("count", "log_weight", "weight"):
+            new[name][...] = old[name]
+        new["exponents"][:] = np.append(old["exponents"][columns] * known, old["exponents"][-1])
+        new["precision"][:] = np.append(old["precision"], DOUBLE_EPSILON)[columns[:features]]
+        new["means"][:] = np.where(known, old["means"][:, columns], 0)
+        step, start = max(1, SCAN_VALUES // (features + 1)), 0
+        for first in range(0, width, step):  # The places of all the products at once would outweigh the tally.
+            one, other = (columns[own] for own in _packed_pairs(features, np.arange(first, min(first + step, width))))
+            places = _packed_places(self.x.columns, one.clip(0), other.clip(0))
+            new["products"][:, start : start + len(one)] = np.where(
+                (one < 0) | (other < 0), 0, old["products"][:, places]
+            )
+            start += len(one)
+        return tally
+
     def allowance_for(self, squares: Array) -> Array | None:
         """Return an allowance that covers these rows and a chunk with those squares, if there is one."""
         if self.nobs <= self.x.columns or len(squares) != len(self.means) or self.fields["exponents"].any():
@@ -79,6 +103,23 @@ class Tally(NamedTuple):
         """Return the result that the pass would have on the rows."""
         rows = min(self.nobs, self.x.columns) if request.kind == kernels.PassKind.FACTOR else 1
         return in_double_double(rows, self.x.columns, lambda: self.kernel.replay(self.values, request))
+
+
+def _packed_pairs(features: int, columns: Array) -> tuple[Array, Array]:
+    """Return the two columns of each product that is kept for those: with the features before it, and its square."""
+    lengths = np.minimum(columns, features) + 1
+    stops, later = lengths.cumsum(), np.repeat(columns, lengths)
+    earlier = np.arange(len(later)) - np.repeat(stops - lengths, lengths)
+    earlier[stops - 1] = columns
+    return earlier, later
+
+
+def _packed_places(features: int, one: Array, other: Array) -> Array:
+    """Return where the products of those columns are kept. Two different targets have none."""
+    later = np.maximum(one, other)
+    triangular = np.minimum(later, features)
+    before = triangular * (triangular + 1) // 2 + (later - triangular) * (features + 1)
+    return np.asarray(before + np.minimum(np.minimum(one, other), features))
 
 
 def _from_bytes(x: Layout, y: Layout, values: bytes) -> Tally:

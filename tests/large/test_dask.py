@@ -166,7 +166,7 @@ def test_each_partition_is_read_once_and_the_pool_is_left_alone(as_frame, monkey
 
     from fastlinreg._passes.gapped import tally_with_gaps
 
-    monkeypatch.setattr("fastlinreg._passes.partitioned.tally_with_gaps", spy)
+    monkeypatch.setattr("fastlinreg._passes.coded_tally.tally_with_gaps", spy)
     parts = [dask.delayed(read)(number) for number in range(10)]
     if as_frame:
         frame = dd.from_delayed(parts, meta=FRAME[[*NAMES, "y"]])
