@@ -3,23 +3,26 @@
 import inspect
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
+from fastlinreg._data.categories import coded_as
+from fastlinreg._data.coding import Bases, Coding
 from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.frame import frame_columns
 from fastlinreg._data.layout import Layout, check_column_order
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.pairing import check_pairing
-from fastlinreg._data.parameters import FLAG, NONE, RANDOM_STATE, InvalidParameterError, Rule, integer, number
+from fastlinreg._data.parameters import FLAG, NONE, RANDOM_STATE, InvalidParameterError, Rule, integer, number, one_of
 from fastlinreg._data.refusals import check_not_empty
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.predict import predict
-from fastlinreg._passes.reading import read_rows
+from fastlinreg._passes.reading import read_rows, rows_in_memory
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
 from fastlinreg._results.fit import Fit, bare_fit
@@ -30,9 +33,16 @@ from fastlinreg._runtime.warn import warn_caller
 from fastlinreg._types import Array, Data
 from fastlinreg.estimators._names import check_names, feature_names, refuse_mixed_names
 
-_PRIVATELY_FITTED = ("_stream", "_target_names", "_column_labels")
+if TYPE_CHECKING:
+    from fastlinreg._passes.partitioned import Partitioned
+
+_PRIVATELY_FITTED = ("_stream", "_target_names", "_column_labels", "_coding", "_censuses")
+# A model that was stored before one of these parameters existed opens with its default.
+_ADDED_PARAMETERS = {"penalty_factor": None, "standardize": False, "categorical_features": None}
+_FROM_DTYPE = one_of("from_dtype")
 _USUAL_RULES = {
     "alpha": number(),
+    "categorical_features": Rule("None or 'from_dtype'", lambda value: value is None or _FROM_DTYPE.accepts(value)),
     "copy_X": FLAG,
     "fit_intercept": FLAG,
     "max_iter": integer(1),
@@ -53,12 +63,12 @@ def rules_for(constructor: Callable[..., None], **own: Rule) -> dict[str, Rule]:
 
 def as_table(X: Data) -> Matrix:
     matrix = as_matrix(X, "X")
-    if matrix.is_vector:
+    if matrix.is_vector or (matrix.coding is not None and matrix.coding.column_names is None):
         raise ValueError(
             "Expected 2D array, got 1D array instead. Reshape your data: X.reshape(-1, 1) if it has one feature, "
             "or X.reshape(1, -1) if it has one sample."
         )
-    if not matrix.shape[1]:
+    if not matrix.shape[1] and matrix.coding is None:
         check_not_empty(matrix, needs_rows=False)
     refuse_mixed_names(matrix)
     return matrix
@@ -87,6 +97,29 @@ class Linear(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     coef_: Array
     intercept_: Any
     n_features_in_: int
+    categorical_features: str | None = None
+    _coding: tuple[Any, ...] | None = None  # a `Coding`, if X had categories
+
+    @property
+    def term_names_(self) -> Array:
+        """The name of each coefficient: `feature_names_in_`, with ``name[level]`` for a category's terms."""
+        coding = self._fitted_coding()
+        return self.feature_names_in_ if coding is None else np.array(coding.term_names, object)
+
+    @property
+    def levels_(self) -> dict[Any, Array]:
+        """Each category's levels, in order and with any base, by the name of its column."""
+        coding = self._fitted_coding()
+        return {} if coding is None else coding.levels_by_name
+
+    def _fitted_coding(self) -> Coding | None:
+        if not hasattr(self, "coef_"):  # Asking makes a stream solve, which settles its terms.
+            check_is_fitted(self, "coef_")
+        return None if self._coding is None else Coding(*self._coding)
+
+    def _bases(self) -> Bases:
+        """A penalty treats all the levels alike, so by default each has a term."""
+        return Bases.NONE
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()`, unchanged, as scikit-learn requires."""
@@ -122,13 +155,16 @@ class Linear(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     ) -> Self:
         rows = self._read(X, y, sample_weight)
         attributes = solve(rows)
-        if (names := getattr(self, "feature_names_in_", None) if keep_names else feature_names(rows.X)) is not None:
+        given: Matrix | Layout = rows.X
+        if (coding := rows.coding) is not None:
+            attributes["_coding"], given = tuple(coding), coding.layout
+        if (names := getattr(self, "feature_names_in_", None) if keep_names else feature_names(given)) is not None:
             attributes["feature_names_in_"] = names
-        elif labels := getattr(self, "_column_labels", None) if keep_names else rows.X.labels:
+        elif labels := getattr(self, "_column_labels", None) if keep_names else given.labels:
             attributes["_column_labels"] = labels
         for name in [name for name in vars(self) if (name[-1] == "_" and name[0] != "_") or name in _PRIVATELY_FITTED]:
             delattr(self, name)  # Nothing of the last fit may outlive this one.
-        self.__dict__.update(attributes, n_features_in_=rows.features)
+        self.__dict__.update(attributes, n_features_in_=rows.features if coding is None else len(coding.levels))
         return self
 
     def _read(self, X: Data, y: Data, sample_weight: Data, *, chunk: bool = False) -> Source:
@@ -144,12 +180,17 @@ class Linear(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
             if type(y) is not np.ndarray or sample_weight is not None:
                 check_pairing(warn=True, X=X, y=y, sample_weight=sample_weight)
             return self._rows_of(X, y, sample_weight, chunk=chunk)
-        rows = read_rows(X, y, sample_weight)
-        as_table(rows.X)  # This checks the columns, on a stand-in that has no rows.
+        rows = read_rows(X, y, sample_weight, bases=self._bases() if self.categorical_features else None)
+        as_table(cast("Partitioned", rows).stand_in.X)  # This checks the columns, on a stand-in that has no rows.
         return rows
 
     def _rows_of(self, X: Data, y: Data, sample_weight: Data, *, chunk: bool) -> Rows:
-        return Rows(as_table(X), y, sample_weight, may_be_empty=chunk, by_position=True)
+        if self.categorical_features is None or frame_columns(X) is None:
+            return Rows(as_table(X), y, sample_weight, may_be_empty=chunk, by_position=True)
+        bases = Bases.NONE if chunk else self._bases()
+        rows = rows_in_memory(X, y, sample_weight, chunk=chunk, bases=bases, by_position=True)
+        as_table(rows.X)
+        return rows
 
     def _attributes_of(self, fit: Fit) -> dict[str, Any]:
         intercept = fit.coef.dtype.type(fit.intercept) if self.fit_intercept else 0.0
@@ -159,13 +200,22 @@ class Linear(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         """Return ``X @ coef_.T + intercept_``."""
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
-        if not hasattr(self, "feature_names_in_"):
+        if not hasattr(self, "feature_names_in_") and self._coding is None:
             small = kernels.predict_small(X, self.coef_, self.intercept_, lender)
             if small is not None:
                 return small
-        matrix = as_table(X)
-        self._check_columns(matrix.layout)
-        return predict(matrix, np.asarray(self.coef_), self.intercept_)
+        return predict(self._as_fitted(X), np.asarray(self.coef_), self.intercept_)
+
+    def _as_fitted(self, X: Data, cure: str = "") -> Matrix:
+        """Check X's columns, and return it as the coefficients see it. `cure` is for a level that is new."""
+        if self._coding is None:
+            matrix = as_table(X)
+            self._check_columns(matrix.layout)
+            return matrix
+        coding = Coding(*self._coding)
+        if (columns := frame_columns(X)) is not None:
+            self._check_columns(Layout.named(len(columns.each), columns.labels), len(coding.levels))
+        return coded_as(coding, X, cure=cure)
 
     def _check_columns(self, given: Layout, expected: int | None = None) -> None:
         name, expected = type(self).__name__, expected or np.shape(self.coef_)[-1]
@@ -183,7 +233,13 @@ class Linear(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         return stamped(super().__getstate__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(opened(state))
+        state, defaults = (
+            opened(state),
+            {name: value for name, value in _ADDED_PARAMETERS.items() if name in self._rules},
+        )
+        if stream := state.get("_stream"):
+            state["_stream"] = stream | {"parameters": defaults | stream["parameters"]}
+        super().__setstate__(defaults | state)
 
 
 class LinearModel(RegressorMixin, Linear):  # type: ignore[misc]
@@ -218,9 +274,11 @@ class LinearModel(RegressorMixin, Linear):  # type: ignore[misc]
         """Check a Dask collection's columns, and return what its tasks need of the model."""
         from fastlinreg._data.partitions import stand_in  # imports Dask
 
-        check_is_fitted(self, "coef_")
-        self._check_columns(as_table(stand_in(X, "X")).layout)
-        return bare_fit(self.coef_, self.intercept_)
+        self._fitted_coding()
+        self._as_fitted(stand_in(X, "X"))
+        fit = bare_fit(self.coef_, self.intercept_)
+        fit._coding = self._coding
+        return fit
 
 
 class OneTarget(LinearModel):

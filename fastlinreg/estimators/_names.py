@@ -11,7 +11,8 @@ _MOST_LISTED = 5  # scikit-learn's message lists this many names.
 
 
 def refuse_mixed_names(X: Matrix) -> None:
-    if X.labels and any(isinstance(name, str) for name in X.column_names or ()):
+    labels, given = (X.labels, X.column_names) if X.coding is None else (X.coding.layout.labels, X.coding.column_names)
+    if labels and any(isinstance(name, str) for name in given or ()):
         raise TypeError("Feature names are only supported if all are strings. Use X.columns = X.columns.astype(str).")
 
 

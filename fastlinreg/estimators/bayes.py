@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from fastlinreg._data.categories import coded_as
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.parameters import FLAG, NONE, Rule, number
@@ -51,6 +52,8 @@ class BayesianRidge(OneTarget):
         Have no effect.
     noise_precision, prior_precision : float, optional
         Fix alpha or lambda instead of learning it. With both, the result is the exact posterior for them.
+    categorical_features : {None, "from_dtype"}, default None
+        As for `LinearRegression`, but every level has a term.
 
     Attributes
     ----------
@@ -94,6 +97,7 @@ class BayesianRidge(OneTarget):
         verbose: bool | int = False,
         noise_precision: float | None = None,
         prior_precision: float | None = None,
+        categorical_features: str | None = None,
     ) -> None:
         self._store(locals())
 
@@ -162,7 +166,7 @@ class BayesianRidge(OneTarget):
         return mean, self._predict_std(X)
 
     def _predict_std(self, X: Data) -> Array:
-        matrix = as_matrix(X, "X")
+        matrix = as_matrix(X, "X") if (coding := self._fitted_coding()) is None else coded_as(coding, X)
         variance = np.full(matrix.shape[0], 1 / self.alpha_)
         for part in slices(0, *matrix.shape, least=_LEAST_SLICE_ROWS):
             centered = matrix.dense(part) - self.X_offset_

@@ -36,6 +36,8 @@ class ElasticNet(LinearModel):
         Has no effect: X is never changed.
     warm_start : bool, default False
         Start from the last fit's coefficients.
+    categorical_features : {None, "from_dtype"}, default None
+        As for `LinearRegression`, but every level has a term.
 
     Attributes
     ----------
@@ -79,6 +81,7 @@ class ElasticNet(LinearModel):
         selection: str = "cyclic",
         penalty_factor: Data = None,
         standardize: bool = False,
+        categorical_features: str | None = None,
     ) -> None:
         self._store(locals())
 
@@ -132,5 +135,6 @@ class Lasso(ElasticNet):
         selection: str = "cyclic",
         penalty_factor: Data = None,
         standardize: bool = False,
+        categorical_features: str | None = None,
     ) -> None:
         self._store(locals() | {"l1_ratio": 1.0})

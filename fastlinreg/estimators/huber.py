@@ -30,6 +30,8 @@ class HuberRegressor(OneTarget):
     fit_intercept : bool, default True
     tol : float, default 1e-5
         Stop once a step moves the fitted values by less than this times the scale.
+    categorical_features : {None, "from_dtype"}, default None
+        As for `LinearRegression`, but every level has a term.
 
     Attributes
     ----------
@@ -61,6 +63,7 @@ class HuberRegressor(OneTarget):
         warm_start: bool = False,
         fit_intercept: bool = True,
         tol: float = 1e-5,
+        categorical_features: str | None = None,
     ) -> None:
         self._store(locals())
 

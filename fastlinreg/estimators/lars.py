@@ -43,6 +43,8 @@ class Lars(LinearModel):
         Add uniform noise from 0 to this to y. Ties need no such help here.
     random_state : int or RandomState, optional
         For the jitter.
+    categorical_features : {None, "from_dtype"}, default None
+        As for `LinearRegression`, but every level has a term.
 
     Attributes
     ----------
@@ -79,6 +81,7 @@ class Lars(LinearModel):
         fit_path: bool = True,
         jitter: float | None = None,
         random_state: int | np.random.RandomState | None = None,
+        categorical_features: str | None = None,
     ) -> None:
         self._store(locals())
 
@@ -162,6 +165,7 @@ class LassoLars(Lars):
         positive: bool = False,
         jitter: float | None = None,
         random_state: int | np.random.RandomState | None = None,
+        categorical_features: str | None = None,
     ) -> None:
         self._store(locals())
 

@@ -46,6 +46,8 @@ class ElasticNetCV(CrossValidated, OneTarget):
         Show a progress bar of the folds.
     precompute, copy_X, n_jobs
         Have no effect: the method is chosen for you, X is never changed, and folds run on the thread pool.
+    categorical_features : {None, "from_dtype"}, default None
+        As for `LinearRegression`, but every level has a term.
 
     Attributes
     ----------
@@ -89,6 +91,7 @@ class ElasticNetCV(CrossValidated, OneTarget):
         penalty_factor: Data = None,
         standardize: bool = False,
         alpha_rule: str = "min",
+        categorical_features: str | None = None,
     ) -> None:
         self._store(locals())
 
@@ -158,6 +161,7 @@ class LassoCV(ElasticNetCV):
         penalty_factor: Data = None,
         standardize: bool = False,
         alpha_rule: str = "min",
+        categorical_features: str | None = None,
     ) -> None:
         self._store(locals())
 

@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._api.least_squares import fit_ridge
+from fastlinreg._data.coding import Bases
 from fastlinreg._data.layout import Layout
 from fastlinreg._data.parameters import ARRAY, FLAG, NONE, check_alphas, integer, number, one_of
+from fastlinreg._passes.coded_tally import with_base_terms
 from fastlinreg._passes.source import Source
 from fastlinreg._passes.tally import Tally
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit, plain_fit
@@ -45,6 +47,9 @@ class LinearRegression(Streaming):
         Has no effect. Threads follow threadpoolctl and ``OMP_NUM_THREADS``.
     positive : bool, default False
         Keep the coefficients at zero or more.
+    categorical_features : {None, "from_dtype"}, default None
+        "from_dtype" fits a frame's text and category columns as levels, as `ols` does, so a first level is a base
+        with no term. None refuses such columns.
 
     Attributes
     ----------
@@ -58,7 +63,11 @@ class LinearRegression(Streaming):
         The evidence for the answer: what `ols` returns, unless `positive` or `tol` changed it.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
-        Only if X had column names.
+        Only if X had column names. These two describe X as it was given, in which a category is one column.
+    term_names_ : ndarray of str
+        The name of each coefficient, if X had column names: ``name[level]`` for a category's.
+    levels_ : dict
+        Each category's levels, in order and with any base, by the name of its column.
 
     Examples
     --------
@@ -80,14 +89,19 @@ class LinearRegression(Streaming):
         tol: float | None = None,
         n_jobs: int | None = None,
         positive: bool = False,
+        categorical_features: str | None = None,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.copy_X = copy_X
         self.tol = tol
         self.n_jobs = n_jobs
         self.positive = positive
+        self.categorical_features = categorical_features
 
     _rules = rules_for(__init__, tol=NONE | number())
+
+    def _bases(self) -> Bases:
+        return Bases.of_least_squares(self.fit_intercept)
 
     def _solve(self, rows: Source) -> dict[str, Any]:
         centered = bool(self.fit_intercept)
@@ -113,7 +127,11 @@ class LinearRegression(Streaming):
     def _resume(self, x: Layout, y: Layout) -> tuple[Tally, dict[str, Any]]:
         if (fit := self._unconstrained) is None:
             raise CannotResume("X was too large for a direct solve, so it kept no summary")
-        return tally_of_factor(fit._factor, fit.rank, fit.nobs, x, y), {"through_origin": not fit._factor.centered}
+        factor = fit._factor
+        if (coding := self._fitted_coding()) is not None:
+            factor = with_base_terms(factor, coding)
+            x = Layout.named(len(factor.x_means), None)
+        return tally_of_factor(factor, fit.rank, fit.nobs, x, y), {"through_origin": not factor.centered}
 
     @property
     def singular_(self) -> Array:
@@ -146,6 +164,8 @@ class Ridge(Streaming):
         Has no effect: nothing is random.
     penalty_factor, standardize
         As for `ridge`.
+    categorical_features : {None, "from_dtype"}, default None
+        As for `LinearRegression`, but every level has a term.
 
     Attributes
     ----------
@@ -182,6 +202,7 @@ class Ridge(Streaming):
         random_state: int | np.random.RandomState | None = None,
         penalty_factor: Data = None,
         standardize: bool = False,
+        categorical_features: str | None = None,
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -193,6 +214,7 @@ class Ridge(Streaming):
         self.random_state = random_state
         self.penalty_factor = penalty_factor
         self.standardize = standardize
+        self.categorical_features = categorical_features
 
     _rules = rules_for(
         __init__,
@@ -234,13 +256,6 @@ class Ridge(Streaming):
             "through_origin": not centered,
             "least_alpha": float(np.min(self.fit_.alpha)) * needs_penalty,
         }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A model that was stored before these parameters existed opens with their defaults."""
-        defaults = {"penalty_factor": None, "standardize": False}
-        if stream := state.get("_stream"):
-            state = state | {"_stream": stream | {"parameters": defaults | stream["parameters"]}}
-        super().__setstate__(defaults | state)
 
     def _check_stream(self, targets: int, limits: dict[str, Any]) -> None:
         super()._check_stream(targets, limits)

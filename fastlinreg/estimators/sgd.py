@@ -8,6 +8,8 @@ import scipy.sparse
 from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._api.sgd import OPTION_RULES, check_options, fit_sgd, start_at
+from fastlinreg._data.convert import as_matrix
+from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.parameters import NONE, number
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.fit import SGDFit
@@ -18,6 +20,9 @@ from fastlinreg._types import Array, Data
 from fastlinreg.estimators._base import OneTarget, check_one_target, rules_for
 
 _ONE_TARGET = "SGD fits one target."
+_NEW_LEVEL = (
+    " SGD cannot add a term later, so give the first call a row of every level, or use Ridge.partial_fit, which can."
+)
 
 
 @public
@@ -32,6 +37,8 @@ class SGDRegressor(OneTarget):
         As for `sgd`.
     learning_rate, eta0, power_t, early_stopping, validation_fraction, n_iter_no_change, average, batch_size
         As for `sgd`.
+    categorical_features : {None, "from_dtype"}, default None
+        As for `LinearRegression`, but every level has a term.
 
     Attributes
     ----------
@@ -90,6 +97,7 @@ class SGDRegressor(OneTarget):
         warm_start: bool = False,
         average: bool | int | str = "auto",
         batch_size: int | str = "auto",
+        categorical_features: str | None = None,
     ) -> None:
         self._store(locals())
 
@@ -105,22 +113,27 @@ class SGDRegressor(OneTarget):
         return self._fit_with(lambda rows: self._solve(rows, coef_init, intercept_init), X, y, sample_weight)
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Run one epoch on these rows, going on from the last call. If that fails, the estimator stays as it was."""
+        """Run one epoch on these rows, going on from the last call. If that fails, the estimator stays as it was.
+
+        The levels of any categories are those of the first call, and a new one is an error.
+        """
+        if goes_on := hasattr(self, "_memory"):
+            check_pairing(warn=True, X=X, y=y, sample_weight=sample_weight)
+            X, y = self._as_fitted(X, _NEW_LEVEL), y if y is None else as_matrix(y, "y")
 
         def solve(rows: Rows) -> dict[str, Any]:
             options, memory = check_options(self.__dict__), start_at(None, None, rows)
             if options.validation_fraction:
                 raise ValueError("early_stopping should be False with partial_fit.")
             earlier = np.empty(0)
-            if hasattr(self, "_memory"):
-                self._check_columns(rows.X.layout)
+            if goes_on:
                 memory, earlier = Memory(**self._memory), self.loss_curve_
             check_one_target(rows, _ONE_TARGET)
             if rows.weights is not None and not rows.weights.dense().any():
                 return self._unmoved(rows, memory)
             return self._descend(rows, options._replace(max_iter=1, tol=None), memory, earlier)
 
-        return self._fit_with(solve, X, y, sample_weight, keep_names=hasattr(self, "_memory"))
+        return self._fit_with(solve, X, y, sample_weight, keep_names=goes_on)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix of one row. The next fit makes it dense again."""

@@ -47,7 +47,9 @@ def excused(estimator):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.filterwarnings("ignore:Maximum number of iteration")  # some checks set max_iter=5
 @parametrize_with_checks(
-    [kind() for kind in ESTIMATORS] + [fastlinreg.Ridge(solver="lsqr", fit_intercept=False)],
+    [kind() for kind in ESTIMATORS]
+    + [fastlinreg.Ridge(solver="lsqr", fit_intercept=False)]
+    + [kind(categorical_features="from_dtype") for kind in (fastlinreg.LinearRegression, fastlinreg.RidgeClassifier)],
     expected_failed_checks=excused,
 )
 def test_scikit_learns_checks(estimator, check):
@@ -55,8 +57,9 @@ def test_scikit_learns_checks(estimator, check):
 
 
 @each_estimator
-def test_column_names_are_checked_as_scikit_learn_does(kind):
-    check_dataframe_column_names_consistency(kind.__name__, kind())
+@pytest.mark.parametrize("categories", [None, "from_dtype"])
+def test_column_names_are_checked_as_scikit_learn_does(kind, categories):
+    check_dataframe_column_names_consistency(kind.__name__, kind(categorical_features=categories))
 
 
 def parameters(function):
@@ -70,7 +73,7 @@ def test_signatures_match_the_installed_release(kind):
     theirs = getattr(sklearn.linear_model, kind.__name__)
     ours, want = parameters(kind), parameters(theirs)
     want |= {name: (ours[name][0], value) for name, value in OUR_DEFAULTS.get(kind.__name__, {}).items()}
-    for name in OUR_PARAMETERS.get(kind.__name__, ()):
+    for name in (*OUR_PARAMETERS.get(kind.__name__, ()), "categorical_features"):
         del ours[name]
     assert ours == want
     assert [name for name in ours if name in parameters(theirs)] == list(parameters(theirs))
