@@ -117,7 +117,7 @@ class SGDRegressor(OneTarget):
 
         The levels of any categories are those of the first call, and a new one is an error.
         """
-        if goes_on := hasattr(self, "_memory"):
+        if goes_on := self._has_begun():
             check_pairing(warn=True, X=X, y=y, sample_weight=sample_weight)
             X, y = self._as_fitted(X, _NEW_LEVEL), y if y is None else as_matrix(y, "y")
 
@@ -134,6 +134,10 @@ class SGDRegressor(OneTarget):
             return self._descend(rows, options._replace(max_iter=1, tol=None), memory, earlier)
 
         return self._fit_with(solve, X, y, sample_weight, keep_names=goes_on)
+
+    def _has_begun(self) -> bool:
+        """Rows that all had no weight brought no level, so they leave the terms open."""
+        return hasattr(self, "_memory") and bool(self._coding is None or self._memory["seen"])
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix of one row. The next fit makes it dense again."""
@@ -169,7 +173,7 @@ class SGDRegressor(OneTarget):
     def _unmoved(self, rows: Rows, memory: Memory) -> dict[str, Any]:
         """A chunk whose weights are all zero changes nothing. If it is the first, the model is all zeros."""
         rows.refuse_bad_values()
-        if hasattr(self, "_memory"):
+        if self._has_begun():
             return {name: value for name, value in vars(self).items() if name.endswith("_")}
         fit = SGDFit(np.zeros(rows.features), 0.0, np.empty(0), 0)._matched_to(rows, rounds=True)
         return self._attributes(fit, memory, np.empty(0))

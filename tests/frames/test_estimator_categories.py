@@ -115,7 +115,8 @@ def test_partial_fit_refuses_dummies_after_a_frame():
 
 
 def test_sgd_keeps_the_first_levels():
-    model = SGDRegressor(random_state=0, **LEVELS).partial_fit(X[:200], y[:200]).partial_fit(X[:200:9], y[:200:9])
+    model = SGDRegressor(random_state=0, **LEVELS).partial_fit(X, y, sample_weight=0)
+    model.partial_fit(X[:200], y[:200]).partial_fit(X[:200:9], y[:200:9]).partial_fit(X[:9], y[:9], sample_weight=0)
     assert (model.n_features_in_, list(model.feature_names_in_)) == (4, list(X))
     assert list(model.levels_["town"]) == sorted(set(X["town"][:200]))
     before = model.coef_.copy()

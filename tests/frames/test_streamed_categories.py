@@ -122,6 +122,13 @@ def test_rows_that_do_not_count_bring_no_level_and_targets_keep_their_own():
         assert_allclose(coef, least_squares(BASED[own], Y[name][own], weights[own]), rtol=1e-9)
 
 
+@pytest.mark.parametrize("kind", [pl.DataFrame, pa.table])
+def test_a_chunk_whose_column_is_too_empty_to_have_a_type(kind):
+    blank = kind({"area": [1.0], "town": [None], "age": [2], "size": ["small"]})
+    fit = streamed([(blank, [1.0]), (X, y), (blank, [1.0])], nan_policy="omit").ols()
+    assert_allclose(fit.coef, least_squares(BASED, y), rtol=1e-10)
+
+
 def test_a_gap_leaves_integer_levels_as_integers():
     parts = [(pd.Series(pd.Categorical(labels)), [1.0, 2.0, 4.0]) for labels in ([3, None, 1], [2, 2, 1])]
     assert streamed(parts, nan_policy="omit").ols().term_names == ("x0[2]", "x0[3]")

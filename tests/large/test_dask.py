@@ -160,9 +160,9 @@ def test_each_partition_is_read_once_and_the_pool_is_left_alone(as_frame, monkey
         reads[number] += 1
         return FRAME[[*NAMES, "y"]][100 * number : 100 * number + 100]
 
-    def spy(rows):
+    def spy(rows, earlier):
         threads.add(thread_count())
-        return tally_with_gaps(rows)
+        return tally_with_gaps(rows, earlier)
 
     from fastlinreg._passes.gapped import tally_with_gaps
 
@@ -279,7 +279,7 @@ def test_wrong_arguments_cost_no_pass():
         (lambda: fastlinreg.ols(bad_X, None), "y must be an array"),
         (lambda: fastlinreg.ols(bad_X[bad_y > 0], y), "unknown length"),
         (lambda: fastlinreg.ols(frame[NAMES], bad_y), "X has 2 partitions, and y has 5"),
-        (lambda: fastlinreg.ols(frame[["a", "town"]], frame.y), "Column 'town' of X holds"),
+        (lambda: fastlinreg.Ridge().fit(frame[["a", "town"]], frame.y), "Column 'town' of X holds"),
         (lambda: fastlinreg.ols(dask.delayed(X), y), "must be a Dask array"),
         (lambda: fastlinreg.Ridge().fit(bad_y, bad_y), "Expected 2D"),
         (lambda: fastlinreg.Ridge().fit(X, y).score(X, bad_y), "is a Dask collection"),
