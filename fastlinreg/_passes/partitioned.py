@@ -1,11 +1,13 @@
 """The source whose rows are in Dask collections: a pass over the partitions gives their tally."""
 
 import functools
+from abc import abstractmethod
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
+from fastlinreg._data.categories import Category
 from fastlinreg._data.coding import Bases, Coding
 from fastlinreg._data.labels import Groups, check_clusters
 from fastlinreg._data.layout import Layout
@@ -14,6 +16,7 @@ from fastlinreg._passes.coded_tally import StreamTally, merged, tally_of_chunk
 from fastlinreg._passes.gapped import AnyTally
 from fastlinreg._passes.reading import rows_coded_as, rows_in_memory
 from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.source import Source
 from fastlinreg._passes.tallied import Tallied, Unsettled
 from fastlinreg._passes.tally import empty_tally
 from fastlinreg._types import Array, Data
@@ -26,32 +29,67 @@ def _is_empty(X: Data, y: Data) -> bool:
     return bool(X.shape[0] == 0 and np.shape(y)[0] == 0)
 
 
+def _effect_of(absorb: Data, count: int, nan_policy: str | None) -> Groups:
+    effect = Category(absorb, count, "absorb", sort=False)
+    if nan_policy != "omit":
+        effect.refuse_gaps(', or pass nan_policy="omit"')
+    return effect.groups
+
+
 def _tally_of_partition(
-    nan_policy: str | None, bases: Bases | None, X: Data, y: Data, sample_weight: Data, groups: Data = None
+    nan_policy: str | None,
+    bases: Bases | None,
+    X: Data,
+    y: Data,
+    sample_weight: Data,
+    groups: Data = None,
+    absorb: Data = None,
 ) -> StreamTally | None:
     if _is_empty(X, y):
         return None
-    omitted = (
-        None if groups is None else Groups(groups, X.shape[0], allow_missing=nan_policy == "omit", sort=False).gaps
-    )
+    each = [] if groups is None else [Groups(groups, X.shape[0], allow_missing=nan_policy == "omit", sort=False)]
+    each += [] if absorb is None else [_effect_of(absorb, X.shape[0], nan_policy)]
+    gaps = [own.gaps for own in each if own.gaps is not None]
+    omitted = np.logical_or.reduce(gaps) if gaps else None
     rows = rows_in_memory(X, y, sample_weight, nan_policy, chunk=True, bases=bases, omitted=omitted)
     return tally_of_chunk(rows if rows.coding else rows.without(omitted))
 
 
 def _on_rows(
-    run: Callable[[Rows], T], read: Callable[..., Rows], X: Data, y: Data, sample_weight: Data, groups: Data = None
+    run: Callable[[Rows, Any], T],
+    read: Callable[..., Rows],
+    X: Data,
+    y: Data,
+    sample_weight: Data,
+    groups: Data = None,
+    absorb: Data = None,
 ) -> T | None:
     if _is_empty(X, y):
         return None
     rows = read(X, y, sample_weight)
-    return run(rows if groups is None else rows.in_clusters(groups))
+    rows = rows if groups is None else rows.in_clusters(groups)
+    effect = None if absorb is None else _effect_of(absorb, rows.count, rows.nan_policy)
+    return run(rows if effect is None else rows.without(effect.gaps), effect)
 
 
-def _on_targets(run: Callable[[Rows], T], targets: Array, rows: Rows) -> T:
-    return run(rows.for_targets(targets))
+def _on_targets(run: Callable[[Rows, Any], T], targets: Array, rows: Rows, effect: Groups | None) -> T:
+    return run(rows.for_targets(targets), effect)
 
 
-class Partitioned(Unsettled):
+def _without_effect(run: Callable[[Rows], T], rows: Rows, effect: Groups | None) -> T:
+    return run(rows)
+
+
+class OnDask(Source):
+    @abstractmethod
+    def reduce_with_effect(self, run: Callable[[Rows, Any], T], merge: Callable[[T, T], T]) -> T | None:
+        """As `reduce`, where `run` also gets the partition's `absorb`, as `Groups`, or None."""
+
+    def reduce(self, run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
+        return self.reduce_with_effect(functools.partial(_without_effect, run), merge)
+
+
+class Partitioned(OnDask, Unsettled):
     """Nothing is computed until the tally is needed, so that a wrong argument costs no pass.
 
     Categories are refused unless their `bases` are given. With them, X's terms too are known only from the tally.
@@ -75,13 +113,14 @@ class Partitioned(Unsettled):
     def coding(self) -> Coding | None:
         return None if self.bases is None else super().coding
 
-    def reduce(self, run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
+    def reduce_with_effect(self, run: Callable[[Rows, Any], T], merge: Callable[[T, T], T]) -> T | None:
         read = Rows if (coding := self.coding) is None else functools.partial(rows_coded_as, coding)
-        return self.reduce_read(functools.partial(read, nan_policy=self.nan_policy), run, merge)
+        on_rows = functools.partial(_on_rows, run, functools.partial(read, nan_policy=self.nan_policy))
+        return self.partitions.reduce(on_rows, merge)
 
     def reduce_read(self, read: Callable[..., Rows], run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
         """As `reduce`, where `read` makes the rows of each partition's X, y and weights."""
-        return self.partitions.reduce(functools.partial(_on_rows, run, read), merge)
+        return self.partitions.reduce(functools.partial(_on_rows, functools.partial(_without_effect, run), read), merge)
 
     def stream_tally(self) -> StreamTally:
         if not hasattr(self, "_whole"):
@@ -95,16 +134,16 @@ class Partitioned(Unsettled):
         return Partitioned(self.nan_policy, self.bases, **self.arguments, groups=groups)
 
     def targets_by_gaps(self) -> list[Array] | None:
-        return super().targets_by_gaps() if self.omit_nan else None
+        return super().targets_by_gaps() if self.omit_nan and self.targets > 1 else None
 
     def for_targets(self, targets: Array) -> Tallied:
         return _SomeTargets(self, targets, super().for_targets(targets).known_tally())
 
 
-class _SomeTargets(Tallied):
+class _SomeTargets(OnDask, Tallied):
     def __init__(self, whole: Partitioned, targets: Array, tally: AnyTally) -> None:
         super().__init__(tally, whole.coding)
         self.whole, self.chosen = whole, targets
 
-    def reduce(self, run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
-        return self.whole.reduce(functools.partial(_on_targets, run, self.chosen), merge)
+    def reduce_with_effect(self, run: Callable[[Rows, Any], T], merge: Callable[[T, T], T]) -> T | None:
+        return self.whole.reduce_with_effect(functools.partial(_on_targets, run, self.chosen), merge)

@@ -24,8 +24,12 @@ def read_rows(
     *,
     chunk: bool = False,
     bases: Bases | None = None,
+    **by_partition: Data,
 ) -> Source:
-    """Only categories are read yet. They are refused unless their `bases` are given. A `chunk` may be empty."""
+    """Only categories are read yet. They are refused unless their `bases` are given. A `chunk` may be empty.
+
+    A Dask X may bring further arguments that are cut `by_partition` as it is.
+    """
     if isinstance(X, Tallied):
         if sample_weight is not None or basis is not None or nan_policy == "omit":
             raise TypeError("sample_weight, basis and nan_policy apply to rows, so they must be dealt with in update.")
@@ -38,7 +42,7 @@ def read_rows(
         )
     from fastlinreg._passes.partitioned import Partitioned  # imports Dask
 
-    return Partitioned(nan_policy, bases, X=X, y=y, sample_weight=sample_weight)
+    return Partitioned(nan_policy, bases, X=X, y=y, sample_weight=sample_weight, **by_partition)
 
 
 def rows_in_memory(

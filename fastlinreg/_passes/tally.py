@@ -66,7 +66,7 @@ class Tally(NamedTuple):
         return tally
 
     def selected(self, columns: Array, x: Layout, y: Layout) -> "Tally":
-        """Return the tally of those columns of [X y], with the features first. A feature of -1 is a column of zeros."""
+        """Return the tally of those columns of [X y], with the features first. A place of -1 is a column of zeros."""
         features, width = x.columns, len(columns)
         if features == self.x.columns and np.array_equal(columns, np.arange(features + self.y.columns)):
             return self._replace(x=x, y=y)
