@@ -6,7 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 
 import fastlinreg as flr
 
@@ -32,6 +34,39 @@ class Streamed(Job):
             for chunk in chunks:
                 model.partial_fit(*chunk)
             return model.coef_
+
+        return stream
+
+
+def with_levels(rows: int, levels: int) -> Any:
+    """Return five columns of numbers, a category whose levels keep arriving, text with ten levels, and then y."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(rows, 5)), columns=list("abcde"))
+    frame["shop"] = pd.Categorical(rng.integers(1 + np.arange(rows) * levels // rows))
+    frame["zone"] = np.take([f"zone {letter}" for letter in "abcdefghij"], rng.integers(10, size=rows))
+    return frame.assign(y=frame["a"] + frame["shop"].cat.codes % 3 + rng.normal(size=rows))
+
+
+class StreamedCategories(Job):
+    params = (("2000/10", "2000000/30", "2000000/1000"), ("stream", "dask", "dask-absorbed"))
+    param_names = ("rows/levels", "route")
+
+    def prepare(self, size: str, route: str) -> Callable[[], Any]:
+        rows, levels = map(int, size.split("/"))
+        frame, names = with_levels(rows, levels), [*"abcde", "zone", "shop"]
+        lazy = dd.from_pandas(frame, npartitions=20)
+        if route == "dask":
+            return lambda: flr.ols(lazy[names], lazy["y"]).stderr
+        if route == "dask-absorbed":
+            return lambda: flr.ols(lazy[names[:5]], lazy["y"], absorb=lazy["shop"]).stderr
+        parts = [frame[start : start + rows // 20] for start in range(0, rows, rows // 20)]
+        chunks = [(part[names], part["y"]) for part in parts]
+
+        def stream() -> Any:
+            equations = flr.NormalEquations()
+            for chunk in chunks:
+                equations.update(*chunk)
+            return equations.ols().stderr
 
         return stream
 
