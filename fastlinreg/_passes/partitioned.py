@@ -1,84 +1,149 @@
 """The source whose rows are in Dask collections: a pass over the partitions gives their tally."""
 
 import functools
+from abc import abstractmethod
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from fastlinreg._data.labels import check_clusters
-from fastlinreg._data.matrix import Matrix
-from fastlinreg._data.partitions import Partitions
-from fastlinreg._passes.gapped import AnyTally, merged, tally_with_gaps
+from fastlinreg._data.categories import Category
+from fastlinreg._data.coding import Bases, Coding
+from fastlinreg._data.labels import Groups, check_clusters
+from fastlinreg._data.layout import Layout
+from fastlinreg._data.partitions import Partitions, stand_in_numbers
+from fastlinreg._passes.coded_tally import StreamTally, merged, tally_of_chunk
+from fastlinreg._passes.gapped import AnyTally
+from fastlinreg._passes.reading import rows_coded_as, rows_in_memory
 from fastlinreg._passes.rows import Rows
-from fastlinreg._passes.tallied import Tallied
+from fastlinreg._passes.source import Source
+from fastlinreg._passes.tallied import Tallied, Unsettled
 from fastlinreg._passes.tally import empty_tally
 from fastlinreg._types import Array, Data
 
 T = TypeVar("T")
 
 
-def _on_rows(
-    run: Callable[[Rows], T],
+def _is_empty(X: Data, y: Data) -> bool:
+    """An empty partition may have any dtypes, so it is not looked at."""
+    return bool(X.shape[0] == 0 and np.shape(y)[0] == 0)
+
+
+def _effect_of(absorb: Data, count: int, nan_policy: str | None) -> Groups:
+    effect = Category(absorb, count, "absorb", sort=False)
+    if nan_policy != "omit":
+        effect.refuse_gaps(', or pass nan_policy="omit"')
+    return effect.groups
+
+
+def _tally_of_partition(
     nan_policy: str | None,
+    bases: Bases | None,
     X: Data,
     y: Data,
     sample_weight: Data,
     groups: Data = None,
-) -> T | None:
-    """An empty partition may have any dtypes, so it is not looked at."""
-    if X.shape[0] == 0 and np.shape(y)[0] == 0:
+    absorb: Data = None,
+) -> StreamTally | None:
+    if _is_empty(X, y):
         return None
-    rows = Rows(X, y, sample_weight, nan_policy)
-    return run(rows if groups is None else rows.in_clusters(groups))
+    each = [] if groups is None else [Groups(groups, X.shape[0], allow_missing=nan_policy == "omit", sort=False)]
+    each += [] if absorb is None else [_effect_of(absorb, X.shape[0], nan_policy)]
+    gaps = [own.gaps for own in each if own.gaps is not None]
+    omitted = np.logical_or.reduce(gaps) if gaps else None
+    rows = rows_in_memory(X, y, sample_weight, nan_policy, chunk=True, bases=bases, omitted=omitted)
+    return tally_of_chunk(rows if rows.coding else rows.without(omitted))
 
 
-def _on_targets(run: Callable[[Rows], T], targets: Array, rows: Rows) -> T:
-    return run(rows.for_targets(targets))
+def _on_rows(
+    run: Callable[[Rows, Any], T],
+    read: Callable[..., Rows],
+    X: Data,
+    y: Data,
+    sample_weight: Data,
+    groups: Data = None,
+    absorb: Data = None,
+) -> T | None:
+    if _is_empty(X, y):
+        return None
+    rows = read(X, y, sample_weight)
+    rows = rows if groups is None else rows.in_clusters(groups)
+    effect = None if absorb is None else _effect_of(absorb, rows.count, rows.nan_policy)
+    return run(rows if effect is None else rows.without(effect.gaps), effect)
 
 
-class Partitioned(Tallied):
-    """Nothing is computed until the tally is needed, so that a wrong argument costs no pass."""
+def _on_targets(run: Callable[[Rows, Any], T], targets: Array, rows: Rows, effect: Groups | None) -> T:
+    return run(rows.for_targets(targets), effect)
 
-    X: Matrix  # with no rows
 
-    def __init__(self, nan_policy: str | None, **arguments: Data) -> None:
-        self.arguments, self.partitions = arguments, Partitions(**arguments)
-        stand_ins = {name: self.partitions.stand_ins[name] for name in ("X", "y", "sample_weight")}
-        self.stand_in = rows = Rows(**stand_ins, may_be_empty=True)
-        self.X, self.y, self.features, self.targets, self.width = (
-            rows.X,
-            rows.y,
-            rows.features,
-            rows.targets,
-            rows.width,
-        )
-        self.nan_policy, self.omit_nan = nan_policy, nan_policy == "omit"
+def _without_effect(run: Callable[[Rows], T], rows: Rows, effect: Groups | None) -> T:
+    return run(rows)
+
+
+class OnDask(Source):
+    @abstractmethod
+    def reduce_with_effect(self, run: Callable[[Rows, Any], T], merge: Callable[[T, T], T]) -> T | None:
+        """As `reduce`, where `run` also gets the partition's `absorb`, as `Groups`, or None."""
 
     def reduce(self, run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
-        return self.partitions.reduce(functools.partial(_on_rows, run, self.nan_policy), merge)
+        return self.reduce_with_effect(functools.partial(_without_effect, run), merge)
 
-    def known_tally(self) -> AnyTally:
-        if not hasattr(self, "_tally"):
-            declared = empty_tally(self.X.layout, self.stand_in.y.layout)
-            self._tally = merged(declared, self.reduce(tally_with_gaps, merged) or declared)
-        return self._tally
+
+class Partitioned(OnDask, Unsettled):
+    """Nothing is computed until the tally is needed, so that a wrong argument costs no pass.
+
+    Categories are refused unless their `bases` are given. With them, X's terms too are known only from the tally.
+    """
+
+    def __init__(self, nan_policy: str | None, bases: Bases | None = None, **arguments: Data) -> None:
+        self.arguments, self.partitions = arguments, Partitions(**arguments)
+        X, y, weights = (self.partitions.stand_ins[name] for name in ("X", "y", "sample_weight"))
+        numbers = None if bases is None else stand_in_numbers(X)
+        self.bases = None if numbers is None else bases
+        self.stand_in = rows = Rows(X if numbers is None else numbers, y, weights, may_be_empty=True)
+        self.y, self.targets, self.nan_policy, self.omit_nan = rows.y, rows.targets, nan_policy, nan_policy == "omit"
+        if numbers is None:
+            vars(self).update(X=rows.X, features=rows.features)
+
+    @property
+    def x_layout(self) -> Layout:
+        return self.stand_in.X.layout
+
+    @property
+    def coding(self) -> Coding | None:
+        return None if self.bases is None else super().coding
+
+    def reduce_with_effect(self, run: Callable[[Rows, Any], T], merge: Callable[[T, T], T]) -> T | None:
+        read = Rows if (coding := self.coding) is None else functools.partial(rows_coded_as, coding)
+        on_rows = functools.partial(_on_rows, run, functools.partial(read, nan_policy=self.nan_policy))
+        return self.partitions.reduce(on_rows, merge)
+
+    def reduce_read(self, read: Callable[..., Rows], run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
+        """As `reduce`, where `read` makes the rows of each partition's X, y and weights."""
+        return self.partitions.reduce(functools.partial(_on_rows, functools.partial(_without_effect, run), read), merge)
+
+    def stream_tally(self) -> StreamTally:
+        if not hasattr(self, "_whole"):
+            declared = empty_tally(self.x_layout, self.stand_in.y.layout)
+            run = functools.partial(_tally_of_partition, self.nan_policy, self.bases and Bases.NONE)
+            self._whole = merged(declared, self.partitions.reduce(run, merged) or declared)
+        return self._whole
 
     def in_clusters(self, groups: Data) -> "Partitioned":
         check_clusters(groups)
-        return Partitioned(self.nan_policy, **self.arguments, groups=groups)
+        return Partitioned(self.nan_policy, self.bases, **self.arguments, groups=groups)
 
     def targets_by_gaps(self) -> list[Array] | None:
-        return super().targets_by_gaps() if self.omit_nan else None
+        return super().targets_by_gaps() if self.omit_nan and self.targets > 1 else None
 
     def for_targets(self, targets: Array) -> Tallied:
         return _SomeTargets(self, targets, super().for_targets(targets).known_tally())
 
 
-class _SomeTargets(Tallied):
+class _SomeTargets(OnDask, Tallied):
     def __init__(self, whole: Partitioned, targets: Array, tally: AnyTally) -> None:
-        super().__init__(tally)
+        super().__init__(tally, whole.coding)
         self.whole, self.chosen = whole, targets
 
-    def reduce(self, run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
-        return self.whole.reduce(functools.partial(_on_targets, run, self.chosen), merge)
+    def reduce_with_effect(self, run: Callable[[Rows, Any], T], merge: Callable[[T, T], T]) -> T | None:
+        return self.whole.reduce_with_effect(functools.partial(_on_targets, run, self.chosen), merge)
