@@ -12,10 +12,13 @@ from fastlinreg._data.coding import Bases
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.pairing import check_pairing
-from fastlinreg._passes.decision import Passes
+from fastlinreg._passes.decision import Passes, correlations
 from fastlinreg._passes.reading import read_rows, rows_in_memory
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Source
+from fastlinreg._passes.spreads import spreads
+from fastlinreg._passes.tallied import Tallied
+from fastlinreg._passes.tally import Tally, tally_of
 from fastlinreg._results.fit import Fit, LeastSquaresFit
 from fastlinreg._solvers.effects.projection import Projection
 from fastlinreg._types import Array, Data
@@ -33,23 +36,32 @@ class Design:
         self, X: Data, y: Data, sample_weight: Data, absorb: Data, nan_policy: str, basis: Any, bases: Bases
     ) -> None:
         self.effects: dict[Any, Category] = {}
+        self.lazy_names: list[Any] = []  # of the effect, if the rows are on Dask
         if absorb is None:
             self.rows = read_rows(X, y, sample_weight, nan_policy, basis, bases=bases)
             return
+        bases = Bases.NONE if bases is Bases.NONE else Bases.ALL
         if is_lazy(X):
-            raise TypeError("absorb needs the rows in memory.")
+            from fastlinreg._solvers.effects.partitioned import one_effect  # imports Dask
+
+            name, column = one_effect(absorb)
+            self.rows = read_rows(X, y, sample_weight, nan_policy, basis, bases=bases, absorb=column)
+            self.lazy_names = [name]
+            return
         columns = effect_columns(absorb)
         check_pairing(X=X, y=y, sample_weight=sample_weight, absorb=next(iter(columns.values())))
         count = X.shape[0] if hasattr(X, "shape") else len(X)
         self.effects = dict(zip(columns, effect_levels(columns, count), strict=True))
         for effect in () if nan_policy == "omit" else self.effects.values():
             effect.refuse_gaps(', or pass nan_policy="omit"')
-        gaps, bases = gaps_in(self.effects.values()), Bases.NONE if bases is Bases.NONE else Bases.ALL
+        gaps = gaps_in(self.effects.values())
         self.rows = rows_in_memory(X, y, sample_weight, nan_policy, basis, bases=bases, omitted=gaps).without(gaps)
         if isinstance(self.rows.X, OperatorMatrix):
             raise TypeError("absorb needs the entries of X, which a LinearOperator does not give.")
 
     def fit(self, fitter: Fitter[F], *, centered: bool) -> F:
+        if self.lazy_names:
+            return on_own_rows(self.rows, lambda rows, targets: self._on_dask(rows, targets, fitter, centered))
         if not self.effects:
             return on_own_rows(self.rows, lambda rows, targets: fitter(rows, targets, centered))
         return on_own_rows(self.rows.as_rows(), lambda rows, targets: self._absorbed(rows, targets, fitter, centered))
@@ -60,15 +72,37 @@ class Design:
         fit = fitter(projection.within, targets, False)
         if projection.refine_for(_least_share(fit, projection.within)):
             fit = fitter(projection.within, targets, False)
-        intercept, found = projection.effects_for(np.atleast_2d(fit.coef), centered=centered)
-        fit.intercept = intercept.item() if rows.y.is_vector else intercept
+        found = _completed(fit, projection, rows, centered)
         fit._effects = [
             (name, effect.groups.labels, *_labelled(effect, *own))
             for (name, effect), own in zip(self.effects.items(), found, strict=True)
         ]
-        if isinstance(fit, LeastSquaresFit):
-            fit._absorbed = (projection.absorbed.total, projection.y_spreads)
-        return fit._matched_to(rows, False)
+        return fit
+
+    def _on_dask(self, rows: Any, targets: Array | slice, fitter: Fitter[F], centered: bool) -> F:
+        from fastlinreg._solvers.effects.partitioned import PartitionedProjection
+
+        projection = PartitionedProjection(rows)
+        fit = fitter(projection.within, targets, False)
+        fit._effects = [(*self.lazy_names, projection.labels, *_completed(fit, projection, rows, centered)[0])]
+        return fit
+
+    def x_spreads(self) -> Array:
+        """Return those of X itself, and not of what the effects leave of it."""
+        if not self.lazy_names:
+            return spreads(self.rows.as_rows(), centered=True).unscaled().units[: self.rows.features]
+        tally = self.rows.reduce(tally_of, Tally.merged) or self.rows.refuse_no_weight()
+        return correlations(Tallied(tally), centered=True).x_units
+
+
+def _completed(fit: Fit, projection: Any, rows: Source, centered: bool) -> Any:
+    """Make a fit of what the effects leave into one of the rows, and return each effect's values and components."""
+    intercept, found = projection.effects_for(np.atleast_2d(fit.coef), centered=centered)
+    fit.intercept = intercept.item() if rows.y.is_vector else intercept
+    if isinstance(fit, LeastSquaresFit):
+        fit._absorbed = (projection.absorbed.total, projection.y_spreads)
+    fit._matched_to(rows, False)
+    return found
 
 
 @np.errstate(all="ignore")

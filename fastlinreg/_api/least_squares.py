@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastlinreg._api.absorbed import Design
 from fastlinreg._api.batch import check_options
+from fastlinreg._api.formula import fit_formula
 from fastlinreg._api.stacked import fit_stack
 from fastlinreg._data.coding import Bases
 from fastlinreg._data.operator import OperatorMatrix
@@ -23,7 +24,6 @@ from fastlinreg._inference.robust import COVARIANCES, robust_covariance
 from fastlinreg._inference.significance import Significance
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.source import Source
-from fastlinreg._passes.spreads import spreads
 from fastlinreg._passes.stack import Stack, is_stack
 from fastlinreg._results.fit import Fit, IterativeFit, LeastSquaresFit, RidgeFit, plain_fit
 from fastlinreg._results.many import StackedFit
@@ -79,6 +79,7 @@ def ols(
     absorb : column of labels, or a data frame, dict or list of such columns, optional
         Fixed effects: each level gets an intercept of its own, which is solved for but is not among the coefficients.
         There may be millions. The fit has them in `effects`, and its `predict` needs `absorb` too.
+        With Dask there may be only one such column.
     bounds : (low, high), optional
         Keep each slope within these. Each is None, a number, or one for each feature, which may be infinite.
         A slope at a bound equals it exactly, and ``low == high`` fixes one. The intercept is free.
@@ -132,6 +133,8 @@ def ols(
     >>> ols([[0, 1], [1, 0], [2, 2], [3, 1]], [4, 3, 11, 10], bounds=(0, 0.75), sum_to=1).coef
     array([0.75, 0.25])
     """
+    if type(X) is str:
+        return fit_formula(ols, locals())
     limited = bounds is not None or sum_to is not None
     plain = solver == "auto" and nan_policy == "raise" and cov_type == "nonrobust" and use_t is True and not limited
     plain = plain and tol is max_iter is basis is groups is absorb is None
@@ -225,6 +228,8 @@ def ridge(
     >>> ridge([-1, 0, 1], [1, 4, 7], alpha=1.0).coef
     array([2.])
     """
+    if type(X) is str:
+        return fit_formula(ridge, locals(), penalised=True)
     limited = bounds is not None or sum_to is not None
     usual = tol is max_iter is basis is penalty_factor is absorb is None and standardize is False
     plain = usual and type(alpha) is float and solver == "auto" and nan_policy == "raise" and not limited
@@ -240,10 +245,8 @@ def ridge(
         check_alphas(alpha, design.rows.targets),
         check_penalties(design.rows, penalty_factor, standardize),
     )
-    if absorb is not None and penalties.standardize:  # by X's own spreads, and not by what the effects leave of it
-        rows = design.rows.as_rows()
-        units = spreads(rows, centered=True).unscaled().units[: rows.features]
-        penalties = FeaturePenalties(penalties.roots(units, rows.features) ** 2, False)
+    if absorb is not None and penalties.standardize:
+        penalties = FeaturePenalties(penalties.roots(design.x_spreads(), design.rows.features) ** 2, False)
     if limited:
         return _fit_within(design, alphas, bounds, sum_to, chosen, penalties, centered=centered)
     found = design.fit(

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlinreg._data.coding import Bases
 from fastlinreg._data.parameters import check_alphas, check_flag
 from fastlinreg._passes.reading import read_rows
 from fastlinreg._passes.rounding import in_float32
@@ -47,7 +48,7 @@ def ridge_path(
     if np.ndim(alphas) != 1 or not np.size(alphas):
         raise ValueError(f"alphas must be a list of one or more numbers, not {alphas!r}.")
     grid, centered = check_alphas(alphas, np.size(alphas)), check_flag(fit_intercept, "fit_intercept")
-    rows = read_rows(X, y, sample_weight)
+    rows = read_rows(X, y, sample_weight, bases=Bases.NONE)
     coefs, intercepts = np.empty((len(grid), rows.targets, rows.features)), np.empty((len(grid), rows.targets))
     path, rounds = (
         solve_ridge_path(rows, grid, check_penalties(rows, penalty_factor, standardize), centered=centered),

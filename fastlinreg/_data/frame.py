@@ -52,7 +52,7 @@ def _pandas_column(series: Any, what: str) -> _Column:
 def _polars_column(series: Any, what: str) -> _Column:
     dtype = series.dtype
     is_flag = dtype == sys.modules["polars"].Boolean
-    if not (dtype.is_numeric() or is_flag):
+    if not (dtype.is_numeric() or is_flag or dtype == sys.modules["polars"].Null):
         raise refuse_non_numbers(what, dtype)
     if dtype.is_float() or (dtype.is_integer() and "128" not in str(dtype)):
         if series.n_chunks() == 1 and not series.null_count():
@@ -73,7 +73,7 @@ def _arrow_column(series: Any, what: str) -> _Column:
         if chunks.num_chunks == 1 and not chunks.null_count:
             return _numpy_column(chunks.chunk(0).to_numpy(), what)
         return _Column(lambda rows: readable(pick(rows).to_numpy(), what), np.dtype(kind.to_pandas_dtype()))
-    if arrow.types.is_boolean(kind) or arrow.types.is_decimal(kind):
+    if arrow.types.is_boolean(kind) or arrow.types.is_decimal(kind) or arrow.types.is_null(kind):
         dtype = np.dtype(bool if arrow.types.is_boolean(kind) else float)
         return _Column(lambda rows: pick(rows).cast(arrow.float64()).to_numpy(), dtype)
     raise refuse_non_numbers(what, kind)

@@ -41,10 +41,12 @@ class _Classifier(ClassifierMixin, Linear):  # type: ignore[misc]
     _multilabel: str | None = None  # If rows may have several labels, this says whether y was "dense" or "sparse".
 
     def _rows_of(self, X: Data, y: Data, sample_weight: Data, *, chunk: bool) -> Rows:
-        table, signs = as_table(X), Signs(y)
+        if type(X) is np.ndarray:  # Its faults come before y's, as in scikit-learn.
+            X = as_table(X)
+        signs = Signs(y)
         if signs.was_column:
             warn_of_column()
-        rows = Rows(table, signs, sample_weight)
+        rows = super()._rows_of(X, signs, sample_weight, chunk=chunk)
         if not self.class_weight:
             return rows
         if rows.weights is not None:  # A class's weight of zero would hide a negative one.
@@ -53,7 +55,7 @@ class _Classifier(ClassifierMixin, Linear):  # type: ignore[misc]
         weights = given * compute_sample_weight(self.class_weight, signs.given)
         if given.any() and not weights.any():
             raise ValueError("class_weight leaves every row with a weight of zero. Give some class in y a weight.")
-        return Rows(table, signs, weights)
+        return Rows(rows.X, signs, weights)
 
     def _labelling(self, rows: Any) -> dict[str, Any]:
         """Return the attributes that turn scores into labels."""
@@ -91,7 +93,7 @@ class _Classifier(ClassifierMixin, Linear):  # type: ignore[misc]
         """Return the weighted share of the rows whose labels are all predicted rightly."""
         predicted = self._labels_of(self.decision_function(X))
         check_pairing(warn=True, X=X, y=y, sample_weight=sample_weight)
-        weights = as_weights(sample_weight, as_matrix(X, "X"))
+        weights = as_weights(sample_weight, as_matrix(np.empty((len(predicted), 0)), "X"))
         return float(accuracy_score(as_classes(y), predicted, sample_weight=weights and weights.dense()[:, 0]))
 
     def __sklearn_tags__(self) -> Any:
@@ -115,6 +117,8 @@ class RidgeClassifier(_Classifier):
     class_weight : dict or "balanced", optional
         Multiplies each row's weight by that of its class, which is 1 if the dict lacks it. "balanced" weighs
         a class in inverse proportion to its number of rows.
+    categorical_features : {None, "from_dtype"}, default None
+        As for `LinearRegression`, but every level has a term.
 
     Attributes
     ----------
@@ -148,6 +152,7 @@ class RidgeClassifier(_Classifier):
         solver: str = "auto",
         positive: bool = False,
         random_state: int | np.random.RandomState | None = None,
+        categorical_features: str | None = None,
     ) -> None:
         self._store(locals())
 
@@ -181,6 +186,8 @@ class RidgeClassifierCV(_Classifier, SearchedRidge):
         By default, exact leave-one-out. A number of folds is stratified by class, unless y is multilabel.
     class_weight : dict or "balanced", optional
         As for `RidgeClassifier`.
+    categorical_features : {None, "from_dtype"}, default None
+        As for `LinearRegression`, but every level has a term.
 
     Attributes
     ----------
@@ -213,6 +220,7 @@ class RidgeClassifierCV(_Classifier, SearchedRidge):
         cv: Any = None,
         class_weight: dict[Any, float] | str | None = None,
         store_cv_results: bool = False,
+        categorical_features: str | None = None,
     ) -> None:
         self._store(locals())
 

@@ -94,8 +94,9 @@ class SearchedRidge(CrossValidated):
             for t in targets:
                 model = self._to_score(rows, predicted=False)
                 model.coef_, model.intercept_ = (coef[t][0], intercept[t][0]) if flat else (coef, intercept)
-                if hasattr(features, "columns") and rows.X.names:
-                    model.feature_names_in_ = np.array(rows.X.names, object)
+                model._coding = rows.coding
+                if hasattr(features, "columns") and (names := rows.x_layout.names):
+                    model.feature_names_in_ = np.array(names, object)
                 found.append(score(model, features, y[:, t], options))
             return np.array(found)
 
@@ -155,6 +156,8 @@ class RidgeCV(SearchedRidge, LinearModel):
         Keep `cv_results_`. Only for leave-one-out.
     alpha_per_target : bool, default False
         Choose an alpha for each column of y, with any `cv`.
+    categorical_features : {None, "from_dtype"}, default None
+        As for `LinearRegression`, but every level has a term.
 
     Attributes
     ----------
@@ -184,6 +187,7 @@ class RidgeCV(SearchedRidge, LinearModel):
         gcv_mode: str | None = None,
         store_cv_results: bool = False,
         alpha_per_target: bool = False,
+        categorical_features: str | None = None,
     ) -> None:
         self._store(locals())
 

@@ -25,6 +25,8 @@ GAPS = np.where(np.eye(20, 2), np.nan, np.c_[y, y**2])
 MIXED = X.assign(zone=LABELS, year=2020 + np.arange(20) % 3)
 DATED = MIXED.assign(y=y).set_axis(pd.date_range("2024-01-01", periods=20, tz="UTC", name="day"))
 FORMULA = "y ~ center(a) * zone + bs(np.exp(b), df=3) + poly(c, 2) + C(year, Sum)"
+TEXT = X.assign(d=list("pqrs" * 5))
+LEVELS = {"categorical_features": "from_dtype"}
 
 # Each maker is given its X.
 MAKERS = {
@@ -64,6 +66,8 @@ MAKERS = {
     "grouped-formula": (DATED, lambda X: fastlinreg.grouped_ols("y ~ a + C(year)", X, "zone")),
     "rolling-formula": (DATED, lambda X: fastlinreg.rolling_ols("y ~ a + zone", X, 8)),
     "Ridge-streamed": (X, lambda X: fastlinreg.Ridge(3.0).partial_fit(X[:7], y[:7]).partial_fit(X[7:], y[7:])),
+    "NormalEquations-levels": (TEXT, lambda X: fastlinreg.NormalEquations().update(X[:2], y[:2]).update(X[2:], y[2:])),
+    "LinearRegression-levels": (TEXT, lambda X: fastlinreg.LinearRegression(**LEVELS).fit(X, y)),
 }
 SAMPLES = sorted(Path(__file__).parent.glob("format-*/*.pickle"))
 

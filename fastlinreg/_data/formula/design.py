@@ -13,7 +13,7 @@ from fastlinreg._data.dictionary import dictionary_of
 from fastlinreg._data.formula.factors import Factor, Value, value_of
 from fastlinreg._data.formula.table import Table, holds
 from fastlinreg._data.frame import Assembled, take_rows
-from fastlinreg._data.text import refuse_stray_text
+from fastlinreg._data.text import refuse_stray_spaces
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._types import Array, Data
 
@@ -120,11 +120,10 @@ def names_of(factor: Factor) -> tuple[str, ...]:
     return (factor.label,) if factor.fields is None else tuple(f"{factor.label}[{field}]" for field in factor.fields)
 
 
-def refuse_stray_spaces(category: Category) -> None:
-    """Text in C() may be numbers or names. With every level's size at zero, only its spaces are judged."""
+def check_declared(category: Category) -> None:
+    """Text in C() may be numbers or names, so only its spaces are judged."""
     if category.is_text:
-        groups = category.groups
-        refuse_stray_text(groups.labels, np.zeros(len(groups.labels)), groups.first_rows, category.what)
+        refuse_stray_spaces(category.groups.labels, category.what)
 
 
 def _times(first: Array, second: Array) -> Array:
@@ -151,7 +150,7 @@ def _in_place(part: Part, values: Values, fitting: bool) -> Data:
     if part.levels is None and (own := dictionary_of(take_rows(value, np.arange(0)))) and not own.is_text:
         return value
     category = values.category(part.factor)
-    refuse_stray_spaces(category)
+    check_declared(category)
     levels = category.groups.labels if part.levels is None else part.levels
     return _categorical(_codes(category, levels, fitting), levels, ordered=part.levels is not None)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlinreg._data.formula.design import Design, Part, Values, names_of, refuse_stray_spaces
+from fastlinreg._data.formula.design import Design, Part, Values, check_declared, names_of
 from fastlinreg._data.formula.factors import learn
 from fastlinreg._data.formula.parsing import Parsed, Term
 from fastlinreg._data.formula.table import Table, has_levels, holds, missing_in
@@ -49,7 +49,7 @@ class Survey:
         for k in self.levelled:
             category = self.values.category(k)
             if self.factors[k].is_declared:
-                refuse_stray_spaces(category)
+                check_declared(category)
                 continue
             category.refuse_stray_text()
             if whole:

@@ -30,6 +30,17 @@ _MOST_ROUNDS = 5
 _SETTLED = 1e-12  # A correction below this share of its column leaves an error that is only rounding.
 
 
+def beyond_rounding(levels: Array, remainders: Array, precision: Array, effects: int) -> tuple[Array, Array]:
+    """Return 1 for each column of which that many effects leave more than rounding, and the precision of what is left.
+
+    A column was rounded, when it was computed, relative to its whole size and not to what is left of it.
+    """
+    rounding = 4 * DOUBLE_EPSILON * (1 + effects)
+    kept = np.where(remainders <= rounding * levels, 0.0, 1.0)
+    magnified = divide_or_zero(levels, remainders * kept)[: len(precision)]
+    return kept, np.clip((precision + rounding) * magnified, DOUBLE_EPSILON, _ALL_ROUNDING)
+
+
 class Projection:
     """`within` is what is left of the rows. Sizes are weighted root mean squares, for each column of [X y]."""
 
@@ -117,11 +128,8 @@ class Projection:
             if (self._size_of(step, sums) <= _SETTLED * levels).all():
                 break
         self._read_with(rows.X.precision)
-        # A column was rounded, when it was computed, relative to its whole size and not to what is left of it.
-        rounding = 4 * DOUBLE_EPSILON * (1 + len(self.order))
-        effects.kept[self.remainders <= rounding * levels] = 0
-        magnified = divide_or_zero(levels, self.remainders * effects.kept)[: rows.features]
-        self._read_with(np.clip((rows.X.precision + rounding) * magnified, DOUBLE_EPSILON, _ALL_ROUNDING))
+        effects.kept[:], precision = beyond_rounding(levels, self.remainders, rows.X.precision, len(self.order))
+        self._read_with(precision)
         self.is_refined = True
         return True
 
