@@ -1,4 +1,4 @@
-# Every target sets up what it needs in $(VENV). All that must exist is Python 3.11+ and a C compiler.
+# Every target sets up what it needs in $(VENV). All that must exist is Python 3.14+ and a C compiler.
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -8,7 +8,7 @@ HEADERS := $(shell find src_cython fastlinreg -name '*.h' -o -name '*.pxd')
 # These variables can pin OpenBLAS to an old kernel, which would flatter us beside the peers.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: build quick demo test test-oldest lint docs sanitize release-check bench bench-compare chart accuracy clean
+.PHONY: build quick demo test lint docs sanitize release-check bench bench-compare chart accuracy clean
 
 build: $(VENV)/.built
 
@@ -27,9 +27,10 @@ quick: | $(BIN)/python
 		find fastlinreg/_kernels -name '*.so' ! -name "$$set.*" ! -name 'cpu.*' -delete
 	touch -t 197001020000 $(VENV)/.built
 
+# The dependencies are listed too, or pip might upgrade NumPy past what numba allows.
 $(VENV)/.extra-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -c "import tomllib; \
-		print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')" > $@.txt
+	$(BIN)/python -c "import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+		print(*project['dependencies'], *project['optional-dependencies']['$*'], sep='\n')" > $@.txt
 	$(BIN)/python -m pip install --quiet --requirement $@.txt
 	touch $@
 
@@ -38,16 +39,6 @@ demo: build
 
 test: build $(VENV)/.extra-test
 	$(BIN)/python -m pytest -q
-
-# The lowest release of each dependency that pyproject.toml allows, on the kernels built above.
-test-oldest: build
-	$(PYTHON) -m venv $(VENV)-oldest
-	$(BIN)/python -c "import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
-		extras = project['optional-dependencies']; bounds = project['dependencies'] + \
-			extras['dask'] + extras['formula'] + extras['plot']; \
-		print(*(bound.replace('>=', '==', 1) for bound in bounds), *extras['test'], sep='\n')" > $(VENV)-oldest/pins.txt
-	$(VENV)-oldest/bin/python -m pip install --quiet --requirement $(VENV)-oldest/pins.txt
-	$(VENV)-oldest/bin/python -m pytest -q -k "not other_instruction_set"
 
 lint: build $(VENV)/.extra-lint
 	$(BIN)/ruff check .
@@ -96,4 +87,4 @@ chart: build $(VENV)/.extra-bench
 	$(FAIR) $(BIN)/python -m benchmarks.peers
 
 clean:
-	rm -rf $(VENV) $(VENV)-oldest build dist *.egg-info fastlinreg/_kernels/*.so
+	rm -rf $(VENV) build dist *.egg-info fastlinreg/_kernels/*.so

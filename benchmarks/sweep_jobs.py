@@ -247,7 +247,7 @@ def grouped(case: Case) -> Entrants:
     def loop(solve: Callable[[Array, Array], Array]) -> Array:
         order, bounds = np.argsort(labels), np.cumsum(np.bincount(labels))[:-1]
         parts = np.split(_with_ones(case.X)[order], bounds), np.split(case.y[order].astype(float), bounds)
-        return np.array(list(map(solve, *parts)))[:, :-1]
+        return np.array(list(map(solve, *parts, strict=True)))[:, :-1]
 
     return {
         OURS: lambda: flr.grouped_ols(case.X, case.y, labels).coef,

@@ -47,7 +47,7 @@ def race(entrants: Entrants, seconds: float, judge: Judge = agrees) -> dict[str,
         _wait_for_idle_threads()
         try:
             result, elapsed = _timed(call)
-        except (np.linalg.LinAlgError, ValueError):  # a peer that refuses the data is no rival
+        except np.linalg.LinAlgError, ValueError:  # a peer that refuses the data is no rival
             continue
         if judge(result, want):
             best[label] = elapsed

@@ -1,9 +1,9 @@
 """Type aliases shared by every layer."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 # An array, a list, a data frame or a sparse matrix: anything that `fastlinreg._data.as_matrix` takes.
-Data: TypeAlias = Any
+type Data = Any

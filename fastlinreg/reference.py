@@ -176,7 +176,7 @@ def ridge_path(
 
 def stacked_ols(X: Iterable[ArrayLike], y: Iterable[ArrayLike]) -> tuple[Array, Array]:
     """Return ``coef`` and ``intercept`` for each pair of an X and a y."""
-    coef, intercept = zip(*map(ols, X, y), strict=True)
+    coef, intercept = zip(*map(ols, X, y, strict=True), strict=True)
     return np.array(coef), np.array(intercept)
 
 

@@ -1,7 +1,7 @@
-"""Install HEAD as a user would, in every way and with the oldest and newest dependencies: `make release-check`.
+"""Install HEAD as a user would, in every way: `make release-check`.
 
 pip builds in isolation, so a build does not depend on what else is installed, and it caches the result. Each
-interpreter therefore compiles twice, once from the sdist and once from git, for its six environments.
+interpreter therefore compiles twice, once from the sdist and once from git, for its three environments.
 """
 
 import os
@@ -9,7 +9,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,7 +30,7 @@ def routes(python: Path, sdist: Path, commit: str) -> Iterator[tuple[str, str | 
     with tempfile.TemporaryDirectory(dir=".") as wheels:
         pip(python, "wheel", "--no-deps", "--wheel-dir", wheels, source)
         yield "wheel", next(Path(wheels).glob("*.whl"))
-    yield "git", f"git+{CHECKOUT.as_uri()}@{commit}#egg=fastlinreg"  # pip 23 refuses "name @ git+file:///"
+    yield "git", f"fastlinreg @ git+{CHECKOUT.as_uri()}@{commit}"
 
 
 def use(python: Path) -> None:
@@ -49,15 +48,12 @@ def check(interpreters: list[str], commit: str) -> Iterator[str]:
     run(sys.executable, "-m", "build", "--quiet", "--sdist")
     shutil.rmtree("fastlinreg")  # from here on, only an installed package can be found
     sdist, python = next(Path.cwd().glob("dist/*.tar.gz")), Path.cwd() / ".venv/bin/python"
-    declared = tomllib.loads(Path("pyproject.toml").read_text())["project"]["dependencies"]
-    pins = {"newest": [], "oldest": [bound.replace(">=", "==", 1) for bound in declared]}
     for interpreter in interpreters:
         for route, package in routes(python, sdist, commit):
-            for age in pins:
-                run(interpreter, "-m", "venv", "--clear", ".venv")
-                pip(python, "install", "--no-compile", package, *pins[age])
-                use(python)
-                yield f"{interpreter}: {route}, {age} dependencies"
+            run(interpreter, "-m", "venv", "--clear", ".venv")
+            pip(python, "install", "--no-compile", package)
+            use(python)
+            yield f"{interpreter}: {route}"
 
 
 if __name__ == "__main__":

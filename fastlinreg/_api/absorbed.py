@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlinreg._api.gaps import F, on_own_rows
+from fastlinreg._api.gaps import on_own_rows
 from fastlinreg._data.absorbed import effect_columns, effect_levels
 from fastlinreg._data.categories import Category, gaps_in
 from fastlinreg._data.coding import Bases
@@ -24,7 +24,7 @@ from fastlinreg._solvers.effects.projection import Projection
 from fastlinreg._types import Array, Data
 
 # Fits those rows, which hold those targets, with an intercept if it is told to.
-Fitter = Callable[[Source, Array | slice, bool], F]
+type Fitter[F] = Callable[[Source, Array | slice, bool], F]
 
 
 class Design:
@@ -59,14 +59,14 @@ class Design:
         if isinstance(self.rows.X, OperatorMatrix):
             raise TypeError("absorb needs the entries of X, which a LinearOperator does not give.")
 
-    def fit(self, fitter: Fitter[F], *, centered: bool) -> F:
+    def fit[F: Fit](self, fitter: Fitter[F], *, centered: bool) -> F:
         if self.lazy_names:
             return on_own_rows(self.rows, lambda rows, targets: self._on_dask(rows, targets, fitter, centered))
         if not self.effects:
             return on_own_rows(self.rows, lambda rows, targets: fitter(rows, targets, centered))
         return on_own_rows(self.rows.as_rows(), lambda rows, targets: self._absorbed(rows, targets, fitter, centered))
 
-    def _absorbed(self, rows: Rows, targets: Array | slice, fitter: Fitter[F], centered: bool) -> F:
+    def _absorbed[F: Fit](self, rows: Rows, targets: Array | slice, fitter: Fitter[F], centered: bool) -> F:
         projection = Projection(rows, [effect.groups for effect in self.effects.values()])
         projection.refine_for(1.0)
         fit = fitter(projection.within, targets, False)
@@ -79,7 +79,7 @@ class Design:
         ]
         return fit
 
-    def _on_dask(self, rows: Any, targets: Array | slice, fitter: Fitter[F], centered: bool) -> F:
+    def _on_dask[F: Fit](self, rows: Any, targets: Array | slice, fitter: Fitter[F], centered: bool) -> F:
         from fastlinreg._solvers.effects.partitioned import PartitionedProjection
 
         projection = PartitionedProjection(rows)

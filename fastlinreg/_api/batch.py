@@ -1,23 +1,22 @@
 """What the calls for stacks, groups and windows share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from fastlinreg._api.gaps import D, on_own_rows
+from fastlinreg._api.gaps import on_own_rows
 from fastlinreg._data.parameters import NAN_POLICIES, check_choice, check_flag, check_number
 from fastlinreg._data.refusals import NoWeightError
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.rows import Rows
+from fastlinreg._passes.stack import Stack
 from fastlinreg._passes.statistics import root_mean_squares, share_explained
 from fastlinreg._results.fit import LeastSquaresFit
 from fastlinreg._results.many import GroupedFit, RollingFit, StackedFit
 from fastlinreg._solvers.many.batch import Batch, BatchOptions, Deferred, Results, batches
 from fastlinreg._solvers.route import solve_direct
 from fastlinreg._types import Array
-
-F = TypeVar("F", StackedFit, GroupedFit, RollingFit)
 
 
 def check_options(alpha: Any, fit_intercept: bool, nan_policy: str, statistics: bool) -> BatchOptions:
@@ -27,7 +26,9 @@ def check_options(alpha: Any, fit_intercept: bool, nan_policy: str, statistics: 
     return BatchOptions(alpha=alpha, centered=centered, nan_policy=nan_policy, statistics=statistics)
 
 
-def with_each_targets_rows(data: D, options: BatchOptions, fit: Callable[[D, BatchOptions], F]) -> F:
+def with_each_targets_rows[D: (Rows, Stack), F: (StackedFit, GroupedFit, RollingFit)](
+    data: D, options: BatchOptions, fit: Callable[[D, BatchOptions], F]
+) -> F:
     """Call `fit` for each set of targets that share their gaps, and join the results."""
     joined = on_own_rows(data, lambda part, chosen: fit(part, options.for_targets(chosen, data.targets)))
     joined.alpha = options.alpha if type(options.alpha) is float else np.array(options.alpha, float)[()]

@@ -4,7 +4,7 @@ import collections
 import functools
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from fastlinreg._types import Array, Data
 if TYPE_CHECKING:
     from fastlinreg._data.formula.planning import Survey
 
-F = TypeVar("F", bound=Fit)
 
 _BY_ROW = ("sample_weight", "groups", "times")  # the keywords, beside absorb, that may name columns
 _LOOKS_AHEAD = (
@@ -33,7 +32,7 @@ _LOOKS_AHEAD = (
 )
 
 
-def fit_formula(function: Callable[..., F], given: dict[str, Any], *, penalised: bool = False) -> F:
+def fit_formula[F: Fit](function: Callable[..., F], given: dict[str, Any], *, penalised: bool = False) -> F:
     """`function` calls this with its arguments. The formula may use the names that its caller can see."""
     transforms()  # explains a missing formulaic
     from fastlinreg._data.formula.parsing import parse  # these import pandas, which formulaic brings
@@ -102,7 +101,7 @@ def _stand_in(frame: Data) -> Data:
     return stand_in(frame, "The frame")
 
 
-def _counted(keywords: dict[str, Data], omit: bool, survey: "Survey") -> Array:
+def _counted(keywords: dict[str, Data], omit: bool, survey: Survey) -> Array:
     table = survey.values.table
     rows = ArrayMatrix(np.empty((table.length, 0)), "the frame")
     weights = as_weights(table.named_by(keywords.get("sample_weight")), rows)

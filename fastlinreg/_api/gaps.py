@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from fastlinreg._data.refusals import NoWeightError
 from fastlinreg._passes.downdate import split_by_gaps
@@ -12,11 +12,8 @@ from fastlinreg._passes.stack import Stack
 from fastlinreg._results.fit import Fit
 from fastlinreg._types import Array
 
-D = TypeVar("D", Source, Rows, Stack)
-F = TypeVar("F", bound=Fit)
 
-
-def on_own_rows(data: D, fit: Callable[[D, Array | slice], F]) -> F:
+def on_own_rows[D: (Source, Rows, Stack), F: Fit](data: D, fit: Callable[[D, Array | slice], F]) -> F:
     """Call `fit` with each set of targets that share their gaps, and where those stand in y; and join the results."""
     if (sets := data.targets_by_gaps()) is None:
         return fit(data, slice(None))

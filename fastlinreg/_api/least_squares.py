@@ -1,6 +1,6 @@
 """Ordinary least squares and ridge regression."""
 
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,8 +35,6 @@ from fastlinreg._solvers.many.batch import BatchOptions
 from fastlinreg._solvers.route import Method, solve_direct, solve_least_squares
 from fastlinreg._solvers.solution import Iterated
 from fastlinreg._types import Array, Data
-
-F = TypeVar("F", bound=Fit)
 
 _solve_small = kernels.solve_small
 _SOLVERS = ("auto", "direct", "cg", "gd", "lbfgs")
@@ -171,7 +169,7 @@ def ols(
     return design.fit(fitter, centered=centered)
 
 
-def _tested_by(fit: F, use_t: bool) -> F:
+def _tested_by[F: Fit](fit: F, use_t: bool) -> F:
     if not use_t and isinstance(fit, Significance):
         fit.use_t = False
     return fit

@@ -82,7 +82,7 @@ class NormalEquations:
         joined._tally = merged(self._tally, tally) if self._tally and tally else self._tally or tally
         return joined
 
-    def __add__(self, other: "NormalEquations") -> Self:
+    def __add__(self, other: NormalEquations) -> Self:
         return self._joined(other._tally) if isinstance(other, NormalEquations) else NotImplemented
 
     def __radd__(self, other: int) -> Self:

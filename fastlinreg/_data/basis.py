@@ -30,7 +30,7 @@ def _sound_rows(X: Matrix, count: int) -> Array:
     return np.zeros((1, X.shape[1]))
 
 
-def through_basis(X: Matrix, basis: Any, *, allow_nan: bool) -> "BasisMatrix":
+def through_basis(X: Matrix, basis: Any, *, allow_nan: bool) -> BasisMatrix:
     """Return the design matrix for a fit, which refuses a basis that looks at more than each row's own values."""
     matrix = BasisMatrix(X, _prepared(basis, X), as_vector=X.is_vector, allow_nan=allow_nan)
     matrix.check_each_row_stands_alone()

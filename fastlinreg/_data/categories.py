@@ -92,7 +92,7 @@ class MixedFrame:
         }
         return tuple(map(found.get, range(self.width)))
 
-    def coded(self, coding: Coding, *, refuse_unseen: bool, cure: str = "") -> "CodedMatrix":
+    def coded(self, coding: Coding, *, refuse_unseen: bool, cure: str = "") -> CodedMatrix:
         """Unless they are refused, with that `cure`, levels that the coding lacks get no term."""
         from fastlinreg._data.coded import NO_LEVEL, NO_TERM, CodedMatrix  # imports SciPy's sparse package
 

@@ -30,7 +30,7 @@ class Census(NamedTuple):
         """In the order of a tally's terms, which need not be a fit's."""
         return np.asarray(self.labels[self.counted])
 
-    def joined(self, other: "Census") -> tuple["Census", Array, Array]:
+    def joined(self, other: Census) -> tuple[Census, Array, Array]:
         """Also return where each of the result's levels stands among each side's, or -1."""
         labels, *places = union_of(self.labels, other.labels, self.what)
         terms, sizes, first_rows = np.full((2, len(labels)), -1), *np.zeros((2, len(labels)), np.int64)

@@ -49,7 +49,7 @@ class CodedMatrix(SparseMatrix):
         return float(self.numbers.shape[1] + len(self.codes)) ** 2
 
     @functools.cached_property
-    def canonical(self) -> Any:
+    def canonical(self) -> Any:  # type: ignore[override]
         count, width = self.numbers.shape
         columns, values = (np.ones((count, width + len(self.codes)), kind) for kind in (np.int32, np.float64))
         columns[:, :width], values[:, :width] = self.number_terms, self.numbers.dense() if width else 0

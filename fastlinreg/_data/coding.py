@@ -17,7 +17,7 @@ class Bases(enum.Enum):
     LATER = enum.auto()  # the first category stands in for the intercept
 
     @classmethod
-    def of_least_squares(cls, centered: object) -> "Bases":
+    def of_least_squares(cls, centered: object) -> Bases:
         return cls.ALL if centered else cls.LATER
 
     def for_columns(self, levels: tuple[Array | None, ...]) -> tuple[bool, ...]:

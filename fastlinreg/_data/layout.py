@@ -16,13 +16,13 @@ class Layout(NamedTuple):
     labels: tuple[str, ...] | None = None  # as they print, if some are not text
 
     @classmethod
-    def named(cls, columns: int, given: Sequence[Any] | None) -> "Layout":
+    def named(cls, columns: int, given: Sequence[Any] | None) -> Layout:
         """For float64 columns with those labels, if they have any."""
         if given is None or all(isinstance(name, str) for name in given):
             return cls(columns, None if given is None else tuple(given), False, False)
         return cls(columns, None, False, False, tuple(map(str, given)))
 
-    def joined(self, other: "Layout", name: str) -> "Layout":
+    def joined(self, other: Layout, name: str) -> Layout:
         """Return the layout of both sets of rows, or refuse the other if it has other columns."""
         if other == self:
             return self
@@ -30,7 +30,7 @@ class Layout(NamedTuple):
         names, labels = self.names or other.names, self.labels or other.labels
         return self._replace(names=names, labels=labels, is_float32=self.is_float32 and other.is_float32)
 
-    def check(self, given: "Layout", name: str, owner: str, has: str, cure: str = "") -> None:
+    def check(self, given: Layout, name: str, owner: str, has: str, cure: str = "") -> None:
         """Refuse other columns than these. The message calls their holder `owner`, and `has` is its verb."""
         if given.columns != self.columns:
             advice = f" A 1-D {name} is one column; for one row, pass {name}.reshape(1, -1)." * given.is_vector

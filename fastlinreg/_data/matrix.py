@@ -100,7 +100,7 @@ class Matrix:  # not an ABC, whose isinstance would slow every small fit
         parts = self.read(rows, columns)
         return parts[0] if len(parts) == 1 and parts[0].ndim == 2 else np.column_stack(parts)
 
-    def pick(self, rows: slice | Array) -> "Matrix":
+    def pick(self, rows: slice | Array) -> Matrix:
         """Return those rows, without copying them yet."""
         return PickedRows(self, np.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows)
 
@@ -151,7 +151,7 @@ class Matrix:  # not an ABC, whose isinstance would slow every small fit
             _, self.names, _, _, self.labels = Layout.named(len(names), names)
 
     @property
-    def numbers(self) -> "Matrix":
+    def numbers(self) -> Matrix:
         """The columns that were given as numbers, which alone can hold a bad value."""
         return self
 
@@ -166,7 +166,7 @@ class Matrix:  # not an ABC, whose isinstance would slow every small fit
             self._precision = np.full(self.shape[1], [precision_of(dtype) for dtype in self.dtypes])
         return self._precision
 
-    def as_exact(self) -> "Matrix":
+    def as_exact(self) -> Matrix:
         """Return the same numbers, with their dtype's rounding kept out of the rank decision."""
         exact = copy.copy(self)
         exact._precision, exact.plain = np.full(self.shape[1], DOUBLE_EPSILON), None

@@ -19,7 +19,7 @@ class Rule(NamedTuple):
     wanted: str
     accepts: Callable[[Any], bool]
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: Rule) -> Rule:
         return Rule(f"{self.wanted} or {other.wanted}", lambda value: self.accepts(value) or other.accepts(value))
 
     def check(self, value: Any, name: str) -> None:

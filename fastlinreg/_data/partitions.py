@@ -10,7 +10,7 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import dask.array as da
@@ -26,8 +26,6 @@ from fastlinreg._data.refusals import NoWeightError
 from fastlinreg._data.shuffles import ADVICE, refuse_different_indexes, refuse_separate_shuffles
 from fastlinreg._runtime.pool import one_thread
 from fastlinreg._types import Array, Data
-
-T = TypeVar("T")
 
 _FAN_IN = 8  # results that one task merges
 _CONFIGURING = threading.Lock()  # Dask's configuration is global, and overlapping changes would outlive us
@@ -114,7 +112,7 @@ def _cut(data: Data, start: int, stop: int) -> Data:
     return rows[start:stop]
 
 
-def _run(run: Callable[..., T], names: list[str], known: dict[str, Any], *blocks: Any, partition_info: Any) -> T:
+def _run[T](run: Callable[..., T], names: list[str], known: dict[str, Any], *blocks: Any, partition_info: Any) -> T:
     """Dask's DataFrames fill in `partition_info`, by that name."""
     try:
         refuse_different_indexes(named := dict(zip(names, blocks, strict=True)))
@@ -126,7 +124,7 @@ def _run(run: Callable[..., T], names: list[str], known: dict[str, Any], *blocks
         raise type(error)(f"In partition {partition_info['number']}: {error}") from error
 
 
-def _merge_all(merge: Callable[[T, T], T], *results: T | None) -> T | None:
+def _merge_all[T](merge: Callable[[T, T], T], *results: T | None) -> T | None:
     found = [result for result in results if result is not None]
     return functools.reduce(merge, found) if found else None
 
@@ -156,7 +154,7 @@ class Partitions:
             for known, piece in zip(self.known, pieces, strict=True):
                 known[name] = piece
 
-    def reduce(self, run: Callable[..., T | None], merge: Callable[[T, T], T]) -> T | None:
+    def reduce[T](self, run: Callable[..., T | None], merge: Callable[[T, T], T]) -> T | None:
         """Call `run` on each partition's arguments, by name, and merge the results, but for None, in a fixed tree."""
         name = f"fastlinreg-{uuid.uuid4().hex}"  # a deterministic name would have to hash the data
         tasks: dict[Any, Any] = {}

@@ -115,7 +115,7 @@ class SparseMatrix(Matrix):
         picked._precision, picked.is_float32, picked.is_vector = self.precision, self.is_float32, self.is_vector
         return picked
 
-    def transposed(self, rows: slice | Array) -> "SparseMatrix":
+    def transposed(self, rows: slice | Array) -> SparseMatrix:
         """Return the transpose of those rows."""
         whole = isinstance(rows, slice) and rows == slice(None)
         turned = SparseMatrix((self.csc if whole else self.csc[rows]).T, self.name, trusted=True)

@@ -2,13 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from fastlinreg._types import Array
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 Parts = list[tuple[Array, Any]]  # some targets, and their fit. A target that has no rows is in none
 
@@ -26,7 +24,7 @@ def gathered(parts: Parts, count: int, read: Callable[[Any], Any], *, axis: int 
     return whole
 
 
-def from_parts(*, axis: int = 0, shared: bool = False) -> Callable[[F], F]:
+def from_parts[F: Callable[..., Any]](*, axis: int = 0, shared: bool = False) -> Callable[[F], F]:
     """Make a method of a fit ask each of the fit's `_parts`, if it has any."""
 
     def decorate(method: F) -> F:

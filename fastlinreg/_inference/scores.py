@@ -26,7 +26,7 @@ class Scores(NamedTuple):
     sums: Array  # of the scores' products, (targets, size, size)
     blind: list[Array]  # see `Covariance`
 
-    def absorb(self, other: "Scores") -> None:
+    def absorb(self, other: Scores) -> None:
         np.add(self.sums, other.sums, out=self.sums)
         self.blind.extend(other.blind)
 

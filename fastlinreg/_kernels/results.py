@@ -67,7 +67,7 @@ class Factor(NamedTuple):
     y_spreads: Array | None = None
     precision: float = sys.float_info.epsilon  # to which the dependencies among the columns hold
 
-    def unpack(self) -> "Factor":
+    def unpack(self) -> Factor:
         return self
 
 

@@ -8,7 +8,6 @@ So brief work stays with SciPy's, which the kernels use too. Long work goes to N
 """
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 import scipy.linalg
@@ -19,10 +18,8 @@ from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._types import Array
 
-T = TypeVar("T")
 
-
-def interruptibly(order: int, run: Callable[[], T]) -> T:
+def interruptibly[T](order: int, run: Callable[[], T]) -> T:
     """Do work that is cubic in `order`, and that releases the GIL, without holding up Ctrl-C."""
     return run() if order <= crossovers.BRIEF_EIGEN_ORDER else run_interruptibly(run)
 
@@ -40,7 +37,9 @@ def blas_product(left: Array, right: Array) -> Array:
 
 def product_after_eigh(order: int) -> Callable[[Array, Array], Array]:
     """Return a `blas_product` by the library that decomposes a matrix of that order, whose threads are then awake."""
-    return blas_product if order <= crossovers.BRIEF_EIGEN_ORDER else np.inner
+    if order <= crossovers.BRIEF_EIGEN_ORDER:
+        return blas_product
+    return np.inner
 
 
 def unthreaded_product(left: Array, right: Array) -> Array:

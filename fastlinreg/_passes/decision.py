@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
 
 from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Correlations
@@ -12,8 +11,6 @@ from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._types import Array
-
-T = TypeVar("T")
 
 SQUARES_HELD = 5  # of order x order doubles: a run, two summaries, the factor and the fit's copy
 _SHAREABLE = (kernels.PassKind.MOMENTS, kernels.PassKind.EXTENTS, kernels.PassKind.FACTOR)
@@ -36,7 +33,7 @@ class Driver:
             self.step(functools.partial(decision.advance, self.result_of(request)))
         return decision.status
 
-    def step(self, run: Callable[[], T]) -> T:
+    def step[T](self, run: Callable[[], T]) -> T:
         return run_interruptibly(run) if self.order > crossovers.BRIEF_FACTOR_ORDER else run()
 
     def result_of(self, request: kernels.Pass) -> Array:

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,12 +13,10 @@ from fastlinreg._runtime.memory import PHYSICAL_BYTES
 from fastlinreg._runtime.pool import lender, map_in_order, reduce_in_order, thread_count
 from fastlinreg._types import Array
 
-T = TypeVar("T")
-
 _MOST_TASK_ROWS = 1 << 20  # the kernels' error model assumes sums in levels of bounded length
 
 
-def reduce_rows(
+def reduce_rows[T](
     count: int,
     cost: float,
     run: Callable[[int, int], T],

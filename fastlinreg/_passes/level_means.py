@@ -27,7 +27,7 @@ class LevelSums(NamedTuple):
     def used(self) -> Array:
         return np.asarray(self.sums[0, :, 0] > 0)
 
-    def merged(self, other: "LevelSums") -> "LevelSums":
+    def merged(self, other: LevelSums) -> LevelSums:
         labels, *places = union_of(self.labels, other.labels, "absorb")
         scale = min((side.scale for side in (self, other) if side.used.any()), default=1.0)
         sums, addend = np.zeros((2, 2, len(labels), self.sums.shape[2]))

@@ -3,7 +3,7 @@
 import functools
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from fastlinreg._passes.source import Source
 from fastlinreg._passes.tallied import Tallied, Unsettled
 from fastlinreg._passes.tally import empty_tally
 from fastlinreg._types import Array, Data
-
-T = TypeVar("T")
 
 
 def _is_empty(X: Data, y: Data) -> bool:
@@ -55,7 +53,7 @@ def _tally_of_partition(
     return tally_of_chunk(rows if rows.coding else rows.without(omitted))
 
 
-def _on_rows(
+def _on_rows[T](
     run: Callable[[Rows, Any], T],
     read: Callable[..., Rows],
     X: Data,
@@ -72,20 +70,20 @@ def _on_rows(
     return run(rows if effect is None else rows.without(effect.gaps), effect)
 
 
-def _on_targets(run: Callable[[Rows, Any], T], targets: Array, rows: Rows, effect: Groups | None) -> T:
+def _on_targets[T](run: Callable[[Rows, Any], T], targets: Array, rows: Rows, effect: Groups | None) -> T:
     return run(rows.for_targets(targets), effect)
 
 
-def _without_effect(run: Callable[[Rows], T], rows: Rows, effect: Groups | None) -> T:
+def _without_effect[T](run: Callable[[Rows], T], rows: Rows, effect: Groups | None) -> T:
     return run(rows)
 
 
 class OnDask(Source):
     @abstractmethod
-    def reduce_with_effect(self, run: Callable[[Rows, Any], T], merge: Callable[[T, T], T]) -> T | None:
+    def reduce_with_effect[T](self, run: Callable[[Rows, Any], T], merge: Callable[[T, T], T]) -> T | None:
         """As `reduce`, where `run` also gets the partition's `absorb`, as `Groups`, or None."""
 
-    def reduce(self, run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
+    def reduce[T](self, run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
         return self.reduce_with_effect(functools.partial(_without_effect, run), merge)
 
 
@@ -113,12 +111,14 @@ class Partitioned(OnDask, Unsettled):
     def coding(self) -> Coding | None:
         return None if self.bases is None else super().coding
 
-    def reduce_with_effect(self, run: Callable[[Rows, Any], T], merge: Callable[[T, T], T]) -> T | None:
+    def reduce_with_effect[T](self, run: Callable[[Rows, Any], T], merge: Callable[[T, T], T]) -> T | None:
         read = Rows if (coding := self.coding) is None else functools.partial(rows_coded_as, coding)
         on_rows = functools.partial(_on_rows, run, functools.partial(read, nan_policy=self.nan_policy))
         return self.partitions.reduce(on_rows, merge)
 
-    def reduce_read(self, read: Callable[..., Rows], run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
+    def reduce_read[T](
+        self, read: Callable[..., Rows], run: Callable[[Rows], T], merge: Callable[[T, T], T]
+    ) -> T | None:
         """As `reduce`, where `read` makes the rows of each partition's X, y and weights."""
         return self.partitions.reduce(functools.partial(_on_rows, functools.partial(_without_effect, run), read), merge)
 
@@ -129,7 +129,7 @@ class Partitioned(OnDask, Unsettled):
             self._whole = merged(declared, self.partitions.reduce(run, merged) or declared)
         return self._whole
 
-    def in_clusters(self, groups: Data) -> "Partitioned":
+    def in_clusters(self, groups: Data) -> Partitioned:
         check_clusters(groups)
         return Partitioned(self.nan_policy, self.bases, **self.arguments, groups=groups)
 
@@ -145,5 +145,5 @@ class _SomeTargets(OnDask, Tallied):
         super().__init__(tally, whole.coding)
         self.whole, self.chosen = whole, targets
 
-    def reduce_with_effect(self, run: Callable[[Rows, Any], T], merge: Callable[[T, T], T]) -> T | None:
+    def reduce_with_effect[T](self, run: Callable[[Rows, Any], T], merge: Callable[[T, T], T]) -> T | None:
         return self.whole.reduce_with_effect(functools.partial(_on_targets, run, self.chosen), merge)

@@ -30,12 +30,12 @@ if TYPE_CHECKING:
     from fastlinreg._passes.dummies import Dummies
 
 
-def as_sparse(matrix: Matrix) -> "SparseMatrix | None":
+def as_sparse(matrix: Matrix) -> SparseMatrix | None:
     """Return the matrix if it is sparse, without importing SciPy's sparse package to find out."""
     return cast("SparseMatrix", matrix) if hasattr(matrix, "compressed") else None
 
 
-def as_coded(matrix: Matrix) -> "CodedMatrix | None":
+def as_coded(matrix: Matrix) -> CodedMatrix | None:
     return None if matrix.coding is None else cast("CodedMatrix", matrix)
 
 
@@ -94,7 +94,7 @@ class Rows(Source, Viewable):
         return None if self.sparse is None else sparse_cost(self.sparse, self.targets)
 
     @functools.cached_property
-    def dummies(self) -> "Dummies":
+    def dummies(self) -> Dummies:
         """For an X with categories."""
         from fastlinreg._passes.dummies import Dummies  # which runs passes on the rows of the numbers
 
@@ -116,7 +116,7 @@ class Rows(Source, Viewable):
                 weights[np.isnan(part).reshape(len(part), -1).any(axis=1)] = 0
             yield rows, kernels.View(parts, weights, self.X.precision, omit_nan=True)
 
-    def view(self, rows: slice, sparse: "SparseMatrix | None" = None) -> kernels.View:
+    def view(self, rows: slice, sparse: SparseMatrix | None = None) -> kernels.View:
         """It is dense unless X is given as `sparse`."""
         parts = self.y.read(rows) if sparse else self.X.read(rows) + self.y.read(rows)
         weights = None if self.weights is None else self.weights.dense(rows)[:, 0]
@@ -139,15 +139,15 @@ class Rows(Source, Viewable):
     def length(self) -> int:
         return self.count
 
-    def as_rows(self) -> "Rows":
+    def as_rows(self) -> Rows:
         return self
 
-    def pick(self, rows: slice | Array) -> "Rows":
+    def pick(self, rows: slice | Array) -> Rows:
         if isinstance(rows, slice) and rows == slice(None):
             return self
         return Rows(self.X.pick(rows), self.y.pick(rows), self.weights and self.weights.pick(rows), self.nan_policy)
 
-    def as_exact(self) -> "Rows":
+    def as_exact(self) -> Rows:
         return Rows(self.X.as_exact(), self.y, self.weights, self.nan_policy, clusters=self.clusters)
 
     def targets_by_gaps(self) -> list[Array] | None:
@@ -155,18 +155,18 @@ class Rows(Source, Viewable):
             return None
         return targets_by_gaps(self.y.dense(rows) for rows in slices(0, self.count, self.targets))
 
-    def for_targets(self, targets: Array | slice) -> "Rows":
+    def for_targets(self, targets: Array | slice) -> Rows:
         values = self.y.dense(columns=targets) if isinstance(targets, slice) else self.y.take(targets, slice(None)).T
         y = ArrayMatrix(values, self.y.name)
         return Rows(self.X, y, self.weights, self.nan_policy, clusters=self.clusters)
 
-    def in_clusters(self, groups: Data) -> "Rows":
+    def in_clusters(self, groups: Data) -> Rows:
         """Under "omit", a row with no label loses its weight."""
         check_clusters(groups)
         clusters = Groups(groups, self.count, allow_missing=self.omit_nan, sort=False)
         return Rows(self.X, self.y, self.without(clusters.gaps).weights, self.nan_policy, clusters=clusters)
 
-    def without(self, gaps: Array | None) -> "Rows":
+    def without(self, gaps: Array | None) -> Rows:
         """Under "omit": return the source in which the rows that a mask chooses are missing too."""
         if gaps is None:
             return self

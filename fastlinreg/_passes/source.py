@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeVar, cast
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, cast
 
 from fastlinreg._data.coding import Coding
 from fastlinreg._data.layout import Layout
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from fastlinreg._passes.gapped import AnyTally
     from fastlinreg._passes.rows import Rows
     from fastlinreg._passes.tally import Tally
-
-T = TypeVar("T")
 
 
 class Absorbed(NamedTuple):
@@ -39,7 +37,7 @@ class Source:  # not an ABC, whose isinstance would slow every small fit
     width: int  # of [X y]
     nan_policy: str | None = None  # None where the caller has no such argument, and so cannot be advised to set it
     omit_nan = False
-    sparse: "SparseMatrix | None" = None  # X, if it is sparse
+    sparse: SparseMatrix | None = None  # X, if it is sparse
     sparse_cost: float | None = None  # of a row's moments, in dense products, if passes read the rows as sparse
     absorbed = Absorbed(0, 0)
 
@@ -48,7 +46,7 @@ class Source:  # not an ABC, whose isinstance would slow every small fit
         """Return the result of that pass. A moments pass also says what rounding each column's dtype carries."""
 
     @abstractmethod
-    def as_exact(self) -> "Source":
+    def as_exact(self) -> Source:
         """Return the same numbers, with their dtype's rounding kept out of the rank decision."""
 
     @abstractmethod
@@ -66,7 +64,7 @@ class Source:  # not an ABC, whose isinstance would slow every small fit
         """Return the sets of targets that omit the same rows, or None if all do."""
 
     @abstractmethod
-    def for_targets(self, targets: Array) -> "Source":
+    def for_targets(self, targets: Array) -> Source:
         """Return the source with one of those sets as y."""
 
     @property
@@ -81,7 +79,7 @@ class Source:  # not an ABC, whose isinstance would slow every small fit
         """How X's columns came from a frame with categories, if they did."""
         return self.X.coding if isinstance(self.X, Matrix) else None
 
-    def censuses(self) -> "Censuses":
+    def censuses(self) -> Censuses:
         """Return what a stream must remember of each column, for rows just read from a frame with categories."""
         return ()
 
@@ -94,30 +92,30 @@ class Source:  # not an ABC, whose isinstance would slow every small fit
         """Return the number of rows. Of a tally, these are only the rows that count, and it may have to be computed."""
         return self.filled_tally().nobs
 
-    def known_tally(self) -> "AnyTally | None":
+    def known_tally(self) -> AnyTally | None:
         """Return the tally of the rows, if that is what the passes run on."""
         return None
 
-    def stream_tally(self) -> "StreamTally | None":
+    def stream_tally(self) -> StreamTally | None:
         """As `known_tally`, in the form that further rows can join."""
         return None
 
-    def filled_tally(self) -> "Tally":
+    def filled_tally(self) -> Tally:
         """As `known_tally`, where there is one, of one set of targets. It must have rows."""
         tally = cast("Tally", self.known_tally())
         return tally if tally.nobs else self.refuse_no_weight()
 
-    def as_rows(self) -> "Rows":
+    def as_rows(self) -> Rows:
         raise TypeError(
             "This needs the rows in memory, and of a stream or a Dask collection there is only a summary. "
             "Leave out precompute, and give a path one column of y at a time."
         )
 
-    def in_clusters(self, groups: Data) -> "Source":
+    def in_clusters(self, groups: Data) -> Source:
         """Return the source with a label for each row, which `reduce` hands on as `Rows.clusters`."""
         return self.as_rows().in_clusters(groups)
 
-    def reduce(self, run: "Callable[[Rows], T]", merge: Callable[[T, T], T]) -> T | None:
+    def reduce[T](self, run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
         """Call `run` on each part of the rows where it lies, and merge the results. Return None if there is none."""
         return run(self.as_rows())
 

@@ -23,7 +23,7 @@ class Spreads(NamedTuple):
     units: Array  # root mean squares about the means; zero where that is only rounding
     scale: Array | None  # powers of two, if the data was out of range
 
-    def unscaled(self) -> "Spreads":
+    def unscaled(self) -> Spreads:
         """Return them in the caller's units."""
         if (scale := self.scale) is None:
             return self

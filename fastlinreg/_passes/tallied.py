@@ -26,7 +26,7 @@ class Tallied(Source):
     def coding(self) -> Coding | None:
         return self._coding
 
-    def with_bases(self, bases: Bases) -> "Tallied":
+    def with_bases(self, bases: Bases) -> Tallied:
         """Return the source with those bases, if its terms are yet to be chosen."""
         return self
 
@@ -39,7 +39,7 @@ class Tallied(Source):
     def run(self, request: kernels.Pass) -> Array:
         return self.filled_tally().replay(request)
 
-    def as_exact(self) -> "Tallied":
+    def as_exact(self) -> Tallied:
         return Tallied(self.filled_tally().with_fields(precision=DOUBLE_EPSILON), self.coding)
 
     def solve_at_once(
@@ -54,7 +54,7 @@ class Tallied(Source):
         tally = self.known_tally()
         return [targets for targets, _ in tally.parts] if isinstance(tally, GappedTally) else None
 
-    def for_targets(self, targets: Array) -> "Tallied":
+    def for_targets(self, targets: Array) -> Tallied:
         whole = self.known_tally()
         assert isinstance(whole, GappedTally)
         return Tallied(next(tally for own, tally in whole.parts if own is targets)._replace(x=whole.x), self.coding)

@@ -1,7 +1,7 @@
 """The tally: the summary of any number of chunks, in double-double (see src_cython/passes/tally.pxi)."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._runtime.pool import run_interruptibly
 from fastlinreg._types import Array, Data
-
-T = TypeVar("T")
 
 _SQUARES_HELD = 8  # of features x width doubles: a pass's work, and the tallies being merged
 
@@ -51,21 +49,21 @@ class Tally(NamedTuple):
         fields = self.fields
         return np.asarray(np.ldexp(fields["means"][0], -fields["exponents"][:-1].astype(int)))
 
-    def merged(self, other: "Tally") -> "Tally":
+    def merged(self, other: Tally) -> Tally:
         x, y = self.x.joined(other.x, "X"), self.y.joined(other.y, "y")
         if self.x.is_float32 != other.x.is_float32 and not (self.nobs and other.nobs):
             x = x._replace(is_float32=(self if self.nobs else other).x.is_float32)  # no rows, so no say
         allowance = self.allowance if other.allowance is None else other.allowance
         return Tally(x, y, self.kernel.merged(self.values, other.values), allowance)
 
-    def with_fields(self, **fields: Any) -> "Tally":
+    def with_fields(self, **fields: Any) -> Tally:
         tally = self._replace(values=self.values.copy(), allowance=None)
         windows = tally.fields
         for name, value in fields.items():
             windows[name][...] = value
         return tally
 
-    def selected(self, columns: Array, x: Layout, y: Layout) -> "Tally":
+    def selected(self, columns: Array, x: Layout, y: Layout) -> Tally:
         """Return the tally of those columns of [X y], with the features first. A place of -1 is a column of zeros."""
         features, width = x.columns, len(columns)
         if features == self.x.columns and np.array_equal(columns, np.arange(features + self.y.columns)):
@@ -126,7 +124,7 @@ def _from_bytes(x: Layout, y: Layout, values: bytes) -> Tally:
     return Tally(x, y, np.frombuffer(values).copy())
 
 
-def in_double_double(rows: int, width: int, run: Callable[[], T]) -> T:
+def in_double_double[T](rows: int, width: int, run: Callable[[], T]) -> T:
     """Do work that takes each product of two columns on that many rows, without holding up Ctrl-C."""
     return run_interruptibly(run) if rows * width * width > crossovers.BRIEF_TWOFOLD_PRODUCTS else run()
 

@@ -69,7 +69,7 @@ class Transposed(MatrixRows):
 class SparseTransposed(Transposed):
     """As `Transposed`, but the zeros are filled in only for a pass that needs that."""
 
-    def __init__(self, X: "SparseMatrix", kept: Array | slice) -> None:
+    def __init__(self, X: SparseMatrix, kept: Array | slice) -> None:
         super().__init__(X, kept)
         self.transposed = X.transposed(kept)
 
@@ -85,7 +85,7 @@ class SparseTransposed(Transposed):
             yield rows, kernels.View([no_targets], None, precision, sparse=self.transposed.compressed(rows))
 
 
-def sparse_cost(X: "SparseMatrix", targets: int, *, transposed: bool = False) -> float | None:
+def sparse_cost(X: SparseMatrix, targets: int, *, transposed: bool = False) -> float | None:
     pairs, width = (X.pairs_per_column, X.shape[0]) if transposed else (X.pairs_per_row, X.shape[1])
     cost = crossovers.SPARSE_PAIR_COST * (pairs + targets + 8)  # 8: for the row itself
     has_own_passes = X.coding is not None and not transposed

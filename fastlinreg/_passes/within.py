@@ -47,7 +47,7 @@ class Effects:
         self.table = self.levels.empty_table(width)
         self.kept = np.ones(width)  # zero for a column of which the effects leave only rounding
 
-    def with_corrections(self) -> "Effects":
+    def with_corrections(self) -> Effects:
         """Return the same effects, followed in the table by zeros that are added to them in double-double."""
         longer = Effects(2 * self.numbers, 2 * self.sizes, len(self.kept))
         longer.table[: len(self.table)] = self.table

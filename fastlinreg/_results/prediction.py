@@ -199,7 +199,7 @@ class Predictor:
         return kept
 
     @property
-    def _design(self) -> "Design":
+    def _design(self) -> Design:
         from fastlinreg._data.formula.design import Design  # imports pandas
 
         return Design.opened(cast(dict[str, Any], self._formula))
@@ -223,7 +223,7 @@ class Predictor:
             raise TypeError("On Dask, the effects' columns must come from the same frame, so fit from a formula.")
         return cast(Array, map_rows(functools.partial(getattr(self._portable(), method), nan_policy=nan_policy), X))
 
-    def _portable(self) -> "Predictor":
+    def _portable(self) -> Predictor:
         """Return just what predicting needs, to send to Dask's tasks. It holds copies, so that they cannot change."""
         own = Predictor()
         own.coef, own.intercept = np.array(self.coef), np.array(self.intercept)

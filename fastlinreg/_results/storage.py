@@ -4,17 +4,15 @@ A pickle holds a dict of NumPy arrays and plain Python values, with a format ver
 stores, every later one must open: to change a field, raise the version and migrate the old ones here.
 """
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 FORMAT_VERSION = 2
 _KEY = "_fastlinreg_format"
 
-T = TypeVar("T", bound=type)
 
-
-def public(kind: T) -> T:
+def public[T: type](kind: T) -> T:
     """Make pickles name the class as `fastlinreg.Name`, so that the modules behind it are free to move."""
     kind.__module__ = "fastlinreg"
     return kind

@@ -11,14 +11,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime.progress import progress
-
-T = TypeVar("T")
 
 _DETACHED = "fastlinreg-detached"
 
@@ -106,7 +104,7 @@ def thread_count() -> int:
     return min(filter(None, limits), default=1)
 
 
-class _OrderedReduction(Generic[T]):
+class _OrderedReduction[T]:
     """Tasks go to whichever thread is free, but merge by number, so that timing cannot change the sum."""
 
     def __init__(self, tasks: int, run: Callable[[int], T], merge: Callable[[T, T], object]) -> None:
@@ -142,7 +140,7 @@ class _OrderedReduction(Generic[T]):
                 self.merge(self.waiting[0], self.waiting.pop(self.merged))
 
 
-def reduce_in_order(tasks: int, threads: int, run: Callable[[int], T], merge: Callable[[T, T], object]) -> T:
+def reduce_in_order[T](tasks: int, threads: int, run: Callable[[int], T], merge: Callable[[T, T], object]) -> T:
     """Return ``run(0)`` with ``run(1)``, ``run(2)``, ... merged into it, in that order.
 
     The calling thread works too, and finishes alone if the pool is busy, so calls cannot deadlock.
@@ -185,7 +183,7 @@ def offer(work: Callable[[], None], helpers: int) -> None:
             pool.jobs.put((cpus, work))
 
 
-def map_in_order(
+def map_in_order[T](
     run: Callable[[int], T], tasks: int, unit: str = "", *, verbose: object = False, in_parallel: bool = True
 ) -> list[T]:
     """Return ``[run(0), run(1), ...]``, computed on the pool."""
@@ -215,7 +213,7 @@ def _wait_for_threads() -> None:
                 thread.join()
 
 
-def _fulfil(future: Future[T], work: Callable[[], T]) -> None:
+def _fulfil[T](future: Future[T], work: Callable[[], T]) -> None:
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(work())
@@ -223,7 +221,7 @@ def _fulfil(future: Future[T], work: Callable[[], T]) -> None:
             future.set_exception(error)
 
 
-def run_interruptibly(run: Callable[[], T], stop: Callable[[], object] | None = None) -> T:
+def run_interruptibly[T](run: Callable[[], T], stop: Callable[[], object] | None = None) -> T:
     """Run compiled code that may take long, and that releases the GIL.
 
     Python sees Ctrl-C only in its main thread, so that thread just waits. Without a `stop` to call, the
@@ -249,7 +247,7 @@ def run_interruptibly(run: Callable[[], T], stop: Callable[[], object] | None = 
         raise
 
 
-def read_ahead(items: Iterator[T], worthwhile: bool) -> Iterator[T]:
+def read_ahead[T](items: Iterator[T], worthwhile: bool) -> Iterator[T]:
     """Yield the items, making each next one on the pool while the caller works on the last. None is not an item."""
     helpers, item = int(worthwhile and thread_count() > 1), next(items, None)
     while item is not None:

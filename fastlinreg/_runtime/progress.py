@@ -1,12 +1,9 @@
 """Progress bars."""
 
 from collections.abc import Iterable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def progress(steps: Iterable[T], unit: str, *, shown: object) -> Iterable[T]:
+def progress[T](steps: Iterable[T], unit: str, *, shown: object) -> Iterable[T]:
     if not shown:
         return steps
     from tqdm.auto import tqdm

@@ -8,7 +8,6 @@ in a system that is made small first: wide data's features are folded into a tri
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 import numpy as np
 import scipy.linalg
@@ -40,7 +39,7 @@ _LEAST_BLOCK_FEATURES = 256  # converted at a time, to spread the cost of a Pyth
 _DEPENDENCY_ROUNDING = 1e-13  # of a sum that should be zero, relative to its terms
 
 # Takes ordinary rows' X and y; returns their residuals, and their leverages for each unit of weight.
-_Evaluate: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+type _Evaluate = Callable[[Array, Array], tuple[Array, Array]]
 
 
 def _visit_all(rows: Array, residuals: Callable[[slice], Array], values_per_row: int, visit: Visit) -> Array:

@@ -7,7 +7,7 @@ is then a merge of some. Nothing is subtracted, so no held-out row leaves even r
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from fastlinreg._passes.rows import Rows
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._types import Array
-
-T = TypeVar("T")
 
 _MOST_ATOMS = 64  # in one pass over the rows; further splits get another, as each may double the atoms
 _ATOM_VALUES = 1 << 24  # in all the atoms' summaries together: 128 MiB
@@ -156,7 +154,7 @@ class Folds:
     def whole_solver(self, tolerance: float = kernels.TOLERANCE) -> Primal:
         return Primal(self.rows, centered=self.centered, needs_factor=False, moments=self.whole, tolerance=tolerance)
 
-    def map(self, evaluate: Callable[[Fold], T], *, verbose: object = False, in_parallel: bool = True) -> list[T]:
+    def map[T](self, evaluate: Callable[[Fold], T], *, verbose: object = False, in_parallel: bool = True) -> list[T]:
         def run(index: int) -> T:
             with np.errstate(all="ignore"):
                 return evaluate(Fold(self.rows, self.splits[index], self.centered, list(self.sides[index]())))

@@ -9,7 +9,7 @@ So the rows are rotated once, and each alpha is cheap. Where that would lose dig
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +36,7 @@ from fastlinreg._types import Array
 
 # Is given some rows and their (alphas, rows, targets) residuals, from any thread, and returns what to add up.
 # A later visit to a row replaces an earlier one, whose sum is then discarded.
-Visit: TypeAlias = Callable[[slice | Array, Array], Array]
+type Visit = Callable[[slice | Array, Array], Array]
 
 _LEAST_GRAM_RCOND = 1e-2  # of a factor that may be squared, which then loses at most four digits
 RESIDUAL_ERROR = 1e-8  # the relative error that a residual may have

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,7 @@ from fastlinreg._types import Array
 _SAFE_FOR_FOURTHS = 1e50  # A target within this factor of 1 needs no rescaling to keep its fourth powers in range.
 
 # Scores (rows, targets) predictions of all the rows: one number, or one for each target.
-ScorePredictions: TypeAlias = Callable[[Array], Array]
+type ScorePredictions = Callable[[Array], Array]
 
 # The scorers that follow from a mean squared error and a variance, and so need not be called for each target.
 # Each has the power of y's units that its score is in.
@@ -58,7 +58,7 @@ class AlphaScores(NamedTuple):
     @classmethod
     def of(
         cls, mean: Array, error: Array | float = 0.0, unit: Array | float = 1.0, power: int = 0, weight: float = 1.0
-    ) -> "AlphaScores":
+    ) -> AlphaScores:
         """Take scores and their standard errors, relative to `weight` times that power of each target's unit."""
         own = np.array(np.broadcast_arrays(mean, error)) * weight
         for _ in range(power):  # the power itself may be out of range
@@ -66,7 +66,7 @@ class AlphaScores(NamedTuple):
         return cls(own[0], own[1], mean, (unit / np.max(unit)) ** power)
 
     @classmethod
-    def of_folds(cls, each: Array, unit: Array | float = 1.0, power: int = 0) -> "AlphaScores":
+    def of_folds(cls, each: Array, unit: Array | float = 1.0, power: int = 0) -> AlphaScores:
         return cls.of(each.mean(axis=0), standard_error(np.moveaxis(each, 0, -1)), unit, power)
 
 
@@ -138,7 +138,7 @@ class RidgeSearch:
         if errors is None:
             return None
         sides = (HeldOut(Fold(rows, split, self.centered, []), unit) for split in splits)
-        return FoldErrors.stacked(map(FoldErrors.of, sides, errors))
+        return FoldErrors.stacked(map(FoldErrors.of, sides, errors, strict=True))
 
     def _r_squared(self, errors: Array, variances: Array, counts: Array, unit: Array) -> Array:
         """Each is (folds, alphas or 1, targets).

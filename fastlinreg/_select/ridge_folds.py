@@ -1,7 +1,7 @@
 """Ridge on each fold's training rows, at every alpha: its held-out errors, or the scores that a caller gives it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from fastlinreg._solvers.route import Method, direct_solver, iterates
 from fastlinreg._types import Array
 
 # Scores a model (coef, intercept) on a fold's test rows: one number, or one for each target.
-ScoreModel: TypeAlias = Callable[[Fold, Array, Array], Array]
+type ScoreModel = Callable[[Fold, Array, Array], Array]
 
 
 class FoldErrors(NamedTuple):
@@ -26,11 +26,11 @@ class FoldErrors(NamedTuple):
     counts: Array  # (1, 1)
 
     @classmethod
-    def of(cls, held_out: HeldOut, errors: Array) -> "FoldErrors":
+    def of(cls, held_out: HeldOut, errors: Array) -> FoldErrors:
         return cls(errors, held_out.variance()[None], np.full((1, 1), held_out.count))
 
     @classmethod
-    def stacked(cls, each: Iterable["FoldErrors"]) -> "FoldErrors":
+    def stacked(cls, each: Iterable[FoldErrors]) -> FoldErrors:
         return cls(*map(np.array, zip(*each, strict=True)))
 
 

@@ -7,7 +7,6 @@ the root of that matrix's condition number; or a solve of its own.
 import contextlib
 import functools
 from collections.abc import Iterator
-from typing import TypeAlias
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from fastlinreg._solvers.direct.reduced import reduced_by_copy, reduced_by_facto
 from fastlinreg._solvers.direct.spectrum import ERROR_ALLOWED, ColumnSpectrum, RowSpectrum, spares_residuals
 from fastlinreg._types import Array
 
-Model: TypeAlias = tuple[Array, Array]  # (targets, features) and (targets,)
+type Model = tuple[Array, Array]  # (targets, features) and (targets,)
 
 _VALUES_AT_ONCE = 1 << 20  # limits the coefficients of a batch of alphas to 8 MiB
 _MOST_COPIED_VALUES = 1 << 24  # of a wide X, whose SVD holds a few copies of 128 MiB

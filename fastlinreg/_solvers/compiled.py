@@ -4,7 +4,7 @@ import contextlib
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -14,8 +14,6 @@ from numba.extending import intrinsic
 from fastlinreg._runtime import crossovers
 from fastlinreg._solvers.cache import ForgivingCache
 from fastlinreg._types import Array
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 EPSILON = float(np.finfo(np.float64).eps)
 INTERPRETED = bool(cast(Any, numba.config).DISABLE_JIT)  # the loops then run as plain Python
@@ -27,7 +25,7 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {
 _NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
 
 
-def compiled(function: F) -> F:
+def compiled[F: Callable[..., Any]](function: F) -> F:
     """Compile a loop that Python calls, and cache it on disk: beside this file, or in the user's cache folder."""
     if INTERPRETED:
         return np.errstate(all="ignore")(function)  # compiled arithmetic overflows without a warning
@@ -38,7 +36,7 @@ def compiled(function: F) -> F:
     return cast(F, dispatcher)
 
 
-def inner(function: F) -> F:
+def inner[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that only other compiled functions call. It is cached as part of them."""
     return cast(F, numba.njit(**_OPTIONS, **_NO_WRAPPERS)(function))
 

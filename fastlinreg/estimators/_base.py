@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.metadata_routing import AutoRequestMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fastlinreg._data.categories import coded_as
@@ -85,14 +86,11 @@ def warn_of_column() -> None:
     warn_caller("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
 
 
-class Linear(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+class Linear(AutoRequestMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     """A regressor or a classifier that goes by ``X @ coef_.T + intercept_``."""
 
     _rules: ClassVar[dict[str, Rule]]
     _reads_summaries: ClassVar[bool] = False  # `_solve` needs only a summary, so X may be a Dask collection.
-    # From release 1.10, scikit-learn's estimators request weights unasked. This is all of its `AutoRequestMixin`,
-    # which earlier releases lack.
-    _auto_request_sample_weight: ClassVar[bool] = True
     fit_intercept: bool
     coef_: Array
     intercept_: Any

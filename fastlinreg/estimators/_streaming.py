@@ -29,10 +29,10 @@ class DeferredAttribute:
     Python looks here only if the estimator does not hold the attribute, so `fit` and `predict` pay nothing.
     """
 
-    def __set_name__(self, owner: "type[Streaming]", name: str) -> None:
+    def __set_name__(self, owner: type[Streaming], name: str) -> None:
         self.name, owner._deferred = name, owner._deferred | {name}
 
-    def __get__(self, model: "Streaming | None", owner: type) -> Any:
+    def __get__(self, model: Streaming | None, owner: type) -> Any:
         if model is None:
             return self
         if "_stream" not in vars(model):

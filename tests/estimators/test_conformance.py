@@ -68,8 +68,6 @@ def parameters(function):
 
 @each_estimator
 def test_signatures_match_the_installed_release(kind):
-    if kind.__name__.endswith("CV"):
-        pytest.importorskip("sklearn", "1.9", reason="earlier releases have parameters that were deprecated since")
     theirs = getattr(sklearn.linear_model, kind.__name__)
     ours, want = parameters(kind), parameters(theirs)
     want |= {name: (ours[name][0], value) for name, value in OUR_DEFAULTS.get(kind.__name__, {}).items()}

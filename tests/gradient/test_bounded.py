@@ -86,7 +86,6 @@ def test_the_interruptible_active_set_method(shape, kind, monkeypatch):
     y = X @ (np.arange(shape[1]) % 2 + 0.0) if kind == "exact" else y
     coef = LinearRegression(positive=True, fit_intercept=False).fit(X, y).coef_
     assert coef.min() >= 0
-    # SciPy 1.13's nnls cycles on these data unless they are scaled.
     for want in (
         optimize.lsq_linear(X, y, (0, np.inf), method="bvls", tol=1e-14).x,
         reference.bounded(X, y, 0, np.inf),

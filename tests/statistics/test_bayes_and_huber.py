@@ -98,7 +98,7 @@ def test_bayes_does_not_leave_a_real_peak_for_the_false_one_at_no_noise(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(30, 29))
     y, weights = X @ rng.normal(size=29) / 5 + rng.normal(size=30), rng.integers(1, 3, 30)
-    repeated = np.repeat(np.arange(30), weights)  # scikit-learn 1.6 does not count weights as rows
+    repeated = np.repeat(np.arange(30), weights)
     theirs = sklearn.linear_model.BayesianRidge(tol=1e-9, max_iter=10_000).fit(X[repeated], y[repeated])
     assert BayesianRidge().fit(X, y, weights).alpha_ < 10 * theirs.alpha_
 

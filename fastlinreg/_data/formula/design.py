@@ -69,7 +69,7 @@ class Design(NamedTuple):
         return self._asdict() | {"factors": factors, "blocks": blocks}
 
     @classmethod
-    def opened(cls, stored: dict[str, Any]) -> "Design":
+    def opened(cls, stored: dict[str, Any]) -> Design:
         factors = [Factor(*factor) for factor in stored["factors"]]
         blocks = [tuple(Part(*part) for part in block) for block in stored["blocks"]]
         return cls(**stored)._replace(factors=factors, blocks=blocks)

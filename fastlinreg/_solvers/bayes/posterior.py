@@ -75,7 +75,7 @@ def _iterate(
         coef = evidence.state(np.divide(*path[-1][::-1]))[0]
         path.append(evidence.updated(*path[-1]))
         if tol is None:
-            settled = (np.abs(np.divide(path[-1], path[-2]) - 1) <= _SETTLED).all()
+            settled = bool((np.abs(np.divide(path[-1], path[-2]) - 1) <= _SETTLED).all())
         else:
             settled = previous is not None and np.abs((coef - previous) @ directions).sum() < tol
         if settled:  # The iteration may only be slow, or in units so small that every change is below `tol`.

@@ -19,14 +19,14 @@ class Limits(NamedTuple):
     totals: Array | None = None  # a sum for each target
 
     @classmethod
-    def nonnegative(cls, features: int) -> "Limits":
+    def nonnegative(cls, features: int) -> Limits:
         return cls(np.zeros(features), np.full(features, np.inf))
 
     @property
     def only_signs(self) -> bool:
         return self.totals is None and not self.low.any() and bool((self.high == np.inf).all())
 
-    def for_targets(self, targets: Array | slice) -> "Limits":
+    def for_targets(self, targets: Array | slice) -> Limits:
         return self if self.totals is None else self._replace(totals=self.totals[targets])
 
     @np.errstate(all="ignore")

@@ -52,7 +52,7 @@ class Primal(Passes):
             raise ValueError(OVERFLOW_MESSAGE)
         return solution
 
-    def unrefined(self) -> "Primal":
+    def unrefined(self) -> Primal:
         """Return a solver that stops at QR's first refinement. It shares whatever passes this one has run."""
         rough = _Unrefined(self.rows, centered=self.centered, needs_factor=True)
         rough.shared, rough.root_factors = self.shared, self.root_factors

@@ -1,7 +1,7 @@
 """Ridge at many alphas from one Gram matrix, with estimates of where that is accurate."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ _MEANS_MARGIN = 2  # on the error from the means, whose bound is for the worst d
 _SAFE_TRACE = 1e200  # within this factor of 1, the eigenvalues are far from overflow and underflow
 
 # Returns the (targets, features) solution for a penalty, or a column of them, and the condition number of its system.
-_Solve: TypeAlias = Callable[[Any], tuple[Array, Any]]
+type _Solve = Callable[[Any], tuple[Array, Any]]
 
 
 class Ridges(NamedTuple):

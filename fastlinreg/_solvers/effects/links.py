@@ -41,8 +41,8 @@ class Links:
             each = (
                 np.count_nonzero((self.between(other, effect).components == roots) & used) for other in effects[:place]
             )
-            total += np.count_nonzero(used) - max(each, default=0)
-        return int(total)
+            total += int(np.count_nonzero(used) - max(each, default=0))
+        return total
 
     def is_nested(self, effect: int, clusters: Array) -> bool:
         """Tell whether each level's rows lie in one cluster."""

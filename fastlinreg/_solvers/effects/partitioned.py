@@ -6,7 +6,7 @@ each step of their iteration.
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,6 @@ from fastlinreg._passes.tally import Tally, tally_of
 from fastlinreg._passes.within import Effects, WithinMatrix
 from fastlinreg._solvers.effects.projection import beyond_rounding
 from fastlinreg._types import Array, Data
-
-T = TypeVar("T")
 
 
 def one_effect(absorb: Data) -> tuple[Any, Data]:
@@ -53,7 +51,7 @@ class _Means(NamedTuple):
     kept: Array  # as in `Effects`
 
 
-def _on_within(run: Callable[[Rows], T], means: _Means, rows: Rows, effect: Groups) -> T:
+def _on_within[T](run: Callable[[Rows], T], means: _Means, rows: Rows, effect: Groups) -> T:
     effects = Effects([effect.numbers], [len(effect.sizes)], rows.width).with_corrections()
     places = effect.places_among(means.labels, "absorb has a level")
     effects.table[:] = means.table[:, places].reshape(effects.table.shape)
@@ -79,7 +77,7 @@ class _Within(Tallied):
         super().__init__(tally)
         self.whole, self.means, self.absorbed = whole, means, absorbed
 
-    def reduce(self, run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
+    def reduce[T](self, run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
         return self.whole.reduce_with_effect(functools.partial(_on_within, run, self.means), merge)
 
 

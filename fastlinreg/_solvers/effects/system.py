@@ -112,7 +112,7 @@ class EffectSystem:
         return np.asarray(product)
 
     @functools.cached_property
-    def _formed(self) -> "SparseSystem | None":
+    def _formed(self) -> SparseSystem | None:
         from fastlinreg._solvers.effects.laplacian import formed_system  # imports SciPy's sparse package
 
         return formed_system(self.links, self.weights, self.inverse[:, 0])

@@ -4,12 +4,8 @@ import contextlib
 import contextvars
 import functools
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 from fastlinreg._types import Array
-
-A = TypeVar("A")
-T = TypeVar("T")
 
 
 class Halt:
@@ -26,7 +22,7 @@ class Halt:
 
     @classmethod
     @contextlib.contextmanager
-    def guarding(cls, task: Callable[[A], T]) -> Iterator[Callable[[A], T]]:
+    def guarding[A, T](cls, task: Callable[[A], T]) -> Iterator[Callable[[A], T]]:
         """Yield `task` for other threads to run. If Ctrl-C or an exit ends the block, their descent stops too.
 
         Within a guarded task, the outer halt serves. An ordinary error stops only a halt of the block's own, since the

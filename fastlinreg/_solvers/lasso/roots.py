@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,15 +10,12 @@ from fastlinreg._kernels.results import Correlations
 from fastlinreg._passes.source import Source
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.lasso.columns import Columns, rounding_in_columns
-from fastlinreg._solvers.lasso.lars import Knots
-from fastlinreg._solvers.lasso.on_root import RootPath
 from fastlinreg._solvers.lasso.optimality import bounded_part
 from fastlinreg._solvers.lasso.tableau import ROUNDING, Root
 from fastlinreg._solvers.units import divide_or_zero
 from fastlinreg._types import Array
 
-T = TypeVar("T", Knots, RootPath)
-Solve = Callable[[Root, Array], T]  # takes a root and its features
+type Solve[T] = Callable[[Root, Array], T]  # takes a root and its features
 
 _MOST_VALUES = 6000**2  # limits the root of a wide X's chosen columns to 288 MB
 _MOST_EXTRA = 1.4  # with no more columns than this times the support, one round on all of them is cheapest
@@ -58,7 +54,9 @@ class WholeRoots:
     def triangle(self) -> tuple[Array, Array]:
         return _triangle(self.rows, np.append(self.units, self.moments.y_units), centered=self.centered)
 
-    def solve(self, target: int, solve: Solve[T], support: Array, l1: Array, positive: bool) -> tuple[Array, T] | None:
+    def solve[T: (Knots, RootPath)](
+        self, target: int, solve: Solve[T], support: Array, l1: Array, positive: bool
+    ) -> tuple[Array, T] | None:
         """As `WideRoots.solve`."""
         features = np.arange(self.rows.features)
         root = Root(_for_target(*self.triangle, target), rounding_in_columns(self.means, self.units))
@@ -70,7 +68,9 @@ class WideRoots:
         self.columns = columns
         self.means, self.units = columns.describe()
 
-    def solve(self, target: int, solve: Solve[T], support: Array, l1: Array, positive: bool) -> tuple[Array, T] | None:
+    def solve[T: (Knots, RootPath)](
+        self, target: int, solve: Solve[T], support: Array, l1: Array, positive: bool
+    ) -> tuple[Array, T] | None:
         """Solve on `support`, and then on more until no column outside may want to enter. `l1` is at an alpha of 1.
 
         Return the features and the answer, or None if their root would be too large.

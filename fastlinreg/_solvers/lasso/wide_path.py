@@ -9,7 +9,6 @@ A target's solve is a generator that yields at each pass, so that many targets c
 
 from collections.abc import Generator, Sequence
 from contextlib import nullcontext
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -24,10 +23,8 @@ from fastlinreg._solvers.lasso.working_set import WorkingSet
 from fastlinreg._solvers.units import ALPHA_RANGE_MESSAGE, LEAST_ALPHA, MOST_ALPHA, in_own_units
 from fastlinreg._types import Array
 
-T = TypeVar("T")
-
 # Yields residuals, is sent their (features, residuals) products with X, and returns a T.
-Steps: TypeAlias = Generator[Array, Array, T]
+type Steps[T] = Generator[Array, Array, T]
 
 # Set on the wide and sparse cases of benchmarks/suite/lasso.py.
 # Passes cost more with more features, so a round's fewest candidates grow with them, between these limits.
@@ -85,7 +82,7 @@ def targets_at_once(columns: Columns, alphas: int) -> int:
     return max(1, min(_MOST_TARGETS, _MOST_SHARED_VALUES // held))
 
 
-def run_together(columns: Columns, solves: Sequence[Steps[T]]) -> list[T]:
+def run_together[T](columns: Columns, solves: Sequence[Steps[T]]) -> list[T]:
     """Take each to its end, with one pass over X for each round."""
     results: dict[int, T] = {}
     replies: dict[int, Array | None] = dict.fromkeys(range(len(solves)))

@@ -20,7 +20,7 @@ class BatchOptions(NamedTuple):
     nan_policy: str
     statistics: bool
 
-    def for_targets(self, chosen: Array | slice, targets: int) -> "BatchOptions":
+    def for_targets(self, chosen: Array | slice, targets: int) -> BatchOptions:
         return self._replace(alpha=check_alphas(self.alpha, targets)[chosen]) if np.ndim(self.alpha) else self
 
 
@@ -89,7 +89,7 @@ def new_results(count: int, features: int, targets: int, options: BatchOptions, 
 class Batch(NamedTuple):
     """The `chosen` targets, which share one penalty, and the kernel that fits them."""
 
-    kernel: "kernels.Many"
+    kernel: kernels.Many
     results: Results
     chosen: Array
     alpha: float

@@ -108,7 +108,9 @@ class GroupSolver:
 
     def _deferred(self, chosen: Array) -> Deferred:
         order, bounds = self.groups.gather(chosen)
-        runs = dict(zip(self.groups.places[chosen].tolist(), map(slice, bounds[:-1], bounds[1:]), strict=True))
+        runs = dict(
+            zip(self.groups.places[chosen].tolist(), map(slice, bounds[:-1], bounds[1:], strict=True), strict=True)
+        )
 
         def rows_of(place: int) -> Rows:
             return self.rows.pick(runs[place] if isinstance(order, slice) else order[runs[place]])
