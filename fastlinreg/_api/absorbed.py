@@ -9,6 +9,8 @@ from fastlinreg._api.gaps import on_own_rows
 from fastlinreg._data.absorbed import effect_columns, effect_levels
 from fastlinreg._data.categories import Category, gaps_in
 from fastlinreg._data.coding import Bases
+from fastlinreg._data.frame import frame_columns
+from fastlinreg._data.labels import Groups
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.pairing import check_pairing
@@ -27,37 +29,64 @@ from fastlinreg._types import Array, Data
 type Fitter[F] = Callable[[Source, Array | slice, bool], F]
 
 
+def read_effects(X: Data, y: Data, sample_weight: Data, absorb: Data, nan_policy: str) -> dict[Any, Category]:
+    if absorb is None:
+        return {}
+    columns = effect_columns(absorb)
+    check_pairing(X=X, y=y, sample_weight=sample_weight, **{f"absorb[{name!r}]": own for name, own in columns.items()})
+    effects = effect_levels(columns, X.shape[0] if hasattr(X, "shape") else len(X))
+    for effect in () if nan_policy == "omit" else effects:
+        effect.refuse_gaps(', or pass nan_policy="omit"')
+    return dict(zip(columns, effects, strict=True))
+
+
+def unlabelled_rows(X: Data, groups: Data, nan_policy: str, gaps: Array | None) -> Array | None:
+    """Add to a mask of omitted rows those with no group, so that they bring no level to a frame's categories."""
+    if groups is None or nan_policy != "omit" or (frame := frame_columns(X)) is None:
+        return gaps
+    own = Groups(groups, frame.length, allow_missing=True, sort=False).gaps
+    return gaps if own is None else own if gaps is None else own | gaps
+
+
 class Design:
-    """A regression's rows, and the effects to absorb, if there are any."""
+    """A regression's rows, and their effects to absorb and their clusters, if there are any."""
 
     rows: Source
 
     def __init__(
-        self, X: Data, y: Data, sample_weight: Data, absorb: Data, nan_policy: str, basis: Any, bases: Bases
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        absorb: Data,
+        nan_policy: str,
+        basis: Any,
+        bases: Bases,
+        clusters: Data = None,
     ) -> None:
         self.effects: dict[Any, Category] = {}
         self.lazy_names: list[Any] = []  # of the effect, if the rows are on Dask
-        if absorb is None:
-            self.rows = read_rows(X, y, sample_weight, nan_policy, basis, bases=bases)
-            return
-        bases = Bases.NONE if bases is Bases.NONE else Bases.ALL
-        if is_lazy(X):
-            from fastlinreg._solvers.effects.partitioned import one_effect  # imports Dask
+        bases = bases if absorb is None or bases is Bases.NONE else Bases.ALL
+        if clusters is not None:
+            check_pairing(X=X, y=y, sample_weight=sample_weight, groups=clusters)
+        if isinstance(X, Tallied) or is_lazy(X):
+            by_partition = {}
+            if absorb is not None:
+                from fastlinreg._solvers.effects.partitioned import one_effect  # imports Dask
 
-            name, column = one_effect(absorb)
-            self.rows = read_rows(X, y, sample_weight, nan_policy, basis, bases=bases, absorb=column)
-            self.lazy_names = [name]
-            return
-        columns = effect_columns(absorb)
-        check_pairing(X=X, y=y, sample_weight=sample_weight, absorb=next(iter(columns.values())))
-        count = X.shape[0] if hasattr(X, "shape") else len(X)
-        self.effects = dict(zip(columns, effect_levels(columns, count), strict=True))
-        for effect in () if nan_policy == "omit" else self.effects.values():
-            effect.refuse_gaps(', or pass nan_policy="omit"')
-        gaps = gaps_in(self.effects.values())
-        self.rows = rows_in_memory(X, y, sample_weight, nan_policy, basis, bases=bases, omitted=gaps).without(gaps)
-        if isinstance(self.rows.X, OperatorMatrix):
-            raise TypeError("absorb needs the entries of X, which a LinearOperator does not give.")
+                name, by_partition["absorb"] = one_effect(absorb)
+                self.lazy_names = [name]
+            self.rows = read_rows(X, y, sample_weight, nan_policy, basis, bases=bases, **by_partition)
+        else:
+            self.effects = read_effects(X, y, sample_weight, absorb, nan_policy)
+            gaps = gaps_in(self.effects.values())
+            omitted = unlabelled_rows(X, clusters, nan_policy, gaps)
+            rows = rows_in_memory(X, y, sample_weight, nan_policy, basis, bases=bases, omitted=omitted)
+            if self.effects and isinstance(rows.X, OperatorMatrix):
+                raise TypeError("absorb needs the entries of X, which a LinearOperator does not give.")
+            self.rows = rows.without(gaps)
+        if clusters is not None:
+            self.rows = self.rows.in_clusters(clusters)
 
     def fit[F: Fit](self, fitter: Fitter[F], *, centered: bool) -> F:
         if self.lazy_names:

@@ -5,8 +5,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlinreg._api.absorbed import read_effects, unlabelled_rows
 from fastlinreg._api.batch import check_options, fill, with_each_targets_rows
 from fastlinreg._api.formula import fit_formula
+from fastlinreg._data.categories import Category, gaps_in
 from fastlinreg._data.coding import Bases
 from fastlinreg._data.frame import frame_columns
 from fastlinreg._data.labels import Groups
@@ -15,9 +17,10 @@ from fastlinreg._data.parameters import check_flag
 from fastlinreg._passes.reading import rows_in_memory
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.many import GroupedFit, residuals_of
+from fastlinreg._solvers.effects.cells import CellMeans
 from fastlinreg._solvers.many.batch import BatchOptions, new_results
 from fastlinreg._solvers.many.groups import GroupSolver
-from fastlinreg._types import Data
+from fastlinreg._types import Array, Data
 
 
 def grouped_ols(
@@ -28,6 +31,7 @@ def grouped_ols(
     alpha: ArrayLike = 0.0,
     sample_weight: Data = None,
     fit_intercept: bool = True,
+    absorb: Data = None,
     nan_policy: Literal["raise", "omit"] = "raise",
     statistics: bool = False,
     residuals: bool = False,
@@ -40,6 +44,8 @@ def grouped_ols(
         As for `ols`. With a formula, `groups` and `sample_weight` may name columns.
     groups : array of shape (rows,), or (rows, keys)
         Each row's label: any values that can be sorted, in any order. Several columns make tuples.
+    absorb : column of labels, optional
+        One fixed effect, fitted within each group. The effects then stand in for the intercept, which is zero.
     alpha : float or array of shape (targets,), default 0.0
     nan_policy : {"raise", "omit"}, default "raise"
         "omit" also leaves out the rows whose label is missing. A group with no row left gets NaN.
@@ -67,9 +73,22 @@ def grouped_ols(
     options = check_options(alpha, fit_intercept, nan_policy, statistics)
     check_flag(residuals, "residuals")
     check_pairing(X=X, y=y, sample_weight=sample_weight, groups=groups)
-    rows = read_many(X, y, sample_weight, groups, options)
+    effects = read_effects(X, y, sample_weight, absorb, nan_policy)
+    if len(effects) > 1:
+        raise ValueError(
+            f"grouped_ols absorbs one effect, but absorb has {len(effects)}. Give the others to X as category columns."
+        )
+    options = options._replace(centered=True) if effects else options  # for the categories' bases
+    rows = read_many(X, y, sample_weight, groups, options, gaps_in(effects.values()))
     numbered = Groups(groups, rows.count, allow_missing=rows.omit_nan)
-    fit = with_each_targets_rows(rows, options, lambda rows, options: _fit_groups(rows, numbered, options, residuals))
+
+    def fit_targets(rows: Rows, options: BatchOptions) -> GroupedFit:
+        if not effects:
+            return _fit_groups(rows, numbered, options, residuals)
+        (effect,) = effects.items()
+        return _fit_within_cells(rows, numbered, effect, options._replace(centered=False), residuals)
+
+    fit = with_each_targets_rows(rows, options, fit_targets)
     if type(groups) is not np.ndarray and (keys := frame_columns(groups)) and (keys.labels or keys.title):
         fit._key_names = tuple(keys.labels or [keys.title])
     return fit
@@ -79,16 +98,15 @@ def is_penalised(alpha: Any) -> bool:
     return bool(alpha) if type(alpha) is float else bool(np.any(alpha))
 
 
-def read_many(X: Data, y: Data, sample_weight: Data, groups: Data, options: BatchOptions) -> Rows:
-    """Categories are coded once for all the fits. A row with no group brings no level of its own."""
-    if type(X) is np.ndarray:
-        return Rows(X, y, sample_weight, options.nan_policy, by_position=True)
+def read_many(
+    X: Data, y: Data, sample_weight: Data, groups: Data, options: BatchOptions, gaps: Array | None = None
+) -> Rows:
+    """Categories are coded once for all the fits. The rows that the mask `gaps` chooses are omitted."""
     bases = Bases.NONE if is_penalised(options.alpha) else Bases.of_least_squares(options.centered)
-    rows = rows_in_memory(X, y, sample_weight, options.nan_policy, bases=bases)
-    if rows.coding is None or groups is None or not rows.omit_nan:
-        return rows
-    gaps = Groups(groups, rows.count, allow_missing=True, sort=False).gaps
-    return rows if gaps is None else rows_in_memory(X, y, sample_weight, "omit", bases=bases, omitted=gaps)
+    omitted = unlabelled_rows(X, groups, options.nan_policy, gaps)
+    return rows_in_memory(
+        X, y, sample_weight, options.nan_policy, bases=bases, omitted=omitted, by_position=True
+    ).without(gaps)
 
 
 def _fit_groups(rows: Rows, groups: Groups, options: BatchOptions, residuals: bool) -> GroupedFit:
@@ -103,3 +121,23 @@ def _fit_groups(rows: Rows, groups: Groups, options: BatchOptions, residuals: bo
     if residuals:
         fit._residuals = residuals_of(results, rows, groups.row_places)
     return fit._matched_to(rows, results.may_round)
+
+
+@np.errstate(all="ignore")
+def _fit_within_cells(
+    rows: Rows, groups: Groups, effect: tuple[Any, Category], options: BatchOptions, residuals: bool
+) -> GroupedFit:
+    (name, category), count = effect, len(groups.labels)
+    levels = category.groups
+    keys = groups.row_places * len(levels.places) + levels.row_places
+    cells = Groups(keys, rows.count, sort=False)
+    means = CellMeans(rows, cells)
+    fit = _fit_groups(means.within, groups, options, residuals)
+    owners, places = np.divmod(cells.labels, len(levels.places))
+    # A row with no group has a cell of its own, which no group counts.
+    owners, is_known = owners.clip(max=count), (owners < count) & (places < len(levels.labels))
+    values = means.effects_for(fit._with_targets()[0][owners.clip(max=count - 1)])
+    fit._cells = (name, levels.labels, owners[is_known] * len(levels.labels) + places[is_known], values[is_known].T)
+    absorbed = np.bincount(owners, means.weights > 0, count + 1)[:count].astype(np.int64)
+    fit._absorb(absorbed, means.y_between(owners, count + 1)[:count].reshape(fit.intercept.shape))
+    return fit._matched_to(rows, False)

@@ -10,8 +10,8 @@ from fastlinreg._api.batch import check_options
 from fastlinreg._api.formula import fit_formula
 from fastlinreg._api.stacked import fit_stack
 from fastlinreg._data.coding import Bases
+from fastlinreg._data.labels import check_clusters
 from fastlinreg._data.operator import OperatorMatrix
-from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.parameters import (
     NAN_POLICIES,
     check_alphas,
@@ -147,9 +147,6 @@ def ols(
         return _tested_by(_fit_stack(X, y, sample_weight, options, solver, plain, limited), use_t)
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     chosen, centered = _checked(solver, tol, max_iter, small is None), check_flag(fit_intercept, "fit_intercept")
-    design = Design(X, y, sample_weight, absorb, nan_policy, basis, Bases.of_least_squares(centered))
-    if limited:
-        return _fit_within(design, np.zeros(design.rows.targets), bounds, sum_to, chosen, EQUAL, centered=centered)
     check_choice(cov_type, "cov_type", COVARIANCES)
     if groups is not None and cov_type != "cluster":
         raise ValueError('groups has no effect unless cov_type="cluster".')
@@ -158,8 +155,10 @@ def ols(
     if cov_type in ("HC2", "HC3") and absorb is not None:
         raise ValueError(f'cov_type={cov_type!r} needs the leverage of the absorbed effects. Pass "HC1" or "cluster".')
     if cov_type == "cluster":
-        check_pairing(X=X, y=y, sample_weight=sample_weight, groups=groups)
-        design.rows = design.rows.in_clusters(groups)
+        check_clusters(groups)
+    design = Design(X, y, sample_weight, absorb, nan_policy, basis, Bases.of_least_squares(centered), groups)
+    if limited:
+        return _fit_within(design, np.zeros(design.rows.targets), bounds, sum_to, chosen, EQUAL, centered=centered)
 
     def fitter(rows: Source, _: object, centered: bool) -> Fit:
         if cov_type == "nonrobust":

@@ -71,7 +71,10 @@ def rows_in_memory(
         category.refuse_stray_text()
         category.refuse_identifiers()
     rows = _with_levels(rows, frame).without(omitted)
-    return _CodedRows(frame, frame.coding(rows.counting(), bases), rows)
+    counts = rows.counting()
+    if rows.omit_nan and not (chunk or counts is None or counts.any()):
+        frame.refuse_many_gaps()
+    return _CodedRows(frame, frame.coding(counts, bases), rows)
 
 
 def rows_coded_as(coding: Coding, X: Data, y: Data, sample_weight: Data, nan_policy: str | None) -> Rows:

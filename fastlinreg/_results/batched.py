@@ -35,6 +35,7 @@ class ManyFits(Fit, Significance):
     rank: Array
     alpha: Any
     _residuals: Array | None = None
+    _absorbed: Any = 0  # the degrees of freedom of each fit's fixed effects
     _own_rows = False  # the targets omitted different rows, so `nobs` and `rank` have an axis for them
 
     _evidence: Sequence[str] = ("alpha", "nobs", "rank")
@@ -95,7 +96,7 @@ class ManyFits(Fit, Significance):
     @property
     def df_resid(self) -> Array:
         """The residual degrees of freedom."""
-        return np.asarray(np.maximum(self.nobs - self.rank - self._centered, 0))
+        return np.asarray(np.maximum(self.nobs - self.rank - self._centered - self._absorbed, 0))
 
     @property
     def _one_target(self) -> bool:

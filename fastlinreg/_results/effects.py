@@ -54,26 +54,33 @@ def joined_effects(parts: Parts, targets: int) -> list[Any]:
     return [joined(k) for k in range(len(parts[0][1]._effects))]
 
 
-def sum_of_effects(stored: list[Any] | None, absorb: Data, count: int, *, allow_missing: bool = False) -> Array | None:
-    """Return the (rows, targets) sums for those labels. A row with a missing label, if that is allowed, gets NaN."""
-    if stored is None or absorb is None:
-        if stored is None and absorb is None:
-            return None
-        raise TypeError(
-            "absorb was given, but the fit has no fixed effects."
-            if stored is None
-            else "The fit has fixed effects, so it needs absorb: each row's levels, in the columns that it was given."
-        )
-    effects, columns = [StoredEffect(*effect) for effect in stored], effect_columns(absorb)
-    _check_names(list(columns), [effect.name for effect in effects])
-    total, places = np.zeros((count, len(effects[0].values))), []
-    for effect, category in zip(effects, effect_levels(columns, count), strict=True):
+def places_of(absorb: Data, names: list[Any], levels: list[Array], count: int, *, allow_missing: bool) -> list[Array]:
+    """Return where each row's labels stand among each effect's levels. A missing one, if that is allowed, gets -1."""
+    if absorb is None:
+        raise TypeError("The fit has fixed effects, so it needs absorb: each row's levels, in the columns that it had.")
+    columns, places = effect_columns(absorb), []
+    _check_names(list(columns), names)
+    for known, category in zip(levels, effect_levels(columns, count), strict=True):
         if not allow_missing:
             category.refuse_gaps("")
-        groups, used = category.groups, np.flatnonzero(~np.isnan(effect.values).all(axis=0))
-        own = np.append(used, -1)[groups.places_among(effect.levels[used], f"{category.what} has a level")]
-        places.append(own.take(groups.numbers))
-        total += np.where(own[:, None] < 0, np.nan, effect.values.T[own]).take(groups.numbers, axis=0)
+        places.append(category.groups.places_among(known, f"{category.what} has a level").take(category.groups.numbers))
+    return places
+
+
+def sum_of_effects(stored: list[Any] | None, absorb: Data, count: int, *, allow_missing: bool = False) -> Array | None:
+    """Return the (rows, targets) sums for those labels. A row with a missing label, if that is allowed, gets NaN."""
+    if stored is None:
+        if absorb is not None:
+            raise TypeError("absorb was given, but the fit has no fixed effects.")
+        return None
+    effects = [StoredEffect(*effect) for effect in stored]
+    used = [np.flatnonzero(~np.isnan(effect.values).all(axis=0)) for effect in effects]
+    names, levels = [own.name for own in effects], [own.levels[kept] for own, kept in zip(effects, used, strict=True)]
+    found = places_of(absorb, names, levels, count, allow_missing=allow_missing)
+    places = [np.append(kept, -1).take(own) for kept, own in zip(used, found, strict=True)]
+    total = np.zeros((count, len(effects[0].values)))
+    for effect, own in zip(effects, places, strict=True):
+        total += np.vstack([effect.values.T, np.full(total.shape[1], np.nan)]).take(own, axis=0)
     _refuse_unlinked(effects, places, ~np.isnan(total))
     return total
 

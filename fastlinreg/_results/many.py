@@ -1,7 +1,7 @@
 """The results of many fits made in one call."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,18 +11,19 @@ from fastlinreg._data.labels import Groups
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import check_not_empty, refuse_bad_value
+from fastlinreg._inference.gathering import Parts, gathered
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.stack import Stack, as_array, is_stack, readable_stack
 from fastlinreg._passes.views import slices
 from fastlinreg._results.batched import ManyFits
-from fastlinreg._results.effects import sum_of_effects
+from fastlinreg._results.effects import Effect, places_of, sorted_effects, sum_of_effects
 from fastlinreg._results.frames import (
     Key,
     index_keys,
     objects,
     stored_index,
 )
-from fastlinreg._results.prediction import NanPolicy
+from fastlinreg._results.prediction import NanPolicy, omits
 from fastlinreg._results.score import errors_on_own_rows, r_squared
 from fastlinreg._results.storage import public
 from fastlinreg._runtime.pool import map_in_order
@@ -183,16 +184,22 @@ class _RowFits(ManyFits):
         """Return which fit each row has, or None for the one at its own position."""
         raise NotImplementedError
 
-    def _predicted(self, given: Data, groups: Data, omit: bool) -> Array:
-        check_pairing(X=given, groups=groups)
+    def _predicted(self, given: Data, groups: Data, absorb: Data, omit: bool) -> Array:
+        check_pairing(X=given, groups=groups, absorb=absorb)
         X = self._checked(given, omit)
-        return self._as_predicted(self._fitted(X, self._places(given, groups, X.shape[0], omit), omit), X.is_float32)
+        return self._as_predicted(self._with_effects(given, X, groups, absorb, omit), X.is_float32)
 
-    def _compared(self, X: Data, y: Data, sample_weight: Data, groups: Data, omit: bool) -> tuple[Array, Array]:
-        rows = self._observed(X, y, sample_weight, omit, groups=groups)
+    def _with_effects(self, given: Data, X: Matrix, groups: Data, absorb: Data, omit: bool) -> Array:
+        sum_of_effects(None, absorb, 0)  # refuses any
+        return self._fitted(X, self._places(given, groups, X.shape[0], omit), omit)
+
+    def _compared(
+        self, X: Data, y: Data, sample_weight: Data, groups: Data, absorb: Data, omit: bool
+    ) -> tuple[Array, Array]:
+        rows = self._observed(X, y, sample_weight, omit, groups=groups, absorb=absorb)
         check_not_empty(rows.X, needs_columns=False)
         self._check_targets(rows.targets, rows.y.names or rows.y.labels)
-        fitted = self._fitted(self._checked(X, omit), self._places(X, groups, rows.count, omit), omit)
+        fitted = self._with_effects(X, self._checked(X, omit), groups, absorb, omit)
         if np.isnan(fitted).all():
             raise ValueError("None of these rows has a fit to be compared with.")
         return errors_on_own_rows(fitted, rows)
@@ -213,12 +220,64 @@ class GroupedFit(_RowFits):
         As for `StackedFit`.
     residuals : ndarray of the shape of y
         With ``residuals=True``.
+    effects, rsquared_within
+        With `absorb`. Each level of the effect is then a pair: a group's label, and a label in `absorb`.
     """
 
     labels: Array
     _key_names: tuple[Any, ...] = ("group",)
+    # With an effect: its name and levels; each cell's key, which is its group's place times the number of levels plus
+    # its level's; and the cells' (targets, cells) values.
+    _cells: tuple[Any, Array, Array, Array] | None = None
 
     _evidence = ("labels", *ManyFits._evidence)
+
+    @np.errstate(all="ignore")
+    def _absorb(self, counts: Array, between: Array) -> None:
+        """Allow for each group's number of levels, and for the squares of y that those explain."""
+        spare, found = self.df_resid, self._statistics
+        self._absorbed = counts
+        if "stderr" in found:
+            growth = np.sqrt(spare / np.where(self.df_resid > 0, self.df_resid, np.nan))
+            found["stderr"] = (found["stderr"].T * growth).T
+        if found:
+            within = found["rsquared_within"] = found["rsquared"]
+            within_over_rss = np.where(np.isnan(within), 0, 1 / (1 - within))  # NaN if the effects leave nothing of y
+            found["rsquared"] = 1 - 1 / (within_over_rss + between / found["rss"])
+            found["spans_constant"] = np.ones(self.nobs.shape, bool)
+
+    def _joined(self, parts: Parts, targets: int) -> Self:
+        fit = super()._joined(parts, targets)
+        if self._cells is not None:
+            fit._absorbed = gathered(parts, targets, lambda part: part._absorbed, axis=1, shared=True)
+            fit._cells = (*self._cells[:3], gathered(parts, targets, lambda part: part._cells[3]))
+        return fit
+
+    @property
+    def rsquared_within(self) -> Array:
+        """The share that the slopes explain of what the effect leaves of y. With none, it is `rsquared`."""
+        return self._statistics.get("rsquared_within", self.rsquared)
+
+    @property
+    def effects(self) -> dict[Any, Effect]:
+        if self._cells is None:
+            return {}
+        name, levels, keys, values = self._cells
+        pairs = zip(self.labels[keys // len(levels)].tolist(), levels[keys % len(levels)].tolist(), strict=True)
+        return sorted_effects([(name, objects(list(pairs)), values, ())], one_target=self._one_target)
+
+    def _with_effects(self, given: Data, X: Matrix, groups: Data, absorb: Data, omit: bool) -> Array:
+        if self._cells is None:
+            return super()._with_effects(given, X, groups, absorb, omit)
+        (name, levels, keys, values), owners = self._cells, self._places(given, groups, X.shape[0], omit)
+        (places,) = places_of(self._absorb_in(given, absorb), [name], [levels], X.shape[0], allow_missing=omit)
+        cells, known = Groups(owners * len(levels) + places, X.shape[0]), (owners >= 0) & (places >= 0)
+        own = cells.places_among(keys, None).take(cells.numbers)
+        found = np.where(((own >= 0) & known)[:, None], values.T[own], np.nan)
+        if (unseen := known & np.isnan(found).all(axis=1)).any():
+            group, level = self.labels[owners[unseen][0]], levels[places[unseen][0]]
+            raise ValueError(f"absorb has a level that was not in the fit of group {group}: {level}.")
+        return np.asarray(self._fitted(X, owners, omit) + found)
 
     def _keys(self) -> list[Key]:
         """Labels that are tuples give a key for each of their places."""
@@ -230,7 +289,8 @@ class GroupedFit(_RowFits):
 
     def _places(self, given: Data, groups: Data, count: int, omit: bool) -> Array:
         if self._formula is not None:
-            groups = Table(given).named_by(self._formula["groups"] if groups is None else groups)
+            table, names = Table(given), self._formula["groups"]
+            groups = table.named(names) if groups is None and names else table.named_by(groups)
         if groups is None:
             raise TypeError("groups is needed: each row's label says which fit to use.")
         numbered = Groups(groups, count, allow_missing=omit)
@@ -238,7 +298,7 @@ class GroupedFit(_RowFits):
 
     def predict(self, X: Data, groups: Data = None, *, absorb: Data = None, nan_policy: NanPolicy = "raise") -> Array:
         """Predict each row by the fit of its group. A fit whose `groups` named columns finds them in the frame."""
-        return self._predicted(X, groups, self._omits(absorb, nan_policy))
+        return self._predicted(X, groups, absorb, omits(nan_policy))
 
     def mse(
         self,
@@ -251,9 +311,7 @@ class GroupedFit(_RowFits):
         nan_policy: NanPolicy = "raise",
     ) -> Any:
         """Return the mean squared error of `predict`, over all the groups."""
-        return self._per_target(
-            np.square(self._compared(X, y, sample_weight, groups, self._omits(absorb, nan_policy))[0])
-        )
+        return self._per_target(np.square(self._compared(X, y, sample_weight, groups, absorb, omits(nan_policy))[0]))
 
     def score(
         self,
@@ -266,9 +324,7 @@ class GroupedFit(_RowFits):
         nan_policy: NanPolicy = "raise",
     ) -> Any:
         """Return R² of `predict`, over all the groups."""
-        return self._per_target(
-            r_squared(*self._compared(X, y, sample_weight, groups, self._omits(absorb, nan_policy)))
-        )
+        return self._per_target(r_squared(*self._compared(X, y, sample_weight, groups, absorb, omits(nan_policy))))
 
 
 @public
@@ -294,15 +350,14 @@ class RollingFit(_RowFits):
 
     def predict(self, X: Data, *, absorb: Data = None, nan_policy: NanPolicy = "raise") -> Array:
         """Predict row i of X by window i. To forecast, pass the features of a later time in that row."""
-        return self._predicted(X, None, self._omits(absorb, nan_policy))
+        return self._predicted(X, None, absorb, omits(nan_policy))
 
     def _places(self, given: Data, groups: Data, count: int, omit: bool) -> None:
         if count != len(self.coef):
             raise ValueError(f"X has {count} rows, but there are {len(self.coef)} windows, one for each row.")
 
     def _compare(self, X: Data, y: Data, sample_weight: Data, absorb: Data, omit: bool) -> tuple[Array, Array]:
-        sum_of_effects(None, absorb, 0)  # refuses any
-        return self._compared(X, y, sample_weight, None, omit)
+        return self._compared(X, y, sample_weight, None, absorb, omit)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

@@ -177,11 +177,16 @@ class Predictor:
         fitted[rows] = self._on_all_rows(_some_rows(X, rows), own, omit, dtype)
         return fitted
 
+    def _absorb_in(self, X: Data, absorb: Data) -> Data:
+        """Return the effects' columns, which a formula finds in the frame."""
+        if self._formula is None or not self._formula["effects"]:
+            return absorb
+        if absorb is not None:
+            raise TypeError("The fit finds its fixed effects' columns in the frame, so leave out absorb.")
+        return self._design.absorb(self._design.on(X))
+
     def _on_all_rows(self, X: Data, absorb: Data, omit: bool, dtype: Any) -> Array:
-        if self._formula is not None and self._formula["effects"]:
-            if absorb is not None:
-                raise TypeError("The fit finds its fixed effects' columns in the frame, so leave out absorb.")
-            absorb = self._design.absorb(self._design.on(X))
+        absorb = self._absorb_in(X, absorb)
         matrix = self._checked(X, omit)
         effects = sum_of_effects(self._effects, absorb, matrix.shape[0], allow_missing=omit)
         fitted = predict(matrix, self.coef, self.intercept, dtype if effects is None else np.float64, allow_nan=omit)

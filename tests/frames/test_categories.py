@@ -249,3 +249,16 @@ def test_a_category_with_one_level_has_no_term():
     frame, y, _ = houses()
     assert ols(frame[["area"]].assign(city="Ames"), y).term_names == ("area",)
     assert_allclose(ols(frame[[]].assign(city="Ames"), y).intercept, y.mean())
+
+
+def test_a_row_with_no_cluster_brings_no_level():
+    frame, y, _ = houses()
+    groups = np.where(frame.zone == "east", np.nan, np.arange(len(y)) % 20)
+    fit = ols(frame, y, cov_type="cluster", groups=groups, nan_policy="omit")
+    assert fit.levels["zone"].tolist() == [*ZONES[1:]] and np.isfinite(fit.stderr).all()
+
+
+def test_the_emptiest_columns_are_named_when_no_row_is_left():
+    frame = pd.DataFrame({"pool": ["yes", None, None, None], "fence": [None, "wood", "wire", "wood"]})
+    with pytest.raises(ValueError, match=r"'pool' of X lacks 3\. Column 'fence' of X lacks 1.*level of their own"):
+        ols(frame, [1, 2, 3, 4], nan_policy="omit")

@@ -10,7 +10,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from support.exact import errors, exact
 
-from fastlinreg import ols, reference, ridge
+from fastlinreg import grouped_ols, ols, reference, ridge
 from fastlinreg._solvers.effects import laplacian
 from fastlinreg._solvers.effects.system import EffectSystem
 
@@ -290,3 +290,40 @@ def test_bad_input_is_named():
     X[8, 1] = np.inf
     with pytest.raises(ValueError, match="infinity at row 8, column 1"):
         ols(X, y, absorb=labels.worker)
+
+
+@pytest.mark.parametrize("alpha", [0.0, 3.0])
+@pytest.mark.parametrize("gaps", [False, True])
+def test_an_effect_within_each_group(alpha, gaps):
+    X, y, labels, weights = panel(900)
+    X[:, 0] += 1e6
+    X[:, 2] = np.where(labels.year == 2003, np.sqrt(labels.firm), X[:, 2])  # which the effect explains in one group
+    Y, year, firm = np.c_[y, y**2], labels.year.astype(float), labels.firm.astype(float)
+    if gaps:
+        X[:9, 1], Y[labels.firm == 5, 1], year[20:25], firm[30:35], weights[40:45] = *[np.nan] * 4, 0
+    options = {"alpha": alpha, "nan_policy": "omit", "statistics": True, "residuals": True}
+    fit = pickle.loads(pickle.dumps(grouped_ols(X, Y, year, absorb=firm, sample_weight=weights, **options)))
+    predicted = fit.predict(X, year, absorb=firm, nan_policy="omit")
+    assert_allclose(fit.residuals[50:], (Y - predicted)[50:], atol=1e-6)
+    for place, label in enumerate(fit.labels):
+        rows = (year == label).to_numpy()
+        own = {"absorb": firm[rows], "sample_weight": weights[rows], "nan_policy": "omit", "fit_intercept": False}
+        want = ridge(X[rows], Y[rows], alpha, **own) if alpha else ols(X[rows], Y[rows], **own)
+        for name in ("coef", "rss") + ("stderr", "pvalues", "df_resid", "rsquared", "rsquared_within") * (not alpha):
+            assert_allclose(getattr(fit, name)[place], getattr(want, name), rtol=1e-9, err_msg=name)
+        assert_allclose(predicted[rows], want.predict(X[rows], absorb=firm[rows], nan_policy="omit"), atol=1e-6)
+    assert fit.effects["firm"].levels[0] == (2001, 0)
+    assert np.isnan(fit.to_frame().loc[(2003, 0), "x2"]) == (not alpha)
+
+
+def test_a_grouped_effect_from_a_formula():
+    X, y, labels, _ = panel()
+    frame = labels.assign(x=X[:, 0], y=y).query("not (year == 2002 and firm == 3)")
+    fit = grouped_ols("y ~ x | firm", frame, "year", statistics=True)
+    want = ols("y ~ x | firm", frame[frame.year == 2002])
+    assert_allclose([fit.coef[1], fit.stderr[1]], [want.coef, want.stderr], rtol=1e-10)
+    assert_allclose(fit.score(frame[frame.year == 2002]), want.rsquared)
+    with pytest.raises(ValueError, match="not in the fit of group 2002: 3"):
+        fit.predict(frame[:1].assign(year=2002, firm=3))
+    with pytest.raises(ValueError, match="absorbs one effect"):
+        grouped_ols("y ~ x | firm + worker", frame, "year")

@@ -44,8 +44,9 @@ class Table:
 
     def named_by(self, keyword: Data, frame: Data = None) -> Data:
         """Return a keyword's values: itself, or the columns that it names, which a lazy `frame` may supply."""
-        if (names := self.names_in(keyword)) is None:
-            return keyword
+        return keyword if (names := self.names_in(keyword)) is None else self.named(names, frame)
+
+    def named(self, names: list[str], frame: Data = None) -> Data:
         columns, labels = [self[name] for name in names], [self.labels[name] for name in names]
         if frame is not None:
             return frame[labels[0] if len(labels) == 1 else labels]

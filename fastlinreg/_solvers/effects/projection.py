@@ -41,6 +41,15 @@ def beyond_rounding(levels: Array, remainders: Array, precision: Array, effects:
     return kept, np.clip((precision + rounding) * magnified, DOUBLE_EPSILON, _ALL_ROUNDING)
 
 
+def with_moderate_weights(rows: Rows, counts: Array | None) -> Rows:
+    """Return the rows with weights of about 1 at most. `counts` is their `counting()`."""
+    if rows.weights is None:
+        return rows
+    weights = rows.weights_of()
+    weights *= kernels.scale_for(np.array([weights.max(initial=0, where=True if counts is None else counts)]))
+    return Rows(rows.X, rows.y, weights, rows.nan_policy)
+
+
 class Projection:
     """`within` is what is left of the rows. Sizes are weighted root mean squares, for each column of [X y]."""
 
@@ -59,7 +68,8 @@ class Projection:
         self.order = sorted(range(len(each)), key=lambda k: -np.count_nonzero(used[k]))
         self.links = Links([numbers[k] for k in self.order], [used[k] for k in self.order])
         self.effects = Effects([each[k].numbers for k in self.order], [len(used[k]) for k in self.order], rows.width)
-        self.shares, weights = self._with_moderate_weights()
+        self.shares = with_moderate_weights(rows, counts)
+        weights = None if rows.weights is None else self.shares.weights_of(self.kept)
 
         pilot = np.arange(rows.count)[self.kept][:_PILOT_ROWS] if counts is not None else slice(_PILOT_ROWS)
         shift = np.median(np.column_stack([rows.X.dense(pilot), rows.y.dense(pilot)]).astype(float), axis=0)
@@ -76,15 +86,6 @@ class Projection:
         self.shift, self.is_refined = shift, False
         table[first] += np.pad(shift, (1, table.shape[1] - 1 - rows.width))
         self._read_with(rows.X.precision)
-
-    def _with_moderate_weights(self) -> tuple[Rows, Array | None]:
-        """Return the rows with weights of about 1, and the weights of those that count."""
-        rows = self.rows
-        if rows.weights is None:
-            return rows, None
-        weights = rows.weights_of()
-        weights *= kernels.scale_for(np.array([weights[self.kept].max()]))
-        return Rows(rows.X, rows.y, weights, rows.nan_policy), weights[self.kept]
 
     def _size_of(self, effects: Array, sums: Array) -> Array:
         """Return the sizes of effects that have those sums by level."""

@@ -10,6 +10,8 @@ from fastlinreg._kernels.results import Correlations
 from fastlinreg._passes.source import Source
 from fastlinreg._solvers.direct.primal import Primal
 from fastlinreg._solvers.lasso.columns import Columns, rounding_in_columns
+from fastlinreg._solvers.lasso.lars import Knots
+from fastlinreg._solvers.lasso.on_root import RootPath
 from fastlinreg._solvers.lasso.optimality import bounded_part
 from fastlinreg._solvers.lasso.tableau import ROUNDING, Root
 from fastlinreg._solvers.units import divide_or_zero
