@@ -48,6 +48,20 @@ def unlabelled_rows(X: Data, groups: Data, nan_policy: str, gaps: Array | None) 
     return gaps if own is None else own if gaps is None else own | gaps
 
 
+def _are_one_array(column: Data, other: Data) -> bool:
+    """Tell whether two columns of integers are the same memory, so that numbering one will do for both."""
+    if not all(
+        isinstance(dtype := getattr(own, "dtype", None), np.dtype) and dtype.kind == "i" and not np.ma.isMA(own)
+        for own in (column, other)
+    ):
+        return False
+    one, another = (np.asarray(own).__array_interface__ for own in (column, other))
+    return (
+        all(one[key] == another[key] for key in ("shape", "strides", "typestr"))
+        and one["data"][0] == another["data"][0]
+    )
+
+
 class Design:
     """A regression's rows, and their effects to absorb and their clusters, if there are any."""
 
@@ -86,7 +100,8 @@ class Design:
                 raise TypeError("absorb needs the entries of X, which a LinearOperator does not give.")
             self.rows = rows.without(gaps)
         if clusters is not None:
-            self.rows = self.rows.in_clusters(clusters)
+            known = (own.groups for own in self.effects.values() if _are_one_array(own.given, clusters))
+            self.rows = self.rows.in_clusters(next(known, clusters))
 
     def fit[F: Fit](self, fitter: Fitter[F], *, centered: bool) -> F:
         if self.lazy_names:

@@ -28,7 +28,7 @@ class Category:
     """One column's rows, numbered by their labels."""
 
     def __init__(self, column: Data, count: int, what: str, *, sort: bool) -> None:
-        column = column if isinstance(column, Dictionary) else dictionary_of(column) or column
+        self.given = column = column if isinstance(column, Dictionary) else dictionary_of(column) or column
         self.what, self.is_text = what, isinstance(column, Dictionary) and column.is_text
         self.groups = groups = Groups(column, count, allow_missing=True, sort=sort, name=what)
         if isinstance(column, Dictionary) and not groups.labelled.all():  # A gap would turn integers into floats.

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlinreg._data.categories import Category
 from fastlinreg._data.coding import Bases, Coding
-from fastlinreg._data.labels import Groups, check_clusters
+from fastlinreg._data.labels import Groups
 from fastlinreg._data.layout import Layout
 from fastlinreg._data.partitions import Partitions, stand_in_numbers
 from fastlinreg._passes.coded_tally import StreamTally, merged, tally_of_chunk
@@ -130,7 +130,6 @@ class Partitioned(OnDask, Unsettled):
         return self._whole
 
     def in_clusters(self, groups: Data) -> Partitioned:
-        check_clusters(groups)
         return Partitioned(self.nan_policy, self.bases, **self.arguments, groups=groups)
 
     def targets_by_gaps(self) -> list[Array] | None:

@@ -10,7 +10,7 @@ import numpy as np
 from fastlinreg._data.basis import through_basis
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.gaps import targets_by_gaps
-from fastlinreg._data.labels import Groups, check_clusters
+from fastlinreg._data.labels import Groups
 from fastlinreg._data.matrix import ArrayMatrix, Matrix
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import NoWeightError, check_not_empty, check_same_length, refuse_bad_value
@@ -162,8 +162,11 @@ class Rows(Source, Viewable):
 
     def in_clusters(self, groups: Data) -> Rows:
         """Under "omit", a row with no label loses its weight."""
-        check_clusters(groups)
-        clusters = Groups(groups, self.count, allow_missing=self.omit_nan, sort=False)
+        clusters = (
+            groups
+            if isinstance(groups, Groups)
+            else Groups(groups, self.count, allow_missing=self.omit_nan, sort=False)
+        )
         return Rows(self.X, self.y, self.without(clusters.gaps).weights, self.nan_policy, clusters=clusters)
 
     def without(self, gaps: Array | None) -> Rows:

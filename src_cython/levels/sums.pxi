@@ -7,6 +7,8 @@
 
 cdef enum:
     LEVEL_BLOCK_ROWS = 128
+    TILE_WIDTH = 16  # columns that are turned into rows at a time
+    LEVELS_AHEAD = 16  # A large table's rows are fetched this many rows before they are needed.
 
 cdef struct Factors:
     # Columns of labels, each numbered from zero.
@@ -35,27 +37,58 @@ cdef inline void load_square(const Block* block, index first, index row, vec* sq
         square[j] = load(block.roots + (first + j) * block.stride + row) if first + j <= block.width else splat(0)
 
 
-cdef void scatter_block(
-    double* table, const Block* block, const double* multiples, const Factors* factors, index start, index count,
-) noexcept nogil:
-    """Add each of the block's rows, times its multiple, to its levels' rows."""
-    cdef index stride = level_stride(block.width), i, first, k
-    cdef vec square[LANES]
-    cdef const int32_t* numbers
-    cdef double* at
+cdef inline void put_square(double* tile, vec* square) noexcept nogil:
+    """Write LANES columns as part of as many of a tile's rows."""
     cdef int j
-    for i from 0 <= i < count by LANES:
-        for first from 0 <= first < stride by LANES:
-            load_square(block, first, i, square)
-            for j in range(LANES):
-                square[j] *= load(multiples + i)
-            transpose(square)
-            for k in range(factors.count):
-                numbers = factors.numbers[k] + start + i
+    transpose(square)
+    for j in range(LANES):
+        store(tile + j * TILE_WIDTH, square[j])
+
+
+cdef inline void prefetch_row(const double* row, index width) noexcept nogil:
+    prefetch_near(row)
+    if width > LINE:
+        prefetch_near(row + width - 1)
+
+
+cdef inline void add_tile_rows(
+    double* table, index stride, const int32_t* numbers, index count, index left, const double* tile, index width,
+) noexcept nogil:
+    """`left` numbers exist, which may be more than `count`."""
+    cdef index i, j
+    cdef double* row
+    for i in range(count):
+        prefetch_row(table + numbers[min(i + LEVELS_AHEAD, left - 1)] * stride, width)
+        row = table + numbers[i] * stride
+        for j from 0 <= j < width by LANES:
+            store(row + j, load(row + j) + load(tile + i * TILE_WIDTH + j))
+
+
+cdef void scatter_block(
+    double* table, Block* block, const double* multiples, const Factors* factors, index start, index total,
+) noexcept nogil:
+    """Add each of the block's rows, times its multiple, to its levels' rows. There are `total` rows in all."""
+    cdef index stride = level_stride(block.width), count = min(block.height, total - start), first, width, i, c, k
+    cdef double tile[LEVEL_BLOCK_ROWS * TILE_WIDTH]
+    cdef vec square[LANES]
+    cdef Lookahead ahead
+    cdef double* own
+    cdef int j
+    for first from 0 <= first < stride by TILE_WIDTH:
+        width, ahead = min(<index>TILE_WIDTH, stride - first), take_streams(&block.ahead, TILE_WIDTH)
+        for i from 0 <= i < count by LANES:
+            prefetch_step(ahead, i)
+            for c from 0 <= c < width by LANES:
+                load_square(block, first + c, i, square)
                 for j in range(LANES):
-                    if i + j < count:
-                        at = table + (factors.starts[k] + numbers[j]) * stride + first
-                        store(at, load(at) + square[j])
+                    square[j] *= load(multiples + i)
+                put_square(tile + i * TILE_WIDTH + c, square)
+        for k in range(factors.count):
+            own = table + factors.starts[k] * stride + first
+            if width == LINE:  # a constant lets the compiler unroll the commonest case
+                add_tile_rows(own, stride, factors.numbers[k] + start, count, total - start, tile, LINE)
+            else:
+                add_tile_rows(own, stride, factors.numbers[k] + start, count, total - start, tile, width)
 
 
 cdef void add_level_sums(
@@ -66,7 +99,7 @@ cdef void add_level_sums(
     open_block(block)
     for start from 0 <= start < rows.count by block.height:
         read_shifted_block(block, rows, start, NULL, shift)
-        scatter_block(table, block, block.roots, factors, start, min(block.height, rows.count - start))
+        scatter_block(table, block, block.roots, factors, start, rows.count)
 
 
 cdef void add_level_scores(
@@ -86,7 +119,7 @@ cdef void add_level_scores(
         for j in range(block.width):
             add_multiple(block.weights, direction[j], block.columns + j * block.stride, block.length)
         copy(residuals + start, block.weights, count)
-        scatter_block(table, block, block.weights, factors, start, count)
+        scatter_block(table, block, block.weights, factors, start, rows.count)
 
 
 cdef inline void add_normalized(real* high, real* low, real term, real term_low) noexcept nogil:
@@ -97,38 +130,59 @@ cdef inline void add_normalized(real* high, real* low, real term, real term_low)
     low[0] = rest - (high[0] - total)
 
 
+cdef inline void scatter_rows_exactly(
+    Twofolds table, index stride, const int32_t* numbers, index count, Twofolds tile, index width,
+) noexcept nogil:
+    """A tile with no low parts holds plain values, whose sums' low parts are exact without being normalised."""
+    cdef index i, j, at
+    cdef vec high, low
+    for i in range(count):
+        at = numbers[i] * stride
+        for j from 0 <= j < width by LANES:
+            high, low = load(table.high + at + j), load(table.low + at + j)
+            if tile.low:
+                add_normalized(&high, &low, load(tile.high + i * TILE_WIDTH + j), load(tile.low + i * TILE_WIDTH + j))
+            else:
+                add_exactly(&high, &low, load(tile.high + i * TILE_WIDTH + j))
+            store(table.high + at + j, high)
+            store(table.low + at + j, low)
+
+
 cdef inline void scatter_block_exactly(
-    Twofolds table, const Block* block, const Factors* factors, index start, index count, const double* shift,
+    Twofolds table, Block* block, const Factors* factors, index start, index count, const double* shift,
 ) noexcept nogil:
     """`shift` is NULL if the rows have no weights."""
-    cdef index stride = level_stride(block.width), i, first, k, at
+    cdef index stride = level_stride(block.width), first, width, i, c, k
+    cdef double highs[LEVEL_BLOCK_ROWS * TILE_WIDTH]
+    cdef double lows[LEVEL_BLOCK_ROWS * TILE_WIDTH]
+    cdef Twofolds tile = Twofolds(&highs[0], NULL)
     cdef vec high[LANES]
     cdef vec low[LANES]
-    cdef vec weight, sums, sums_low
-    cdef const int32_t* numbers
+    cdef vec weight
+    cdef Lookahead ahead
     cdef int j
-    for i from 0 <= i < count by LANES:
-        for first from 0 <= first < stride by LANES:
-            load_square(block, first, i, high)
-            weight = load(block.weights + i)
-            for j in range(LANES):
-                low[j] = splat(0)
+    if shift:
+        tile.low = lows
+    for first from 0 <= first < stride by TILE_WIDTH:
+        width, ahead = min(<index>TILE_WIDTH, stride - first), take_streams(&block.ahead, TILE_WIDTH)
+        for i from 0 <= i < count by LANES:
+            prefetch_step(ahead, i)
+            for c from 0 <= c < width by LANES:
+                load_square(block, first + c, i, high)
                 if shift:
-                    add_exactly(&high[j], &low[j], splat(-shift[first + j]))
-                    low[j] = product_error(high[j], weight, high[j] * weight) + low[j] * weight
-                    high[j] *= weight
-            transpose(high)
-            if shift:
-                transpose(low)
-            for k in range(factors.count):
-                numbers = factors.numbers[k] + start + i
-                for j in range(LANES):
-                    if i + j < count:
-                        at = (factors.starts[k] + numbers[j]) * stride + first
-                        sums, sums_low = load(table.high + at), load(table.low + at)
-                        add_normalized(&sums, &sums_low, high[j], low[j])
-                        store(table.high + at, sums)
-                        store(table.low + at, sums_low)
+                    weight = load(block.weights + i)
+                    for j in range(LANES):
+                        low[j] = splat(0)
+                        add_exactly(&high[j], &low[j], splat(-shift[first + c + j]))
+                        low[j] = product_error(high[j], weight, high[j] * weight) + low[j] * weight
+                        high[j] *= weight
+                    put_square(lows + i * TILE_WIDTH + c, low)
+                put_square(highs + i * TILE_WIDTH + c, high)
+        for k in range(factors.count):
+            scatter_rows_exactly(
+                twofolds_from(table, factors.starts[k] * stride + first), stride, factors.numbers[k] + start, count,
+                tile, width,
+            )
 
 
 cdef void add_pair_weights(
@@ -156,7 +210,7 @@ cdef void add_exact_level_sums(
 ) noexcept nogil:
     """In double-double, and with the weight of each pair of levels.
 
-    `shift` is as long as a table's row. It may be NULL if all rows count alike, as sums of plain values are exact.
+    `shift` is as long as a table's row. It may be NULL if all rows count alike.
     """
     cdef index start, count
     open_block(block)
@@ -169,3 +223,5 @@ cdef void add_exact_level_sums(
         else:
             scatter_block_exactly(table, block, factors, start, count, NULL)
         add_pair_weights(table, block, factors, start, count, shift != NULL)
+    for start in range(0 if shift else pair_place(factors, block.width, 0, 0)):
+        normalize(table.high + start, table.low + start)

@@ -133,22 +133,52 @@ def add_twofolds(double[::1] sums, const double[::1] other, double factor=1):
         add_twofold_multiple(twofolds_on(&sums[0], size), Twofold(factor, 0), twofolds_on(&other[0], size), size)
 
 
-def carry(
-    double[:, ::1] target, const int32_t[::1] to, const double[:, ::1] source, const int32_t[::1] origin, weights,
-):
-    """See `carry_levels`."""
-    cdef const double* factors = doubles(checked(weights, len(to)))
-    if target.shape[1] != source.shape[1] or target.shape[1] % LANES or len(to) != len(origin):
-        raise ValueError("the tables must have the same padded rows, and the factors one length")
-    with nogil:
-        carry_levels(&target[0, 0], &to[0], &source[0, 0], &origin[0], factors, to.shape[0], target.shape[1])
+cdef class Cells:
+    """A sparse table with a row for each level of one factor: its weight at each of the `others`' levels.
+
+    The factor's rows lie between its `bounds`, in `order` unless that is None.
+    """
+
+    cdef readonly object starts, columns, values
+    cdef Compressed cells
+    cdef index bridges, levels
+
+    def __cinit__(self, const index[::1] bounds, const index[::1] order, Levels others not None, weights):
+        cdef Factors factors
+        cdef index rows = bounds[len(bounds) - 1], entries
+        cdef const double* each = doubles(checked(weights, rows))
+        cdef const index* places = NULL if order is None else &order[0]
+        _memory = others.at(&factors, 0, rows)
+        self.bridges, self.levels = len(bounds) - 1, factors.starts[factors.count]
+        cdef index[::1] latest = np.full(self.levels, -1, np.intp)
+        cdef int64_t[::1] starts = np.empty(len(bounds), np.int64)
+        cdef int32_t[::1] columns = np.empty(rows * factors.count, np.int32)
+        cdef double[::1] values = np.empty(rows * factors.count)
+        with nogil:
+            entries = write_cells(
+                &bounds[0], self.bridges, places, &factors, each, &latest[0], &starts[0], &columns[0], &values[0],
+            )
+        self.starts, self.columns, self.values = starts.base, columns.base[:entries], values.base[:entries]
+        self.cells = Compressed(&starts[0], &columns[0], &values[0])
+
+    def cross(self, index start, index stop, inverse, first, source, target):
+        """See `cross_cells`."""
+        cdef index stride = (source if first is None else first).shape[1]
+        cdef const double* factors = doubles(checked(inverse, self.bridges))
+        cdef const double* known = doubles(checked(source, self.levels * stride))
+        cdef double* own = doubles(checked(first, self.bridges * stride))
+        cdef double* sums = doubles(checked(target, self.levels * stride))
+        if stride % LANES or not 0 <= start <= stop <= self.bridges or (first is None and target is None):
+            raise ValueError("the tables must be padded, and one must take the result")
+        with nogil:
+            cross_cells(&self.cells, start, stop, factors, own, known, sums, stride)
 
 
-def link(const int32_t[::1] bridges, index bridge_count, const int32_t[::1] levels, index level_count):
+def link(const int32_t[::1] bridges, index bridge_count, const int32_t[::1] levels, index level_count, index most=-1):
     """Return `link_levels`' count of moves, `latest`, `moves` and `parents`."""
     cdef int32_t[::1] latest = np.full(bridge_count, -1, np.int32), parents = np.empty(level_count, np.int32)
     cdef uint8_t[::1] moves = np.zeros(bridge_count, np.uint8)
     cdef index rows = min(len(bridges), len(levels)), changes
     with nogil:
-        changes = link_levels(&bridges[0], &levels[0], rows, &latest[0], &moves[0], &parents[0], level_count)
+        changes = link_levels(&bridges[0], &levels[0], rows, &latest[0], &moves[0], &parents[0], level_count, most)
     return changes, latest.base, moves.base.view(bool), parents.base

@@ -107,6 +107,7 @@ results = np.concatenate([
 def test_without_the_compiler_and_after_the_main_thread(late, tmp_path):
     script = f"""
 import atexit, threading
+import fastlinreg  # SciPy cannot be imported once the main thread has ended, unless this has prepared for it
 def run():
     if threading.current_thread() is not threading.main_thread():
         threading.main_thread().join()

@@ -9,8 +9,6 @@ import numpy as np
 from fastlinreg._kernels import kernels
 from fastlinreg._types import Array
 
-_PROBED_ROWS = 256  # An effect that is not nested in the clusters nearly always shows it on the first few rows.
-
 
 class Link(NamedTuple):
     """A smaller effect's levels, as a larger one's join them: firms, as workers do."""
@@ -44,15 +42,10 @@ class Links:
             total += int(np.count_nonzero(used) - max(each, default=0))
         return total
 
-    def is_nested(self, effect: int, clusters: Array) -> bool:
-        """Tell whether each level's rows lie in one cluster."""
+    def is_nested(self, effect: int, clusters: Array, count: int) -> bool:
+        """Tell whether each level's rows lie in one of the `count` clusters."""
         numbers, size = self.numbers[effect], len(self.used[effect])
-        if np.array_equal(numbers[:_PROBED_ROWS], clusters[:_PROBED_ROWS]) and np.array_equal(numbers, clusters):
-            return True
-        probe = numbers[:_PROBED_ROWS], clusters[:_PROBED_ROWS]
-        return not any(
-            kernels.link(own, size, other, int(other.max()) + 1)[0] for own, other in (probe, (numbers, clusters))
-        )
+        return numbers is clusters or not kernels.link(numbers, size, clusters, count, 1)[0]
 
 
 def _link(numbers: list[Array], used: list[Array], larger: int, smaller: int) -> Link:

@@ -60,11 +60,12 @@ class Projection:
         if counts is not None and not counts.any():
             rows.refuse_bad_values()
             rows.refuse_no_weight()
-        numbers = [groups.numbers[self.kept] for groups in each]
-        used = [
-            np.ones(len(groups.sizes), bool) if counts is None else np.bincount(own, minlength=len(groups.sizes)) > 0
+        numbers = [self._counted(groups) for groups in each]
+        sizes = [
+            groups.sizes if counts is None else np.bincount(own, minlength=len(groups.sizes))
             for groups, own in zip(each, numbers, strict=True)
         ]
+        used = [own > 0 for own in sizes]
         self.order = sorted(range(len(each)), key=lambda k: -np.count_nonzero(used[k]))
         self.links = Links([numbers[k] for k in self.order], [used[k] for k in self.order])
         self.effects = Effects([each[k].numbers for k in self.order], [len(used[k]) for k in self.order], rows.width)
@@ -80,12 +81,17 @@ class Projection:
             rows.refuse_bad_values()
             raise ValueError("The sums of X and y by level are out of float64's range. Rescale them.")
         self.level_weights, self.weight = sums[:, 0].copy(), totals[0]
-        self.system = EffectSystem(self.links, weights, self.level_weights)
+        self.system = EffectSystem(
+            self.links, weights, self.level_weights, sizes[self.order[0]], each[self.order[0]].in_runs
+        )
         self.system.solve(sums, table := self.effects.table)
         self.explained, self.offsets = self._size_of(table, sums), totals[1 : 1 + rows.width] / self.weight
         self.shift, self.is_refined = shift, False
         table[first] += np.pad(shift, (1, table.shape[1] - 1 - rows.width))
         self._read_with(rows.X.precision)
+
+    def _counted(self, groups: Groups) -> Array:
+        return groups.numbers if isinstance(self.kept, slice) else groups.numbers[self.kept]
 
     def _size_of(self, effects: Array, sums: Array) -> Array:
         """Return the sizes of effects that have those sums by level."""
@@ -106,8 +112,8 @@ class Projection:
         count = self.links.freedom(every)
         if self.rows.clusters is None:
             return Absorbed(count, count)
-        clusters = self.rows.clusters.numbers[self.kept]
-        unnested = [k for k in every if not self.links.is_nested(k, clusters)]
+        clusters, size = self._counted(self.rows.clusters), len(self.rows.clusters.sizes)
+        unnested = [k for k in every if not self.links.is_nested(k, clusters, size)]
         return Absorbed(count, max(1, self.links.freedom(unnested)))  # Nested effects still hold the constant.
 
     @np.errstate(all="ignore")

@@ -2,12 +2,12 @@
 
 The largest effect (say workers) has a diagonal block, and is eliminated exactly. What is left for each other effect
 (say firms) is a graph Laplacian, to which only the workers who move contribute. If they move often, the graph is
-well connected, and CG needs a few passes over the rows. If not, its matrix is small, and is formed and factored.
+well connected, and CG needs a few passes over the cells: the pairs of levels that have rows. If not, its matrix is
+small, and is formed and factored.
 """
 
 import functools
-import itertools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,32 +29,35 @@ _ROUNDING = 16 * DOUBLE_EPSILON  # of a right-hand side, relative to the sums wh
 
 
 class EffectSystem:
-    def __init__(self, links: Links, weights: Array | None, level_weights: Array) -> None:
-        """`weights` are those of the rows that count."""
-        self.links, self.numbers, self.weights = links, links.numbers, weights
-        self.first_size, *sizes = map(len, links.used)
-        self.parts = [slice(*ends) for ends in itertools.pairwise(np.cumsum([0, *sizes]).tolist())]
-        self.inverse, self.diagonal = (
-            divide_or_zero(1, level_weights[: self.first_size])[:, None],
-            level_weights[self.first_size :],
-        )
-        self.iterates = not any(self._moves_seldom(k) for k in range(1, len(self.numbers)))
+    def __init__(self, links: Links, weights: Array | None, level_weights: Array, sizes: Array, in_runs: bool) -> None:
+        """Of the rows that count: their `weights`, how many each worker has, and whether they are in that order."""
+        self.links, self.weights, self.sizes, self.in_runs = links, weights, sizes, in_runs
+        self.inverse, self.diagonal = divide_or_zero(1, level_weights[: len(sizes)]), level_weights[len(sizes) :]
+        self.iterates = not any(map(self._moves_seldom, range(1, len(links.numbers))))
+
+    @functools.cached_property
+    def cells(self) -> kernels.Cells:
+        """Each worker's weight at each firm, and at each level of any further effect."""
+        (workers, *others), bounds, order = self.links.numbers, np.append(0, self.sizes.cumsum()), None
+        if not self.in_runs:
+            kernels.order_by_group(workers, bounds[:-1].copy(), order := np.empty(len(workers), np.intp))
+        return kernels.Cells(bounds, order, kernels.Levels(others, map(len, self.links.used[1:])), self.weights)
 
     def _moves_seldom(self, effect: int) -> bool:
-        moves, count = self.links.between(0, effect).move_count, len(self.numbers[0])
+        moves, count = self.links.between(0, effect).move_count, len(self.links.numbers[0])
         return len(self.links.used[effect]) > crossovers.FEW_LEVELS and moves <= crossovers.MOST_FACTORED_MOVES * count
 
     def solve(self, sums: Array, out: Array) -> None:
         """Write effects that have those sums by level. Both tables start with a column that is not solved for."""
-        first, rest = out[: self.first_size], out[self.first_size :]
-        np.multiply(sums[: self.first_size], self.inverse, out=first)
-        if self.parts:
-            sides = sums[self.first_size :] - self._from_first(first)
+        (own, others), (first, rest) = (np.split(table, [len(self.sizes)]) for table in (sums, out))
+        np.multiply(own, self.inverse[:, None], out=first)
+        if len(rest):
+            sides = others - self._crossed(first, None)
             sides[:, 0] = 0
-            units = np.abs(sums[self.first_size :]).max(axis=0) + np.abs(sides).max(axis=0)
+            units = (np.abs(others) + np.abs(sides)).T.copy().max(axis=1)
             units[units == 0] = 1
-            rest[:] = self._solve_reduced(sides / units, sums[self.first_size :] / units) * units
-            first -= self._means_by_first(rest)
+            rest[:] = self._solve_reduced(sides / units, others / units) * units
+            self.cells.cross(0, len(first), self.inverse, first, rest, None)
 
     def _solve_reduced(self, sides: Array, sums: Array) -> Array:
         def limits(weights: Array) -> Array:
@@ -77,42 +80,29 @@ class EffectSystem:
             warn_not_converged("The fixed effects did not converge: their levels are too weakly linked.")
         return solution
 
-    def _carried(self, size: int, to: Array, source: Array, origin: Array) -> Array:
+    def _crossed(self, first: Array | None, rest: Array | None) -> Array:
+        """Return C'(first - inverse * C rest), where C is the cells. One of the tables is None, for zeros."""
+        cells, width = self.cells, next(table.shape[1] for table in (first, rest) if table is not None)
+
         def run(start: int, stop: int) -> Array:
-            target, weights = (
-                np.zeros((size, source.shape[1])),
-                None if self.weights is None else self.weights[start:stop],
-            )
-            kernels.carry(target, to[start:stop], source, origin[start:stop], weights)
+            cells.cross(start, stop, self.inverse, first, rest, target := np.zeros((len(self.diagonal), width)))
             return target
 
-        cost, least_rows = crossovers.LEVEL_SUM_COST * source.shape[1], max(crossovers.LEAST_TASK_ROWS, 8 * size)
-        return reduce_rows(len(to), cost, run, lambda total, other: np.add(total, other, out=total), 1, least_rows)
-
-    def _from_first(self, first: Array) -> Array:
-        """Return the sums, by the other effects' levels, of each row's value of the first."""
-        each = zip(self.parts, self.numbers[1:], strict=True)
-        return np.concatenate(
-            [self._carried(part.stop - part.start, own, first, self.numbers[0]) for part, own in each]
-        )
-
-    def _means_by_first(self, rest: Array) -> Array:
-        each = zip(self.parts, self.numbers[1:], strict=True)
-        means = functools.reduce(
-            np.add, (self._carried(self.first_size, self.numbers[0], rest[part], own) for part, own in each)
-        )
-        return np.multiply(means, self.inverse, out=means)
+        cost, least = crossovers.LEVEL_SUM_COST * width * len(cells.values) / len(self.sizes), len(self.diagonal)
+        return reduce_rows(len(self.sizes), cost, run, lambda total, other: np.add(total, other, out=total), 1, least)
 
     def _times(self, rest: Array) -> Array:
-        product = self.diagonal[:, None] * rest - self._from_first(self._means_by_first(rest))
-        for (part, own), (other_part, other) in itertools.permutations(
-            zip(self.parts, self.numbers[1:], strict=True), 2
-        ):
-            product[part] += self._carried(part.stop - part.start, own, rest[other_part], other)
-        return np.asarray(product)
+        product = self.diagonal[:, None] * rest + self._crossed(None, rest)
+        return np.asarray(product if len(self.links.numbers) == 2 else product + self._among_others @ rest)
+
+    @functools.cached_property
+    def _among_others(self) -> Any:
+        from fastlinreg._solvers.effects.laplacian import weights_among_others  # imports SciPy's sparse package
+
+        return weights_among_others(self.links, self.weights)
 
     @functools.cached_property
     def _formed(self) -> SparseSystem | None:
-        from fastlinreg._solvers.effects.laplacian import formed_system  # imports SciPy's sparse package
+        from fastlinreg._solvers.effects.laplacian import formed_system
 
-        return formed_system(self.links, self.weights, self.inverse[:, 0])
+        return formed_system(self.links, self.weights, self.cells, self.inverse)
