@@ -124,7 +124,7 @@ class Dummies:
     ) -> Iterator[Array]:
         """Yield a result of its own for each `step` of those rows."""
         for first in range(start, stop, step):
-            result = np.zeros(size)
+            result = kernels.aligned_zeros(size)
             for part, view in self.numbers.views(first, min(first + step, stop), dense=True):
                 add(result, part, view)
             yield result

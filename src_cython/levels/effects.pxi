@@ -112,97 +112,76 @@ cdef index link_levels(
     return changes
 
 
-cdef inline void gather_rows(
-    const double* table, index stride, const int32_t* numbers, index count, index left, Twofolds tile, index width,
-    bint is_first,
-) noexcept nogil:
-    """Add each row's effects to the tile, in double-double. `left` numbers exist, which may be more than `count`."""
-    cdef index i, j, at
-    cdef vec high, low
-    for i in range(count):
-        prefetch_row(table + numbers[min(i + LEVELS_AHEAD, left - 1)] * stride, width)
-        for j from 0 <= j < width by LANES:
-            at, high, low = i * TILE_WIDTH + j, load(table + numbers[i] * stride + j), splat(0)
-            if not is_first:
-                low = load(tile.low + at)
-                add_exactly(&high, &low, load(tile.high + at))
-            store(tile.high + at, high)
-            if tile.low:
-                store(tile.low + at, low)
-
-
 cdef inline void gather_effects(
-    const double* table, index stride, const Factors* factors, index start, index count, index left, Twofolds tile,
-    index width,
+    const double* table, index stride, const Factors* factors, index count, index row, index last, vec* high, vec* low,
 ) noexcept nogil:
+    """Write LANES rows' effects, a column to a vector. Rows past the `last` repeat it.
+
+    The first effect is left apart, to be subtracted first, since it holds any large mean. Four or more, as where
+    several have corrections, are summed in double-double.
+    """
+    cdef const double* own
+    cdef const int32_t* numbers = factors.numbers[0]
     cdef index k
-    if factors.count == 1:
-        gather_rows(table, stride, factors.numbers[0] + start, count, left, Twofolds(tile.high, NULL), width, True)
-        return
-    gather_rows(table, stride, factors.numbers[0] + start, count, left, tile, width, True)
-    for k in range(1, factors.count):
-        gather_rows(
-            table + factors.starts[k] * stride, stride, factors.numbers[k] + start, count, left, tile, width, False,
-        )
-
-
-cdef inline void take_square(const double* tile, vec* square) noexcept nogil:
     cdef int j
     for j in range(LANES):
-        square[j] = load(tile + j * TILE_WIDTH)
-    transpose(square)
+        prefetch_near(table + numbers[min(row + j + LEVELS_AHEAD, last)] * stride)
+        high[j], low[j] = load(table + numbers[min(row + j, last)] * stride), splat(0)
+    for k in range(1, count):
+        own, numbers = table + factors.starts[k] * stride, factors.numbers[k]
+        for j in range(LANES):
+            prefetch_near(own + numbers[min(row + j + LEVELS_AHEAD, last)] * stride)
+            if count > 3:
+                add_exactly(&high[j], &low[j], load(own + numbers[min(row + j, last)] * stride))
+            elif k == 1:
+                low[j] = load(own + numbers[min(row + j, last)] * stride)
+            else:
+                low[j] += load(own + numbers[min(row + j, last)] * stride)
+    transpose(high)
+    if count > 1:
+        transpose(low)
 
 
-cdef inline void subtract_tile(
-    const Block* block, index first, index width, Twofolds tile, const double* kept, double* out, index out_stride,
-    index count, Lookahead ahead,
+cdef inline void subtract_columns(
+    const double* table, index stride, const Factors* factors, index count, index start, index last,
+    const Block* block, index first, const double* kept, double* out, index out_stride, Lookahead ahead,
 ) noexcept nogil:
-    cdef index stride = block.stride, i, c
-    cdef const double* columns = block.columns + first * stride
+    """For up to LANES of the block's columns."""
+    cdef index width = block.width - first, apart = block.stride, rows = min(block.height, last + 1 - start), i
+    cdef const double* columns = block.columns + first * apart
     cdef vec high[LANES]
     cdef vec low[LANES]
     cdef vec value
     cdef int j
-    for i from 0 <= i < count by LANES:
+    for i from 0 <= i < rows by LANES:
         prefetch_step(ahead, i)
-        for c from 0 <= c < width by LANES:
-            take_square(tile.high + i * TILE_WIDTH + c, high)
-            if tile.low:
-                take_square(tile.low + i * TILE_WIDTH + c, low)
-            for j in range(LANES):
-                if c + j < width:
-                    value = load(columns + (c + j) * stride + i) - high[j]
-                    store(out + (c + j) * out_stride + i, (value - low[j] if tile.low else value) * kept[c + j])
+        gather_effects(table + first, stride, factors, count, start + i, last, high, low)
+        for j in range(LANES):
+            if j < width:
+                value = load(columns + j * apart + i) - high[j]
+                value = value - low[j] if count > 1 else value
+                store(out + (first + j) * out_stride + start + i, value * kept[first + j])
 
 
 cdef void subtract_effects(
     const Rows* rows, const Factors* factors, const double* table, index stride, const double* kept, double* out,
     index out_stride, Block* block,
 ) noexcept nogil:
-    """out[j][i] = (x[i, j] - its effects) * kept[j], rounded only relative to that difference.
-
-    Both `out` and the table's last row must have room for a whole last vector.
-    """
-    cdef double highs[LEVEL_BLOCK_ROWS * TILE_WIDTH]
-    cdef double lows[LEVEL_BLOCK_ROWS * TILE_WIDTH]
-    cdef Twofolds tile = Twofolds(&highs[0], &lows[0]), plain = Twofolds(&highs[0], NULL)
-    cdef index start, count, first, width
+    """out[j][i] = (x[i, j] - its effects) * kept[j]. `out` and the table must have room for a whole last vector."""
+    cdef index last = rows.count - 1, start, first
     cdef Lookahead ahead
-    cdef double* own
     open_block(block)
-    clear(highs, LANES * TILE_WIDTH + min(rows.count, block.height - LANES) * TILE_WIDTH)  # for the last rows' padding
-    clear(lows, LANES * TILE_WIDTH + min(rows.count, block.height - LANES) * TILE_WIDTH)
     for start from 0 <= start < rows.count by block.height:
         pack_rows(block, rows, start, block.zeros, block.ones)
-        count = min(block.height, rows.count - start)
-        for first from 0 <= first < block.width by TILE_WIDTH:
-            width, ahead = min(<index>TILE_WIDTH, block.width - first), take_streams(&block.ahead, TILE_WIDTH)
-            own = out + first * out_stride + start
-            if round_up(width, LANES) == LINE:  # a constant lets the compiler unroll the commonest case
-                gather_effects(table + first, stride, factors, start, count, rows.count - start, tile, LINE)
+        for first from 0 <= first < block.width by LANES:
+            ahead = take_streams(&block.ahead, LANES)
+            if factors.count == 1:  # each branch is a copy of the loop with its count known to the compiler
+                subtract_columns(table, stride, factors, 1, start, last, block, first, kept, out, out_stride, ahead)
+            elif factors.count == 2:
+                subtract_columns(table, stride, factors, 2, start, last, block, first, kept, out, out_stride, ahead)
+            elif factors.count == 3:
+                subtract_columns(table, stride, factors, 3, start, last, block, first, kept, out, out_stride, ahead)
             else:
-                gather_effects(table + first, stride, factors, start, count, rows.count - start, tile, width)
-            if factors.count == 1:
-                subtract_tile(block, first, width, plain, kept + first, own, out_stride, count, ahead)
-            else:
-                subtract_tile(block, first, width, tile, kept + first, own, out_stride, count, ahead)
+                subtract_columns(
+                    table, stride, factors, factors.count, start, last, block, first, kept, out, out_stride, ahead,
+                )

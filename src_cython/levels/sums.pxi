@@ -6,7 +6,7 @@
 # Uses: passes/rows.
 
 cdef enum:
-    LEVEL_BLOCK_ROWS = 128
+    LEVEL_BLOCK_ROWS = 64
     TILE_WIDTH = 16  # columns that are turned into rows at a time
     LEVELS_AHEAD = 16  # A large table's rows are fetched this many rows before they are needed.
 
@@ -37,12 +37,12 @@ cdef inline void load_square(const Block* block, index first, index row, vec* sq
         square[j] = load(block.roots + (first + j) * block.stride + row) if first + j <= block.width else splat(0)
 
 
-cdef inline void put_square(double* tile, vec* square) noexcept nogil:
+cdef inline void put_square(double* tile, index width, vec* square) noexcept nogil:
     """Write LANES columns as part of as many of a tile's rows."""
     cdef int j
     transpose(square)
     for j in range(LANES):
-        store(tile + j * TILE_WIDTH, square[j])
+        store(tile + j * width, square[j])
 
 
 cdef inline void prefetch_row(const double* row, index width) noexcept nogil:
@@ -61,7 +61,7 @@ cdef inline void add_tile_rows(
         prefetch_row(table + numbers[min(i + LEVELS_AHEAD, left - 1)] * stride, width)
         row = table + numbers[i] * stride
         for j from 0 <= j < width by LANES:
-            store(row + j, load(row + j) + load(tile + i * TILE_WIDTH + j))
+            store(row + j, load(row + j) + load(tile + i * width + j))
 
 
 cdef void scatter_block(
@@ -69,7 +69,8 @@ cdef void scatter_block(
 ) noexcept nogil:
     """Add each of the block's rows, times its multiple, to its levels' rows. There are `total` rows in all."""
     cdef index stride = level_stride(block.width), count = min(block.height, total - start), first, width, i, c, k
-    cdef double tile[LEVEL_BLOCK_ROWS * TILE_WIDTH]
+    cdef double room[LEVEL_BLOCK_ROWS * TILE_WIDTH + LINE]
+    cdef double* tile = arena_on(room).base
     cdef vec square[LANES]
     cdef Lookahead ahead
     cdef double* own
@@ -82,7 +83,7 @@ cdef void scatter_block(
                 load_square(block, first + c, i, square)
                 for j in range(LANES):
                     square[j] *= load(multiples + i)
-                put_square(tile + i * TILE_WIDTH + c, square)
+                put_square(tile + i * width + c, width, square)
         for k in range(factors.count):
             own = table + factors.starts[k] * stride + first
             if width == LINE:  # a constant lets the compiler unroll the commonest case
@@ -135,15 +136,20 @@ cdef inline void scatter_rows_exactly(
 ) noexcept nogil:
     """A tile with no low parts holds plain values, whose sums' low parts are exact without being normalised."""
     cdef index i, j, at
-    cdef vec high, low
+    cdef vec high, low, term, total, part, one = splat(1)
+    keep_in_register(one)  # so that half the additions stay multiply-adds, for which some processors have other units
     for i in range(count):
         at = numbers[i] * stride
         for j from 0 <= j < width by LANES:
             high, low = load(table.high + at + j), load(table.low + at + j)
             if tile.low:
-                add_normalized(&high, &low, load(tile.high + i * TILE_WIDTH + j), load(tile.low + i * TILE_WIDTH + j))
+                add_normalized(&high, &low, load(tile.high + i * width + j), load(tile.low + i * width + j))
             else:
-                add_exactly(&high, &low, load(tile.high + i * TILE_WIDTH + j))
+                term = load(tile.high + i * width + j)
+                total = high + term
+                part = total - high
+                low = mul_add(one, mul_add(one, high - (total - part), mul_add(-one, part, term)), low)
+                high = total
             store(table.high + at + j, high)
             store(table.low + at + j, low)
 
@@ -153,16 +159,15 @@ cdef inline void scatter_block_exactly(
 ) noexcept nogil:
     """`shift` is NULL if the rows have no weights."""
     cdef index stride = level_stride(block.width), first, width, i, c, k
-    cdef double highs[LEVEL_BLOCK_ROWS * TILE_WIDTH]
-    cdef double lows[LEVEL_BLOCK_ROWS * TILE_WIDTH]
-    cdef Twofolds tile = Twofolds(&highs[0], NULL)
+    cdef double room[2 * LEVEL_BLOCK_ROWS * TILE_WIDTH + LINE]
+    cdef Twofolds tile = Twofolds(arena_on(room).base, NULL)
     cdef vec high[LANES]
     cdef vec low[LANES]
     cdef vec weight
     cdef Lookahead ahead
     cdef int j
     if shift:
-        tile.low = lows
+        tile.low = tile.high + LEVEL_BLOCK_ROWS * TILE_WIDTH
     for first from 0 <= first < stride by TILE_WIDTH:
         width, ahead = min(<index>TILE_WIDTH, stride - first), take_streams(&block.ahead, TILE_WIDTH)
         for i from 0 <= i < count by LANES:
@@ -176,8 +181,8 @@ cdef inline void scatter_block_exactly(
                         add_exactly(&high[j], &low[j], splat(-shift[first + c + j]))
                         low[j] = product_error(high[j], weight, high[j] * weight) + low[j] * weight
                         high[j] *= weight
-                    put_square(lows + i * TILE_WIDTH + c, low)
-                put_square(highs + i * TILE_WIDTH + c, high)
+                    put_square(tile.low + i * width + c, width, low)
+                put_square(tile.high + i * width + c, width, high)
         for k in range(factors.count):
             scatter_rows_exactly(
                 twofolds_from(table, factors.starts[k] * stride + first), stride, factors.numbers[k] + start, count,

@@ -3,6 +3,13 @@
 # Uses: passes/rows, levels/sums, levels/dummies, levels/effects, python/views, python/tally.
 
 
+cpdef aligned_zeros(index size):
+    """They start on a cache line, and a vector may be read from the last."""
+    cdef cnp.ndarray memory = zeroed_vector(size + 2 * LINE)
+    cdef index first = arena_on(doubles(memory)).base - doubles(memory)
+    return memory[first:first + size]
+
+
 cdef class Levels:
     """Several factors on the same rows: each one's int32 numbers, and how many levels it has."""
 
@@ -41,11 +48,8 @@ cdef class Levels:
         return doubles(checked(table, self.starts[len(self.numbers)] * level_stride(width)))
 
     def empty_table(self, index width):
-        """Return zeros, with a row for each level. It is padded, and starts on a cache line."""
-        cdef index size = self.starts[len(self.numbers)] * level_stride(width)
-        cdef cnp.ndarray memory = zeroed_vector(size + 2 * LINE)
-        cdef index first = arena_on(doubles(memory)).base - doubles(memory)
-        return memory[first:first + size].reshape(-1, level_stride(width))
+        """Return zeros, with a row for each level. Each is padded to whole vectors."""
+        return aligned_zeros(self.starts[len(self.numbers)] * level_stride(width)).reshape(-1, level_stride(width))
 
     def add_sums(self, table, View view not None, index first_row, shift):
         cdef Factors factors
@@ -74,7 +78,7 @@ cdef class Levels:
         """Return the length of the high parts of exact sums. The low parts follow them."""
         cdef Factors factors
         _memory = self.at(&factors, 0, 0)
-        return pair_place(&factors, width, factors.count, 0)
+        return round_up(pair_place(&factors, width, factors.count, 0), LANES)
 
     cdef Twofolds exact_in(self, sums, index width) except *:
         cdef index size = self.exact_size(width)
@@ -113,7 +117,7 @@ cdef class Levels:
         cdef const double* multiples = doubles(checked(kept, view.width))
         if not 0 <= first_column <= stride - view.width:
             raise ValueError("the table does not have those columns")
-        result, _memory = new_matrix(view.width, length), self.reading(&factors, &block, view, first_row)
+        result, _memory = aligned_matrix(view.width, length), self.reading(&factors, &block, view, first_row)
         cdef double* out = doubles(result)
         with nogil:
             subtract_effects(&view.rows, &factors, effects, stride, multiples, out, length, &block)

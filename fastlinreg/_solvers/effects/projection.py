@@ -5,6 +5,7 @@ moments, and the slopes, squared.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from fastlinreg._passes.driver import times_transposed
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Absorbed
 from fastlinreg._passes.within import Effects, WithinRows, level_sums
+from fastlinreg._runtime import crossovers
+from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._solvers.effects.links import Links
 from fastlinreg._solvers.effects.system import TOLERANCE, EffectSystem
 from fastlinreg._solvers.units import divide_or_zero
@@ -71,19 +74,24 @@ class Projection:
         self.effects = Effects([each[k].numbers for k in self.order], [len(used[k]) for k in self.order], rows.width)
         self.shares = with_moderate_weights(rows, counts)
         weights = None if rows.weights is None else self.shares.weights_of(self.kept)
+        if weights is not None and not 0 <= weights.min() <= weights.max() < np.inf:
+            rows.refuse_bad_values()
 
         pilot = np.arange(rows.count)[self.kept][:_PILOT_ROWS] if counts is not None else slice(_PILOT_ROWS)
         shift = np.median(np.column_stack([rows.X.dense(pilot), rows.y.dense(pilot)]).astype(float), axis=0)
-        sums = level_sums(self.shares, self.effects.levels, shift)
+        tasks: list[Callable[[], Any]] = [
+            lambda: level_sums(self.shares, self.effects.levels, shift),
+            lambda: EffectSystem(self.links, weights, [sizes[k] for k in self.order], each[self.order[0]].in_runs),
+        ]
+        # Setting up the system takes one thread, and does not need the sums.
+        together = len(each) > 1 and rows.count >= crossovers.LEAST_POOL_LABELS
+        sums, self.system = map_in_order(lambda task: tasks[task](), len(tasks), in_parallel=together)
         first = slice(len(used[self.order[0]]))
         totals = np.einsum("ij->j", sums[first])
         if not np.isfinite(totals).all():
             rows.refuse_bad_values()
             raise ValueError("The sums of X and y by level are out of float64's range. Rescale them.")
-        self.level_weights, self.weight = sums[:, 0].copy(), totals[0]
-        self.system = EffectSystem(
-            self.links, weights, self.level_weights, sizes[self.order[0]], each[self.order[0]].in_runs
-        )
+        self.weight = totals[0]
         self.system.solve(sums, table := self.effects.table)
         self.explained, self.offsets = self._size_of(table, sums), totals[1 : 1 + rows.width] / self.weight
         self.shift, self.is_refined = shift, False
@@ -162,7 +170,7 @@ class Projection:
         direction = np.zeros((len(coef), table.shape[1]))
         direction[:, 1 : 1 + self.rows.width] = np.hstack([-coef, np.eye(len(coef))])
         values = np.split(np.ascontiguousarray(times_transposed(table, direction).T), starts[1:-1], axis=1)
-        weights = np.split(self.level_weights, starts[1:-1])
+        weights = self.system.level_weights
         components: list[list[Any]] = [[None] * count for _ in range(count)]
         for k in range(1, count):
             link = self.links.between(0, k)

@@ -29,11 +29,20 @@ _ROUNDING = 16 * DOUBLE_EPSILON  # of a right-hand side, relative to the sums wh
 
 
 class EffectSystem:
-    def __init__(self, links: Links, weights: Array | None, level_weights: Array, sizes: Array, in_runs: bool) -> None:
-        """Of the rows that count: their `weights`, how many each worker has, and whether they are in that order."""
-        self.links, self.weights, self.sizes, self.in_runs = links, weights, sizes, in_runs
-        self.inverse, self.diagonal = divide_or_zero(1, level_weights[: len(sizes)]), level_weights[len(sizes) :]
+    def __init__(self, links: Links, weights: Array | None, sizes: list[Array], in_runs: bool) -> None:
+        """Of the rows that count: their `weights`, how many each level has, and whether they are in workers' order."""
+        self.links, self.weights, self.sizes, self.in_runs = links, weights, sizes[0], in_runs
+        self.level_weights = [
+            own.astype(float) if weights is None else np.bincount(numbers, weights, len(own))
+            for numbers, own in zip(links.numbers, sizes, strict=True)
+        ]
+        self.inverse, self.diagonal = (
+            divide_or_zero(1, self.level_weights[0]),
+            np.concatenate([[], *self.level_weights[1:]]),
+        )
         self.iterates = not any(map(self._moves_seldom, range(1, len(links.numbers))))
+        if len(self.diagonal):
+            _ = self.cells if self.iterates else self._formed
 
     @functools.cached_property
     def cells(self) -> kernels.Cells:
@@ -85,14 +94,17 @@ class EffectSystem:
         cells, width = self.cells, next(table.shape[1] for table in (first, rest) if table is not None)
 
         def run(start: int, stop: int) -> Array:
-            cells.cross(start, stop, self.inverse, first, rest, target := np.zeros((len(self.diagonal), width)))
+            target = kernels.aligned_zeros(len(self.diagonal) * width).reshape(-1, width)
+            cells.cross(start, stop, self.inverse, first, rest, target)
             return target
 
         cost, least = crossovers.LEVEL_SUM_COST * width * len(cells.values) / len(self.sizes), len(self.diagonal)
         return reduce_rows(len(self.sizes), cost, run, lambda total, other: np.add(total, other, out=total), 1, least)
 
     def _times(self, rest: Array) -> Array:
-        product = self.diagonal[:, None] * rest + self._crossed(None, rest)
+        aligned = kernels.aligned_zeros(rest.size).reshape(rest.shape)  # so that a level's row is one cache line
+        aligned[:] = rest
+        product = self.diagonal[:, None] * rest + self._crossed(None, aligned)
         return np.asarray(product if len(self.links.numbers) == 2 else product + self._among_others @ rest)
 
     @functools.cached_property
