@@ -18,7 +18,7 @@ cdef index write_cells(
             numbers = factors.numbers[k]
             for i in range(bounds[bridge], bounds[bridge + 1]):
                 if order:
-                    prefetch(numbers + order[min(i + 2 * LEVELS_AHEAD, bounds[bridges] - 1)])
+                    prefetch(numbers + order[min(i + LEVELS_AHEAD, bounds[bridges] - 1)])
                 row = order[i] if order else i
                 level = factors.starts[k] + numbers[row]
                 if latest[level] < starts[bridge]:
@@ -31,7 +31,7 @@ cdef index write_cells(
 
 cdef inline void cross_line(
     const Compressed* cells, index bridge, double inverse, double* first, const double* source, double* target,
-    index stride, int vectors,
+    index stride, int vectors, index last,
 ) noexcept nogil:
     cdef vec sums[LINE]
     cdef double* row
@@ -40,6 +40,7 @@ cdef inline void cross_line(
     for v in range(vectors):
         sums[v] = splat(0)
     for at in range(cells.starts[bridge], cells.starts[bridge + 1] if source else 0):
+        prefetch_near(source + cells.columns[min(at + LEVELS_AHEAD, last)] * stride)
         for v in range(vectors):
             sums[v] = mul_add(splat(cells.values[at]), load(source + cells.columns[at] * stride + v * LANES), sums[v])
     for v in range(vectors):
@@ -47,6 +48,7 @@ cdef inline void cross_line(
         if not target:
             store(first + v * LANES, sums[v])
     for at in range(cells.starts[bridge], cells.starts[bridge + 1] if target else 0):
+        prefetch_near(target + cells.columns[min(at + LEVELS_AHEAD, last)] * stride)
         row = target + cells.columns[at] * stride
         for v in range(vectors):
             store(row + v * LANES, mul_add(splat(cells.values[at]), sums[v], load(row + v * LANES)))
@@ -60,20 +62,20 @@ cdef void cross_cells(
 
     Add C't to the target, or write t over `first` if there is none.
     """
-    cdef index bridge, j
+    cdef index last = cells.starts[stop] - 1, bridge, j
     cdef double* own
     for bridge in range(start, stop):
         own, j = first + bridge * stride if first else NULL, 0
         while j + LINE <= stride:
             cross_line(
                 cells, bridge, inverse[bridge], own + j if own else NULL, source + j if source else NULL,
-                target + j if target else NULL, stride, LINE // LANES,
+                target + j if target else NULL, stride, LINE // LANES, last,
             )
             j += LINE
         while j < stride:
             cross_line(
                 cells, bridge, inverse[bridge], own + j if own else NULL, source + j if source else NULL,
-                target + j if target else NULL, stride, 1,
+                target + j if target else NULL, stride, 1, last,
             )
             j += LANES
 
@@ -99,6 +101,7 @@ cdef index link_levels(
     for i in range(size):
         parents[i] = i
     for i in range(count):
+        prefetch(latest + bridges[min(i + LEVELS_AHEAD, count - 1)])
         before, latest[bridges[i]] = latest[bridges[i]], levels[i]
         if before != levels[i] and before >= 0:
             changes, moves[bridges[i]] = changes + 1, True
@@ -181,6 +184,8 @@ cdef void subtract_effects(
                 subtract_columns(table, stride, factors, 2, start, last, block, first, kept, out, out_stride, ahead)
             elif factors.count == 3:
                 subtract_columns(table, stride, factors, 3, start, last, block, first, kept, out, out_stride, ahead)
+            elif factors.count == 4:
+                subtract_columns(table, stride, factors, 4, start, last, block, first, kept, out, out_stride, ahead)
             else:
                 subtract_columns(
                     table, stride, factors, factors.count, start, last, block, first, kept, out, out_stride, ahead,

@@ -8,7 +8,7 @@
 cdef enum:
     LEVEL_BLOCK_ROWS = 64
     TILE_WIDTH = 16  # columns that are turned into rows at a time
-    LEVELS_AHEAD = 16  # A large table's rows are fetched this many rows before they are needed.
+    LEVELS_AHEAD = 48  # A large table's rows are fetched this many rows before they are needed.
 
 cdef struct Factors:
     # Columns of labels, each numbered from zero.

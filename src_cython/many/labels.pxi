@@ -1,5 +1,8 @@
 # Numbering labels of a fixed size by their bytes, in order of first appearance, and ordering rows by those numbers.
 
+cdef enum:
+    LABELS_AHEAD = 48  # A label's entry in a large table is fetched this many rows before it is needed.
+
 cdef struct Numbering:
     int bits  # there are 2 ** bits slots, and room for half as many labels
     int32_t* slots  # a label's number plus one, or zero
@@ -82,13 +85,15 @@ cdef void number_counters(
     cdef int32_t number
     cdef bint in_runs = True
     for row in range(rows):
+        prefetch(slots + (labels[min(row + LABELS_AHEAD, rows - 1)] - least))
         number = slots[labels[row] - least] - 1
         if number < 0:
             number, slots[labels[row] - least], seen.first_rows[count], sizes[count] = count, count + 1, row, 0
             count += 1
         numbers[row] = number
-        sizes[number] += 1
         in_runs &= number == count - 1
+    for row in range(rows):  # A loop of its own lets many of these random reads be in flight at once.
+        sizes[numbers[row]] += 1
     seen.count, seen.in_runs = count, in_runs
 
 
@@ -97,6 +102,7 @@ cdef void order_rows(const int32_t* numbers, index rows, index* cursors, index* 
     cdef index row
     cdef index* cursor
     for row in range(rows):
+        prefetch(cursors + numbers[min(row + LABELS_AHEAD, rows - 1)])
         cursor = cursors + numbers[row]
         if cursor[0] >= 0:
             order[cursor[0]] = row

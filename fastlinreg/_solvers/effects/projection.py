@@ -78,7 +78,8 @@ class Projection:
             rows.refuse_bad_values()
 
         pilot = np.arange(rows.count)[self.kept][:_PILOT_ROWS] if counts is not None else slice(_PILOT_ROWS)
-        shift = np.median(np.column_stack([rows.X.dense(pilot), rows.y.dense(pilot)]).astype(float), axis=0)
+        sample = np.column_stack([rows.X.dense(pilot), rows.y.dense(pilot)]).astype(float)
+        shift = np.median(sample, axis=0)
         tasks: list[Callable[[], Any]] = [
             lambda: level_sums(self.shares, self.effects.levels, shift),
             lambda: EffectSystem(self.links, weights, [sizes[k] for k in self.order], each[self.order[0]].in_runs),
@@ -92,7 +93,7 @@ class Projection:
             rows.refuse_bad_values()
             raise ValueError("The sums of X and y by level are out of float64's range. Rescale them.")
         self.weight = totals[0]
-        self.system.solve(sums, table := self.effects.table)
+        self.system.solve(sums, table := self.effects.table, np.median(np.abs(sample - shift), axis=0))
         self.explained, self.offsets = self._size_of(table, sums), totals[1 : 1 + rows.width] / self.weight
         self.shift, self.is_refined = shift, False
         table[first] += np.pad(shift, (1, table.shape[1] - 1 - rows.width))
@@ -138,7 +139,7 @@ class Projection:
         levels = np.hypot(self.explained, self.remainders) + np.abs(self.shift)
         for _ in range(_MOST_ROUNDS):
             sums = level_sums(WithinRows(self.shares, effects, rows.X.precision, self.absorbed), numbering, zeros)
-            self.system.solve(sums, step := np.empty(sums.shape))
+            self.system.solve(sums, step := np.empty(sums.shape), self.remainders)
             effects.table[len(step) :] += step
             if (self._size_of(step, sums) <= _SETTLED * levels).all():
                 break

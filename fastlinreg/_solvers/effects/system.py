@@ -56,8 +56,11 @@ class EffectSystem:
         moves, count = self.links.between(0, effect).move_count, len(self.links.numbers[0])
         return len(self.links.used[effect]) > crossovers.FEW_LEVELS and moves <= crossovers.MOST_FACTORED_MOVES * count
 
-    def solve(self, sums: Array, out: Array) -> None:
-        """Write effects that have those sums by level. Both tables start with a column that is not solved for."""
+    def solve(self, sums: Array, out: Array, spreads: Array) -> None:
+        """Write effects that have those sums by level. Both tables start with a column that is not solved for.
+
+        `spreads` are about the sizes of the values that were summed, which say how much of a sum is only rounding.
+        """
         (own, others), (first, rest) = (np.split(table, [len(self.sizes)]) for table in (sums, out))
         np.multiply(own, self.inverse[:, None], out=first)
         if len(rest):
@@ -65,13 +68,15 @@ class EffectSystem:
             sides[:, 0] = 0
             units = (np.abs(others) + np.abs(sides)).T.copy().max(axis=1)
             units[units == 0] = 1
-            rest[:] = self._solve_reduced(sides / units, others / units) * units
+            noise = np.zeros(len(units))
+            noise[1 : 1 + len(spreads)] = spreads * np.sqrt(self.diagonal.sum())
+            rest[:] = self._solve_reduced(sides / units, others / units, noise / units) * units
             self.cells.cross(0, len(first), self.inverse, first, rest, None)
 
-    def _solve_reduced(self, sides: Array, sums: Array) -> Array:
+    def _solve_reduced(self, sides: Array, sums: Array, noise: Array) -> Array:
         def limits(weights: Array) -> Array:
             side_norms, sum_norms = (np.sqrt(kernels.column_dots(each, each, weights)) for each in (sides, sums))
-            return np.asarray(np.maximum(TOLERANCE * side_norms, _ROUNDING * sum_norms))
+            return np.asarray(np.maximum(TOLERANCE * side_norms, _ROUNDING * (sum_norms + noise)))
 
         def iterate(steps: int) -> tuple[Array, bool]:
             return conjugate_gradients(

@@ -109,7 +109,7 @@ class ElasticNetProblem:
         by_gram = needs_gram or suits_gram(rows.as_rows(), one_alpha=not isinstance(alphas, Grid) and len(alphas) == 1)
         # With many columns, one pass to see how few of them may enter is cheap beside the Gram matrix.
         probe = rows.features > crossovers.LEAST_PROBED_FEATURES and rows.targets == 1 and not settings.standardize
-        if not by_gram or (probe and not needs_gram):
+        if not by_gram or (probe and not needs_gram and rows.coding is None):  # dummies' moments are cheaper still
             self.columns = Columns(rows.as_rows(), centered=centered)
             self.units = self.columns.describe()[1] if settings.standardize else None
             self.first = wide = WidePath(self.columns, 0, settings, self.units)
