@@ -352,8 +352,13 @@ def covariance(
     cov_type: str = "nonrobust",
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    maxlags: int = 0,
+    times: ArrayLike | None = None,
 ) -> Array:
-    """Return the covariance of the least-squares intercept and coefficients, in that order, for one target."""
+    """Return the covariance of the least-squares intercept and coefficients, in that order, for one target.
+
+    One that is clustered in several ways is not mended, and so may have negative eigenvalues.
+    """
     A = _centered(np.column_stack([np.ones(np.shape(y)), X]), sample_weight, False)[0]
     b = _centered(y, sample_weight, False)[0]
     (n, k), bread = A.shape, np.linalg.inv(A.T @ A)
@@ -361,11 +366,34 @@ def covariance(
     if cov_type == "nonrobust":
         return np.asarray(bread * (residuals @ residuals) / (n - k))
     scores = A * (residuals / (1 - leverage) ** {"HC2": 0.5, "HC3": 1}.get(cov_type, 0))[:, None]
-    correction = n / (n - k) if cov_type == "HC1" else 1
+
+    def sums_by(labels: Array) -> Array:
+        numbers = np.unique(labels, axis=0, return_inverse=True)[1].ravel()
+        return np.column_stack([np.bincount(numbers, column) for column in scores.T])
+
     if cov_type == "cluster":
-        scores = np.array([scores[np.asarray(groups) == label].sum(axis=0) for label in np.unique(np.asarray(groups))])
-        correction = len(scores) / (len(scores) - 1) * (n - 1) / (n - k)
-    return np.asarray(correction * bread @ scores.T @ scores @ bread)
+        ways, meat = np.reshape(np.asarray(groups), (n, -1)), np.zeros((k, k))
+        for subset in range(1, 2 ** ways.shape[1]):
+            sums = sums_by(ways[:, [way for way in range(ways.shape[1]) if subset >> way & 1]])
+            meat -= (-1) ** subset.bit_count() * sums.T @ sums * len(sums) / (len(sums) - 1) * (n - 1) / (n - k)
+    else:
+        scores = scores if times is None else sums_by(np.asarray(times))
+        meat = scores.T @ scores * (n / (n - k) if cov_type == "HC1" else 1)
+        for lag in range(1, maxlags + 1):
+            products = (1 - lag / (maxlags + 1)) * scores[lag:].T @ scores[:-lag]
+            meat += products + products.T
+    return np.asarray(bread @ meat @ bread)
+
+
+def influence(X: ArrayLike, y: ArrayLike) -> tuple[Array, Array, Array]:
+    """Return each row's leverage, studentized residual and Cook's distance, by fitting again without it."""
+    A, b = np.column_stack([np.ones(np.shape(y)), X]), np.asarray(y, float)
+    (n, k), leverage = A.shape, np.square(np.linalg.qr(A).Q).sum(axis=1)
+    residuals = b - A @ np.linalg.lstsq(A, b)[0]
+    without = np.array([b - A @ np.linalg.lstsq(np.delete(A, i, 0), np.delete(b, i))[0] for i in range(n)])
+    variances = np.square(without - np.diag(np.diag(without))).sum(axis=1) / (n - k - 1)
+    moves = np.square(without - residuals).sum(axis=1)
+    return leverage, residuals / np.sqrt(variances * (1 - leverage)), moves / (k * residuals @ residuals / (n - k))
 
 
 def bayesian_ridge(X: ArrayLike, y: ArrayLike, steps: int = 200) -> tuple[Array, Array, float, float]:

@@ -8,6 +8,7 @@ import numpy as np
 from fastlinreg._api.gaps import on_own_rows
 from fastlinreg._data.absorbed import effect_columns, effect_levels
 from fastlinreg._data.categories import Category, gaps_in
+from fastlinreg._data.clusters import cluster_columns, read_clusters, unlabelled
 from fastlinreg._data.coding import Bases
 from fastlinreg._data.frame import frame_columns
 from fastlinreg._data.labels import Groups
@@ -29,12 +30,16 @@ from fastlinreg._types import Array, Data
 type Fitter[F] = Callable[[Source, Array | slice, bool], F]
 
 
+def _length(X: Data) -> int:
+    return int(X.shape[0] if hasattr(X, "shape") else len(X))
+
+
 def read_effects(X: Data, y: Data, sample_weight: Data, absorb: Data, nan_policy: str) -> dict[Any, Category]:
     if absorb is None:
         return {}
     columns = effect_columns(absorb)
     check_pairing(X=X, y=y, sample_weight=sample_weight, **{f"absorb[{name!r}]": own for name, own in columns.items()})
-    effects = effect_levels(columns, X.shape[0] if hasattr(X, "shape") else len(X))
+    effects = effect_levels(columns, _length(X))
     for effect in () if nan_policy == "omit" else effects:
         effect.refuse_gaps(', or pass nan_policy="omit"')
     return dict(zip(columns, effects, strict=True))
@@ -42,24 +47,9 @@ def read_effects(X: Data, y: Data, sample_weight: Data, absorb: Data, nan_policy
 
 def unlabelled_rows(X: Data, groups: Data, nan_policy: str, gaps: Array | None) -> Array | None:
     """Add to a mask of omitted rows those with no group, so that they bring no level to a frame's categories."""
-    if groups is None or nan_policy != "omit" or (frame := frame_columns(X)) is None:
+    if nan_policy != "omit" or (frame := frame_columns(X)) is None:
         return gaps
-    own = Groups(groups, frame.length, allow_missing=True, sort=False).gaps
-    return gaps if own is None else own if gaps is None else own | gaps
-
-
-def _are_one_array(column: Data, other: Data) -> bool:
-    """Tell whether two columns of integers are the same memory, so that numbering one will do for both."""
-    if not all(
-        isinstance(dtype := getattr(own, "dtype", None), np.dtype) and dtype.kind == "i" and not np.ma.isMA(own)
-        for own in (column, other)
-    ):
-        return False
-    one, another = (np.asarray(own).__array_interface__ for own in (column, other))
-    return (
-        all(one[key] == another[key] for key in ("shape", "strides", "typestr"))
-        and one["data"][0] == another["data"][0]
-    )
+    return unlabelled([Groups(groups, frame.length, allow_missing=True, sort=False)], gaps)
 
 
 class Design:
@@ -76,13 +66,12 @@ class Design:
         nan_policy: str,
         basis: Any,
         bases: Bases,
-        clusters: Data = None,
+        **labels: Data,
     ) -> None:
+        """`labels` is the groups or the times of a robust covariance."""
         self.effects: dict[Any, Category] = {}
         self.lazy_names: list[Any] = []  # of the effect, if the rows are on Dask
         bases = bases if absorb is None or bases is Bases.NONE else Bases.ALL
-        if clusters is not None:
-            check_pairing(X=X, y=y, sample_weight=sample_weight, groups=clusters)
         if isinstance(X, Tallied) or is_lazy(X):
             by_partition = {}
             if absorb is not None:
@@ -91,17 +80,18 @@ class Design:
                 name, by_partition["absorb"] = one_effect(absorb)
                 self.lazy_names = [name]
             self.rows = read_rows(X, y, sample_weight, nan_policy, basis, bases=bases, **by_partition)
+            self.rows = self.rows.in_clusters(**labels) if labels else self.rows
         else:
             self.effects = read_effects(X, y, sample_weight, absorb, nan_policy)
-            gaps = gaps_in(self.effects.values())
-            omitted = unlabelled_rows(X, clusters, nan_policy, gaps)
+            gaps, clusters = gaps_in(self.effects.values()), ()
+            if labels:
+                check_pairing(X=X, y=y, sample_weight=sample_weight, **cluster_columns(**labels))
+                clusters = read_clusters(_length(X), nan_policy == "omit", self.effects.values(), **labels)
+            omitted = unlabelled(clusters, gaps)
             rows = rows_in_memory(X, y, sample_weight, nan_policy, basis, bases=bases, omitted=omitted)
             if self.effects and isinstance(rows.X, OperatorMatrix):
                 raise TypeError("absorb needs the entries of X, which a LinearOperator does not give.")
-            self.rows = rows.without(gaps)
-        if clusters is not None:
-            known = (own.groups for own in self.effects.values() if _are_one_array(own.given, clusters))
-            self.rows = self.rows.in_clusters(next(known, clusters))
+            self.rows = rows.without(gaps).with_clusters(clusters) if clusters else rows.without(gaps)
 
     def fit[F: Fit](self, fitter: Fitter[F], *, centered: bool) -> F:
         if self.lazy_names:

@@ -10,7 +10,6 @@ from fastlinreg._api.batch import check_options
 from fastlinreg._api.formula import fit_formula
 from fastlinreg._api.stacked import fit_stack
 from fastlinreg._data.coding import Bases
-from fastlinreg._data.labels import check_clusters
 from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.parameters import (
     NAN_POLICIES,
@@ -20,7 +19,7 @@ from fastlinreg._data.parameters import (
     check_integer,
     check_number,
 )
-from fastlinreg._inference.robust import COVARIANCES, robust_covariance
+from fastlinreg._inference.robust import CovarianceChoice, check_covariance, robust_covariance
 from fastlinreg._inference.significance import Significance
 from fastlinreg._kernels import kernels
 from fastlinreg._passes.source import Source
@@ -57,6 +56,8 @@ def ols(
     nan_policy: Literal["raise", "omit"] = "raise",
     cov_type: str = "nonrobust",
     groups: Data = None,
+    maxlags: int | None = None,
+    times: Data = None,
     use_t: bool = True,
     statistics: bool = False,
 ) -> LeastSquaresFit | Any:  # so that a type checker knows the usual result, and allows the others
@@ -99,13 +100,20 @@ def ols(
     nan_policy : {"raise", "omit"}, default "raise"
         "omit" leaves out each row with a NaN, a missing value or a mask in X, y or the weights. A gap in one
         target costs the others nothing.
-    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"}, default "nonrobust"
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, default "nonrobust"
         The covariance behind the standard errors, as in statsmodels. The robust ones cost one more pass.
-    groups : array of shape (rows,), optional
-        Each row's label, for "cluster". Under "omit", a row with no label is left out.
+    groups : column of labels, or a data frame, 2-D array, dict or list of such columns, optional
+        For "cluster". Several columns cluster the errors in as many ways. Under "omit", a row with no label is
+        left out.
+    maxlags : int, optional
+        For "HAC": how many rows or distinct times apart errors may correlate, with Bartlett's weights. By default,
+        ``floor(4 * (T / 100) ** (2 / 9))`` for T of them.
+    times : column of dates or numbers, optional
+        For "HAC": each row's time, if the rows are not one series in order. Where times repeat, as in a panel, the
+        errors are Driscoll and Kraay's.
     use_t : bool, default True
-        Take p-values and intervals from Student's t, with one degree of freedom fewer than there are clusters, or
-        else those of the residuals. False takes them from the normal distribution.
+        Take p-values and intervals from Student's t, with one degree of freedom fewer than there are clusters or
+        repeated times, or else those of the residuals. False takes them from the normal distribution.
     statistics : bool, default False
         For a stack: also compute `rss`, `rsquared` and the standard errors. A single fit always can.
 
@@ -135,35 +143,31 @@ def ols(
         return fit_formula(ols, locals())
     limited = bounds is not None or sum_to is not None
     plain = solver == "auto" and nan_policy == "raise" and cov_type == "nonrobust" and use_t is True and not limited
-    plain = plain and tol is max_iter is basis is groups is absorb is None
+    plain = plain and tol is max_iter is basis is groups is maxlags is times is absorb is None
     if small := _solve_small(X, y, sample_weight, 0.0, fit_intercept, lender) if plain else None:
         return LeastSquaresFit(small)._in_float32() if small.may_round else LeastSquaresFit(small)
     use_t = check_flag(use_t, "use_t")
-    if limited and (cov_type != "nonrobust" or groups is not None or not use_t):
-        raise ValueError("A fit with bounds or sum_to has no standard errors: leave out cov_type, groups and use_t.")
+    covariance = check_covariance(cov_type, groups, maxlags, times, absorb)
+    if limited and (cov_type != "nonrobust" or not use_t):
+        raise ValueError("A fit with bounds or sum_to has no standard errors: leave out cov_type and use_t.")
     if is_stack(X):
-        plain = tol is max_iter is basis is groups is absorb is None and cov_type == "nonrobust"
+        plain = tol is max_iter is basis is absorb is None and cov_type == "nonrobust"
         options = check_options(0.0, fit_intercept, nan_policy, statistics)
         return _tested_by(_fit_stack(X, y, sample_weight, options, solver, plain, limited), use_t)
     check_choice(nan_policy, "nan_policy", NAN_POLICIES)
     chosen, centered = _checked(solver, tol, max_iter, small is None), check_flag(fit_intercept, "fit_intercept")
-    check_choice(cov_type, "cov_type", COVARIANCES)
-    if groups is not None and cov_type != "cluster":
-        raise ValueError('groups has no effect unless cov_type="cluster".')
     if cov_type != "nonrobust" and solver not in ("auto", "direct"):
         raise ValueError(f'cov_type={cov_type!r} needs the factor of a direct solve. Pass solver="auto".')
-    if cov_type in ("HC2", "HC3") and absorb is not None:
-        raise ValueError(f'cov_type={cov_type!r} needs the leverage of the absorbed effects. Pass "HC1" or "cluster".')
-    if cov_type == "cluster":
-        check_clusters(groups)
-    design = Design(X, y, sample_weight, absorb, nan_policy, basis, Bases.of_least_squares(centered), groups)
+    design = Design(
+        X, y, sample_weight, absorb, nan_policy, basis, Bases.of_least_squares(centered), **covariance.labels
+    )
     if limited:
         return _fit_within(design, np.zeros(design.rows.targets), bounds, sum_to, chosen, EQUAL, centered=centered)
 
     def fitter(rows: Source, _: object, centered: bool) -> Fit:
         if cov_type == "nonrobust":
             return _tested_by(_fit_plainly(rows, chosen, centered=centered), use_t)
-        return _tested_by(_fit_robustly(rows, cov_type, centered=centered), use_t)
+        return _tested_by(_fit_robustly(rows, covariance, centered=centered), use_t)
 
     return design.fit(fitter, centered=centered)
 
@@ -174,9 +178,9 @@ def _tested_by[F: Fit](fit: F, use_t: bool) -> F:
     return fit
 
 
-def _fit_robustly(rows: Source, cov_type: str, *, centered: bool) -> LeastSquaresFit:
+def _fit_robustly(rows: Source, choice: CovarianceChoice, *, centered: bool) -> LeastSquaresFit:
     solution = solve_direct(rows, 0.0, centered=centered)
-    return LeastSquaresFit(solution, robust_covariance(rows, solution, cov_type))._matched_to(rows, solution.may_round)
+    return LeastSquaresFit(solution, robust_covariance(rows, solution, choice))._matched_to(rows, solution.may_round)
 
 
 def ridge(

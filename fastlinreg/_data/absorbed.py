@@ -12,28 +12,28 @@ from fastlinreg._types import Data
 
 
 def effect_columns(absorb: Data) -> dict[Any, Data]:
-    """Return each effect's column by its name, or else by its position."""
-    refuse_lazy(absorb, "absorb")
-    if isinstance(absorb, str):
-        raise TypeError(f"absorb must hold a label for each row, such as frame[{absorb!r}], unless there is a formula.")
-    if isinstance(absorb, Mapping):
-        names, columns = list(absorb), list(absorb.values())
-    elif (frame := frame_columns(absorb)) is not None:
-        names, columns = frame.labels or [getattr(absorb, "name", None) or 0], frame.each  # type: ignore[assignment]
+    return label_columns(absorb, "absorb")
+
+
+def is_list_of_columns(labels: Data) -> bool:
+    return isinstance(labels, list | tuple) and all(hasattr(item, "shape") and np.ndim(item) for item in labels)
+
+
+def label_columns(labels: Data, what: str) -> dict[Any, Data]:
+    """Return each column of that argument by its name, or else by its position."""
+    refuse_lazy(labels, what)
+    if isinstance(labels, str):
+        raise TypeError(f"{what} must hold a label for each row, such as frame[{labels!r}], unless there is a formula.")
+    if isinstance(labels, Mapping):
+        names, columns = list(labels), list(labels.values())
+    elif (frame := frame_columns(labels)) is not None:
+        names, columns = frame.labels or [getattr(labels, "name", None) or 0], frame.each  # type: ignore[assignment]
     else:
-        are_columns = isinstance(absorb, list | tuple) and all(
-            hasattr(item, "shape") and np.ndim(item) for item in absorb
-        )
-        columns = (
-            list(absorb)
-            if are_columns
-            else list(absorb.T)
-            if np.ndim(absorb) == 2 and hasattr(absorb, "T")
-            else [absorb]
-        )
+        is_table = getattr(labels, "ndim", None) == 2 and hasattr(labels, "T")
+        columns = list(labels) if is_list_of_columns(labels) else list(labels.T) if is_table else [labels]
         names = [getattr(column, "name", None) or position for position, column in enumerate(columns)]
     if not columns or len(set(names)) < len(names):
-        raise ValueError(f"absorb must have at least one column, and no name twice, but has {names}.")
+        raise ValueError(f"{what} must have at least one column, and no name twice, but has {names}.")
     return dict(zip(names, columns, strict=True))
 
 

@@ -38,12 +38,6 @@ def decoded(groups: Data) -> Data:
     return groups
 
 
-def check_clusters(groups: Data) -> None:
-    """Refuse several columns, which would mean one joint label here but two-way clustering in statsmodels."""
-    if np.ndim(groups) != 1:
-        raise ValueError('cov_type="cluster" needs groups: one label for each row.')
-
-
 def as_labels(groups: Data) -> Array:
     """Return an array with one axis, in which equal labels have equal bytes unless they are objects."""
     if len(getattr(groups, "shape", ())) == 2 and groups.shape[1]:

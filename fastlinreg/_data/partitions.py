@@ -139,7 +139,7 @@ class Partitions:
         self.stand_ins = {"X": stand_in(self.lazy["X"], "X")}
         self.in_memory: list[str] = []
         for name, data in others.items():
-            if isinstance(data, list | tuple) and name in ("groups", "absorb"):
+            if isinstance(data, list | tuple) and name in ("groups", "times", "absorb"):
                 data = as_labels(data)
             elif isinstance(data, list | tuple):
                 data = np.ma.array(data)  # whose slices keep their shape even if empty, and any masks

@@ -1,17 +1,15 @@
-"""The sums of the scores in each cluster, by one compiled pass, and the meat that they make.
+"""The sums of the scores in each cluster, and the meat that they make."""
 
-The sums are of the centred columns, and are rotated afterwards, which loses no more than rotating each row would.
-"""
-
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fastlinreg._data.clusters import joint_codes
+from fastlinreg._data.labels import Groups
+from fastlinreg._inference.level_scores import LevelScores, Rotation, ScoreSums
 from fastlinreg._inference.scores import RowScores
 from fastlinreg._kernels import kernels
-from fastlinreg._kernels.results import Solution
-from fastlinreg._passes.driver import gram_of, reduce_rows, times_transposed
-from fastlinreg._passes.rows import Rows, as_coded
+from fastlinreg._passes.driver import gram_of, reduce_rows
 from fastlinreg._passes.views import slices
 from fastlinreg._passes.within import reduce_by_level
 from fastlinreg._types import Array
@@ -20,94 +18,67 @@ from fastlinreg._types import Array
 class ClusterSums(NamedTuple):
     """For the clusters that have a row that counts, and for each target."""
 
-    labels: Array
-    tables: list[Array]  # (clusters, any): the sums for the intercept and the columns of numbers
-    rotations: list[Array]  # (size, any): takes a table's row to the covariance's coordinates
-    dummies: list[Any]  # if X has categories, sparse (clusters, features): the sums for their terms
+    labels: list[Array]  # in each of the ways that are crossed
+    sums: list[ScoreSums]
+    rotations: list[Rotation]
     blind: list[Array]  # see `Covariance`
 
+    @property
+    def size(self) -> int:
+        return len(self.labels[0])
 
-@np.errstate(all="ignore")
-def cluster_sums(solution: Solution, bread: Array, rows: Rows) -> ClusterSums:
-    groups, counts, scores = rows.clusters, rows.counting(), RowScores(rows, solution, bread)
-    assert groups is not None
-    levels, size = kernels.Levels([groups.numbers], [len(groups.sizes)]), len(groups.sizes)
-    seen = slice(None) if counts is None else np.bincount(groups.numbers[counts], minlength=size) > 0
-    found = ClusterSums(groups.labels if counts is None else groups.labels[groups.places[seen]], [], [], [], [])
+    def merged(self, other: ClusterSums) -> ClusterSums:
+        import scipy.sparse
+
+        if not (self.size and other.size):  # a partition with no label has none of the labels' dtype
+            return self if self.size else other
+        labels = [np.concatenate(pair) for pair in zip(self.labels, other.labels, strict=True)]
+        count = len(labels[0])
+        joint = Groups(joint_codes([Groups(own, count, sort=False).numbers for own in labels]), count, sort=False)
+        join = scipy.sparse.csr_array((np.ones(count), (joint.numbers, np.arange(count))))
+        sums = [
+            ScoreSums(
+                join @ np.vstack([first.table, second.table]),
+                None if first.dummies is None else join @ scipy.sparse.vstack([first.dummies, second.dummies]),
+            )
+            for first, second in zip(self.sums, other.sums, strict=True)
+        ]
+        return ClusterSums([own[joint.first_rows] for own in labels], sums, self.rotations, self.blind + other.blind)
+
+    def meats(self) -> Array:
+        return np.array([_meat_of(*each) for each in zip(self.sums, self.rotations, strict=True)])
+
+
+def cluster_sums(ways: tuple[int, ...], scores: RowScores) -> ClusterSums:
+    """Two rows are in one cluster if they are together in each of those ways."""
+    rows, counts = scores.rows, scores.rows.counting()
+    crossed = [rows.clusters[way] for way in ways]
+    groups = crossed[0]
+    if len(ways) > 1:
+        groups = Groups(joint_codes([own.numbers for own in crossed]), rows.count, sort=False)
+    levels = kernels.Levels([groups.numbers], [size := len(groups.sizes)])
+    seen = slice(None) if counts is None else np.flatnonzero(np.bincount(groups.numbers[counts], minlength=size))
+    if len(ways) == 1:
+        labels = [groups.labels if counts is None else groups.labels[groups.places[seen]]]
+    else:
+        labels = [own.labels[own.places[own.numbers[groups.first_rows[seen]]]] for own in crossed]
+
+    def add_target(own: LevelScores) -> None:
+        table = reduce_by_level(own.rows, levels, lambda to, part, view: own.add(to, levels, part.start, part, view))
+        found.blind.extend(() if found.sums else own.blind_rows(counts))
+        found.sums.append(own.with_dummies(table, groups.numbers, slice(None)).pick(seen))
+        found.rotations.append(own.rotation)
+
+    found = ClusterSums(labels, [], [], [])
     for target in range(rows.targets):
-        table, rotation, dummies, suspects = _of_target(scores, target, levels, groups.numbers)
-        found.tables.append(table[seen])
-        found.rotations.append(rotation)
-        found.dummies.extend(each[seen] for each in dummies)
-        if not target:
-            found.blind.extend(scores.blind_rows(suspects if counts is None else suspects[counts[suspects]]))
+        add_target(LevelScores(scores, target))
     return found
 
 
-def _of_target(
-    scores: RowScores, target: int, levels: kernels.Levels, clusters: Array
-) -> tuple[Array, Array, list[Any], Array]:
-    """Return its entries of `ClusterSums`, and the rows that have next to no residual."""
-    rows, factor, coef = scores.rows, scores.factor, scores.coef[target]
-    rows = rows if rows.targets == 1 else rows.for_targets(slice(target, target + 1))
-    coded, y_mean, origin = as_coded(rows.X), factor.y_means[target], scores.origin
-    terms = np.arange(rows.features) if coded is None else coded.number_terms
-    if coded is not None:  # the dummies' part of the fit is taken from y, and their means go with the intercept
-        y, means = np.array(rows.y.dense(), float) - y_mean, factor.x_means.copy()
-        coded.add_effects(y, -coef[None])
-        means[terms] = 0
-        y_mean, origin = -np.einsum("j,j", coef, means), origin - np.einsum("ij,j", scores.rotation, means)
-        rows = Rows(coded.numbers, y, rows.weights, rows.nan_policy)
-    shift, direction = np.append(factor.x_means[terms], y_mean), np.append(-coef[terms], 1) / scores.unit[target]
-    extents = np.maximum(np.abs(shift), np.append(scores.spreads[terms], factor.y_rms[target]))
-    extents = np.append(extents, factor.weight_sum)
-    scale = None if kernels.are_safe(np.square(extents[extents > 0])).all() else kernels.scale_for(extents)
-    powers = np.ones(len(extents)) if scale is None else scale
-    root = np.sqrt(factor.weight_sum * powers[-1])
-    shift, direction = shift * powers[:-1], direction / powers[:-1] / root
-    residuals = np.empty(0 if coded is None else rows.count)  # each times the root of its share of the weight
-    limit, suspects = scores.no_residual[target] / np.sqrt(scores.nobs), {}
-
-    def add(table: Array, part: slice, view: kernels.View) -> None:
-        found = levels.add_scores(table, view, part.start, scale, shift, direction)
-        if coded is not None:
-            residuals[part] = found
-        suspects[part.start] = part.start + np.flatnonzero(np.abs(found, out=found) <= limit)
-
-    table = reduce_by_level(rows, levels, add)
-    rotation = np.zeros((scores.size, table.shape[1]))
-    rotation[:, 0], rotation[:, 1 : rows.width] = origin / root, scores.rotation[:, terms] / powers[:-2] / root
-    dummies = []
-    if coded is not None:
-        shares = np.nan_to_num(rows.weights_of()) / factor.weight_sum
-        dummies.append(coded.sums_of_dummies(residuals * np.sqrt(shares), clusters, len(table)))
-    return table, rotation, dummies, np.concatenate([suspects[start] for start in sorted(suspects)])
-
-
-def merged_sums(first: ClusterSums, second: ClusterSums) -> ClusterSums:
-    import scipy.sparse
-
-    if not (len(first.labels) and len(second.labels)):  # a partition with no label has none of the labels' dtype
-        return first if len(first.labels) else second
-    labels, places = np.unique(np.concatenate([first.labels, second.labels]), return_inverse=True)
-    join = scipy.sparse.csr_array((np.ones(len(places)), (places, np.arange(len(places)))))
-    tables = [join @ np.vstack(pair) for pair in zip(first.tables, second.tables, strict=True)]
-    dummies = [join @ scipy.sparse.vstack(pair) for pair in zip(first.dummies, second.dummies, strict=True)]
-    return ClusterSums(labels, tables, first.rotations, dummies, first.blind + second.blind)
-
-
-def meat_of(sums: ClusterSums, target: int, bread: Array) -> Array:
-    table, rotation = sums.tables[target], sums.rotations[target]
-
+def _meat_of(sums: ScoreSums, rotation: Rotation) -> Array:
     def run(start: int, stop: int) -> Array:
-        meat = np.zeros((len(rotation), len(rotation)))
-        for part in slices(start, stop, len(rotation), least=256):
-            rotated = times_transposed(table[part], rotation)
-            if sums.dummies:
-                rotated[:, 1:] += sums.dummies[target][part] @ bread
-            meat += gram_of(rotated)
-        return meat
+        parts = slices(start, stop, rotation.width, least=256)
+        return np.asarray(sum(gram_of(rotation.before(sums.pick(part))) for part in parts))
 
-    return reduce_rows(
-        len(table), 2 * (len(rotation) + 16) ** 2, run, lambda total, other: np.add(total, other, out=total)
-    )
+    cost = 2 * (rotation.width + 16) ** 2
+    return rotation.after(reduce_rows(len(sums.table), cost, run, lambda total, other: np.add(total, other, out=total)))

@@ -22,6 +22,9 @@ class Covariance(NamedTuple):
     meat: Array | None = None  # (targets, 1 + rank, 1 + rank): the scores' products, with any small-sample factor
     # A row of leverage 1 has no residual, whatever its error was. Each row of this is such a row's direction.
     blind: Array | None = None
+    clusters: tuple[int, ...] = ()  # how many there are in each way; for "HAC", the distinct times, if they repeat
+    lags: int | None = None
+    mended: Array | None = None  # for each target, whether its meat had negative eigenvalues, which are now zero
 
     def times(self, rows: Array) -> Array:
         """Return ``rows @ covariance``, with a leading axis for the targets if they differ."""

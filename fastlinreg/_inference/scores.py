@@ -30,6 +30,9 @@ class Scores(NamedTuple):
         np.add(self.sums, other.sums, out=self.sums)
         self.blind.extend(other.blind)
 
+    def merged(self, other: Scores) -> Scores:
+        return Scores(self.sums + other.sums, self.blind + other.blind)
+
 
 class RowScores:
     """The scores of some of a fit's rows, in the coordinates of its `Covariance`."""
@@ -39,11 +42,12 @@ class RowScores:
         self.rows, self.factor, self.rcond, self.nobs = rows, solution.factor, solution.rcond, solution.nobs
         self.coef, self.intercept = np.array(solution.coef, ndmin=2), np.array(solution.intercept, ndmin=1)
         self.unit = np.where(self.factor.residual_rms > 0, self.factor.residual_rms, 1)
-        self.size = 1 + bread.shape[1]
+        self.bread, self.size = bread, 1 + bread.shape[1]
         self.rotation = np.vstack([np.zeros(rows.features), bread.T])  # its first row is for the intercept
         self.origin = np.r_[self.factor.centered, np.zeros(self.size - 1)]
         self.spreads = spreads = np.abs(self.factor.root).max(axis=0, initial=0)
         self.is_in_range = bool(((spreads == 0) | ((spreads > 1e-50) & (spreads < 1e50))).all())
+        self.is_well_conditioned = self.rcond > 1e-2  # Rotating products, not rows, squares the condition number.
         # docs/error-bounds.md explains these margins.
         self.leverage_error = float(np.clip(32 * DOUBLE_EPSILON / max(self.rcond, 1e-9) ** 2, 1e-12, 1e-6))
         self.level = np.einsum("tj,j->t", np.abs(self.coef), np.abs(self.factor.x_means)) / self.unit
@@ -57,9 +61,9 @@ class RowScores:
         return self._by_moments() if not leverage_power and self._is_benign() else self._by_rotation(leverage_power)
 
     def _is_benign(self) -> bool:
-        """Tell whether rotating afterwards, which squares the condition number, loses nothing that matters."""
+        """Tell whether rotating afterwards loses nothing that matters."""
         plain = self.factor.centered and self.rows.features and not self.rows.omit_nan
-        return bool(plain and self.rcond > 1e-2 and self.is_in_range and self.level.max() < 1e4)
+        return bool(plain and self.is_well_conditioned and self.is_in_range and self.level.max() < 1e4)
 
     def _shares(self, part: slice | Array) -> Array:
         weights = self.rows.weights

@@ -54,6 +54,15 @@ class Inference(Significance):
         robust = self._parts[0][1]._robust if self._parts else self._robust
         return "nonrobust" if robust is None else robust.kind
 
+    @property
+    def maxlags(self) -> Any:
+        """The lags of a "HAC" covariance, or else None. Targets that omitted different rows each have their own."""
+        return self._lags() if self.cov_type == "HAC" else None
+
+    @from_parts(shared=True)
+    def _lags(self) -> Any:
+        return (self._robust and self._robust.lags) or 0
+
     def _shaped(self, values: Any) -> Any:
         """Drop the targets' axis if y was a vector."""
         values = np.asarray(values)

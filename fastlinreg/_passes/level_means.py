@@ -21,7 +21,7 @@ class LevelSums(NamedTuple):
     labels: Array  # of every row, whether it counts or not
     sums: Array  # (high and low, levels, any): each level's weight, and then its weighted sum of each column of [X y]
     scale: float  # the power of two that the weights were multiplied by
-    clusters: Array | None  # of each level that is `used`, for as long as every one lies in one cluster
+    clusters: list[Array | None]  # in each way: of each level that is `used`, while every one lies in one cluster
 
     @property
     def used(self) -> Array:
@@ -34,7 +34,8 @@ class LevelSums(NamedTuple):
         for table, side, own in zip((sums, addend), (self, other), places, strict=True):
             table[:, own[side.used]] = side.sums[:, side.used] * (scale / side.scale)
         kernels.add_twofolds(sums.ravel(), addend.ravel())
-        return LevelSums(labels, sums, scale, _common_clusters((self, other), places, len(labels)))
+        clusters = [_common_clusters((self, other), way, places, len(labels)) for way in range(len(self.clusters))]
+        return LevelSums(labels, sums, scale, clusters)
 
     @np.errstate(all="ignore")
     def means(self) -> Array:
@@ -53,10 +54,10 @@ def _halves(values: Array) -> tuple[Array, Array]:
     return high, values - high
 
 
-def _common_clusters(sides: tuple[LevelSums, ...], places: list[Array], count: int) -> Array | None:
-    if any(side.clusters is None for side in sides):
+def _common_clusters(sides: tuple[LevelSums, ...], way: int, places: list[Array], count: int) -> Array | None:
+    if any(side.clusters[way] is None for side in sides):
         return None
-    known = [(own[side.used], np.asarray(side.clusters)) for side, own in zip(sides, places, strict=True)]
+    known = [(own[side.used], np.asarray(side.clusters[way])) for side, own in zip(sides, places, strict=True)]
     known = [pair for pair in known if len(pair[0])] or known  # a partition with no label has none of their dtype
     levels, clusters = map(np.concatenate, zip(*known, strict=True))
     latest = np.full(count, -1)
@@ -81,9 +82,8 @@ def level_sums_of(rows: Rows, effect: Groups) -> LevelSums:
         levels.add_exact_sums(sums.ravel(), view, part.start, scale, shift)
     if not np.isfinite(sums).all():
         rows.refuse_bad_values()
-    found = LevelSums(effect.labels, sums[:, effect.in_order], float(scale[-1]), None)
-    if (clusters := rows.clusters) is None:
-        return found
-    moves, latest, *_ = kernels.link(effect.numbers[kept], size, clusters.numbers[kept], len(clusters.sizes))
-    own = latest[effect.in_order][found.used]
-    return found if moves else found._replace(clusters=clusters.labels[clusters.places[own]])
+    found = LevelSums(effect.labels, sums[:, effect.in_order], float(scale[-1]), [])
+    for way in rows.clusters:
+        moves, latest, *_ = kernels.link(effect.numbers[kept], size, way.numbers[kept], len(way.sizes))
+        found.clusters.append(None if moves else way.labels[way.places[latest[effect.in_order][found.used]]])
+    return found

@@ -2,12 +2,14 @@
 
 import functools
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from fastlinreg._data.absorbed import is_list_of_columns
 from fastlinreg._data.categories import Category
+from fastlinreg._data.clusters import cluster_columns, read_clusters, unlabelled
 from fastlinreg._data.coding import Bases, Coding
 from fastlinreg._data.labels import Groups
 from fastlinreg._data.layout import Layout
@@ -40,15 +42,13 @@ def _tally_of_partition(
     X: Data,
     y: Data,
     sample_weight: Data,
-    groups: Data = None,
     absorb: Data = None,
+    **labels: Data,
 ) -> StreamTally | None:
     if _is_empty(X, y):
         return None
-    each = [] if groups is None else [Groups(groups, X.shape[0], allow_missing=nan_policy == "omit", sort=False)]
-    each += [] if absorb is None else [_effect_of(absorb, X.shape[0], nan_policy)]
-    gaps = [own.gaps for own in each if own.gaps is not None]
-    omitted = np.logical_or.reduce(gaps) if gaps else None
+    each = [*read_clusters(X.shape[0], nan_policy == "omit", **labels)]
+    omitted = unlabelled(each if absorb is None else [*each, _effect_of(absorb, X.shape[0], nan_policy)])
     rows = rows_in_memory(X, y, sample_weight, nan_policy, chunk=True, bases=bases, omitted=omitted)
     return tally_of_chunk(rows if rows.coding else rows.without(omitted))
 
@@ -59,13 +59,13 @@ def _on_rows[T](
     X: Data,
     y: Data,
     sample_weight: Data,
-    groups: Data = None,
     absorb: Data = None,
+    **labels: Data,
 ) -> T | None:
     if _is_empty(X, y):
         return None
     rows = read(X, y, sample_weight)
-    rows = rows if groups is None else rows.in_clusters(groups)
+    rows = rows.in_clusters(**labels) if labels else rows
     effect = None if absorb is None else _effect_of(absorb, rows.count, rows.nan_policy)
     return run(rows if effect is None else rows.without(effect.gaps), effect)
 
@@ -129,8 +129,12 @@ class Partitioned(OnDask, Unsettled):
             self._whole = merged(declared, self.partitions.reduce(run, merged) or declared)
         return self._whole
 
-    def in_clusters(self, groups: Data) -> Partitioned:
-        return Partitioned(self.nan_policy, self.bases, **self.arguments, groups=groups)
+    def in_clusters(self, **labels: Data) -> Partitioned:
+        if any(isinstance(own, Mapping) or is_list_of_columns(own) for own in labels.values()):
+            raise TypeError("With Dask, several columns of groups must be one data frame or array.")
+        clustered = Partitioned(self.nan_policy, self.bases, **self.arguments, **labels)
+        clustered.ways = len(cluster_columns(**{name: clustered.partitions.stand_ins[name] for name in labels}))
+        return clustered
 
     def targets_by_gaps(self) -> list[Array] | None:
         return super().targets_by_gaps() if self.omit_nan and self.targets > 1 else None
@@ -142,7 +146,7 @@ class Partitioned(OnDask, Unsettled):
 class _SomeTargets(OnDask, Tallied):
     def __init__(self, whole: Partitioned, targets: Array, tally: AnyTally) -> None:
         super().__init__(tally, whole.coding)
-        self.whole, self.chosen = whole, targets
+        self.whole, self.chosen, self.ways = whole, targets, whole.ways
 
     def reduce_with_effect[T](self, run: Callable[[Rows, Any], T], merge: Callable[[T, T], T]) -> T | None:
         return self.whole.reduce_with_effect(functools.partial(_on_targets, run, self.chosen), merge)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 import numpy as np
 
 from fastlinreg._data.basis import through_basis
+from fastlinreg._data.clusters import Clusters, read_clusters, unlabelled
 from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.gaps import targets_by_gaps
-from fastlinreg._data.labels import Groups
 from fastlinreg._data.matrix import ArrayMatrix, Matrix
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.refusals import NoWeightError, check_not_empty, check_same_length, refuse_bad_value
@@ -67,7 +67,7 @@ class Rows(Source, Viewable):
         *,
         may_be_empty: bool = False,
         by_position: bool = False,
-        clusters: Groups | None = None,
+        clusters: Clusters = (),
     ) -> None:
         """`by_position` pairs pandas objects whatever their indexes say."""
         if not (by_position or (type(y) is np.ndarray and sample_weight is None)):
@@ -83,7 +83,7 @@ class Rows(Source, Viewable):
         self.count, self.features = self.X.shape
         self.targets = self.y.shape[1]
         self.width = self.features + self.targets
-        self.sparse, self.clusters = as_sparse(self.X), clusters
+        self.sparse, self.clusters, self.ways = as_sparse(self.X), clusters, len(clusters)
 
     @property
     def in_place(self) -> bool:
@@ -160,14 +160,12 @@ class Rows(Source, Viewable):
         y = ArrayMatrix(values, self.y.name)
         return Rows(self.X, y, self.weights, self.nan_policy, clusters=self.clusters)
 
-    def in_clusters(self, groups: Data) -> Rows:
+    def in_clusters(self, **labels: Data) -> Rows:
+        return self.with_clusters(read_clusters(self.count, self.omit_nan, **labels))
+
+    def with_clusters(self, clusters: Clusters) -> Rows:
         """Under "omit", a row with no label loses its weight."""
-        clusters = (
-            groups
-            if isinstance(groups, Groups)
-            else Groups(groups, self.count, allow_missing=self.omit_nan, sort=False)
-        )
-        return Rows(self.X, self.y, self.without(clusters.gaps).weights, self.nan_policy, clusters=clusters)
+        return Rows(self.X, self.y, self.without(unlabelled(clusters)).weights, self.nan_policy, clusters=clusters)
 
     def without(self, gaps: Array | None) -> Rows:
         """Under "omit": return the source in which the rows that a mask chooses are missing too."""

@@ -40,6 +40,7 @@ class Source:  # not an ABC, whose isinstance would slow every small fit
     sparse: SparseMatrix | None = None  # X, if it is sparse
     sparse_cost: float | None = None  # of a row's moments, in dense products, if passes read the rows as sparse
     absorbed = Absorbed(0, 0)
+    ways = 0  # in which the rows are clustered
 
     @abstractmethod
     def run(self, request: kernels.Pass) -> Array:
@@ -111,9 +112,9 @@ class Source:  # not an ABC, whose isinstance would slow every small fit
             "Leave out precompute, and give a path one column of y at a time."
         )
 
-    def in_clusters(self, groups: Data) -> Source:
-        """Return the source with a label for each row, which `reduce` hands on as `Rows.clusters`."""
-        return self.as_rows().in_clusters(groups)
+    def in_clusters(self, **labels: Data) -> Source:
+        """Return the source with those groups or times, which `reduce` hands on as `Rows.clusters`."""
+        return self.as_rows().in_clusters(**labels)
 
     def reduce[T](self, run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
         """Call `run` on each part of the rows where it lies, and merge the results. Return None if there is none."""

@@ -229,10 +229,9 @@ class LeastSquaresFit(_DirectFit, Inference):
         state = super().__getstate__()
         state.pop("_errors", None)  # only a cache
         if self._robust is not None:  # the bread follows from the factor
-            state |= {
-                "cov_type": self.cov_type,
-                "_robust": (self._robust.meat, self._robust.freedom, self._robust.blind),
-            }
+            own = self._robust
+            fields = own.meat, own.freedom, own.blind, own.clusters, own.lags, own.mended
+            state |= {"cov_type": self.cov_type, "_robust": fields}
         return state if self._parts else state | {"_record": self._factor._asdict()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -241,8 +240,8 @@ class LeastSquaresFit(_DirectFit, Inference):
         if not self._parts:
             self._record = Factor(**self._record)
         if robust is not None:
-            meat, freedom, blind = robust
-            self._robust = Covariance(bread_of(self._record), freedom, kind, meat, blind)
+            meat, freedom, *rest = robust
+            self._robust = Covariance(bread_of(self._record), freedom, kind, meat, *rest)
 
 
 @public

@@ -37,6 +37,7 @@ MOST_PRECONDITIONED_COLUMNS = 1000  # their factor then costs about as much as t
 LEAST_POOL_LABELS = 100_000  # rows from which several columns are numbered at once
 LEVEL_SUM_COST = 12  # of adding a value to its level's sum
 TWOFOLD_PRODUCT_COST = 10  # in double-double
+SCORE_SLICE_VALUES = 1 << 17  # in a slice of scores, which is summed in windows and then multiplied
 WITHIN_SLICE_VALUES = 1 << 16  # in a slice that has had its effects taken out, and is read back at once
 FEW_LEVELS = 64  # an effect with no more, such as the year, never makes a graph that is slow for CG
 MOST_FACTORED_MOVES = 0.25  # for each row; with more, CG on the rows is tried first

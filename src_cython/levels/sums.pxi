@@ -123,6 +123,28 @@ cdef void add_level_scores(
         scatter_block(table, block, block.weights, factors, start, rows.count)
 
 
+cdef void sum_row_windows(double* table, index count, index width, index length, double* sums) noexcept nogil:
+    """Overwrite each row that starts `length` adjacent rows with their sum. `sums` starts as a row of zeros."""
+    cdef index i, j
+    cdef vec total
+    cdef double last
+    cdef double* row
+    for i in range(min(count, length - 1)):
+        for j in range(width):
+            sums[j] += table[i * width + j]
+    for i in range(count - length + 1):
+        row, j = table + i * width, 0
+        while j + LANES <= width:
+            total = load(sums + j) + load(row + (length - 1) * width + j)
+            store(sums + j, total - load(row + j))
+            store(row + j, total)
+            j += LANES
+        while j < width:
+            last = sums[j] + row[(length - 1) * width + j]
+            sums[j], row[j] = last - row[j], last
+            j += 1
+
+
 cdef inline void add_normalized(real* high, real* low, real term, real term_low) noexcept nogil:
     """A low part that was left to grow over a million rows would lose the digits that show a dependent column."""
     cdef real total = high[0] + term

@@ -128,6 +128,19 @@ def table_width(index width):
     return level_stride(width)
 
 
+def sum_windows(double[:, ::1] table not None, index length):
+    """Return the sums of each `length` adjacent rows, written over the table's first rows."""
+    cdef index count = table.shape[0], width = table.shape[1]
+    if length < 1:
+        raise ValueError("a window needs a row")
+    memory = aligned_zeros(width)
+    cdef double* sums = doubles(memory)
+    if count and width:
+        with nogil:
+            sum_row_windows(&table[0, 0], count, width, length, sums)
+    return table.base[:max(0, count - length + 1)]
+
+
 def add_twofolds(double[::1] sums, const double[::1] other, double factor=1):
     """Each holds its high parts, and then its low ones."""
     cdef index size = sums.shape[0] // 2

@@ -13,13 +13,14 @@ from support.problems import conditioned, dummies, plain
 
 from fastlinreg import LinearRegression, ols, reference
 
-COVARIANCES = ["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"]
+COVARIANCES = ["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"]
+LAGS = {"maxlags": 3}
 each_covariance = pytest.mark.parametrize("cov_type", COVARIANCES)
 
 
 def fitted(X, y, cov_type, groups=None, **options):
     groups = np.arange(len(y)) % 17 if groups is None else groups
-    return ols(X, y, cov_type=cov_type, groups=groups if cov_type == "cluster" else None, **options)
+    return ols(X, y, cov_type=cov_type, **{"cluster": {"groups": groups}, "HAC": LAGS}.get(cov_type, {}), **options)
 
 
 @each_covariance
@@ -30,7 +31,7 @@ def test_agrees_with_statsmodels(cov_type, weighted, fit_intercept, use_t):
     X, y = plain(150, noise=6)
     w, A = np.linspace(0.2, 3, 150) if weighted else np.ones(150), sm.add_constant(X) if fit_intercept else X
     fit = fitted(X, y, cov_type, sample_weight=w if weighted else None, fit_intercept=fit_intercept, use_t=use_t)
-    keywords = {"groups": np.arange(150) % 17} if cov_type == "cluster" else None
+    keywords = {"groups": np.arange(150) % 17} if cov_type == "cluster" else LAGS if cov_type == "HAC" else None
     want = sm.WLS(y, A, w).fit(cov_type=cov_type, cov_kwds=keywords, use_t=use_t)
     for ours, intercepts, theirs in [
         (fit.stderr, fit.intercept_stderr, want.bse),
@@ -54,7 +55,8 @@ def test_agrees_with_statsmodels(cov_type, weighted, fit_intercept, use_t):
 def test_many_rows_and_targets(cov_type, container):
     X, y = plain(90_000, 12, targets=2)
     fit = fitted(container(X), y, cov_type)
-    want = [reference.covariance(X, target, cov_type, groups=np.arange(len(y)) % 17) for target in y.T]
+    lags = LAGS if cov_type == "HAC" else {}
+    want = [reference.covariance(X, target, cov_type, groups=np.arange(len(y)) % 17, **lags) for target in y.T]
     assert_allclose(fit.cov_params(with_intercept=True), want, rtol=1e-7, atol=1e-15)
     assert fit.conf_int().shape == (2, 12, 2)
     assert fit.prediction_interval(X[:3], sample_weight=2).shape == (3, 2, 2)

@@ -75,7 +75,7 @@ class _PartWithin(Rows):
 class _Within(Tallied):
     def __init__(self, tally: Tally, whole: OnDask, means: _Means, absorbed: Absorbed) -> None:
         super().__init__(tally)
-        self.whole, self.means, self.absorbed = whole, means, absorbed
+        self.whole, self.means, self.absorbed, self.ways = whole, means, absorbed, whole.ways
 
     def reduce[T](self, run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None:
         return self.whole.reduce_with_effect(functools.partial(_on_within, run, self.means), merge)
@@ -91,7 +91,8 @@ class PartitionedProjection:
         if not np.isfinite(sums.sums).all():
             raise ValueError("The sums of X and y by level are out of float64's range. Rescale them.")
         self.labels, self.used, count = sums.labels, sums.used, int(sums.used.sum())
-        self.absorbed = Absorbed(count, count if sums.clusters is None else 1)  # Nested, it still holds the constant.
+        is_nested = any(own is not None for own in sums.clusters)
+        self.absorbed = Absorbed(count, 1 if is_nested else count)  # Nested, it still holds the constant.
         means = _Means(sums.labels, sums.means(), np.ones(rows.width))
         self.shares, self.means = sums.sums[0, :, 0] / sums.sums[0, :, 0].sum(), means.table[:, :, 1 : 1 + rows.width]
 

@@ -119,10 +119,10 @@ class Projection:
     def absorbed(self) -> Absorbed:
         every = range(len(self.order))
         count = self.links.freedom(every)
-        if self.rows.clusters is None:
+        if not self.rows.clusters:
             return Absorbed(count, count)
-        clusters, size = self._counted(self.rows.clusters), len(self.rows.clusters.sizes)
-        unnested = [k for k in every if not self.links.is_nested(k, clusters, size)]
+        ways = [(self._counted(way), len(way.sizes)) for way in self.rows.clusters]
+        unnested = [k for k in every if not any(self.links.is_nested(k, *way) for way in ways)]
         return Absorbed(count, max(1, self.links.freedom(unnested)))  # Nested effects still hold the constant.
 
     @np.errstate(all="ignore")
