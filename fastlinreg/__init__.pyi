@@ -1,5 +1,6 @@
 from . import jit, plot, reference
 from ._api.grouped import grouped_ols
+from ._api.iv import iv
 from ._api.lars import lars_path
 from ._api.lasso import enet_path, lasso, lasso_path
 from ._api.least_squares import ols, ridge
@@ -8,7 +9,10 @@ from ._api.normal_equations import NormalEquations
 from ._api.ridge_path import ridge_path
 from ._api.rolling import rolling_ols
 from ._api.sgd import sgd
+from ._results.comparison import Comparison, compare
+from ._results.diagnostics import Influence, WaldTest
 from ._results.fit import Fit, IterativeFit, LassoFit, LeastSquaresFit, RidgeFit, SGDFit
+from ._results.instrumented import IVFit
 from ._results.many import GroupedFit, RollingFit, StackedFit
 from ._runtime.config import show_config
 from .estimators.bayes import BayesianRidge
@@ -27,11 +31,14 @@ __version__: str
 
 __all__ = [
     "BayesianRidge",
+    "Comparison",
     "ElasticNet",
     "ElasticNetCV",
     "Fit",
     "GroupedFit",
     "HuberRegressor",
+    "IVFit",
+    "Influence",
     "IterativeFit",
     "Lars",
     "Lasso",
@@ -50,9 +57,12 @@ __all__ = [
     "SGDFit",
     "SGDRegressor",
     "StackedFit",
+    "WaldTest",
+    "compare",
     "enet_path",
     "get_include",
     "grouped_ols",
+    "iv",
     "jit",
     "lars_path",
     "lasso",

@@ -8,16 +8,27 @@ from numpy.typing import ArrayLike
 
 from fastlinreg._data.lazy import refuse_lazy
 from fastlinreg._data.pairing import check_pairing
+from fastlinreg._data.parameters import check_integer
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.statistics import standard_error
 from fastlinreg._results.batched import ManyFits
+from fastlinreg._results.comparison import named_fits, term_places
 from fastlinreg._results.fit import Fit
+from fastlinreg._results.frames import beside_intercept, index_of
 from fastlinreg._types import Array, Data
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["coefficient_path", "fitted_curve", "normal_quantiles", "residuals", "validation_curve"]
+__all__ = [
+    "coefficient_path",
+    "coefficients",
+    "fitted_curve",
+    "influence",
+    "normal_quantiles",
+    "residuals",
+    "validation_curve",
+]
 
 _MOST_NAMED = 10  # matplotlib has ten default colours, after which they repeat.
 _MOST_POINTS = 3000  # More points than this merge into a blot.
@@ -29,6 +40,11 @@ def _new_axes(ax: "Axes | None") -> "Axes":
 
         ax = plt.subplots(layout="constrained")[1]
     return ax
+
+
+def _as_text(name: Any) -> str:
+    """matplotlib would read what lies between dollar signs as mathematics."""
+    return str(name).replace("$", r"\$")
 
 
 def _axes(ax: "Axes | None", alphas: ArrayLike) -> "Axes":
@@ -61,7 +77,7 @@ def coefficient_path(
     if len(order) > _MOST_NAMED:
         ax.plot(alphas, coefs[order[_MOST_NAMED:]].T, color="0.8", linewidth=0.8)
     lines = [ax.plot(alphas, coefs[j])[0] for j in order[:_MOST_NAMED]]
-    labels = [str(names[j]).replace("$", r"\$") for j in order[:_MOST_NAMED]]
+    labels = [_as_text(names[j]) for j in order[:_MOST_NAMED]]
     ax.axhline(0, color="black", linewidth=0.5)
     ax.set_ylabel("coefficient")
     ax.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
@@ -192,4 +208,74 @@ def fitted_curve(fit: Any, x: Data, y: Data, *, alpha: float = 0.05, ax: "Axes |
         ax.fill_between(grid, low, high, color="C0", alpha=shade, linewidth=0, label=f"{1 - alpha:.0%} for {name}")
     ax.plot(grid, fit.predict(grid), color="C0", label="fit")
     ax.legend(loc="upper right", frameon=False)
+    return ax
+
+
+def coefficients(
+    fits: Any, terms: Sequence[str] | None = None, *, alpha: float = 0.05, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw each coefficient with its confidence interval. One that has no standard error is a hollow dot.
+
+    Parameters
+    ----------
+    fits : a fit from `ols` or `iv`, or a list or dict of them
+    terms : sequence of str, optional
+        The `term_names` to draw, which may include "intercept". By default, all but that.
+    alpha : float, default 0.05
+    ax : matplotlib Axes, optional
+        By default, a new figure's.
+    """
+    named = named_fits(fits)
+    places = [term_places(fit) for fit in named.values()]
+    keys = list(dict.fromkeys(key for own in places for key, place in own.items() if place or terms is not None))
+    if terms is not None:
+        terms = [terms] if isinstance(terms, str) else terms
+        if unknown := [name for name in terms if (name, 0) not in keys]:
+            raise ValueError(f"No fit has the term {unknown[0]!r}.")
+        keys = [key for name in terms for key in keys if key[0] == name]
+    is_new, ax, handles = ax is None, _new_axes(ax), []
+    for k, (fit, own) in enumerate(zip(named.values(), places, strict=True)):
+        rows, chosen = np.array([(row, own[key]) for row, key in enumerate(keys) if key in own], int).reshape(-1, 2).T
+        heights = rows + 0.6 * ((k + 0.5) / len(named) - 0.5)
+        values = beside_intercept(fit.intercept, fit.coef)[chosen]
+        low, high = np.vstack([fit.intercept_conf_int(alpha), fit.conf_int(alpha)])[chosen].T
+        ax.hlines(heights, low, high, color=f"C{k}")
+        handles += ax.plot(values[known := np.isfinite(low)], heights[known], "o", color=f"C{k}")
+        ax.plot(values[~known], heights[~known], "o", color=f"C{k}", fillstyle="none")
+    ax.axvline(0, color="black", linewidth=0.6)
+    ax.set_yticks(range(len(keys)), [_as_text(name) for name, _ in keys])
+    ax.set(ylim=(max(len(keys), 1) - 0.5, -0.5), xlabel=f"coefficient, with its {100 * (1 - alpha):g}% interval")
+    if is_new:  # Each label needs a line of its own.
+        ax.figure.set(figheight=float(np.clip(1.2 + len(keys) * (0.14 + 0.08 * len(named)), 2.4, 40)))
+    if len(named) > 1:
+        ax.legend(handles, [*map(_as_text, named)], loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return ax
+
+
+def influence(
+    fit: Any,
+    X: Data,
+    y: Data = None,
+    sample_weight: Data = None,
+    *,
+    nan_policy: str = "raise",
+    labelled: int = 5,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw each row's studentized residual against its leverage, and label those of the greatest Cook's distance.
+
+    `fit` is from `ols`, and the other arguments are those of its `influence`. `labelled` rows get their number, or
+    their label in a pandas index.
+    """
+    (fit,), labelled = named_fits([fit]).values(), check_integer(labelled, "labelled", least=0)
+    leverage, studentized, distance = fit.influence(X, y, sample_weight, nan_policy=nan_policy)
+    rows, ax, index = np.flatnonzero(np.isfinite(studentized)), _new_axes(ax), index_of(X)
+    _points(ax, leverage[rows], studentized[rows])
+    worst = rows[np.argsort(-distance[rows])[:labelled]]
+    ax.scatter(leverage[worst], studentized[worst], s=24, color="C3", linewidths=0)
+    for row in worst:
+        name = _as_text(row if index is None else index[row])
+        ax.annotate(name, (leverage[row], studentized[row]), (4, 4), textcoords="offset points", color="C3")
+    ax.axhline(0, color="black", linewidth=0.6)
+    ax.set(xlabel="leverage", ylabel="studentized residual")
     return ax

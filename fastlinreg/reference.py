@@ -385,6 +385,15 @@ def covariance(
     return np.asarray(bread @ meat @ bread)
 
 
+def iv(X: ArrayLike, y: ArrayLike, endog: ArrayLike, instruments: ArrayLike) -> tuple[Array, Array]:
+    """Return the two-stage intercept and coefficients, and their classical covariance."""
+    ones, b = np.ones(np.shape(y)), np.asarray(y, float)
+    A, given = np.column_stack([ones, X, endog]), np.column_stack([ones, X, instruments])
+    fitted = given @ np.linalg.lstsq(given, A)[0]
+    terms = np.linalg.lstsq(fitted, b)[0]
+    return terms, np.linalg.inv(fitted.T @ fitted) * np.square(b - A @ terms).sum() / (len(b) - len(terms))
+
+
 def influence(X: ArrayLike, y: ArrayLike) -> tuple[Array, Array, Array]:
     """Return each row's leverage, studentized residual and Cook's distance, by fitting again without it."""
     A, b = np.column_stack([np.ones(np.shape(y)), X]), np.asarray(y, float)

@@ -8,7 +8,7 @@ import numpy as np
 from fastlinreg._api.gaps import on_own_rows
 from fastlinreg._data.absorbed import effect_columns, effect_levels
 from fastlinreg._data.categories import Category, gaps_in
-from fastlinreg._data.clusters import cluster_columns, read_clusters, unlabelled
+from fastlinreg._data.clusters import Clusters, cluster_columns, read_clusters, unlabelled
 from fastlinreg._data.coding import Bases
 from fastlinreg._data.frame import frame_columns
 from fastlinreg._data.labels import Groups
@@ -83,7 +83,8 @@ class Design:
             self.rows = self.rows.in_clusters(**labels) if labels else self.rows
         else:
             self.effects = read_effects(X, y, sample_weight, absorb, nan_policy)
-            gaps, clusters = gaps_in(self.effects.values()), ()
+            gaps = gaps_in(self.effects.values())
+            clusters: Clusters = ()
             if labels:
                 check_pairing(X=X, y=y, sample_weight=sample_weight, **cluster_columns(**labels))
                 clusters = read_clusters(_length(X), nan_policy == "omit", self.effects.values(), **labels)
@@ -94,11 +95,17 @@ class Design:
             self.rows = rows.without(gaps).with_clusters(clusters) if clusters else rows.without(gaps)
 
     def fit[F: Fit](self, fitter: Fitter[F], *, centered: bool) -> F:
-        if self.lazy_names:
-            return on_own_rows(self.rows, lambda rows, targets: self._on_dask(rows, targets, fitter, centered))
-        if not self.effects:
-            return on_own_rows(self.rows, lambda rows, targets: fitter(rows, targets, centered))
-        return on_own_rows(self.rows.as_rows(), lambda rows, targets: self._absorbed(rows, targets, fitter, centered))
+        return self.fit_then(fitter, lambda fit: fit, centered)
+
+    def fit_then[F: Fit, G: Fit](self, fitter: Fitter[F], finish: Callable[[F], G], centered: bool) -> G:
+        """`finish` gets the fit of each set of targets that share their rows, once it has its effects."""
+
+        def fit(rows: Any, targets: Array | slice) -> G:
+            if not (self.lazy_names or self.effects):
+                return finish(fitter(rows, targets, centered))
+            return finish((self._on_dask if self.lazy_names else self._absorbed)(rows, targets, fitter, centered))
+
+        return on_own_rows(self.rows.as_rows() if self.effects else self.rows, fit)
 
     def _absorbed[F: Fit](self, rows: Rows, targets: Array | slice, fitter: Fitter[F], centered: bool) -> F:
         projection = Projection(rows, [effect.groups for effect in self.effects.values()])

@@ -50,6 +50,8 @@ def fit_formula[F: Fit](function: Callable[..., F], given: dict[str, Any], *, pe
     named = {column for value in keywords.values() for column in table.names_in(value) or ()}
     absorbed = table.names_in(arguments.get("absorb")) or []
     parsed = parse(text, table, collections.ChainMap(caller.f_locals, caller.f_globals), absorbed, named)
+    if bool(parsed.endog) != ("widths" in arguments):
+        raise ValueError('A formula ends in "| endog ~ instruments" for iv, and for no other function.')
     if parsed.effects and "absorb" not in arguments:
         raise ValueError(f"{function.__name__} absorbs no fixed effects. Put them before the |, as categories in C().")
     if parsed.effects and not absorbed and arguments["absorb"] is not None:
@@ -79,6 +81,8 @@ def fit_formula[F: Fit](function: Callable[..., F], given: dict[str, Any], *, pe
         if parsed.effects:
             arguments["absorb"] = design.absorb(values)
 
+    if parsed.endog:
+        arguments["widths"] = design.stage_widths()
     fit = function(**arguments)
     groups = table.names_in(keywords["groups"]) if is_many else None
     if isinstance(fit, GroupedFit) and groups:

@@ -129,7 +129,7 @@ class Matrix:  # not an ABC, whose isinstance would slow every small fit
         """Take on the shape and dtype of what was given, or refuse them."""
         if isinstance(given, str) and "~" in given:
             raise TypeError(
-                f"{name} is a formula, which only ols, ridge, lasso, sgd, grouped_ols and rolling_ols take."
+                f"{name} is a formula, which only ols, iv, ridge, lasso, sgd, grouped_ols and rolling_ols take."
             )
         check_dtype(dtype, name)
         if len(shape) not in (1, 2):

@@ -65,11 +65,19 @@ class Errors:
         constants, values = X[:, self.spreads == 0], self.factor.x_means[self.spreads == 0]
         return rows, identified & (np.abs(constants - values) <= tolerance * np.abs(values)).all(axis=1)
 
-    def _along(self, X: Array, tolerance: float) -> tuple[Array, Array]:
-        centered = X - self.factor.x_means
-        size = 1 + (np.abs(X) + np.abs(self.factor.x_means)) @ np.abs(self.null)
+    def combinations(self, matrix: Array) -> tuple[Array, Array]:
+        """As `slopes`, for ``matrix @ [intercept, *coef]``."""
+        rows, identified = self._along(matrix[:, 1:], self.tolerance, matrix[:, :1])
+        return rows, identified & ~matrix[:, 1:][:, self.spreads == 0].any(axis=1)
+
+    def _along(self, X: Array, tolerance: float, ones: Array | float = 1.0) -> tuple[Array, Array]:
+        """`ones` is the intercept's column."""
+        centered = X - (means := ones * self.factor.x_means)
+        size = np.abs(ones) + (np.abs(X) + np.abs(means)) @ np.abs(self.null)
         identified = (np.abs(centered @ self.null) <= tolerance * size).all(axis=1) & self.has_factor
-        return np.column_stack([np.full(len(X), float(self.factor.centered)), centered @ self.rotation]), identified
+        return np.column_stack(
+            [np.full((len(X), 1), ones * self.factor.centered), centered @ self.rotation]
+        ), identified
 
     @quietly
     def of(self, rows: Array, identified: Array) -> tuple[Array, Array]:
@@ -109,13 +117,29 @@ class Errors:
         if not (count := axes.shape[1]) or self.freedom <= 0:
             return np.full(len(effects), np.nan), count
         if self.sandwich.meat is not None:
-            rows = np.concatenate([np.zeros((count, 1)), axes.T], axis=1)
-            explained = np.array([self._wald(target, rows, each @ axes) for target, each in enumerate(effects)])
+            explained = self.wald(np.pad(axes.T, [(0, 0), (1, 0)]), effects @ axes)
         elif factor.y_spreads is None:
             explained = np.square(effects).sum(axis=1) * self.freedom
         else:  # the effects would lose digits to y's mean
             explained = np.maximum(np.square(factor.y_spreads / factor.residual_rms) - 1, 0) * self.freedom
         return np.where(self.perfect, np.nan, explained / count), count
+
+    def test(self, rows: Array, identified: Array, differences: Array) -> Array:
+        """Return Wald's chi-squared statistic, given how far each target's combinations are from their hypothesis."""
+        if not identified.all() or len(rows) > rows.shape[1]:
+            return np.full(len(differences), np.nan)
+        sizes = np.abs(rows).max(axis=1)
+        axes, upper = np.linalg.qr(rows.T / sizes)
+        inverse = kernels.invert_lower(np.ascontiguousarray(upper.T))
+        return self.wald(axes.T, differences / sizes / self.factor.residual_rms[:, None] @ inverse)
+
+    def wald(self, rows: Array, effects: Array) -> Array:
+        """As `test`, for orthonormal rows, and differences in units of the residuals."""
+        if self.sandwich.meat is None:
+            values = np.square(effects).sum(axis=1) * (self.freedom if self.freedom > 0 else np.nan)
+        else:
+            values = np.array([self._wald(target, rows, each) for target, each in enumerate(effects)])
+        return np.where(self.perfect, np.nan, values)
 
     def _wald(self, target: int, rows: Array, effects: Array) -> float:
         """NaN where a combination of the rows has no variance to go on, as with fewer clusters than slopes."""

@@ -16,7 +16,7 @@ from fastlinreg._inference.lags import LaggedRows, lagged_periods, lagged_rows, 
 from fastlinreg._inference.scores import RowScores, Scores
 from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.rows import Rows
-from fastlinreg._passes.source import Source
+from fastlinreg._passes.source import Reducible, Source
 from fastlinreg._types import Array, Data
 
 _LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
@@ -54,7 +54,7 @@ def robust_covariance(source: Source, solution: Solution, choice: CovarianceChoi
 
 
 def filled_covariance(
-    blank: Covariance, source: Source, solution: Solution, bread: Array, choice: CovarianceChoice
+    blank: Covariance, source: Reducible, solution: Solution, bread: Array, choice: CovarianceChoice
 ) -> Covariance:
     """Add the meat to a covariance that has the residual degrees of freedom.
 
@@ -74,7 +74,7 @@ def _on_scores[T](run: Callable[[RowScores], T], solution: Solution, bread: Arra
 
 class _Filling(NamedTuple):
     blank: Covariance
-    source: Source
+    source: Reducible
     solution: Solution
     bread: Array
 
@@ -98,7 +98,7 @@ class _Filling(NamedTuple):
         """With several ways, pairs of rows that share a cluster are counted by inclusion and exclusion."""
         if (count := self.source.ways) > _MOST_WAYS:
             raise ValueError(f"groups has {count} columns, but errors can be clustered in at most {_MOST_WAYS} ways.")
-        sizes, blind, (meat, terms) = [], [], np.zeros((2, *np.shape(self.blank.meat)))
+        sizes, blind, (meat, terms) = [], [], np.zeros((2, *np.asarray(self.blank.meat).shape))
         for depth in range(1, count + 1):
             for ways in itertools.combinations(range(count), depth):
                 if (found := self.sums_by(*ways)).size < 2:

@@ -82,7 +82,7 @@ class RowScores:
     def blind_rows(self, suspects: Array) -> list[Array]:
         found = []
         for some in slices(0, len(suspects), self.size, least=16):
-            U, shares, _ = self._rotated(suspects[some])
+            U, shares, _ = self.rotated(suspects[some])
             U *= np.sqrt(shares)
             found.append(U[np.einsum("ij,ij->i", U, U) >= 1 - self.leverage_error])
         return found
@@ -140,7 +140,7 @@ class RowScores:
         return found
 
     @np.errstate(all="ignore")
-    def _rotated(self, part: slice | Array, *, only_scores: bool = False) -> tuple[Array, Array, Array]:
+    def rotated(self, part: slice | Array, *, only_scores: bool = False) -> tuple[Array, Array, Array]:
         """Return the rotated rows, their shares of the weight, and their scores. Rows that do not count are zeros."""
         kept = slice(1 if only_scores else None)
         fitted, U = self._centred_times(part, (self.coef, None), (self.rotation[kept], self.origin[kept]))
@@ -155,7 +155,7 @@ class RowScores:
         self, part: slice, power: float, blind: list[Array], *, only_scores: bool = False
     ) -> tuple[Array, Array]:
         """Return the rotated rows and their squared scores, and add to `blind`."""
-        U, shares, scores = self._rotated(part, only_scores=only_scores)
+        U, shares, scores = self.rotated(part, only_scores=only_scores)
         blind.extend(self._blind_among(part, shares, np.square(scores[:, :1])))
         if power:
             rest = 1 - shares * np.einsum("ij,ij->i", U, U)[:, None]

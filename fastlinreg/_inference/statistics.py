@@ -33,9 +33,10 @@ class Inference(Significance):
     nobs: Any
     rss: Any
     _record: Any
-    _checked: Callable[[Data], Matrix]
+    _checked: Callable[..., Matrix]
     _robust: Covariance | None = None  # the classical one is made only when it is needed
     _absorbed: tuple[int, Array | None] = (0, None)  # the fixed effects' degrees of freedom, and y's overall spreads
+    _first_stage: Any = None  # with instruments: the F statistics and their p-values
     _parts: Parts | None = None  # if the targets omitted different rows; only the parts then have factors
 
     @property

@@ -10,6 +10,7 @@ from fastlinreg._inference.errors import Doubt
 from fastlinreg._types import Array
 
 _REORDERING = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")  # Unicode's bidirectional classes
+_LEAST_STRONG_F = 10  # Staiger and Stock's rule of thumb
 _MENDED = (
     "Clustering in several ways gave some combination of the terms a negative variance, so the covariance was mended: "
     "its negative eigenvalues were set to zero."
@@ -41,7 +42,7 @@ def covariance_of(fit: Any) -> str:
     """Describe the covariance of a fit that has no parts."""
     text, robust = f"{fit.cov_type} covariance", fit._robust
     if fit.cov_type == "cluster" and fit.df_resid > 0:
-        return f"{text}, {' and '.join(map(str, robust.clusters or [robust.freedom + 1]))} clusters"
+        return f"{text}, {' and '.join(map(str, robust.clusters))} clusters"
     if robust is None or robust.lags is None:
         return text
     kind = f"Driscoll-Kraay on {robust.clusters[0]} times" if robust.clusters else "Newey-West"
@@ -73,6 +74,10 @@ def _contents(fit: Any, alpha: float) -> Iterator[Contents]:
             f"{kind} {r2:.4f}, adjusted {adjusted:.4f}, residual standard error {sigma:.4g}",
             f"F {f:.4g} (p {f_pvalue:.3g}), log-likelihood {llf:.6g}, AIC {aic:.6g}, BIC {bic:.6g}",
         ]
+        if fit._first_stage:
+            stages = zip(labels[-len(fit._first_stage[0]) :], *fit._first_stage, strict=True)
+            each = ", ".join(f"{label} {value:.4g} (p {pvalue:.3g})" for label, value, pvalue in stages)
+            facts[2:] = [f"F {f:.4g} (p {f_pvalue:.3g})", f"Instrumented, with the first stage's F: {each}"]
         if fit._effects is not None:
             sizes = (f"{_printable(name)} ({np.isfinite(values[target]).sum()})" for name, _, values, _ in fit._effects)
             within = np.ravel(fit.rsquared_within)[target]
@@ -99,6 +104,10 @@ def _notes(fit: Any, target: int, labels: Array, doubts: Array, fvalue: float) -
     notes = [f"{reason}: {', '.join(labels[which])}" for reason, which in reasons.items() if which.any()]
     if robust and robust.mended is not None and robust.mended[target]:
         notes.append(_MENDED)
+    if fit._first_stage and (fit._first_stage[0] < _LEAST_STRONG_F).any():
+        notes.append("A first stage's F is below 10: the instruments are weak, so the errors are not to be trusted.")
+    if fit._first_stage and np.isnan(fit._first_stage[0]).any():
+        notes.append("A first stage has no F: its fit is perfect, or its covariance has too little to go on.")
     if errors.perfect[target]:
         notes.append("The fit is perfect: its residuals are only rounding, so no error can be estimated.")
     elif robust and np.isnan(fvalue) and fit.rank > fit.has_constant - fit._factor.centered:

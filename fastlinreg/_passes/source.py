@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, NoReturn, cast
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, Protocol, cast
 
 from fastlinreg._data.coding import Coding
 from fastlinreg._data.layout import Layout
@@ -25,6 +25,15 @@ class Absorbed(NamedTuple):
 
     total: int
     unnested: int  # those that a clustered covariance counts
+
+
+class Reducible(Protocol):
+    """What a robust covariance needs of a `Source`."""
+
+    absorbed: Absorbed
+    ways: int
+
+    def reduce[T](self, run: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T | None: ...
 
 
 class Source:  # not an ABC, whose isinstance would slow every small fit

@@ -12,10 +12,10 @@ from fastlinreg._data.layout import Layout
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._inference.covariance import Covariance, bread_of
 from fastlinreg._inference.gathering import Parts, gathered
-from fastlinreg._inference.statistics import Inference
 from fastlinreg._kernels.results import Factor, Solution
 from fastlinreg._passes.rounding import in_float32, may_round
 from fastlinreg._passes.source import Source
+from fastlinreg._results.diagnostics import Diagnostics
 from fastlinreg._results.effects import Effect, joined_effects, sorted_effects
 from fastlinreg._results.frames import terms_frame
 from fastlinreg._results.prediction import Predictor
@@ -175,7 +175,7 @@ class _DirectFit(Fit):
 
 
 @public
-class LeastSquaresFit(_DirectFit, Inference):
+class LeastSquaresFit(_DirectFit, Diagnostics):
     """What `ols` returns: a `Fit`, with this evidence.
 
     Attributes
@@ -241,6 +241,8 @@ class LeastSquaresFit(_DirectFit, Inference):
             self._record = Factor(**self._record)
         if robust is not None:
             meat, freedom, *rest = robust
+            if kind == "cluster" and len(rest) == 1:  # It was stored with no count of its clusters, which had one way.
+                rest.append((freedom + 1,))
             self._robust = Covariance(bread_of(self._record), freedom, kind, meat, *rest)
 
 

@@ -177,6 +177,13 @@ class Predictor:
         fitted[rows] = self._on_all_rows(_some_rows(X, rows), own, omit, dtype)
         return fitted
 
+    def _terms_of_complete_rows(self, X: Data, omit: bool, beside: Rows) -> tuple[Matrix, Array | slice]:
+        """Return X as `_checked` does, and its rows. It lacks those that do not count, which may have new levels."""
+        kept = self._complete_rows(X, None, beside) if omit and (self._coding or self._formula) else beside.counting()
+        if kept is None or not (self._coding or self._formula) or kept.all():
+            return self._checked(X, omit), slice(None)
+        return self._checked(_some_rows(X, rows := np.flatnonzero(kept)), omit), rows
+
     def _absorb_in(self, X: Data, absorb: Data) -> Data:
         """Return the effects' columns, which a formula finds in the frame."""
         if self._formula is None or not self._formula["effects"]:

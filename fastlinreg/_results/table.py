@@ -52,5 +52,6 @@ def summarize(fit: Any, alpha: float) -> Summary:
     names = (
         fit._target_labels or (fit._target_name and [fit._target_name]) or range(len(contents) * (fit.coef.ndim - 1))
     )
-    titles = [f"Least squares, target {_printable(name)}" for name in names] or ["Least squares"]
+    kind = "Two-stage least squares" if fit._first_stage else "Least squares"
+    titles = [f"{kind}, target {_printable(name)}" for name in names] or [kind]
     return Summary([_Section(title, *content) for title, content in zip(titles, contents, strict=True)])

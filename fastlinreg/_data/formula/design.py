@@ -63,10 +63,19 @@ class Design(NamedTuple):
     blocks: list[tuple[Part, ...]]  # each stands for the products of its parts' columns
     effects: list[tuple[int, ...]]
     groups: list[str] | None = None  # the columns that say which of many fits a row has
+    stages: tuple[int, ...] = (0, 0)  # how many of the last blocks are endogenous, and then instruments
+
+    def stage_widths(self) -> list[int]:
+        """Return how many of X's last columns are endogenous, and then instruments."""
+        widths = [math.prod(1 if part.names is None else len(part.names) for part in block) for block in self.blocks]
+        middle = len(widths) - self.stages[1]
+        return [sum(widths[middle - self.stages[0] : middle]), sum(widths[middle:])]
 
     def stored(self) -> dict[str, Any]:
-        factors, blocks = [*map(tuple, self.factors)], [tuple(map(tuple, block)) for block in self.blocks]
-        return self._asdict() | {"factors": factors, "blocks": blocks}
+        """A prediction needs no instruments."""
+        blocks = [tuple(map(tuple, block)) for block in self.blocks[: len(self.blocks) - self.stages[1]]]
+        fields = {name: value for name, value in self._asdict().items() if name != "stages"}
+        return fields | {"factors": [*map(tuple, self.factors)], "blocks": blocks}
 
     @classmethod
     def opened(cls, stored: dict[str, Any]) -> Design:

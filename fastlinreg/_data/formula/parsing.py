@@ -31,12 +31,15 @@ class Parsed(NamedTuple):
     terms: list[Term]  # by degree
     effects: list[Term]
     has_intercept: bool
+    endog: list[Term]  # If there are instruments, `terms` ends with these and then with those.
+    instruments: list[Term]
 
 
 def parse(text: str, table: Table, scope: Mapping[str, Any], absorbed: Sequence[str], reserved: set[str]) -> Parsed:
     """The `absorbed` columns are effects. A dot leaves out those, the `reserved` ones and the targets' columns."""
     reader = _Reader(table, scope)
-    left, _, effects = _sides(text, [])
+    main, first_stage = _without_first_stage(text)
+    left, _, effects = _sides(main, [])
     targets = [reader.term(term) for term in left]
     if not targets or any(len(term) != 1 for term in targets):
         raise ValueError(f"The left of {text!r} must be a target, or several joined by +. For a product, use I(a * b).")
@@ -44,10 +47,38 @@ def parse(text: str, table: Table, scope: Mapping[str, Any], absorbed: Sequence[
     if labels and absorbed:
         raise ValueError("Give the fixed effects either after | or in absorb, not in both.")
     labels += [(reader.place(name, is_name=True, as_labels=True),) for name in absorbed]
+    endog, instruments = ([], []) if first_stage is None else _stage_terms(reader, first_stage)
     used = reserved.union(*(factor.columns for factor in reader.factors))
-    right = _sides(text, [name for name in table.labels if name not in used])[1]
+    right = _sides(main, [name for name in table.labels if name not in used])[1]
     terms = [reader.term(term) for term in right if term != "1"]
-    return Parsed(text, reader.factors, reader.options, [k for (k,) in targets], terms, labels, len(terms) < len(right))
+    if any(set(term) == set(other) for term in endog for other in terms + instruments):
+        raise ValueError(f"In {text!r}, an endogenous term is also among the other regressors or the instruments.")
+    instruments = [term for term in instruments if set(term) not in map(set, terms)]  # X is its own instrument.
+    every, has_intercept = terms + endog + instruments, len(terms) < len(right)
+    own = [k for (k,) in targets]
+    return Parsed(text, reader.factors, reader.options, own, every, labels, has_intercept, endog, instruments)
+
+
+def _without_first_stage(text: str) -> tuple[str, str | None]:
+    """Split off a last part of the form ``| endog ~ instruments``, which formulaic does not know."""
+    from formulaic.errors import FormulaicError
+    from formulaic.parser.algos import tokenize
+
+    try:
+        operators = [token for token in tokenize(text) if token.kind is token.Kind.OPERATOR]
+    except FormulaicError:  # `_sides` explains it
+        return text, None
+    marks = [
+        (mark, text.index(mark, token.source_start)) for token in operators for mark in token.token if mark in "~|"
+    ]
+    if len(marks) < 3 or [mark for mark, _ in marks[-2:]] != ["|", "~"]:
+        return text, None
+    return text[: marks[-2][1]], text[marks[-2][1] + 1 :]
+
+
+def _stage_terms(reader: _Reader, text: str) -> tuple[list[Term], list[Term]]:
+    endog, instruments, _ = ([reader.term(term) for term in side if term != "1"] for side in _sides(text, []))
+    return endog, instruments
 
 
 def _sides(text: str, in_dot: list[str]) -> tuple[Any, Any, Any]:

@@ -108,7 +108,8 @@ def plan(survey: Survey, counted: Array | None, *, centered: bool, penalised: bo
             tuple(part(k, piece.get(k)) for k in term if k in piece or k not in with_levels) for piece in pieces
         ]
     in_order = [block for term in parsed.terms for block in blocks[term]]
-    return Design(parsed.text, survey.factors, parsed.targets, in_order, parsed.effects)
+    stages = tuple(sum(len(blocks[term]) for term in terms) for terms in (parsed.endog, parsed.instruments))
+    return Design(parsed.text, survey.factors, parsed.targets, in_order, parsed.effects, stages=stages)
 
 
 def _pieces(categories: list[int], numbers: frozenset[int], spanned: set[Any]) -> list[Piece]:
