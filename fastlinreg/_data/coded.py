@@ -56,7 +56,8 @@ class CodedMatrix(SparseMatrix):
         for k, (codes, terms) in enumerate(zip(self.codes, self.terms, strict=True)):
             columns[:, width + k] = terms.take(codes)
         stored = (columns >= 0) & (values != 0)
-        starts = np.append(0, stored.sum(axis=1).cumsum())
+        # SciPy would widen the columns to the dtype of the starts, and every pass would then narrow them again.
+        starts = np.append(0, stored.sum(axis=1).cumsum()).astype(scipy.sparse.get_index_dtype(maxval=stored.size))
         return scipy.sparse.csr_array((values[stored], columns[stored], starts), shape=self.shape).sorted_indices()
 
     def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:

@@ -45,7 +45,9 @@ class Dummies:
 
     def run(self, request: kernels.Pass, rows: Rows) -> Array:
         by_reflections = crossovers.TWOFOLD_PRODUCT_COST * self.numbers.features * self.numbers.width > request.row_cost
-        if request.kind in (Kind.SPREADS, Kind.PRODUCT) or (request.kind == Kind.FACTOR and by_reflections):
+        # A tally grows with the square of the levels, so it is never made for a gradient alone.
+        on_rows = (Kind.SPREADS, Kind.PRODUCT) if "rough" in vars(self) else (Kind.SPREADS, Kind.PRODUCT, Kind.GRADIENT)
+        if request.kind in on_rows or (request.kind == Kind.FACTOR and by_reflections):
             return run_pass(request, rows)
         if self.rough is None:
             return request.empty_result()

@@ -24,6 +24,7 @@ from fastlinreg._solvers.units import in_own_units, quotient
 from fastlinreg._types import Array
 
 _COEF_ERROR = 5e-7  # Six digits are promised, relative to the largest coefficient, in standard and in own units.
+_POLISHED = 1e-6  # Polishing aims at this share of that error, which gives the 12 digits of a direct solve.
 _NO_SIGNAL = 1e-14  # Coefficients below this share of y are only its rounding error.
 _LOW = 1e-10  # A step below this share of the coefficients is kept as their low part, as adding it would lose digits.
 _STRONG = 1e-7  # A penalty above this bounds the error in one run, with a diagonal preconditioner.
@@ -57,6 +58,7 @@ class Iteration:
     """Solves for one target and alpha after another. `n_iter` and `converged` describe the last."""
 
     usual_iterations = 10_000
+    polishes = False  # whether an answer with the promised digits is refined further
 
     def __init__(self, operator: NormalOperator, method: MethodName, tol: float | None, max_iter: int | None) -> None:
         self.operator, self.features, self.method, self.tol = operator, operator.features, method, tol
@@ -89,6 +91,11 @@ class Iteration:
         if self.problem is None or not np.array_equal(self.problem.system.penalty, penalty):
             self.problem = self._problem(penalty, self.live)
         coef, self.n_iter, self.converged = self._refine(self.problem, target, np.zeros(self.features), self.max_iter)
+        if self.converged and self.polishes:
+            finer, used, _ = self._refine(self.problem, target, coef, self.max_iter - self.n_iter, _POLISHED)
+            self.n_iter += used
+            # A larger step than the bound allows can only be drift into the null space.
+            coef = finer if (np.abs(finer - coef) <= self._allowed_errors(coef)).all() else coef
         if self.problem.null_space is not None:
             self.n_iter = max(self.n_iter, self.problem.null_space.probe.n_iter)
         return coef if self.converged else self._best_fit(coef, target, penalty)
@@ -151,8 +158,13 @@ class Iteration:
         allowed = np.maximum(self._allowed_errors(coef), _COEF_ERROR * _NO_SIGNAL * shrunk.max() * shrunk)
         return float(np.min(allowed / (norms * problem.weights), where=norms > 0, initial=np.inf))
 
-    def _refine(self, problem: Equations, target: int, coef: Array, budget: int) -> tuple[Array, int, bool]:
-        """Improve `coef` in rounds. Also return the iterations used, and whether the answer is what was asked for."""
+    def _refine(
+        self, problem: Equations, target: int, coef: Array, budget: int, share: float = 1.0
+    ) -> tuple[Array, int, bool]:
+        """Improve `coef` in rounds, until its error is that `share` of what is allowed.
+
+        Also return the iterations used, and whether the answer is what was asked for.
+        """
         system, measure, null_space, operator = problem.system, problem.measure, problem.null_space, self.operator
         used, before, first, amplification = 0, math.inf, None, measure.rounding * problem.weights.max()
         low = np.zeros(self.features)  # steps that adding to `coef` would round away
@@ -166,7 +178,7 @@ class Iteration:
             residual = gradient - system.penalty * coef - system.penalty * low
             first = measure.size(residual) if first is None else first
             wanted = None if self.tol is None else max(self.tol, measure.rounding, _ROUNDING_FLOOR) * first
-            is_done = self._stopping_rule(problem, coef, residual, rms, wanted)
+            is_done = self._stopping_rule(problem, coef, residual, rms, wanted, share)
             step, iterations, least_eigenvalue = system.run(self.method, residual, is_done, budget - used)
             used += iterations
             if null_space is not None and null_space.is_singular:
@@ -181,7 +193,7 @@ class Iteration:
                 coef, low = coef + low, 0 * low
             if wanted is None:
                 error = problem.energy(residual) + rounding
-                wanted = self._allowed_energy(problem, coef)
+                wanted = share * self._allowed_energy(problem, coef)
             else:
                 error = measure.size(residual)
             trusted = null_space is None or null_space.probe.conclusive
@@ -191,7 +203,7 @@ class Iteration:
             before = error
 
     def _stopping_rule(
-        self, problem: Equations, coef: Array, residual: Array, rms: float, wanted: float | None
+        self, problem: Equations, coef: Array, residual: Array, rms: float, wanted: float | None, share: float
     ) -> IsDone:
         """End a run when its updated residual says that the answer is accurate enough, or that only rounding is left.
 
@@ -210,7 +222,7 @@ class Iteration:
             energy, calls = norm(scaled * problem.weights), calls + 1
             # The allowance changes slowly, so it is recomputed only at powers of two, and before stopping.
             if calls.bit_count() == 1 or energy <= allowed:
-                allowed = 0.7 * self._allowed_energy(problem, coef + step)
+                allowed = 0.7 * share * self._allowed_energy(problem, coef + step)
             return norm(scaled) <= floor or energy <= allowed
 
         return is_done

@@ -72,9 +72,11 @@ def solve_iteratively(
     require_memory(8 * rows.features * (_VECTORS_HELD + rows.targets), rows.X.shape)
     features, name = rows.features, str(method)
     operator = (WrappedOperator if isinstance(rows.X, OperatorMatrix) else PassOperator)(rows, centered=centered)
+    iteration = (BoundedIteration if positive else Iteration)(operator, method, tol, max_iter)
     if directly and tol is None and max_iter is None and not positive:
         hand_over_if_slow(operator, alphas)
-    iteration = (BoundedIteration if positive else Iteration)(operator, method, tol, max_iter)
+        # The user gave a frame and not a sparse matrix, so its digits should not depend on how many levels it has.
+        iteration.polishes = rows.X.coding is not None
     coef, rss, n_iter = np.zeros((rows.targets, features)), np.empty(rows.targets), np.zeros(rows.targets, int)
     for target, alpha in enumerate(alphas):
         try:
