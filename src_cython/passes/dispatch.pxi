@@ -129,6 +129,7 @@ cdef void run_pass(const Request* wanted, const Rows* given, double* result, dou
         own.row_shift = request.row_shift
     if request.kind != MOMENTS:
         possible.quick &= not (rows.omit_nan or scale) and suits_quick(rows.count, request.trials.count)
+        possible.quick &= sparse or parts_of_features(rows, features) >= 0
     lay_out_scratch(&scratch, memory, request, rows.count, sparse, lies_by_rows(rows))
     if request.kind == MOMENTS:
         summary = summary_on(result, features, request.width)

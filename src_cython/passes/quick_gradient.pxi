@@ -27,6 +27,14 @@ cdef inline void lay_out_quick_gradient(
     work.products = take(arena, trials * features)
 
 
+cdef inline index parts_of_features(const Rows* rows, index features) noexcept nogil:
+    """Return how many of the parts are X's, or -1 if one holds columns of both X and y. This pass cannot read that."""
+    cdef index count = 0, column = 0
+    while column < features and count < rows.part_count:
+        column, count = column + rows.parts[count].width, count + 1
+    return count if column == features else -1
+
+
 cdef index read_responses(Block* block, const Rows* rows, const Trials* trials, index t, index start) noexcept nogil:
     """Read trial t's into the block, with those of the next few trials that lie beside it. Return how many."""
     cdef Lookahead none = NO_LOOKAHEAD
@@ -71,9 +79,7 @@ cdef void add_quick_gradients(
     cdef const Part* part
     cdef double* sums
     cdef double* response
-    X.part_count = column = 0
-    while column < features:
-        column, X.part_count = column + rows.parts[X.part_count].width, X.part_count + 1
+    X.part_count = parts_of_features(rows, features)
     open_block(block)
     for t in range(trials.count):
         copy(work.coef + t * features, trials.fits + t * trial_size(features), features)

@@ -49,6 +49,16 @@ def test_panels_at_every_edge(form, quick):
         check_moments(FORMS[form](X), X, y, rng.random(n) if p % 2 else None, centered=p % 3 > 0, quick=quick)
 
 
+def test_a_gradient_reads_a_part_that_holds_both_x_and_y():
+    rng = np.random.default_rng(0)
+    table, fits = rng.normal(size=(5000, 23)), np.zeros((20, 2, 4))
+    fits[:, 0, :3] = rng.normal(size=(20, 3))
+    request = kernels.Pass(kernels.PassKind.GRADIENT, 3, 23, False, None, None, np.arange(3, 23), fits, quick=True)
+    request.add(result := request.empty_result(), kernels.View([table], None, np.zeros(3)))
+    residuals = table[:, 3:] - table[:, :3] @ fits[:, 0, :3].T
+    assert_allclose(result.reshape(20, 2, 5).sum(axis=1)[:, :3], residuals.T @ table[:, :3], rtol=1e-9)
+
+
 def test_float32_moments_are_no_worse_than_their_twin():
     X, y = plain(3000, 60)
     rows, exact = Rows(X, y), reference.moments(X)[1]

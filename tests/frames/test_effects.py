@@ -62,6 +62,18 @@ def test_it_is_the_regression_with_dummies(names, cov_type):
     assert str(stored.summary()) == str(fit.summary()) and "worker (45)" in str(fit.summary())
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_many_targets_that_are_refined_in_float64(weighted):
+    X, _, labels, weights = panel(600)
+    rng, weights = np.random.default_rng(1), weights if weighted else None
+    Y = X @ rng.normal(size=(3, 20)) + rng.normal(0, 0.01, (600, 20))
+    fit = ols(X, Y, absorb=labels.worker, sample_weight=weights)
+    want = ols(np.c_[X, dummies(labels[["worker"]])], Y, sample_weight=weights, fit_intercept=False)
+    assert fit.method == "cholesky+refinement"
+    assert_allclose(fit.coef, want.coef[:, :3], rtol=0, atol=1e-12)
+    assert_allclose(fit.rss, want.rss, rtol=1e-10)
+
+
 def test_the_twin():
     X, y, labels, _ = panel()
     want = reference.absorbed_ols(X, y, labels.worker, labels.firm)
