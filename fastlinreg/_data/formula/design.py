@@ -107,12 +107,19 @@ class Design(NamedTuple):
         columns = [column for value in each for column in (value.values() if isinstance(value, dict) else [value])]
         if len(columns) != 1:
             return values.assembled(columns, self.target_names)
-        return getattr(columns[0], "array", columns[0])  # An expression's index is not the frame's, so it is dropped.
+        return _without_index(columns[0])
 
     def absorb(self, values: Values) -> Assembled:
         labels = [":".join(self.factors[k].label for k in term) for term in self.effects]
         columns = [values[term[0]] if len(term) == 1 else _joint(term, values) for term in self.effects]
-        return values.assembled(columns, labels)
+        return values.assembled([*map(_without_index, columns)], labels)
+
+
+def _without_index(column: Data) -> Data:
+    """A column that the formula made does not have the frame's index, so rows must be paired by position."""
+    if not isinstance(column, pd.Series):
+        return column
+    return column.to_numpy() if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf" else column.array
 
 
 def names_of(factor: Factor) -> tuple[str, ...]:
