@@ -14,7 +14,7 @@ from fastlinreg._data.frame import Columns, frame_columns, one_array
 from fastlinreg._data.labels import Groups, as_labels
 from fastlinreg._data.layout import Layout
 from fastlinreg._data.matrix import Matrix
-from fastlinreg._data.refusals import NoWeightError
+from fastlinreg._data.refusals import gaps_by_column, refuse_many_gaps
 from fastlinreg._data.text import are_blank, refuse_identifiers, refuse_numbers_as_text, refuse_stray_spaces
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import map_in_order
@@ -38,7 +38,11 @@ class Category:
 
     def refuse_gaps(self, advice: str) -> None:
         if (gaps := self.groups.gaps) is not None:
-            raise ValueError(f"{self.what} has no value at row {gaps.argmax()}. Fill in or drop that row{advice}.")
+            more = np.count_nonzero(gaps) - 1
+            others, those = (f", or in {more} more", "those rows") if more else ("", "that row")
+            raise ValueError(
+                f"{self.what} has no value at row {gaps.argmax()}{others}. Fill in or drop {those}{advice}."
+            )
 
     def levels_of(self, counted: Array | None) -> Array:
         """Return the labels, in order, that the rows which count have."""
@@ -86,15 +90,10 @@ class MixedFrame:
         return Coding(self.column_names or None, levels, bases.for_columns(levels))
 
     def refuse_many_gaps(self) -> None:
-        """Explain why no row is left, if that may be because empty cells of text were meant as a level."""
+        """Explain why no row is left. Empty cells of text may have been meant as a level."""
         counts = {own.what: int(own.groups.sizes[~own.groups.labelled].sum()) for own in self.categories.values()}
-        worst = [what for what in sorted(counts, key=counts.__getitem__, reverse=True)[:3] if counts[what]]
-        if worst:
-            raise NoWeightError(
-                f"No rows are left to fit: each of the {self.numbers.shape[0]} has a missing value. "
-                + "".join(f"{what} lacks {counts[what]}. " for what in worst)
-                + 'Leave out such columns, or fill their empty cells with a level of their own, such as "none".'
-            )
+        cure = 'fill their empty cells: those of text with a level of their own, such as "none"'
+        refuse_many_gaps(self.numbers.shape[0], counts | gaps_by_column(self.numbers), cure)
 
     def censuses(self, coding: Coding) -> tuple[Census | None, ...]:
         """`coding` is the frame's own."""

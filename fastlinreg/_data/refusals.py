@@ -41,6 +41,30 @@ def refuse_bad_value(matrix: Matrix, *, allow_nan: bool = False, allow_negative:
             raise ValueError(_describe(matrix, start + row, column, float(values[row, column]), advice))
 
 
+def gaps_by_column(matrix: Matrix) -> dict[str, int]:
+    """Count the missing values in each of a frame's columns of numbers."""
+    matrix = matrix.numbers
+    if matrix.column_names is None:
+        return {}
+    step = max(1, SCAN_VALUES // max(1, matrix.shape[1]))
+    counts = np.zeros(matrix.shape[1], int)
+    for start in range(0, matrix.shape[0], step):
+        counts += np.isnan(matrix.dense(slice(start, start + step))).sum(axis=0)
+    return {
+        f"Column {name!r} of {matrix.name}": int(count) for name, count in zip(matrix.column_names, counts, strict=True)
+    }
+
+
+def refuse_many_gaps(rows: int, gaps: dict[str, int], cure: str = "fill their empty cells") -> None:
+    """Name the emptiest columns, when no row is left to fit."""
+    if worst := [what for what in sorted(gaps, key=gaps.__getitem__, reverse=True)[:3] if gaps[what]]:
+        raise NoWeightError(
+            f"No rows are left to fit: each of the {rows} has a missing value. "
+            + "".join(f"{what} lacks {gaps[what]}. " for what in worst)
+            + f"Leave out such columns, or {cure}."
+        )
+
+
 def _describe(matrix: Matrix, row: int, column: int, value: float, advice: str) -> str:
     place = f"row {row}"
     if not matrix.is_vector:

@@ -70,6 +70,8 @@ def rows_in_memory(
     for category in () if chunk else frame.categories.values():  # A chunk's text is judged with the whole stream's.
         category.refuse_stray_text()
         category.refuse_identifiers()
+    if not chunk and (gaps := gaps_in(frame.categories.values())) is not None and gaps.all():
+        frame.refuse_many_gaps()  # Advice to omit the gaps would only lead here.
     rows = _with_levels(rows, frame).without(omitted)
     counts = rows.counting()
     if rows.omit_nan and not (chunk or counts is None or counts.any()):

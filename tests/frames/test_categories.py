@@ -258,7 +258,41 @@ def test_a_row_with_no_cluster_brings_no_level():
     assert fit.levels["zone"].tolist() == [*ZONES[1:]] and np.isfinite(fit.stderr).all()
 
 
-def test_the_emptiest_columns_are_named_when_no_row_is_left():
+@pytest.mark.parametrize("nan_policy", ["raise", "omit"])
+def test_the_emptiest_columns_are_named_when_no_row_is_left(nan_policy):
     frame = pd.DataFrame({"pool": ["yes", None, None, None], "fence": [None, "wood", "wire", "wood"]})
     with pytest.raises(ValueError, match=r"'pool' of X lacks 3\. Column 'fence' of X lacks 1.*level of their own"):
-        ols(frame, [1, 2, 3, 4], nan_policy="omit")
+        ols(frame, [1, 2, 3, 4], nan_policy=nan_policy)
+
+
+def test_an_empty_column_of_numbers_is_named():
+    frame, y, _ = houses()
+    with pytest.raises(ValueError, match=r"'Unnamed: 4' of X lacks 300\. Leave out"):
+        ols(frame.assign(**{"Unnamed: 4": np.nan}), y, nan_policy="omit")
+
+
+def test_a_column_with_gaps_says_how_many():
+    with pytest.raises(ValueError, match=r"no value at row 1, or in 2 more\. Fill in or drop those rows"):
+        ols(pd.DataFrame({"pool": ["yes", None, None, None]}), [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("nested", [False, True])
+def test_many_levels_keep_twelve_digits_in_little_memory(weighted, nested):
+    """Each row has a twin with the opposite residual, so the coefficients that made y are exactly the answer."""
+    rng, levels = np.random.default_rng(5), 6000
+    shop = np.r_[np.arange(levels), 1 + rng.zipf(1.2, 9000) % (levels - 1)]  # The base has a single pair of rows.
+    x, month = rng.integers(-99, 99, len(shop)), shop % 3 if nested else rng.integers(12, size=len(shop))
+    of_shop, of_month = np.r_[0, rng.integers(-9, 9, levels - 1)], np.arange(12) * (not nested)
+    fitted, noise = 3 * x + of_shop[shop] + of_month[month], rng.integers(99, size=len(shop))
+    half = pd.DataFrame({"x": x, "shop": pd.Categorical(shop), "month": pd.Categorical(month)})
+    frame, y = pd.concat([half, half], ignore_index=True), np.r_[fitted + noise, fitted - noise]
+    weights = np.tile(rng.lognormal(0, 2, len(shop)), 2) if weighted else None
+    tracemalloc.start()
+    fit = ols(frame, y, sample_weight=weights)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert fit.method == "cg" and peak < levels**2
+    assert_allclose(fit.predict(half), fitted, rtol=0, atol=1e-11)
+    if not nested:
+        assert_allclose(fit.coef, np.r_[3, of_shop[1:], of_month[1:]], rtol=0, atol=1e-12)

@@ -223,6 +223,7 @@ def test_numbers_read_as_text_are_refused(formula):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
+        ("y ~ elevation", r"no column 'elevation'. Its columns .* \['"),
         ("y ~ zome", "no column 'zome'. Did you mean 'zone'"),
         ("y ~ x +* z", "cannot be parsed"),
         ("y ~ log(x", "cannot be parsed"),

@@ -2,6 +2,7 @@
 
 import collections
 import difflib
+import itertools
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from fastlinreg._data.frame import frame_columns
 from fastlinreg._types import Array, Data
 
 _TELLING_ROWS = 8  # A dtype shows in any slice. These few also show most columns of objects to be text.
+_SHOWN_NAMES = 6
 
 
 class Table:
@@ -32,7 +34,12 @@ class Table:
             raise ValueError(f"The frame has {self._counts[name]} columns named {name!r}. Rename all but one.")
         if name not in self._columns:
             close = difflib.get_close_matches(name, self._columns, n=1)
-            raise ValueError(f"The frame has no column {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+            # A file that was read with the wrong separator or header shows it in its first names.
+            first = ", ".join(map(repr, itertools.islice(self._columns, _SHOWN_NAMES)))
+            shown = f"Its columns {'start with' if len(self._columns) > _SHOWN_NAMES else 'are'} [{first}]."
+            raise ValueError(
+                f"The frame has no column {name!r}. " + (f"Did you mean {close[0]!r}?" if close else shown)
+            )
         return self._columns[name]
 
     def names_in(self, keyword: Data) -> list[str] | None:
