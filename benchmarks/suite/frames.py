@@ -45,3 +45,34 @@ class Effects(Job):
         if not years:
             del absorb["year"]
         return lambda: flr.ols(X, y, absorb=absorb, cov_type="cluster", groups=worker).stderr
+
+
+class EffectsInGroups(Job):
+    """A fit for each group, in which each of 20 years has its own intercept."""
+
+    params = (("2000x2/10", "1000000x5/100", "1000000x5/5000"), ("sorted", "shuffled"))
+    param_names = ("shape/groups", "order")
+
+    def prepare(self, size: str, order: str) -> Callable[[], Any]:
+        shape, count = size.split("/")
+        (X, y), rng = problems.dense(shape, order="F"), np.random.default_rng(2)
+        groups, years = rng.integers(int(count), size=len(y)), rng.integers(20, size=len(y))
+        if order == "sorted":
+            groups.sort()
+        return lambda: flr.grouped_ols(X, y, groups, absorb=years).coef
+
+
+class ManyLevels(Job):
+    """Too many levels for a direct solve. The base is rare, which makes the dummies ill-conditioned."""
+
+    params = (("20000x3/5000", "700000x3/30000"), ("even", "skewed"))
+    param_names = ("shape/levels", "sizes")
+
+    def prepare(self, size: str, sizes: str) -> Callable[[], Any]:
+        shape, count = size.split("/")
+        (X, y), rng = problems.dense(shape, order="F"), np.random.default_rng(2)
+        shops = 1 + (int(count) * rng.random(len(y)) ** (1 if sizes == "even" else 3)).astype(int)
+        shops[0] = 0
+        frame = pd.DataFrame(X).add_prefix("x")
+        frame["shop"], frame["month"] = pd.Categorical(shops), pd.Categorical(rng.integers(12, size=len(y)))
+        return lambda: flr.ols(frame, y).coef

@@ -64,6 +64,7 @@ MAKERS = {
     "ols-formula": (DATED, lambda X: fastlinreg.ols(FORMULA, X, cov_type="HC1")),
     "ridge-formula-effects": (DATED, lambda X: fastlinreg.ridge("y ~ a + I(b > 0) | zone:year", X)),
     "grouped-formula": (DATED, lambda X: fastlinreg.grouped_ols("y ~ a + C(year)", X, "zone")),
+    "grouped-effects": (DATED, lambda X: fastlinreg.grouped_ols("y ~ a + b | year", X, "zone", statistics=True)),
     "rolling-formula": (DATED, lambda X: fastlinreg.rolling_ols("y ~ a + zone", X, 8)),
     "Ridge-streamed": (X, lambda X: fastlinreg.Ridge(3.0).partial_fit(X[:7], y[:7]).partial_fit(X[7:], y[7:])),
     "NormalEquations-levels": (TEXT, lambda X: fastlinreg.NormalEquations().update(X[:2], y[:2]).update(X[2:], y[2:])),
