@@ -25,7 +25,9 @@ def _pair_weights(links: Links, weights: Array | None, one: int, other: int, row
 
 def _joined(blocks: dict[tuple[int, int], Any], others: range) -> Any:
     """Return the symmetric matrix that has those blocks on and above its diagonal."""
-    each = [[blocks.get((one, other)) if one <= other else blocks[other, one].T for other in others] for one in others]
+    each: list[list[Any]] = [
+        [blocks.get((one, other)) if one <= other else blocks[other, one].T for other in others] for one in others
+    ]
     return scipy.sparse.block_array(each, format="csr") if len(others) > 1 else scipy.sparse.csr_array(each[0][0])
 
 
