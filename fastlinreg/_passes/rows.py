@@ -13,7 +13,14 @@ from fastlinreg._data.convert import as_matrix
 from fastlinreg._data.gaps import targets_by_gaps
 from fastlinreg._data.matrix import ArrayMatrix, Matrix
 from fastlinreg._data.pairing import check_pairing
-from fastlinreg._data.refusals import NoWeightError, check_not_empty, check_same_length, refuse_bad_value
+from fastlinreg._data.refusals import (
+    NoWeightError,
+    check_not_empty,
+    check_same_length,
+    gaps_by_column,
+    refuse_bad_value,
+    refuse_many_gaps,
+)
 from fastlinreg._data.tensor import without_torch
 from fastlinreg._kernels import kernels
 from fastlinreg._kernels.results import Correlations, Solution
@@ -228,6 +235,7 @@ class Rows(Source, Viewable):
 
     def refuse_no_weight(self) -> NoReturn:
         if self.omit_nan:
+            refuse_many_gaps(self.count, gaps_by_column(self.X))
             raise NoWeightError("No rows are left to fit: each has a NaN, a masked value or a weight of zero.")
         raise NoWeightError("Sample weights must contain at least one non-zero number, but sample_weight is all zero.")
 

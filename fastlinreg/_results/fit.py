@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
@@ -311,6 +311,16 @@ class IterativeFit(Fit):
 
     def __init__(self, answer: tuple[Any, ...]) -> None:
         self.coef, self.intercept, self.rss, self.n_iter, self.method, self.nobs = answer[:6]
+
+    if not TYPE_CHECKING:  # A type checker would take any name to be an attribute.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name.startswith("_") or not hasattr(LeastSquaresFit, name) or hasattr(Fit, name):
+                return object.__getattribute__(self, name)  # which raises the usual error
+            raise AttributeError(
+                f'An iterative fit has no {name}, which needs the factor of a direct solve. Pass solver="direct" to '
+                "ols, or absorb the categories with many levels."
+            )
 
 
 @public

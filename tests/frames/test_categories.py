@@ -271,6 +271,20 @@ def test_an_empty_column_of_numbers_is_named():
         ols(frame.assign(**{"Unnamed: 4": np.nan}), y, nan_policy="omit")
 
 
+def test_an_empty_column_is_named_in_a_frame_of_numbers():
+    frame, y, _ = houses()
+    with pytest.raises(ValueError, match=r"'spare' of X lacks 300\. Leave out"):
+        ols(frame[["area"]].assign(spare=np.nan), y, nan_policy="omit")
+
+
+def test_an_iterative_fit_says_how_to_get_errors():
+    frame, y, _ = houses()
+    fit = pickle.loads(pickle.dumps(ols(frame, y, solver="cg")))
+    for name in ("stderr", "summary"):
+        with pytest.raises(AttributeError, match=f"no {name}.*direct"):
+            getattr(fit, name)
+
+
 def test_a_column_with_gaps_says_how_many():
     with pytest.raises(ValueError, match=r"no value at row 1, or in 2 more\. Fill in or drop those rows"):
         ols(pd.DataFrame({"pool": ["yes", None, None, None]}), [1, 2, 3, 4])
