@@ -12,6 +12,7 @@ from sklearn import linear_model
 from sklearn.metrics import r2_score
 from sklearn.preprocessing import StandardScaler
 from statsmodels.regression.rolling import RollingOLS
+from statsmodels.sandbox.regression.gmm import IV2SLS
 
 import fastlinreg as flr
 from benchmarks.suite.problems import Array
@@ -158,16 +159,41 @@ def lstsq(case: Case) -> Entrants:
     }
 
 
-def standard_errors(case: Case, cov_type: str) -> Entrants:
+def standard_errors(case: Case, cov_type: str, **lags: Any) -> Entrants:
     def theirs() -> Any:
         X = sm.add_constant(np.asarray(case.X, float), has_constant="add")
         model = sm.OLS(case.y, X) if case.weights is None else sm.WLS(case.y, X, case.weights)
-        return model.fit(cov_type=cov_type).bse[1:]
+        return model.fit(cov_type=cov_type, cov_kwds=lags).bse[1:]
 
     def ours() -> Any:
-        return flr.ols(case.X, case.y, sample_weight=case.weights, cov_type=cov_type).stderr  # type: ignore[union-attr]
+        return flr.ols(case.X, case.y, sample_weight=case.weights, cov_type=cov_type, **lags).stderr
 
     return {OURS: ours, "statsmodels": theirs}
+
+
+def instrumented(case: Case) -> Entrants:
+    """The first column is the instrument, and moves a noisy copy of itself."""
+    X, Z, y = case.values[:, 1:], case.values[:, :1], case.y
+    endog = Z[:, 0] + Z.std() * np.random.default_rng(0).normal(size=len(y))
+
+    def two_regressions() -> Array:
+        fitted = (given := _with_ones(case.values)) @ np.linalg.solve(given.T @ given, given.T @ endog)
+        A = _with_ones(np.column_stack([X, fitted]))
+        return np.asarray(np.linalg.solve(A.T @ A, A.T @ y)[:-1])
+
+    def statsmodels() -> Any:
+        return IV2SLS(y, _with_ones(np.column_stack([X, endog])), _with_ones(case.values)).fit().params[:-1]
+
+    return {OURS: lambda: flr.iv(X, y, endog, Z).coef, "NumPy by hand": two_regressions, "statsmodels": statsmodels}
+
+
+def nested(case: Case) -> Entrants:
+    X, y = case.values, case.y
+
+    def theirs() -> Any:
+        return sm.OLS(y, _with_ones(X)).fit().compare_f_test(sm.OLS(y, _with_ones(X[:, :-1])).fit())[0]
+
+    return {OURS: lambda: flr.compare([flr.ols(X[:, :-1], y), flr.ols(X, y)]).fvalue[1], "statsmodels": theirs}
 
 
 def path(case: Case, name: str) -> Entrants:
@@ -305,6 +331,9 @@ JOBS = {
     "lstsq": Job(lstsq, "targets wide", judge=same_digits),
     "ols.stderr": Job(lambda c: standard_errors(c, "nonrobust"), "weights", 3),
     "ols.stderr HC3": Job(lambda c: standard_errors(c, "HC3"), "weights", 5),
+    "ols.stderr HAC": Job(lambda c: standard_errors(c, "HAC", maxlags=2), "weights", 5),
+    "iv": Job(instrumented, "", 3),
+    "compare": Job(nested, "", 5),
     "ols stack": Job(stacked, "", 2, same_digits),
     "grouped_ols": Job(grouped, "", 4, same_digits),
     "rolling_ols": Job(rolling, "", 100, same_digits),

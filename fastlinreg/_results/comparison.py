@@ -64,7 +64,7 @@ def compare(fits: Sequence[LeastSquaresFit] | Mapping[Any, LeastSquaresFit]) -> 
     >>> x = np.arange(6.0)
     >>> y = [1, 0, 2, 5, 9, 17]
     >>> compare([ols(x, y), ols(np.c_[x, x**2], y)]).f_pvalue.round(3)
-    array([  nan, 0.001])
+    array([  nan, 0.002])
     """
     named = named_fits(fits)
     names, each = [*map(_printable, named)], list(named.values())

@@ -21,7 +21,9 @@ from fastlinreg._types import Array, Data
 
 @public
 class WaldTest(NamedTuple):
-    """What `LeastSquaresFit.wald_test` returns. With several targets, the fields but `df` have a value for each."""
+    """What `LeastSquaresFit.wald_test` returns. With several targets, `statistic`, `pvalue` and `note` have a value
+    for each.
+    """
 
     statistic: Any  #: F; or chi-squared, if the fit was made with ``use_t=False``
     pvalue: Any
@@ -68,8 +70,10 @@ class Diagnostics(Inference, Predictor):
             "or a perfect fit.",
         ).tolist()
         if self.use_t:
-            return WaldTest(chi2 / count, fdtrc(count, freedom, chi2 / count), count, freedom, notes)
-        return WaldTest(chi2, chdtrc(count, chi2), count, np.inf, notes)
+            statistic, pvalue = chi2 / count, fdtrc(count, freedom, chi2 / count)
+        else:
+            statistic, pvalue, freedom = chi2, chdtrc(count, chi2), np.inf
+        return WaldTest(statistic, self._shaped(np.atleast_1d(pvalue)), count, freedom, notes)
 
     @from_parts(shared=True)
     def _identifies(self, matrix: Array) -> Any:
