@@ -64,7 +64,7 @@ sanitize:
 	set -e; cd build/sanitize; \
 	sets=$$($(SANITIZED) -c "from fastlinreg._kernels import AVAILABLE; print(*AVAILABLE)"); \
 	for set in $$sets; do \
-		FASTLINREG_ISA=$$set $(SANITIZED) -m pytest -q --capture=sys $(wildcard tests/core tests/many tests/embedding); \
+		FASTLINREG_ISA=$$set $(SANITIZED) -m pytest -q --capture=sys $(wildcard tests/core tests/many tests/embedding tests/frames tests/statistics); \
 	done
 
 PYTHONS ?= $(PYTHON)
