@@ -8,7 +8,7 @@ import numpy as np
 from fastlinreg._api.gaps import on_own_rows
 from fastlinreg._data.absorbed import effect_columns, effect_levels
 from fastlinreg._data.categories import Category, gaps_in
-from fastlinreg._data.clusters import Clusters, cluster_columns, read_clusters, unlabelled
+from fastlinreg._data.clusters import Clusters, are_rising, cluster_columns, read_clusters, unlabelled
 from fastlinreg._data.coding import Bases
 from fastlinreg._data.frame import frame_columns
 from fastlinreg._data.labels import Groups
@@ -87,6 +87,7 @@ class Design:
             clusters: Clusters = ()
             if labels:
                 check_pairing(X=X, y=y, sample_weight=sample_weight, **cluster_columns(**labels))
+            if labels and not are_rising(labels.get("times"), _length(X)):
                 clusters = read_clusters(_length(X), nan_policy == "omit", self.effects.values(), **labels)
             omitted = unlabelled(clusters, gaps)
             rows = rows_in_memory(X, y, sample_weight, nan_policy, basis, bases=bases, omitted=omitted)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlinreg._data.absorbed import is_list_of_columns, label_columns
 from fastlinreg._data.categories import Category
+from fastlinreg._data.dictionary import dictionary_of
 from fastlinreg._data.labels import Groups
 from fastlinreg._data.times import as_instants
 from fastlinreg._types import Array, Data
@@ -38,6 +39,14 @@ def read_clusters(count: int, omit: bool, effects: Iterable[Category] = (), **la
         return found
 
     return tuple(numbered(name, column) for name, column in cluster_columns(**labels).items())
+
+
+def are_rising(times: Data, count: int) -> bool:
+    """Tell whether there is a time for each row, and each is later than the last, so that they add nothing."""
+    if times is None or np.ma.is_masked(times) or dictionary_of(times) is not None:
+        return False
+    instants = as_instants(times)
+    return instants.shape == (count,) and instants.dtype.kind in "iufmM" and bool((instants[1:] > instants[:-1]).all())
 
 
 def unlabelled(each: Iterable[Groups], gaps: Array | None = None) -> Array | None:

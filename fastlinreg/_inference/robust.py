@@ -64,7 +64,7 @@ def filled_covariance(
     if choice.kind == "cluster":
         return fill.clustered()
     if choice.kind == "HAC":
-        return fill.by_period(choice.maxlags) if choice.labels else fill.by_row(choice.maxlags)
+        return fill.by_period(choice.maxlags) if source.ways else fill.by_row(choice.maxlags)
     return fill.independent(choice.kind)
 
 
