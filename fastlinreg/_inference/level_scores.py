@@ -81,10 +81,9 @@ class LevelScores:
 
     def add(self, table: Array, levels: kernels.Levels, first: int, part: slice, view: kernels.View) -> None:
         """Add the scores of that `part` of `rows`. Their levels are those from the `first` on."""
-        found = levels.add_scores(table, view, first, self.scale, self.shift, self.direction)
-        if self.coded is not None:
-            self.residuals[part] = found
-        self.suspects[part.start] = part.start + np.flatnonzero(np.abs(found, out=found) <= self.limit)
+        residuals = None if self.coded is None else self.residuals[part]
+        small = levels.add_scores(table, view, first, self.scale, self.shift, self.direction, self.limit, residuals)
+        self.suspects[part.start] = part.start + small
 
     def with_dummies(self, table: Array, numbers: Array, part: slice) -> ScoreSums:
         """Complete a table that holds that part of the rows, whose levels have those numbers."""

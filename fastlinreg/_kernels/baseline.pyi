@@ -185,7 +185,15 @@ class Levels:
     def empty_table(self, width: int) -> Array: ...
     def add_sums(self, table: Array, view: View, first_row: int, shift: Array) -> None: ...
     def add_scores(
-        self, table: Array, view: View, first_row: int, scale: Any, shift: Array, direction: Array
+        self,
+        table: Array,
+        view: View,
+        first_row: int,
+        scale: Any,
+        shift: Array,
+        direction: Array,
+        limit: float,
+        residuals: Array | None,
     ) -> Array: ...
     def exact_size(self, width: int) -> int: ...
     def add_exact_sums(self, sums: Array, view: View, first_row: int, scale: Any, shift: Any) -> None: ...

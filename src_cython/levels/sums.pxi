@@ -103,24 +103,51 @@ cdef void add_level_sums(
         scatter_block(table, block, block.roots, factors, start, rows.count)
 
 
-cdef void add_level_scores(
-    double* table, const Rows* rows, const Factors* factors, const double* scale, const double* shift,
-    const double* direction, double* residuals, Block* block,
-) noexcept nogil:
-    """As `add_level_sums`, with each weight times a residual: the shifted row's product with `direction`.
+cdef struct Scoring:
+    const double* scale
+    const double* shift
+    const double* direction  # A residual is the shifted row's product with this, times the root of its weight.
+    double* residuals  # NULL if they are not wanted
+    double limit
+    index* small  # gets the rows whose residuals are within the limit
 
-    `residuals` gets those, times the roots of the weights.
-    """
-    cdef index start, count, j
+
+cdef inline void find_residuals(Block* block, const double* direction) noexcept nogil:
+    """They replace the weights, which are no longer needed once the block is read."""
+    cdef index i = 0, j
+    cdef vec sums[4]
+    cdef int v
+    while i + 4 * LANES <= block.length:
+        for v in range(4):
+            sums[v] = splat(0)
+        for j in range(block.width):
+            for v in range(4):
+                sums[v] = mul_add(splat(direction[j]), load(block.columns + j * block.stride + i + v * LANES), sums[v])
+        for v in range(4):
+            store(block.weights + i + v * LANES, sums[v])
+        i += 4 * LANES
+    clear(block.weights + i, block.length - i)
+    for j in range(block.width if i < block.length else 0):
+        add_multiple(block.weights + i, direction[j], block.columns + j * block.stride + i, block.length - i)
+
+
+cdef index add_level_scores(
+    double* table, const Rows* rows, const Factors* factors, const Scoring* how, Block* block,
+) noexcept nogil:
+    """As `add_level_sums`, with each weight times a residual. Return how many of those are small."""
+    cdef index start, count, found = 0, i
     open_block(block)
     for start from 0 <= start < rows.count by block.height:
         count = min(block.height, rows.count - start)
-        read_shifted_block(block, rows, start, scale, shift)
-        clear(block.weights, block.length)  # they are no longer needed once the block is read
-        for j in range(block.width):
-            add_multiple(block.weights, direction[j], block.columns + j * block.stride, block.length)
-        copy(residuals + start, block.weights, count)
+        read_shifted_block(block, rows, start, how.scale, how.shift)
+        find_residuals(block, how.direction)
+        if how.residuals:
+            copy(how.residuals + start, block.weights, count)
+        for i in range(count):
+            if fabs(block.weights[i]) <= how.limit:
+                how.small[found], found = start + i, found + 1
         scatter_block(table, block, block.weights, factors, start, rows.count)
+    return found
 
 
 cdef void sum_row_windows(double* table, index count, index width, index length, double* sums) noexcept nogil:

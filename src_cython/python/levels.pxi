@@ -3,10 +3,19 @@
 # Uses: passes/rows, levels/sums, levels/dummies, levels/effects, python/views, python/tally.
 
 
+cdef enum:
+    HUGE_PAGE = 1 << 18  # doubles
+
+
 cpdef aligned_zeros(index size):
-    """They start on a cache line, and a vector may be read from the last."""
-    cdef cnp.ndarray memory = zeroed_vector(size + 2 * LINE)
-    cdef index first = arena_on(doubles(memory)).base - doubles(memory)
+    """They start on a cache line, and a vector may be read from the last.
+
+    NumPy asks for huge pages for a large array, but gets them only where they fit within it. A table is read at
+    random, so the small pages at its ends would take most of the misses in the page tables.
+    """
+    cdef index unit = HUGE_PAGE if size >= 2 * HUGE_PAGE else LINE
+    cdef cnp.ndarray memory = zeroed_vector(round_up(size + LINE, unit) + unit)
+    cdef index first = (unit - <size_t>doubles(memory) // sizeof(double) % unit) % unit
     return memory[first:first + size]
 
 
@@ -60,19 +69,21 @@ cdef class Levels:
         with nogil:
             add_level_sums(sums, &view.rows, &factors, origin, &block)
 
-    def add_scores(self, table, View view not None, index first_row, scale, shift, direction):
-        """Return the residuals; see `add_level_scores`."""
+    def add_scores(self, table, View view not None, index first_row, scale, shift, direction, double limit, residuals):
+        """Return the view's rows whose residuals are within the limit; see `Scoring`."""
         cdef Factors factors
         cdef Block block
         cdef double* sums = self.table_in(table, view.width)
-        cdef const double* origin = doubles(checked(shift, view.width))
-        cdef const double* powers = doubles(checked(scale, view.width + 1))
-        cdef const double* fit = doubles(checked(direction, view.width))
-        residuals, _memory = new_vector(view.rows.count), self.reading(&factors, &block, view, first_row)
-        cdef double* out = doubles(residuals)
+        cdef index count
+        small, _memory = np.empty(view.rows.count, np.intp), self.reading(&factors, &block, view, first_row)
+        cdef Scoring how = Scoring(
+            doubles(checked(scale, view.width + 1)), doubles(checked(shift, view.width)),
+            doubles(checked(direction, view.width)), doubles(checked(residuals, view.rows.count)), limit,
+            <index*>doubles(small),
+        )
         with nogil:
-            add_level_scores(sums, &view.rows, &factors, powers, origin, fit, out, &block)
-        return residuals
+            count = add_level_scores(sums, &view.rows, &factors, &how, &block)
+        return small[:count].copy()
 
     cpdef index exact_size(self, index width):
         """Return the length of the high parts of exact sums. The low parts follow them."""
