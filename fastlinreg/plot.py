@@ -220,7 +220,7 @@ def coefficients(
     ----------
     fits : a fit from `ols` or `iv`, or a list or dict of them
     terms : sequence of str, optional
-        The `term_names` to draw, which may include "intercept". By default, all but that.
+        The terms to draw, as `summary` names them, which may include "intercept". By default, all but that.
     alpha : float, default 0.05
     ax : matplotlib Axes, optional
         By default, a new figure's.
@@ -265,17 +265,23 @@ def influence(
     """Draw each row's studentized residual against its leverage, and label those of the greatest Cook's distance.
 
     `fit` is from `ols`, and the other arguments are those of its `influence`. `labelled` rows get their number, or
-    their label in a pandas index.
+    their label in a pandas index. One whose residual cannot be studentized, as at a leverage of 1, is a cross at zero.
     """
     (fit,), labelled = named_fits([fit]).values(), check_integer(labelled, "labelled", least=0)
     leverage, studentized, distance = fit.influence(X, y, sample_weight, nan_policy=nan_policy)
     rows, ax, index = np.flatnonzero(np.isfinite(studentized)), _new_axes(ax), index_of(X)
     _points(ax, leverage[rows], studentized[rows])
-    worst = rows[np.argsort(-distance[rows])[:labelled]]
-    ax.scatter(leverage[worst], studentized[worst], s=24, color="C3", linewidths=0)
+    alone = np.isfinite(leverage) & ~np.isfinite(studentized) & (np.isinf(studentized) | (leverage > 0.999))
+    heights, distance = np.where(alone, 0, studentized), np.where(alone, np.inf, distance)
+    worst = np.argsort(-distance)[: min(labelled, len(rows) + alone.sum())]
+    ax.scatter(leverage[worst], heights[worst], s=24, color="C3", linewidths=0)
+    if alone.any():
+        ax.plot(leverage[alone], heights[alone], "x", color="black", label="its residual has no standard error")
+        ax.legend(frameon=False)
     for row in worst:
         name = _as_text(row if index is None else index[row])
-        ax.annotate(name, (leverage[row], studentized[row]), (4, 4), textcoords="offset points", color="C3")
+        ax.annotate(name, (leverage[row], heights[row]), (4, 4), textcoords="offset points", color="C3")
+    ax.margins(0.08)
     ax.axhline(0, color="black", linewidth=0.6)
     ax.set(xlabel="leverage", ylabel="studentized residual")
     return ax

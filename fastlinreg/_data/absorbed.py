@@ -8,6 +8,7 @@ import numpy as np
 from fastlinreg._data.categories import Category, categories_of
 from fastlinreg._data.frame import frame_columns
 from fastlinreg._data.lazy import refuse_lazy
+from fastlinreg._data.matrix import is_instance
 from fastlinreg._types import Data
 
 
@@ -24,6 +25,8 @@ def label_columns(labels: Data, what: str) -> dict[Any, Data]:
     refuse_lazy(labels, what)
     if isinstance(labels, str):
         raise TypeError(f"{what} must hold a label for each row, such as frame[{labels!r}], unless there is a formula.")
+    if is_instance(labels, "pandas", "MultiIndex"):  # Each row's tuple is one label.
+        labels = np.asarray(labels)
     if isinstance(labels, Mapping):
         names, columns = list(labels), list(labels.values())
     elif (frame := frame_columns(labels)) is not None:

@@ -29,7 +29,7 @@ def read_clusters(count: int, omit: bool, effects: Iterable[Category] = (), **la
 
     def numbered(name: str, column: Data) -> Groups:
         if isinstance(column, list | tuple) and any(isinstance(label, list | tuple) for label in column[:1]):
-            raise ValueError(f"{name} is a list of rows. For several columns of labels, pass an array or a data frame.")
+            raise ValueError(f"{name} is a list of lists. Make each column of labels an array, or pass a data frame.")
         if getattr(getattr(column, "dtype", None), "tz", None) is not None:
             column = as_instants(column)
         known = (effect.groups for effect in effects if _are_one_array(effect.given, column))

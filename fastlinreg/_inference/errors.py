@@ -124,14 +124,24 @@ class Errors:
             explained = np.maximum(np.square(factor.y_spreads / factor.residual_rms) - 1, 0) * self.freedom
         return np.where(self.perfect, np.nan, explained / count), count
 
-    def test(self, rows: Array, identified: Array, differences: Array) -> Array:
-        """Return Wald's chi-squared statistic, given how far each target's combinations are from their hypothesis."""
-        if not identified.all() or len(rows) > rows.shape[1]:
-            return np.full(len(differences), np.nan)
-        sizes = np.abs(rows).max(axis=1)
-        axes, upper = np.linalg.qr(rows.T / sizes)
+    def test(self, matrix: Array, values: Array, coef: Array) -> Array:
+        """Return each target's chi-squared statistic for ``matrix @ [intercept, *coef] = values``."""
+        from scipy.linalg import lu, solve_triangular
+
+        factor, units = self.factor, np.r_[1, np.where(self.spreads > 0, self.spreads, 1)]
+        if not self.combinations(matrix)[1].all() or len(matrix) > 1 + len(factor.basis):
+            return np.full(len(coef), np.nan)
+        # In standard units, a term that is far larger than the others would hide them in each restriction that has
+        # it. Elimination leaves it in only one.
+        about_means = np.c_[matrix[:, 0], matrix[:, 1:] - matrix[:, :1] * factor.x_means]
+        reduced, upper = lu((about_means / units).T, permute_l=True, check_finite=False)
+        if not upper.diagonal().all():
+            return np.full(len(coef), np.nan)
+        wanted = solve_triangular(upper, values, trans="T", check_finite=False)
+        differences = np.c_[factor.y_means, coef] * units @ reduced - wanted
+        axes, upper = np.linalg.qr(np.r_[reduced[:1], (self.rotation * units[1:, None]).T @ reduced[1:]])
         inverse = kernels.invert_lower(np.ascontiguousarray(upper.T))
-        return self.wald(axes.T, differences / sizes / self.factor.residual_rms[:, None] @ inverse)
+        return self.wald(axes.T, differences / factor.residual_rms[:, None] @ inverse)
 
     def wald(self, rows: Array, effects: Array) -> Array:
         """As `test`, for orthonormal rows, and differences in units of the residuals."""

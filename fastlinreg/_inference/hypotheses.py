@@ -61,13 +61,26 @@ def _matrix(hypothesis: Any, value: Any, terms: int) -> Array:
 
 
 def _places_by_name(labels: Sequence[str]) -> dict[str, list[int]]:
-    """A category's name stands for all its terms, and C(year) also answers to year. A term's own name comes first."""
-    terms, categories, bare = (collections.defaultdict(list) for _ in range(3))
+    """A category's name stands for all its terms. C(year) also answers to year, and a:b to b:a, unless a term does."""
+    terms, categories, others = (collections.defaultdict(list) for _ in range(3))
     for place, label in enumerate(labels):
         terms[label].append(place)
         categories[name := _LEVEL.sub("", label)].append(place)
-        bare[re.sub(r"(?<![^:])C\(([^:]*)\)(?![^:])", r"\1", name)].append(place)
-    return {"Intercept": [0]} | bare | categories | terms
+        bare = re.sub(r"(?<![^:])C\(([^:]*)\)(?![^:])", r"\1", name)
+        orders = (itertools.permutations(own.split(":")) for own in (name, bare) if own.count(":") < 3)
+        for other in {bare, *map(":".join, itertools.chain(*orders))}:
+            others[other].append(place)
+    return {"Intercept": [0]} | others | categories | terms
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def _pattern(name: str) -> str:
+    """A formula respells its expressions, so a name's spaces count only between two words."""
+    pieces = re.findall(r"\w+(?:\s+\w+)*|\S", name)
+    return re.escape(name) if "(" not in name else r"\s*".join(map(re.escape, pieces))
 
 
 class _Text:
@@ -79,12 +92,14 @@ class _Text:
     def __init__(self, text: str, labels: Sequence[str]) -> None:
         self.text, self.labels, self.places = text, labels, _places_by_name(labels)
         self.found: dict[str, list[int]] = {}
+        self.names: list[str] = []  # that the text may hold, the longest first
 
     def rows(self) -> Array:
-        names = sorted((name for name in self.places if name.strip() and name in self.text), key=len, reverse=True)
-        quoted = [f"`{re.escape(name)}`" for name in names]
-        bare = [rf"(?<![\w.]){re.escape(name)}(?![\w.\[:])" for name in names if not _NUMBER.fullmatch(name)]
-        unknown = r"(?P<unknown>`[^`]*`|(?<![\w.])[^\W\d][\w.:]*(\[[^\]]*\])?)"
+        squeezed = _squeezed(self.text)
+        self.names = sorted((own for own in self.places if own.strip() and _squeezed(own) in squeezed), key=len)[::-1]
+        quoted = [f"`{_pattern(name)}`" for name in self.names]
+        bare = [rf"(?<![\w.]){_pattern(name)}(?![\w.\[:(])" for name in self.names if not _NUMBER.fullmatch(name)]
+        unknown = r"(?P<unknown>`[^`]*`|(?<![\w.])[^\W\d][\w.:]*(\([^()]*\)?|\[[^\]]*\])?)"
         code = re.sub("|".join([*quoted, *bare, unknown]), self._identifier, self.text)
         try:
             tree = ast.parse(f"({re.sub('==?', '==', code)},)", mode="eval").body
@@ -99,6 +114,7 @@ class _Text:
         if match["unknown"]:
             close = difflib.get_close_matches(name, self.places, n=1)
             raise ValueError(f"The fit has no term {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+        name = name if name in self.places else next(own for own in self.names if re.fullmatch(_pattern(own), name))
         if self.labels.count(name) > 1:
             raise ValueError(f"The fit has several terms named {name!r}. Give the hypothesis as a matrix.")
         self.found[identifier := f"term{len(self.found)}"] = self.places[name]

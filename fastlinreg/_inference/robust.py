@@ -128,7 +128,7 @@ class _Filling(NamedTuple):
 
 def _lags_for(periods: int, maxlags: int | None, what: str) -> int:
     if maxlags is not None and maxlags >= periods:
-        raise ValueError(f"maxlags is {maxlags}, but must be less than the {periods} {what} that count.")
+        raise ValueError(f"maxlags must be less than the {periods} {what} that count.")
     return usual_lags(periods) if maxlags is None else maxlags
 
 
@@ -136,7 +136,10 @@ def _mend(meats: Array, terms: Array) -> Array:
     """Set negative eigenvalues to zero, and return for which targets there were any beyond the terms' rounding."""
     mended = np.zeros(len(meats), bool)
     for target in np.flatnonzero(np.isfinite(meats).all(axis=(1, 2))):
-        values, axes = np.linalg.eigh(meats[target])
-        if values[0] < -64 * DOUBLE_EPSILON * np.trace(terms[target]):
+        rounding = 64 * DOUBLE_EPSILON * np.trace(terms[target]) + np.finfo(float).tiny
+        try:
+            np.linalg.cholesky(meats[target] + rounding * np.eye(meats.shape[1]))
+        except np.linalg.LinAlgError:
+            values, axes = np.linalg.eigh(meats[target])
             mended[target], meats[target] = True, (axes * values.clip(0)) @ axes.T
     return mended

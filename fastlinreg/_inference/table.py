@@ -13,7 +13,7 @@ _REORDERING = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")  #
 _LEAST_STRONG_F = 10  # Staiger and Stock's rule of thumb
 _MENDED = (
     "Clustering in several ways gave some combination of the terms a negative variance, so the covariance was mended: "
-    "its negative eigenvalues were set to zero."
+    "its negative eigenvalues were set to zero, which widens the errors. If categories in X cause this, absorb them."
 )
 
 

@@ -46,7 +46,8 @@ def compare(fits: Sequence[LeastSquaresFit] | Mapping[Any, LeastSquaresFit]) -> 
     """Set fits side by side, with a row for each term's coefficient and another for its standard error.
 
     Where a fit has the rows, the target and all the terms of its neighbour, the extra terms get an F test. It is
-    Wald's, under the larger fit's covariance, and for classical errors that is the analysis of variance.
+    Wald's, under the larger fit's covariance, and for classical errors that is the analysis of variance. Fits with
+    instruments get no test.
 
     Parameters
     ----------
@@ -122,11 +123,15 @@ def _moments(fit: LeastSquaresFit, columns: Array, about_zero: bool) -> Array:
 
 def _holds(large: LeastSquaresFit, small: LeastSquaresFit) -> bool:
     """Tell whether the terms that have the same names are the same columns, beside the same y."""
-    if set(_effects(small)) < set(_effects(large)):
-        # The two factors are then of different remainders, and only y's own spread can be compared.
-        return _agree(small._absorbed[1] if small._effects else small._factor.y_rms, large._absorbed[1])
     own, places = term_places(small), term_places(large)
     pairs = np.array([(place, places[key]) for key, place in own.items() if place], int).reshape(-1, 2).T - 1
+    if set(_effects(small)) < set(_effects(large)):  # The factors are of different remainders, which can only shrink.
+        before, after = (
+            np.append(np.hypot.reduce(fit._factor.root[:, columns], axis=0, initial=0), fit._factor.residual_rms)
+            for fit, columns in zip((small, large), pairs, strict=True)
+        )
+        spread = small._absorbed[1] if small._effects else small._factor.y_rms
+        return bool((after <= (1 + _SAME) * before).all()) and _agree(spread, large._absorbed[1])
     about_zero = not small._factor.centered
     one, other = _moments(small, pairs[0], about_zero), _moments(large, pairs[1], about_zero)
     units = np.hypot.reduce(np.vstack([one, other]), axis=0).clip(1e-300)
@@ -152,6 +157,8 @@ def _test(one: LeastSquaresFit, other: LeastSquaresFit) -> tuple[float, float, s
         return np.nan, np.nan, "neither fit has all the other's terms, and more."
     if not (large._errors.has_factor and freedom > 0) or large._errors.perfect[0]:
         return np.nan, np.nan, "the larger fit is perfect."
+    if set(_effects(small)) != set(_effects(large)) and len(small.coef) and not (small.term_names and large.term_names):
+        return np.nan, np.nan, "beside further fixed effects, only named columns can be matched."
     if not _holds(large, small):
         return np.nan, np.nan, "the two fits have different values in y, or in terms of the same name."
     if large.cov_type != "nonrobust" and set(_effects(small)) != set(_effects(large)):

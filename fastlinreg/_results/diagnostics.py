@@ -13,7 +13,7 @@ from fastlinreg._inference.significance import quietly
 from fastlinreg._inference.statistics import Inference
 from fastlinreg._kernels.results import Solution
 from fastlinreg._passes.rows import Rows
-from fastlinreg._results.frames import beside_intercept, term_labels
+from fastlinreg._results.frames import term_labels
 from fastlinreg._results.prediction import NanPolicy, Predictor, omits
 from fastlinreg._results.storage import public
 from fastlinreg._types import Array, Data
@@ -49,9 +49,9 @@ class Diagnostics(Inference, Predictor):
         Parameters
         ----------
         hypothesis : str, or array of shape (restrictions, features) or (restrictions, 1 + features)
-            Equations in the `term_names` and "intercept", such as ``"a = b, 2 * c + d = 1"``. A name on its own is
-            tested against zero, and a category's name stands for each of its terms. Backticks may enclose a name,
-            and must if it is a number. In a matrix, an extra first column is the intercept's.
+            Equations in "intercept" and the names that `summary` shows, such as ``"a = b, 2 * c + d = 1"``. A name
+            on its own is tested against zero, and a category's name stands for each of its terms. Backticks may
+            enclose a name, and must if it is a number. In a matrix, an extra first column is the intercept's.
         value : float or array of shape (restrictions,), default 0
             What a matrix times the coefficients is held to be.
         """
@@ -82,11 +82,10 @@ class Diagnostics(Inference, Predictor):
     @from_parts()
     def _wald(self, matrix: Array, values: Array) -> Any:
         """Return the chi-squared statistics."""
-        terms = np.atleast_2d(beside_intercept(self.intercept, self.coef)).astype(float)
-        return self._shaped(self._errors.test(*self._errors.combinations(matrix), terms @ matrix.T - values))
+        return self._shaped(self._errors.test(matrix, values, np.atleast_2d(self.coef)))
 
     @property
-    @from_parts(shared=True)
+    @from_parts()
     @quietly
     def vif(self) -> Array:
         """Each term's variance inflation factor: ``1 / (1 - R²)`` of its regression on the others.
@@ -96,7 +95,12 @@ class Diagnostics(Inference, Predictor):
         errors = self._errors
         inflation = np.hypot.reduce(errors.rotation, axis=1, initial=0)
         inflation *= np.hypot.reduce(self._factor.root, axis=0, initial=0)
-        return np.where(errors.slopes()[1], np.square(inflation), np.where(errors.spreads > 0, np.inf, np.nan))
+        return self._for_each_target(
+            np.where(errors.slopes()[1], np.square(inflation), np.where(errors.spreads > 0, np.inf, np.nan))
+        )
+
+    def _for_each_target(self, values: Array) -> Array:
+        return np.tile(values, (*self.coef.shape[:-1], 1))
 
     def influence(
         self, X: Data, y: Data = None, sample_weight: Data = None, *, nan_policy: NanPolicy = "raise"

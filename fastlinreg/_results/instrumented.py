@@ -20,19 +20,19 @@ class IVFit(LeastSquaresFit):
     """
 
     @property
-    @from_parts(shared=True)
+    @from_parts()
     def first_stage_fvalue(self) -> Array:
         """For each of endog's terms, the F statistic of the instruments in its regression on them and X.
 
         It uses the fit's covariance. Below about 10, the instruments are weak, and the errors are not to be trusted.
         """
-        return np.array(self._first_stage[0])
+        return self._for_each_target(self._first_stage[0])
 
     @property
-    @from_parts(shared=True)
+    @from_parts()
     def first_stage_pvalue(self) -> Array:
         """The p-values of `first_stage_fvalue`."""
-        return np.array(self._first_stage[1])
+        return self._for_each_target(self._first_stage[1])
 
     @property
     def llf(self) -> Any:

@@ -198,7 +198,7 @@ def test_a_covariance_that_is_not_positive_is_mended_in_any_units():
             "times has a missing label at row 119",
         ),
         ({"cov_type": "HAC", "times": ["1/9/2020", "1/10/2020"] * 60}, TypeError, "has the text '1/9/2020'"),
-        ({"cov_type": "cluster", "groups": [[1, 2]] * 120}, ValueError, "a list of rows"),
+        ({"cov_type": "cluster", "groups": [[1, 2]] * 120}, ValueError, "a list of lists"),
         ({"cov_type": "cluster", "groups": np.c_[np.arange(120), np.ones(120)]}, ValueError, "at least two groups"),
         ({"cov_type": "cluster", "groups": np.eye(120)}, ValueError, "120 columns"),
     ],

@@ -73,6 +73,33 @@ def test_categories_and_interactions_by_name(firms):
     assert_allclose(fit.wald_test("np.log(capital)").pvalue, fit.to_frame().pvalue["np.log(capital)"])
 
 
+@pytest.mark.parametrize("units", [(1e9, 1e-9, 1), (1e16, 1e16, 1), (1e-100, 1, 1e100)])
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC1"])
+def test_restrictions_across_units(units, cov_type):
+    X, y = plain(120, 3)
+    fit, want = ols(X * units, y, cov_type=cov_type), ols(X, y, cov_type=cov_type)
+    for text in ("x0 = x1, x1 = 0", "x1 = 0, 3 * x0 + 7 * x1"):
+        assert_allclose(fit.wald_test(text).statistic, want.wald_test("x0, x1").statistic, rtol=1e-11)
+    assert_allclose(fit.wald_test("x0 = x2, x1 = x2").statistic, fit.wald_test("x0 = x1 = x2").statistic, rtol=1e-11)
+
+
+def test_terms_as_the_formula_had_them(firms):
+    fit = ols("invest ~ I(value**2) + poly(capital,2) + year:firm + C(weight, Sum)", firms)
+    assert [fit.wald_test(name).df for name in ("I(value**2)", "poly(capital,2)", "firm:year")] == [1, 2, 11]
+    with pytest.raises(ValueError, match=r"Did you mean 'C\(weight\)'"):
+        fit.wald_test("C(weight, Sum)")
+
+
+@pytest.mark.parametrize("outlier", [1e4, 999_999_999])
+def test_a_gross_outlier_is_judged_by_the_other_rows(outlier):
+    (X, y), w = plain(60, 3), np.linspace(1, 2, 60)
+    y[5], others = outlier, np.arange(60) != 5
+    rest = ols(X[others], y[others], sample_weight=w[others])
+    low, high = rest.prediction_interval(X[5:6], sample_weight=w[5])[0]
+    want = (outlier - (low + high) / 2) / (high - low) * np.ptp(rest.conf_int()[0]) / rest.stderr[0]
+    assert_allclose(ols(X, y, sample_weight=w).influence(X, y, w).studentized[5], want, rtol=1e-6)
+
+
 def test_redundant_restrictions_count_once():
     fit = ols(*plain())
     assert_allclose(fit.wald_test("x0 = x1, x1 = x2, x0 = x2, 0 = 0")[:3], fit.wald_test(["x0 = x1", "x1 = x2"])[:3])
@@ -159,6 +186,7 @@ def test_a_row_of_leverage_one_has_no_residual():
     found = ols(X, y).influence(X, y)
     assert_allclose(found.leverage[4], 1)
     assert_array_equal(np.flatnonzero(np.isnan(found.cooks_distance + found.studentized)), [4])
+    assert plot.influence(ols(X, y), X, y, labelled=1, ax=Figure().subplots()).texts[0].get_text() == "4"
     assert np.isnan(ols(X, X[:, 0]).influence(X, X[:, 0]).studentized).all()
 
 
@@ -200,6 +228,7 @@ def test_fits_that_are_not_nested_get_a_reason():
         (ols(X[:, :2], y + 1, fit_intercept=False), "different values"),
         (ols(X[1:, :2], y[1:]), "different rows"),
         (ols(X, y, cov_type="HC1"), "neither fit"),
+        (ols(X[::-1], y, absorb=np.arange(120) % 5), "only named columns"),
         (iv(None, y, X[:, 0], X[:, 0] + X[:, 1]), "instruments"),
     ]:
         table = compare([other, ols(X, y)])

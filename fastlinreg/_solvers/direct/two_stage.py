@@ -19,6 +19,7 @@ class _Span(NamedTuple):
     """Some columns, as ``axes @ root``."""
 
     axes: Array  # orthonormal
+    others: Array  # the axes that the columns do not reach
     root: Array
     basis: Array  # the columns in which `root` is upper triangular
     rcond: float
@@ -26,13 +27,19 @@ class _Span(NamedTuple):
 
 def _span_of(columns: Array, units: Array, tolerance: float) -> _Span:
     """A column depends on the others if they leave less than `tolerance` of its unit."""
-    from scipy.linalg import qr
+    from scipy.linalg import block_diag, qr
 
-    axes, upper, pivots = qr(columns / units, mode="economic", pivoting=True)
-    sizes = np.abs(np.diagonal(upper))
-    rank = int(np.count_nonzero(sizes > tolerance))
-    root = upper[:rank, np.argsort(pivots)] * units
-    return _Span(axes[:, :rank], root, pivots[:rank].astype(np.intp), float(sizes[:rank].min(initial=1)))
+    # X's columns usually are a triangle already, which leaves only a small corner to factor.
+    scaled, count = columns / units, min(columns.shape)
+    is_done = ~np.tril(scaled[:, :count], -1).any(axis=0) & (np.abs(scaled.diagonal()) > tolerance)
+    done = int(np.append(is_done, False).argmin())
+    axes, upper, pivots = qr(scaled[done:, done:], pivoting=True)
+    more = int(np.count_nonzero(np.abs(upper.diagonal()) > tolerance))
+    root = np.vstack([scaled[:done], np.pad(upper[:more, np.argsort(pivots)], [(0, 0), (done, 0)])])
+    basis = np.r_[:done, done + pivots[:more]].astype(np.intp)
+    rcond = float(np.abs(root[:, basis].diagonal()).min(initial=1))
+    reached, others = np.hsplit(block_diag(np.eye(done), axes), [done + more])
+    return _Span(reached, others, root * units, basis, rcond)
 
 
 class Stage(NamedTuple):
@@ -59,19 +66,18 @@ def two_stages(whole: Solution, exogenous: int, regressors: int) -> TwoStages:
     reach = _span_of(root[:, given], units[given], tolerance)
     fitted = reach.axes.T @ root[:, :regressors]
     second = _span_of(fitted, units[:regressors], tolerance)
-    own = _span_of(fitted[:, :exogenous], units[:exogenous], tolerance).axes
+    own = _span_of(fitted[:, :exogenous], units[:exogenous], tolerance)
     if len(second.basis) < min(regressors, len(root)):
         needed = len(_span_of(root[:, :regressors], units[:regressors], tolerance).basis)
         if len(second.basis) < needed:
             raise ValueError(
-                f"There are too few instruments: endog has {needed - own.shape[1]} independent term(s), and beyond X "
-                f"and any fixed effects the instruments predict only {len(second.basis) - own.shape[1]}."
+                f"There are too few instruments: endog has {needed - len(own.basis)} independent term(s), and beyond X "
+                f"and any fixed effects the instruments predict only {len(second.basis) - len(own.basis)}."
             )
     used, triangle = given[reach.basis], reach.root[:, reach.basis]
     bread = np.zeros((width, len(used)))
     if len(used):
         bread[used] = kernels.invert_lower(np.ascontiguousarray(triangle.T))
-    excluded = np.linalg.qr(own, "complete").Q[:, own.shape[1] :]
 
     projections = fitted[:, endog].T
     coef = projections @ bread.T
@@ -90,7 +96,9 @@ def two_stages(whole: Solution, exogenous: int, regressors: int) -> TwoStages:
         _solution(whole, less_endog, coef - np.eye(len(endog), width, exogenous)),
         bread,
     )
-    return TwoStages(first_stage, _second_stage(whole, second, reach.axes @ second.axes, bread @ second.axes), excluded)
+    return TwoStages(
+        first_stage, _second_stage(whole, second, reach.axes @ second.axes, bread @ second.axes), own.others
+    )
 
 
 def _second_stage(whole: Solution, span: _Span, axes: Array, bread: Array) -> Stage:
