@@ -14,6 +14,7 @@ from fastlinreg._data.frame import Columns, frame_columns, one_array
 from fastlinreg._data.labels import Groups, as_labels
 from fastlinreg._data.layout import Layout
 from fastlinreg._data.matrix import Matrix
+from fastlinreg._data.products import Product, Products
 from fastlinreg._data.refusals import gaps_by_column, refuse_many_gaps
 from fastlinreg._data.text import are_blank, refuse_identifiers, refuse_numbers_as_text, refuse_stray_spaces
 from fastlinreg._runtime import crossovers
@@ -64,6 +65,8 @@ class Category:
 
 
 def categories_of(columns: list[Data], count: int, whats: list[str], *, sort: bool = True) -> list[Category]:
+    if not columns:
+        return []
     on_pool = count >= crossovers.LEAST_POOL_LABELS
     return map_in_order(lambda k: Category(columns[k], count, whats[k], sort=sort), len(columns), in_parallel=on_pool)
 
@@ -74,12 +77,34 @@ def gaps_in(categories: Iterable[Category]) -> Array | None:
     return functools.reduce(np.logical_or, each) if each else None
 
 
+def _listed_products(columns: Columns, categories: int) -> dict[Products, Array]:
+    """Return the products that are best read by their nonzeros, and the position of each of their columns, or -1."""
+    found: dict[Products, Array] = {}
+    for position, column in enumerate(columns.each):
+        if type(column) is Product:
+            if column.products not in found:
+                found[column.products] = np.full(column.products.width, -1)
+            found[column.products][column.place] = position
+    if not found:
+        return found
+    sparse = [own for own in found if not own.are_dummies and own.entries_per_row <= crossovers.MOST_LISTED_ENTRIES]
+    dummies = [own for own in found if own.are_dummies]
+    # Dummies have passes of their own, beside dense numbers. Any other nonzeros make the whole of X a sparse matrix.
+    dense = len(columns.each) - categories - sum(own.width - 1 for own in dummies)
+    entries = dense + categories + len(dummies) + sum(own.entries_per_row - (own.width - 1) for own in sparse)
+    pays = crossovers.SPARSE_PAIR_COST * entries**2 < dense * (dense + crossovers.PRODUCT_FILL_COST)
+    return {own: found[own] for own in dummies + sparse * pays}
+
+
 class MixedFrame:
-    """A frame's numbers, and its categories by their positions."""
+    """A frame's numbers, its categories by their positions, and the products that are read by their nonzeros."""
 
     def __init__(self, columns: Columns, found: dict[int, Data], name: str) -> None:
         self.column_names, self.width = tuple(columns.labels or ()), len(columns.each)
-        self.numbers = columns.matrix(name, [j for j in range(self.width) if j not in found])
+        self._products = _listed_products(columns, len(found))
+        apart = set(found).union(*(positions.tolist() for positions in self._products.values()))
+        self._number_positions = [j for j in range(self.width) if j not in apart]
+        self.numbers = columns.matrix(name, self._number_positions)
         whats, self._given = [columns.describe(j, name) for j in found], columns.each
         self.categories = dict(zip(found, categories_of(list(found.values()), columns.length, whats), strict=True))
 
@@ -105,7 +130,9 @@ class MixedFrame:
 
     def coded(self, coding: Coding, *, refuse_unseen: bool, cure: str = "") -> CodedMatrix:
         """Unless they are refused, with that `cure`, levels that the coding lacks get no term."""
-        from fastlinreg._data.coded import NO_LEVEL, NO_TERM, CodedMatrix  # imports SciPy's sparse package
+        import scipy.sparse  # slow to import, and needless until now
+
+        from fastlinreg._data.coded import NO_LEVEL, NO_TERM, CodedMatrix
 
         terms, starts = [], coding.starts
         for position, levels in coding.categories.items():
@@ -117,7 +144,21 @@ class MixedFrame:
             own = np.where(places >= base, starts[position] + places - base, NO_TERM)
             terms.append(np.where(category.groups.labelled, own, NO_LEVEL))
         numbers = [self.categories[position].groups.numbers for position in coding.categories]
-        return CodedMatrix(self.numbers, numbers, terms, coding)
+        count, listed = self.numbers.shape[0], None
+        for products, positions in self._products.items():
+            (rows, places, values), own = products.entries(), np.where(positions < 0, NO_TERM, starts[positions])
+            if products.are_dummies:  # Their combinations of levels are the levels of one more category.
+                numbers.append(np.full(count, products.width, np.int32))
+                numbers[-1][rows] = places
+                terms.append(np.append(own, NO_TERM))
+                continue
+            kept = (columns := own[places]) != NO_TERM
+            shape, index = (count, int(starts[-1])), scipy.sparse.get_index_dtype(maxval=max(count, starts[-1]))
+            more = scipy.sparse.csr_array(
+                (values[kept], (rows[kept].astype(index), columns[kept].astype(index))), shape
+            )
+            listed = more if listed is None else listed + more
+        return CodedMatrix(self.numbers, starts[self._number_positions], numbers, terms, coding, listed)
 
 
 def as_design(X: Data) -> Matrix | MixedFrame:
@@ -129,7 +170,7 @@ def as_design(X: Data) -> Matrix | MixedFrame:
     if (columns := frame_columns(X)) is None:
         return as_matrix(X, "X")
     found = {j: coded for j, column in enumerate(columns.each) if (coded := dictionary_of(column)) is not None}
-    return MixedFrame(columns, found, "X") if found else columns.matrix("X")
+    return MixedFrame(columns, found, "X") if found or _listed_products(columns, 0) else columns.matrix("X")
 
 
 def frame_for(coding: Coding, X: Data) -> MixedFrame:

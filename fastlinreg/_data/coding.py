@@ -46,11 +46,6 @@ class Coding(NamedTuple):
         return np.cumsum([0, *sizes], dtype=np.intp)
 
     @property
-    def number_terms(self) -> Array:
-        """Where the columns of numbers stand among the terms."""
-        return np.asarray(self.starts[:-1][[levels is None for levels in self.levels]])
-
-    @property
     def term_names(self) -> tuple[str, ...]:
         names: list[str] = []
         for name, levels, base in zip(self.column_names or ["x0"], self.levels, self.has_base, strict=True):

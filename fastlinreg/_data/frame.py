@@ -19,6 +19,7 @@ from fastlinreg._data.matrix import (
     readable,
     refuse_non_numbers,
 )
+from fastlinreg._data.products import Product
 from fastlinreg._kernels import kernels
 from fastlinreg._runtime import crossovers
 from fastlinreg._types import Array
@@ -80,6 +81,8 @@ def _arrow_column(series: Any, what: str) -> _Column:
 
 
 def _any_column(column: Any, what: str) -> _Column:
+    if type(column) is Product:
+        return _Column(column.read, np.dtype(np.float64))
     own = frame_columns(column)
     return _numpy_column(column, what) if own is None else own.adapt(own.each[0], what)
 

@@ -90,6 +90,7 @@ class Matrix:  # not an ABC, whose isinstance would slow every small fit
     library: str | None = None  # of the frame that it came from
     title: str | None = None  # the name of a frame's column that was given on its own
     coding: Coding | None = None  # if some columns are the dummies of categories
+    has_level_passes = False  # its passes are made from sums by level
 
     @abstractmethod
     def read(self, rows: slice | Array, columns: slice = slice(None)) -> list[Array]:

@@ -79,7 +79,7 @@ def with_base_terms(factor: Factor, coding: Coding) -> Factor:
 
 def tally_of_chunk(rows: Rows, earlier: StreamTally | None = None) -> StreamTally:
     """Any categories must have been read with no bases. The caller must merge the result with the `earlier` tally."""
-    if (coding := rows.coding) is None:
+    if (coding := rows.coding) is None or not coding.categories:
         return tally_with_gaps(rows, None if isinstance(earlier, CodedTally) else earlier)
     censuses = rows.censuses()
     goes_on = isinstance(earlier, CodedTally) and earlier.x == coding.layout

@@ -131,7 +131,7 @@ class Rows(Source, Viewable):
         return kernels.View(parts, weights, self.X.precision, omit_nan=self.omit_nan, sparse=compressed)
 
     def run(self, request: kernels.Pass) -> Array:
-        return run_pass(request, self) if self.X.coding is None else self.dummies.run(request, self)
+        return self.dummies.run(request, self) if self.X.has_level_passes else run_pass(request, self)
 
     @property
     def gains_by_float32(self) -> bool:

@@ -147,7 +147,7 @@ def tally_of(rows: Rows, earlier: Tally | None = None) -> Tally:
     """
     x, y = rows.X.layout, rows.y.layout
     require_memory(8 * _SQUARES_HELD * rows.width * rows.features, rows.X.shape)
-    if rows.X.coding is not None:
+    if rows.X.has_level_passes:
         return rows.dummies.exact
     if not rows.count:
         return empty_tally(x, y)

@@ -88,5 +88,5 @@ class SparseTransposed(Transposed):
 def sparse_cost(X: SparseMatrix, targets: int, *, transposed: bool = False) -> float | None:
     pairs, width = (X.pairs_per_column, X.shape[0]) if transposed else (X.pairs_per_row, X.shape[1])
     cost = crossovers.SPARSE_PAIR_COST * (pairs + targets + 8)  # 8: for the row itself
-    has_own_passes = X.coding is not None and not transposed
+    has_own_passes = X.has_level_passes and not transposed
     return cost if has_own_passes or cost < width * (width + crossovers.FILL_COST) else None

@@ -1,6 +1,5 @@
 """What a fit remembers of its formula, and making X, y and the effects from a frame with it."""
 
-import functools
 import itertools
 import math
 from typing import Any, NamedTuple
@@ -13,9 +12,13 @@ from fastlinreg._data.dictionary import dictionary_of
 from fastlinreg._data.formula.factors import Factor, Value, value_of
 from fastlinreg._data.formula.table import Table, holds
 from fastlinreg._data.frame import Assembled, take_rows
+from fastlinreg._data.products import LevelColumns, Product, Products
 from fastlinreg._data.text import refuse_stray_spaces
+from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._types import Array, Data
+
+_TERM_BYTES = 500  # for a term's name and the objects that stand for its column
 
 
 class Part(NamedTuple):
@@ -24,7 +27,8 @@ class Part(NamedTuple):
     factor: int
     names: tuple[str, ...] | None = None  # of its columns; None if the kernels read the factor as it is
     levels: Array | None = None  # of a category, with any base first
-    contrasts: Array | None = None  # (levels, names); without them, the names are those of the last levels
+    # An array of (levels, names), or its three CSC arrays. Without contrasts, the names are those of the last levels.
+    contrasts: Array | tuple[Array, Array, Array] | None = None
 
 
 class Values:
@@ -93,17 +97,18 @@ class Design(NamedTuple):
 
     def X(self, values: Values, *, fitting: bool = False) -> Assembled:
         """While `fitting`, the rows that do not count may have levels of their own."""
-        made = sum(math.prod(len(part.names or ()) for part in block) for block in self.blocks)
-        require_memory(8 * values.table.length * made, (values.table.length, made))
+        widths = [math.prod(len(part.names or ()) for part in block) for block in self.blocks]
+        written = sum(map(_written_columns, self.blocks))
+        require_memory(
+            8 * values.table.length * written + _TERM_BYTES * sum(widths), (values.table.length, sum(widths))
+        )
         columns, labels = [], []
         for block in self.blocks:
             if (first := block[0]).names is None:
                 columns.append(_in_place(first, values, fitting))
                 labels.append(self.factors[first.factor].label)
                 continue
-            each = [_columns(part, values, fitting) for part in block]
-            with np.errstate(all="ignore"):
-                columns += [functools.reduce(_times, factors) for factors in itertools.product(*each)]
+            columns += _products(block, values, fitting)
             labels += map(":".join, itertools.product(*(part.names or () for part in block)))
         return values.assembled(columns, labels)
 
@@ -142,10 +147,6 @@ def check_declared(category: Category) -> None:
         refuse_stray_spaces(category.groups.labels, category.what)
 
 
-def _times(first: Array, second: Array) -> Array:
-    return np.asarray(np.multiply(first, second, dtype=np.float64))
-
-
 def _codes(category: Category, levels: Array, fitting: bool) -> Array:
     """Return each row's place among the levels, or -1 for a gap. A row that does not count may have any place."""
     groups = category.groups
@@ -171,12 +172,30 @@ def _in_place(part: Part, values: Values, fitting: bool) -> Data:
     return _categorical(_codes(category, levels, fitting), levels, ordered=part.levels is not None)
 
 
-def _columns(part: Part, values: Values, fitting: bool) -> list[Array]:
-    if part.levels is None:
-        return values.numbers(part.factor)
-    codes, count = _codes(values.category(part.factor), part.levels, fitting), len(part.levels)
-    dummies = (np.arange(count) == level for level in range(count - len(part.names or ()), count))
-    return [np.append(own, np.nan).take(codes) for own in (dummies if part.contrasts is None else part.contrasts.T)]
+def _is_written_out(block: tuple[Part, ...]) -> bool:
+    by_level = math.prod(len(part.names or ()) for part in block if part.levels is not None)
+    return by_level <= crossovers.MOST_WRITTEN_PRODUCTS
+
+
+def _written_columns(block: tuple[Part, ...]) -> int:
+    return math.prod(len(part.names or ()) for part in block if part.levels is None or _is_written_out(block))
+
+
+def _products(block: tuple[Part, ...], values: Values, fitting: bool) -> list[Array | Product]:
+    """Return the block's columns, with the last part's varying fastest."""
+    categories = [
+        LevelColumns(_codes(values.category(k), levels, fitting), len(levels), len(names or ()), contrasts)
+        for k, names, levels, contrasts in block
+        if levels is not None
+    ]
+    columns: list[Array | Product] = []
+    for numbers in itertools.product(*(values.numbers(part.factor) for part in block if part.levels is None)):
+        products = Products(list(numbers), categories)
+        written = products.width if _is_written_out(block) else 1
+        columns += [products.column(k) if k < written else Product(products, k) for k in range(products.width)]
+    axes = sorted(range(len(block)), key=lambda axis: block[axis].levels is not None)
+    places = np.arange(len(columns)).reshape([len(block[axis].names or ()) for axis in axes])
+    return [columns[k] for k in places.transpose(np.argsort(axes)).flat]
 
 
 def _joint(term: tuple[int, ...], values: Values) -> Any:

@@ -16,6 +16,7 @@ from fastlinreg._data.formula.planning import Survey
 from fastlinreg._data.formula.table import Table
 from fastlinreg._data.frame import Assembled
 from fastlinreg._data.partitions import stand_in
+from fastlinreg._data.products import Product
 from fastlinreg._data.refusals import NoWeightError
 from fastlinreg._runtime.pool import one_thread
 from fastlinreg._types import Array, Data
@@ -78,10 +79,14 @@ def _made(design: Design, side: str, meta: Any, partition: Any) -> Any:
         made = design.X(values, fitting=True) if side == "X" else getattr(design, side)(values)
 
     def indexed(column: Data) -> Any:
+        if type(column) is Product:  # Objects tell the fit that the partitions may hold more than numbers.
+            return pd.Series(np.full(len(partition), None), copy=False)
         return pd.Series(getattr(column, "array", column), copy=False)
 
     if not isinstance(made, Assembled):
         return indexed(made).set_axis(partition.index)
+    if meta is not None and any(type(column) is Product for column in made.columns.each):
+        return made  # Only the fit reads this partition, and pandas would need each column written out.
     table = pd.DataFrame(dict(enumerate(map(indexed, made.columns.each))), pd.RangeIndex(len(partition)), copy=False)
     table.columns, table.index = made.columns.labels, partition.index
     return table

@@ -14,8 +14,12 @@ from fastlinreg._data.formula.factors import learn
 from fastlinreg._data.formula.parsing import Parsed, Term
 from fastlinreg._data.formula.table import Table, has_levels, holds, missing_in
 from fastlinreg._data.labels import Groups, as_labels
+from fastlinreg._data.matrix import SCAN_VALUES
 from fastlinreg._data.refusals import NoWeightError
+from fastlinreg._runtime.memory import require_memory
 from fastlinreg._types import Array, Data
+
+_SQUARES_HELD = 3  # of levels x levels doubles, while formulaic makes a matrix of contrasts
 
 Piece = dict[int, bool]  # some of a term's categories, and whether each keeps all its levels
 
@@ -172,8 +176,19 @@ def _coded(k: int, label: str, levels: Array, contrasts: Any, whole: bool) -> Pa
         return Part(k, tuple(f"{label}[{level}]" for level in levels[0 if whole else 1 :]), levels)
     labels = levels.tolist()
     try:
-        matrix = np.array(contrasts.get_coding_matrix(labels, reduced_rank=True), np.float64)
+        matrix = _coding_matrix(contrasts, labels)
         fields, form = contrasts.get_coding_column_names(labels), contrasts.get_factor_format(labels)
     except (ValueError, TypeError, IndexError) as error:
         raise ValueError(f"The contrasts of {label} do not suit its {len(labels)} levels: {error}") from None
     return Part(k, tuple(form.format(name=label, field=field) for field in fields), levels, matrix)
+
+
+def _coding_matrix(contrasts: Any, labels: list[Any]) -> Array | tuple[Array, Array, Array]:
+    """The fit keeps it. Of formulaic's contrasts that need a matrix, only those that sum to zero are mostly zeros."""
+    from formulaic.transforms.contrasts import SumContrasts
+
+    if isinstance(contrasts, SumContrasts) and len(labels) ** 2 > SCAN_VALUES:
+        matrix = contrasts.get_coding_matrix(labels, reduced_rank=True, sparse=True).tocsc()
+        return matrix.data, matrix.indices, matrix.indptr
+    require_memory(8 * _SQUARES_HELD * len(labels) ** 2, (None, len(labels) - 1))
+    return np.array(contrasts.get_coding_matrix(labels, reduced_rank=True), np.float64)
