@@ -31,3 +31,26 @@ class Formulas(Job):
             return lambda: flr.ols(FORMULAS[terms], frame).to_frame()
         method = getattr(flr.ols(FORMULAS[terms], frame), call)
         return lambda: method(frame)
+
+
+WIDE_FORMULAS = {
+    "slopes": "y ~ x * shop",
+    "pairs": "y ~ x + shop * weekend",
+    "sum": "y ~ x + C(shop, Sum)",
+}
+
+
+class WideTerms(Job):
+    """Terms with a column for each level. The two fewest levels lie on either side of `MOST_WRITTEN_PRODUCTS`."""
+
+    params = ((30, 36, 200, 20_000), tuple(WIDE_FORMULAS), ("fit", "predict"))
+    param_names = ("levels", "terms", "call")
+
+    def prepare(self, levels: int, terms: str, call: str) -> Callable[[], Any]:
+        rng, rows = np.random.default_rng(2), 200_000
+        frame = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["x", "y"])
+        frame = frame.assign(shop=pd.Categorical(rng.integers(levels, size=rows)), weekend=rng.random(rows) < 0.5)
+        if call == "fit":
+            return lambda: flr.ols(WIDE_FORMULAS[terms], frame)
+        fit = flr.ols(WIDE_FORMULAS[terms], frame)
+        return lambda: fit.predict(frame)

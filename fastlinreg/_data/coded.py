@@ -1,7 +1,7 @@
 """A design matrix of numbers and dummies, in which each category is held as a number for each row.
 
 The direct solves and `predict` read those numbers. To the other solvers it is a sparse matrix, made when they ask.
-If a formula adds sparse columns that are not dummies, such as a slope for each level, it is one to the direct solves too.
+So it is to the direct solves too, if a formula adds sparse columns that are not dummies, such as each level's slope.
 """
 
 import copy

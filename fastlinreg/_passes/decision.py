@@ -16,6 +16,12 @@ SQUARES_HELD = 5  # of order x order doubles: a run, two summaries, the factor a
 _SHAREABLE = (kernels.PassKind.MOMENTS, kernels.PassKind.EXTENTS, kernels.PassKind.FACTOR)
 
 
+def require_squares(rows: Source) -> None:
+    """Refuse rows whose primal decision cannot fit in memory."""
+    shape = rows.count if isinstance(rows, Rows) else None, rows.features
+    require_memory(8 * SQUARES_HELD * rows.features * rows.width, shape, rows.coding)
+
+
 class Driver:
     """Takes any number of decisions to their end, sharing the passes that do not depend on the penalty."""
 
@@ -52,8 +58,7 @@ class Passes(Driver):
 
     def __init__(self, rows: Source, *, centered: bool, moments: Array | None = None) -> None:
         """`moments` is the result of that pass, if it is already known."""
-        shape = rows.count if isinstance(rows, Rows) else None, rows.features
-        require_memory(8 * SQUARES_HELD * rows.features * rows.width, shape)
+        require_squares(rows)
         super().__init__(rows.run, rows.features)
         self.rows, self.centered = rows, centered
         if moments is not None:

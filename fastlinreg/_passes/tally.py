@@ -146,7 +146,7 @@ def tally_of(rows: Rows, earlier: Tally | None = None) -> Tally:
     Given an `earlier` tally, the result need only be exact enough once it is merged with that.
     """
     x, y = rows.X.layout, rows.y.layout
-    require_memory(8 * _SQUARES_HELD * rows.width * rows.features, rows.X.shape)
+    require_memory(8 * _SQUARES_HELD * rows.width * rows.features, rows.X.shape, rows.coding)
     if rows.X.has_level_passes:
         return rows.dummies.exact
     if not rows.count:

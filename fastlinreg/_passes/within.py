@@ -20,7 +20,7 @@ _TABLES_HELD = 4  # the sums, a task's own, the effects, and their correction
 def reduce_by_level(rows: Rows, levels: kernels.Levels, add: Callable[[Array, slice, kernels.View], object]) -> Array:
     """Return a table with a row for each level, to which `add` has added each view of the rows."""
     count, width = int(levels.starts[-1]), kernels.table_width(rows.width)
-    require_memory(8 * _TABLES_HELD * count * width, rows.X.shape)
+    require_memory(8 * _TABLES_HELD * count * width, rows.X.shape, rows.coding)
 
     def run(start: int, stop: int) -> Array:
         table = levels.empty_table(rows.width)

@@ -171,3 +171,21 @@ def test_memory_does_not_grow_with_rows_times_levels(formula):
     finally:
         tracemalloc.stop()
     assert peak < 8 * 40 * len(frame)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda X, own: flr.ols(X, own.y, cov_type="HC1"),
+        lambda X, own: flr.ols(X, own.y, absorb=own.firm),
+        lambda X, own: flr.RidgeCV(categorical_features="from_dtype").fit(X, own.y),
+        lambda X, own: flr.grouped_ols(X, own.y, own.kind),
+        lambda X, own: flr.ols("y ~ x * shop", own, solver="direct"),
+        lambda X, own: flr.ols("y ~ x + shop", dd.from_pandas(own, 2)),
+    ],
+)
+def test_too_many_levels_for_the_memory(call, monkeypatch):
+    frame = shops(20_000, 2000)
+    monkeypatch.setattr(memory, "PHYSICAL_BYTES", 10**8)
+    with pytest.raises(MemoryError, match=r"Column 'shop' has [\d,]+ levels.*absorb it"):
+        call(frame[["x", "kind", "shop"]], frame)

@@ -22,7 +22,7 @@ class Dual(Driver):
     """Solves one wide data set for any number of penalties."""
 
     def __init__(self, rows: Rows, *, centered: bool, needs_factor: bool, tolerance: float = kernels.TOLERANCE) -> None:
-        require_memory(8 * SQUARES_HELD * rows.count**2, rows.X.shape)
+        require_memory(8 * SQUARES_HELD * rows.count**2, rows.X.shape, rows.coding)
         self.rows, self.centered, self.needs_factor, self.tolerance = rows, centered, needs_factor, tolerance
         self.kept, self.y, self.weights = rows.counted()
         self.size = len(self.y)

@@ -38,7 +38,7 @@ def reduced_by_factor(factor: Factor) -> Reduced:
 def reduced_by_copy(source: Source, *, centered: bool) -> tuple[Reduced, float]:
     """Wide data is already as small as it can be. Also return 1 / the weight sum."""
     rows = source.as_rows()
-    require_memory(8 * _COPIES_HELD * rows.count * rows.features, rows.X.shape)
+    require_memory(8 * _COPIES_HELD * rows.count * rows.features, rows.X.shape, rows.coding)
     kept, y, weights = rows.counted()
     rows.refuse_bad_values()
     (X, x_means), (y, y_means) = (

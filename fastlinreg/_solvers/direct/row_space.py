@@ -28,7 +28,7 @@ class RowSpace:
     """Wide data of any rank and units."""
 
     def __init__(self, rows: Rows, kept: Array | slice, y: Array, weights: Array, *, centered: bool) -> None:
-        require_memory(8 * _COPIES_HELD * len(y) * rows.features, rows.X.shape)
+        require_memory(8 * _COPIES_HELD * len(y) * rows.features, rows.X.shape, rows.coding)
         self.y, self.weights, self.centered, self.precision = y, weights, centered, rows.X.precision
         self.X, self.means = kernels.center(rows.X.dense()[kept], weights, centered=centered)
         self.reductions: dict[bool, tuple[Array, Array]] = {}

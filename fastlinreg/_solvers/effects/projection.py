@@ -13,7 +13,7 @@ import numpy as np
 from fastlinreg._data.labels import Groups
 from fastlinreg._data.matrix import DOUBLE_EPSILON
 from fastlinreg._kernels import kernels
-from fastlinreg._passes.decision import Passes
+from fastlinreg._passes.decision import Passes, require_squares
 from fastlinreg._passes.driver import times_transposed
 from fastlinreg._passes.rows import Rows
 from fastlinreg._passes.source import Absorbed
@@ -58,6 +58,7 @@ class Projection:
 
     @np.errstate(all="ignore")
     def __init__(self, rows: Rows, each: list[Groups]) -> None:
+        require_squares(rows)  # The sums by level come before the moments, and may take minutes.
         self.rows, counts = rows, rows.counting()
         self.kept = slice(None) if counts is None else np.flatnonzero(counts)
         if counts is not None and not counts.any():
