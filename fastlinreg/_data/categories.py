@@ -77,11 +77,14 @@ def gaps_in(categories: Iterable[Category]) -> Array | None:
     return functools.reduce(np.logical_or, each) if each else None
 
 
-def _listed_products(columns: Columns, categories: int) -> dict[Products, Array]:
-    """Return the products that are best read by their nonzeros, and the position of each of their columns, or -1."""
+def _listed_products(columns: Columns, categories: int, *, alike: bool = False) -> dict[Products, Array]:
+    """Return the products that are best read by their nonzeros, and the position of each of their columns, or -1.
+
+    How sparse contrasts are depends on the rows, so they are left out if every partition must be read `alike`.
+    """
     found: dict[Products, Array] = {}
     for position, column in enumerate(columns.each):
-        if type(column) is Product:
+        if type(column) is Product and not (alike and column.products.has_contrasts):
             if column.products not in found:
                 found[column.products] = np.full(column.products.width, -1)
             found[column.products][column.place] = position
@@ -99,9 +102,9 @@ def _listed_products(columns: Columns, categories: int) -> dict[Products, Array]
 class MixedFrame:
     """A frame's numbers, its categories by their positions, and the products that are read by their nonzeros."""
 
-    def __init__(self, columns: Columns, found: dict[int, Data], name: str) -> None:
+    def __init__(self, columns: Columns, found: dict[int, Data], name: str, *, alike: bool = False) -> None:
         self.column_names, self.width = tuple(columns.labels or ()), len(columns.each)
-        self._products = _listed_products(columns, len(found))
+        self._products = _listed_products(columns, len(found), alike=alike)
         apart = set(found).union(*(positions.tolist() for positions in self._products.values()))
         self._number_positions = [j for j in range(self.width) if j not in apart]
         self.numbers = columns.matrix(name, self._number_positions)
@@ -173,13 +176,13 @@ def as_design(X: Data) -> Matrix | MixedFrame:
     return MixedFrame(columns, found, "X") if found or _listed_products(columns, 0) else columns.matrix("X")
 
 
-def frame_for(coding: Coding, X: Data) -> MixedFrame:
+def frame_for(coding: Coding, X: Data, *, alike: bool = False) -> MixedFrame:
     """Read new rows with a fit's columns. Their categories may be in any dtype that holds the same labels."""
     if (columns := frame_columns(X)) is None:
         raise TypeError(f"The fit has categories, so X must be a data frame with its columns, not {type(X).__name__}.")
     given = Layout.named(len(columns.each), columns.labels)
     coding.layout.check(given, "X", "the fit", "has", ": X[list(fit.feature_names)]")
-    return MixedFrame(columns, {j: columns.each[j] for j in coding.categories}, "X")
+    return MixedFrame(columns, {j: columns.each[j] for j in coding.categories}, "X", alike=alike)
 
 
 def coded_as(coding: Coding, X: Data, *, allow_missing: bool = False, advice: str = "", cure: str = "") -> Matrix:

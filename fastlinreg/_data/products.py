@@ -47,9 +47,9 @@ class Products:
     """Some numbers times each choice of one column from each category. The last category's varies fastest."""
 
     def __init__(self, numbers: list[Array], categories: list[LevelColumns]) -> None:
-        self.categories, self.shape = categories, tuple(own.width for own in categories)
-        self.width = math.prod(self.shape)
-        self.are_dummies = not numbers and all(own.contrasts is None for own in categories)
+        self.categories, self.width = categories, math.prod(own.width for own in categories)
+        self.has_contrasts = any(own.contrasts is not None for own in categories)
+        self.are_dummies = not (numbers or self.has_contrasts)
         gaps = [np.where(own.codes < 0, np.nan, 1) for own in categories if own.codes.min(initial=0) < 0]
         self._scale = _product(numbers + gaps) if numbers or gaps else None
 
@@ -59,6 +59,14 @@ class Products:
             place, within = divmod(place, own.width)
             factors.append(own.column(within, rows))
         return _product(factors)
+
+    def unwritten(self) -> list[Array | Product]:
+        """Return the columns. Only the first is written out, so that a pass over the numbers finds the bad rows.
+
+        An infinite number gives NaN there, as it does in every column whose dummy is zero.
+        """
+        first = self.column(0)
+        return [np.where(np.isinf(first), np.nan, first), *(Product(self, k) for k in range(1, self.width))]
 
     @functools.cached_property
     def entries_per_row(self) -> float:
@@ -81,7 +89,7 @@ class Products:
 
 
 class Product:
-    """One of those columns, in a frame of our own. The frame must also have the first, written out, to show gaps."""
+    """One of those columns, in a frame of our own."""
 
     __slots__ = ("place", "products")
 

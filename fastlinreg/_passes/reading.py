@@ -81,7 +81,7 @@ def rows_in_memory(
 
 def rows_coded_as(coding: Coding, X: Data, y: Data, sample_weight: Data, nan_policy: str | None) -> Rows:
     """Read again some rows of a fit. A level that it lacks can only be that of rows which do not count."""
-    frame = frame_for(coding, X)
+    frame = frame_for(coding, X, alike=True)  # so that the partitions' sums of scores have the same columns
     rows = Rows(frame.numbers, y, sample_weight, nan_policy, may_be_empty=True, by_position=True)
     return _CodedRows(frame, coding, _with_levels(rows, frame))
 

@@ -152,6 +152,13 @@ def test_gaps(formula, written_out):
         fit.predict(frame[:2].assign(shop=999))
 
 
+def test_an_infinite_number_times_dummies_is_a_gap(written_out):
+    frame = shops()
+    frame.loc[frame.firm == 0, "x"] = frame.loc[frame.index[frame.shop == 0][0], "x"] = np.inf
+    options = {"nan_policy": "omit"}
+    assert_same_fit(flr.ols("y ~ x:shop", frame, **options), written_out(flr.ols, "y ~ x:shop", frame, **options))
+
+
 @pytest.mark.parametrize("offset", [2020, 1e6])
 def test_a_slope_far_from_zero(offset, written_out):
     frame = shops().assign(x=lambda own: own.x + offset)

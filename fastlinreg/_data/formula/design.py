@@ -191,8 +191,7 @@ def _products(block: tuple[Part, ...], values: Values, fitting: bool) -> list[Ar
     columns: list[Array | Product] = []
     for numbers in itertools.product(*(values.numbers(part.factor) for part in block if part.levels is None)):
         products = Products(list(numbers), categories)
-        written = products.width if _is_written_out(block) else 1
-        columns += [products.column(k) if k < written else Product(products, k) for k in range(products.width)]
+        columns += map(products.column, range(products.width)) if _is_written_out(block) else products.unwritten()
     axes = sorted(range(len(block)), key=lambda axis: block[axis].levels is not None)
     places = np.arange(len(columns)).reshape([len(block[axis].names or ()) for axis in axes])
     return [columns[k] for k in places.transpose(np.argsort(axes)).flat]
