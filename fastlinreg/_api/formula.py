@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastlinreg._data.clusters import cluster_columns
 from fastlinreg._data.formula import transforms
 from fastlinreg._data.formula.table import Table
 from fastlinreg._data.lazy import is_lazy, refuse_lazy
@@ -109,6 +110,5 @@ def _counted(keywords: dict[str, Data], omit: bool, survey: Survey) -> Array:
     table = survey.values.table
     rows = ArrayMatrix(np.empty((table.length, 0)), "the frame")
     weights = as_weights(table.named_by(keywords.get("sample_weight")), rows)
-    return survey.counted(
-        None if weights is None else weights.dense()[:, 0], table.named_by(keywords.get("groups")), omit=omit
-    )
+    labels = cluster_columns(*(table.named_by(keywords.get(name)) for name in ("groups", "times")))
+    return survey.counted(None if weights is None else weights.dense()[:, 0], labels.values(), omit=omit)

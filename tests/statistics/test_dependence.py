@@ -131,6 +131,15 @@ def test_dask_gives_the_same(kind, formula):
     assert_allclose([fit.stderr, fit.pvalues], [want.stderr, want.pvalues], rtol=1e-8)
 
 
+@pytest.mark.parametrize("options", [{"times": "year"}, {"groups": ["firm", "year"]}])
+def test_a_row_with_no_label_brings_no_level(options):
+    frame = panel()
+    frame["year"] = frame.year.mask(frame.zone == "east")
+    options = options | {"cov_type": "HAC" if "times" in options else "cluster", "nan_policy": "omit"}
+    fit, want = (ols("y ~ x * zone", own, **options).to_frame() for own in (frame, frame.dropna()))
+    pd.testing.assert_frame_equal(fit, want, rtol=1e-9)
+
+
 def test_partitions_shorter_than_the_lags():
     X, y = plain(60)
     fit = ols(da.from_array(X, (3, -1)), y, cov_type="HAC", maxlags=10)

@@ -5,10 +5,12 @@ columns then span what R's and statsmodels' do.
 """
 
 import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from fastlinreg._data.clusters import unlabelled
 from fastlinreg._data.formula.design import Design, Part, Values, check_declared, names_of
 from fastlinreg._data.formula.factors import learn
 from fastlinreg._data.formula.parsing import Parsed, Term
@@ -59,8 +61,8 @@ class Survey:
             if whole:
                 category.refuse_identifiers()
 
-    def counted(self, weights: Array | None, groups: Data, *, omit: bool) -> Array:
-        """Return whether each row counts for some target."""
+    def counted(self, weights: Array | None, labels: Iterable[Data], *, omit: bool) -> Array:
+        """Return whether each row counts for some target. `labels` are the columns of groups or times."""
         length = self.values.table.length
         counts: Array = np.ones(length, bool) if weights is None else weights != 0
         if not omit:
@@ -74,8 +76,8 @@ class Survey:
         for k in {k for term in (*self.parsed.terms, *self.parsed.effects) for k in term}:
             counts &= ~gaps(k)
         counts &= ~np.all([gaps(k) for k in self.parsed.targets], axis=0)
-        unlabelled = None if groups is None else Groups(groups, length, allow_missing=True, sort=False).gaps
-        for missing in (unlabelled, None if weights is None else np.isnan(weights)):
+        no_label = unlabelled(Groups(column, length, allow_missing=True, sort=False) for column in labels)
+        for missing in (no_label, None if weights is None else np.isnan(weights)):
             counts &= True if missing is None else ~missing
         return counts
 
