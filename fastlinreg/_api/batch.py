@@ -31,7 +31,7 @@ def with_each_targets_rows[D: (Rows, Stack), F: (StackedFit, GroupedFit, Rolling
 ) -> F:
     """Call `fit` for each set of targets that share their gaps, and join the results."""
     joined = on_own_rows(data, lambda part, chosen: fit(part, options.for_targets(chosen, data.targets)))
-    joined.alpha = options.alpha if type(options.alpha) is float else np.array(options.alpha, float)[()]
+    joined.alpha = options.stored_alpha
     return joined
 
 
@@ -70,6 +70,15 @@ def _solve_alone(batch: Batch, place: int, rows: Rows) -> None:
         found["rsquared"] = _ridge_rsquared(batch, fit.rss, rows, place) if batch.alpha else fit.rsquared
     if results.stderr is not None:
         found |= {"stderr": fit.stderr, "intercept_stderr": fit.intercept_stderr}
+    if results.freedom is not None:  # only a window with more columns than rows gets here, and it has no freedom
+        results.freedom[place] = 0
+        found |= {name: found[name] * np.nan for name in ("stderr", "intercept_stderr")}
+    if results.unidentified is not None:
+        results.unidentified[place, batch.chosen] = False
+        if fit.rank < rows.features and not batch.alpha:
+            unknown = ~fit._terms(with_intercept=True)[1]
+            unknown[0] &= batch.centered
+            results.unidentified[place, batch.chosen], results.any_unidentified[0] = unknown, True
     for name, values in found.items():
         own = getattr(results, name)[place]
         own[batch.chosen] = np.reshape(values, own.shape)[batch.chosen]

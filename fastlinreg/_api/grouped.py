@@ -13,7 +13,7 @@ from fastlinreg._data.coding import Bases
 from fastlinreg._data.frame import frame_columns
 from fastlinreg._data.labels import Groups
 from fastlinreg._data.pairing import check_pairing
-from fastlinreg._data.parameters import check_flag
+from fastlinreg._data.parameters import check_flag, check_integer
 from fastlinreg._passes.reading import rows_in_memory
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.many import GroupedFit, residuals_of
@@ -28,6 +28,7 @@ def grouped_ols(
     y: Data,
     groups: Data,
     *,
+    min_periods: int | None = None,
     alpha: ArrayLike = 0.0,
     sample_weight: Data = None,
     fit_intercept: bool = True,
@@ -44,6 +45,8 @@ def grouped_ols(
         As for `ols`. With a formula, `groups` and `sample_weight` may name columns.
     groups : array of shape (rows,), or (rows, keys)
         Each row's label: any values that can be sorted, in any order. Several columns make tuples.
+    min_periods : int, optional
+        A group with fewer rows that count gets NaN, and keeps its `nobs`.
     absorb : column of labels, optional
         One fixed effect, fitted within each group. The effects then stand in for the intercept, which is zero.
     alpha : float or array of shape (targets,), default 0.0
@@ -72,6 +75,7 @@ def grouped_ols(
         return fit_formula(grouped_ols, locals(), penalised=is_penalised(alpha))
     options = check_options(alpha, fit_intercept, nan_policy, statistics)
     check_flag(residuals, "residuals")
+    least_count = 0 if min_periods is None else check_integer(min_periods, "min_periods", least=1)
     check_pairing(X=X, y=y, sample_weight=sample_weight, groups=groups)
     effects = read_effects(X, y, sample_weight, absorb, nan_policy)
     if len(effects) > 1:
@@ -84,9 +88,9 @@ def grouped_ols(
 
     def fit_targets(rows: Rows, options: BatchOptions) -> GroupedFit:
         if not effects:
-            return _fit_groups(rows, numbered, options, residuals)
+            return _fit_groups(rows, numbered, options, residuals, least_count)
         (effect,) = effects.items()
-        return _fit_within_cells(rows, numbered, effect, options._replace(centered=False), residuals)
+        return _fit_within_cells(rows, numbered, effect, options._replace(centered=False), residuals, least_count)
 
     fit = with_each_targets_rows(rows, options, fit_targets)
     if type(groups) is not np.ndarray and (keys := frame_columns(groups)) and (keys.labels or keys.title):
@@ -109,9 +113,14 @@ def read_many(
     ).without(gaps)
 
 
-def _fit_groups(rows: Rows, groups: Groups, options: BatchOptions, residuals: bool) -> GroupedFit:
+def _fit_groups(rows: Rows, groups: Groups, options: BatchOptions, residuals: bool, least_count: int) -> GroupedFit:
     results = new_results(len(groups.places), rows.features, rows.targets, options, single=rows.X.is_float32)
-    fill(results, options, rows.X.precision, lambda batch: GroupSolver(batch, rows, groups).solve())
+    fill(results, options, rows.X.precision, lambda batch: GroupSolver(batch, rows, groups).solve(), least_count)
+    if least_count:  # only the lanes pass over small groups
+        few = np.flatnonzero(results.nobs < least_count)
+        counts = results.nobs[few]
+        results.blank(few)
+        results.nobs[few] = counts
     if len(groups.labels) < len(groups.places):
         results.blank(slice(len(groups.labels), None))
     if not np.count_nonzero(results.nobs):
@@ -119,20 +128,20 @@ def _fit_groups(rows: Rows, groups: Groups, options: BatchOptions, residuals: bo
     fit = GroupedFit(results, (len(groups.labels),), rows.y.is_vector, options.centered)
     fit.labels = groups.labels
     if residuals:
-        fit._residuals = residuals_of(results, rows, groups.row_places)
+        fit._residuals = residuals_of(results.coef, results.intercept, rows, groups.row_places)
     return fit._matched_to(rows, results.may_round)
 
 
 @np.errstate(all="ignore")
 def _fit_within_cells(
-    rows: Rows, groups: Groups, effect: tuple[Any, Category], options: BatchOptions, residuals: bool
+    rows: Rows, groups: Groups, effect: tuple[Any, Category], options: BatchOptions, residuals: bool, least_count: int
 ) -> GroupedFit:
     (name, category), count = effect, len(groups.labels)
     levels = category.groups
     keys = groups.row_places * len(levels.places) + levels.row_places
     cells = Groups(keys, rows.count, sort=False)
     means = CellMeans(rows, cells)
-    fit = _fit_groups(means.within, groups, options, residuals)
+    fit = _fit_groups(means.within, groups, options, residuals, least_count)
     owners, places = np.divmod(cells.labels, len(levels.places))
     # A row with no group has a cell of its own, which no group counts.
     owners, is_known = owners.clip(max=count), (owners < count) & (places < len(levels.labels))

@@ -5,11 +5,13 @@ import math
 import numbers
 import operator
 import re
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from fastlinreg._data.lazy import refuse_lazy
+from fastlinreg._data.matrix import is_instance
 from fastlinreg._types import Array, Data
 
 _SECOND = 10**18  # lengths are in attoseconds, NumPy's finest unit, in which Python's integers hold any span exactly
@@ -18,20 +20,51 @@ _LENGTHS |= {unit: _SECOND // 1000**k for k, unit in enumerate(("s", "ms", "us",
 # These are the units that a string may name, and NumPy's for each. A bare "m" could mean minutes or months.
 _SPELLINGS = {unit: unit for unit in ("ns", "us", "ms", "s", "h", "D", "W")} | {"min": "m", "d": "D", "w": "W"}
 _LONGEST = 2**63 - 1  # the kernel takes the span as an int64
+_TERM = re.compile(r"\s*(\d+(?:\.\d*)?|\.\d+) ?([a-zA-Z]+)")
+_CALENDAR = "For months or business days, give a span in days, or number the periods and pass those numbers as times."
 
 
-def _attoseconds(window: Any) -> int:
-    if isinstance(window, str) and (match := re.fullmatch(r"(\d+) ?([a-zA-Z]+)", window)) and match[2] in _SPELLINGS:
-        return int(match[1]) * _LENGTHS[_SPELLINGS[match[2]]]
-    if hasattr(window, "to_timedelta64"):  # pandas' Timedelta has nanoseconds, which the next case would drop
-        window = window.to_timedelta64()
-    if isinstance(window, datetime.timedelta):
-        return window // datetime.timedelta(microseconds=1) * _LENGTHS["us"]
-    if isinstance(window, np.timedelta64) and (tick := np.datetime_data(window.dtype))[0] in _LENGTHS:
-        return int(window.astype(np.int64)) * tick[1] * _LENGTHS[tick[0]]
+def _parsed(text: str) -> Fraction | None:
+    """Read "30D", "1h30min", "1.5h", or a bare unit."""
+    if text in _SPELLINGS:
+        return Fraction(_LENGTHS[_SPELLINGS[text]])
+    terms = _TERM.findall(text)
+    if not terms or _TERM.sub("", text) or any(unit not in _SPELLINGS for _, unit in terms):
+        return None
+    return sum((Fraction(count) * _LENGTHS[_SPELLINGS[unit]] for count, unit in terms), Fraction())
+
+
+def _of_offset(offset: Any) -> int | None:
+    """Return the length of one of pandas' offsets, if it has just one."""
+    if type(offset).__name__ == "DateOffset":
+        try:
+            return int(offset.n) * _attoseconds(datetime.timedelta(**offset.kwds or {"days": 1}), "")
+        except TypeError:  # it has months, say, or sets the hour
+            return None
+    if type(offset).__name__ == "Week" and offset.weekday is None:
+        return int(offset.n) * _LENGTHS["W"]
+    try:
+        return int(offset.nanos) * _LENGTHS["ns"]
+    except ValueError:
+        return None
+
+
+def _attoseconds(span: Any, name: str) -> Any:
+    if isinstance(span, str) and (length := _parsed(span)) is not None:
+        return length
+    if is_instance(span, "pandas", "offsets.BaseOffset"):
+        if (ticks := _of_offset(span)) is None:
+            raise ValueError(f"{name} is {span!r}, which has no fixed length. {_CALENDAR}")
+        return ticks
+    if hasattr(span, "to_timedelta64"):  # pandas' Timedelta has nanoseconds, which the next case would drop
+        span = span.to_timedelta64()
+    if isinstance(span, datetime.timedelta):
+        return span // datetime.timedelta(microseconds=1) * _LENGTHS["us"]
+    if isinstance(span, np.timedelta64) and (tick := np.datetime_data(span.dtype))[0] in _LENGTHS:
+        return int(span.astype(np.int64)) * tick[1] * _LENGTHS[tick[0]]
     raise TypeError(
-        "times holds dates, so window must be a timedelta of a fixed length, or a string such as "
-        f'"30D" or "5min", not {window!r}.'
+        f"times holds dates, so {name} must be a timedelta of a fixed length, or a string such as "
+        f'"30D" or "1h30min" (in ns, us, ms, s, min, h, D and W), not {span!r}. {_CALENDAR}'
     )
 
 
@@ -51,29 +84,48 @@ def as_instants(times: Data) -> Array:
     return instants
 
 
-def in_common_units(times: Data, window: Any, count: int) -> tuple[Array, int | float]:
-    """Return the times, as int64 or float64, and the window's length in the same units."""
-    refuse_lazy(times, "times")
-    instants = as_instants(times)
-    if instants.shape != (count,):
-        raise ValueError(f"times must have one entry for each of the {count} rows, but has shape {instants.shape}.")
-    if instants.dtype.kind not in "iufmM":
-        raise TypeError(f"times must hold dates or numbers, not {instants.dtype} values.")
-    if (missing := ~np.isfinite(instants) | np.ma.getmask(times)).any():
-        raise ValueError(f"times has a missing or infinite value at row {missing.argmax()}.")
-    length: Any
-    if instants.dtype.kind in "mM":
-        if np.datetime_data(instants.dtype)[0] in "YM":  # months and years vary in length
-            instants = instants.astype("datetime64[D]")
-        unit, step = np.datetime_data(instants.dtype)
-        length = -(-_attoseconds(window) // (step * _LENGTHS[unit]))  # rounded up to whole ticks
-    elif isinstance(window, numbers.Real) and not isinstance(window, np.timedelta64):
-        whole = instants.dtype.kind != "f" and isinstance(window, numbers.Integral)
-        length = operator.index(window) if whole else float(window)  # type: ignore[arg-type]
-    else:
-        raise TypeError(f"times holds numbers, so window must be a number in the same units, not {window!r}.")
+def is_number(span: Any) -> bool:
+    return isinstance(span, numbers.Real) and not isinstance(span, np.timedelta64)
+
+
+def check_positive(length: Any, given: Any, name: str) -> Any:
     if not length > 0:
-        raise ValueError(f"window must be more than zero, but it is {window}.")
-    if instants.dtype.kind == "f":
-        return np.ascontiguousarray(instants, np.float64), float(length)
-    return instants.astype(np.int64), math.ceil(min(length, _LONGEST))
+        raise ValueError(f"{name} must be more than zero, but it is {given}.")
+    return length
+
+
+class Timeline:
+    """The times as int64 or float64 `instants`, and spans in the same units."""
+
+    _tick: int | None = None  # the attoseconds in a unit, if the times are dates
+
+    def __init__(self, times: Data, count: int) -> None:
+        refuse_lazy(times, "times")
+        instants = as_instants(times)
+        if instants.shape != (count,):
+            raise ValueError(f"times must have one entry for each of the {count} rows, but has shape {instants.shape}.")
+        if instants.dtype.kind not in "iufmM":
+            raise TypeError(f"times must hold dates or numbers, not {instants.dtype} values.")
+        if (missing := ~np.isfinite(instants) | np.ma.getmask(times)).any():
+            raise ValueError(f"times has a missing or infinite value at row {missing.argmax()}.")
+        if instants.dtype.kind in "mM":
+            if np.datetime_data(instants.dtype)[0] in "YM":  # months and years vary in length
+                instants = instants.astype("datetime64[D]")
+            unit, step = np.datetime_data(instants.dtype)
+            self._tick = step * _LENGTHS[unit]
+        self.instants = np.ascontiguousarray(instants, np.float64 if instants.dtype.kind == "f" else np.int64)
+
+    def _length(self, span: Any, name: str) -> Any:
+        if self._tick is not None:
+            return check_positive(Fraction(_attoseconds(span, name), self._tick), span, name)
+        if not is_number(span):
+            raise TypeError(f"times holds numbers, so {name} must be a number in the same units, not {span!r}.")
+        return check_positive(operator.index(span) if isinstance(span, numbers.Integral) else float(span), span, name)
+
+    def reach(self, window: Any) -> int | float:
+        """Return the window's length, rounded up to whole ticks unless the times are floats."""
+        length = self._length(window, "window")
+        return float(length) if self.instants.dtype.kind == "f" else math.ceil(min(length, _LONGEST))
+
+    def halflife(self, halflife: Any) -> float:
+        return float(self._length(halflife, "halflife"))

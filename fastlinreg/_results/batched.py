@@ -36,6 +36,8 @@ class ManyFits(Fit, Significance):
     alpha: Any
     _residuals: Array | None = None
     _absorbed: Any = 0  # the degrees of freedom of each fit's fixed effects
+    _unidentified: Array | None = None  # like `coef` with the intercept put first; kept only if it has any
+    _decays = False
     _own_rows = False  # the targets omitted different rows, so `nobs` and `rank` have an axis for them
 
     _evidence: Sequence[str] = ("alpha", "nobs", "rank")
@@ -47,16 +49,20 @@ class ManyFits(Fit, Significance):
 
         found = {name: shaped(column) for name, column in results.by_name().items()}
         self.coef, self.intercept, self.nobs, self.rank = map(found.pop, ("coef", "intercept", "nobs", "rank"))
+        if "unidentified" in found:
+            self._unidentified = found.pop("unidentified")
         self.method, self._statistics, self._centered = "direct", found, centered
 
     def _joined(self, parts: Parts, targets: int) -> Self:
         def statistic(name: str) -> Array:
-            shared = name == "spans_constant"
+            shared = name in ("spans_constant", "freedom")
             return gathered(parts, targets, lambda part: part._statistics[name], axis=self.nobs.ndim, shared=shared)
 
         fit = super()._joined(parts, targets)
         names = [name for name in self._statistics if all(name in part._statistics for _, part in parts)]
         fit._statistics, fit._own_rows = {name: statistic(name) for name in names}, True
+        if any(part._unidentified is not None for _, part in parts):
+            fit._unidentified = gathered(parts, targets, lambda part: part._unknown_terms(), axis=self.nobs.ndim)
         if self._residuals is not None:
             fit._residuals = gathered(parts, targets, lambda part: part._residuals, axis=1)
         return fit
@@ -95,8 +101,24 @@ class ManyFits(Fit, Significance):
 
     @property
     def df_resid(self) -> Array:
-        """The residual degrees of freedom."""
+        """The residual degrees of freedom. With a `halflife` they are Satterthwaite's, and need standard errors."""
+        if self._decays:
+            return np.nan_to_num(self._statistic("freedom"))
         return np.asarray(np.maximum(self.nobs - self.rank - self._centered - self._absorbed, 0))
+
+    @property
+    def identified(self) -> Array:
+        """Whether each coefficient is identified by its rows, in the shape of `coef`. It is False where there is no fit.
+
+        A column that is constant in those rows, or depends on others, has its minimum-norm value in `coef`, and is NaN
+        in `to_frame`.
+        """
+        return np.asarray(~(self._unknown_terms()[..., 1:] | np.isnan(self.coef)))
+
+    @property
+    def intercept_identified(self) -> Array:
+        """As `identified`. A column that is constant, and not zero, cannot be told from the intercept."""
+        return np.asarray(~(self._unknown_terms()[..., 0] | np.isnan(self.intercept)))
 
     @property
     def _one_target(self) -> bool:
@@ -126,20 +148,25 @@ class ManyFits(Fit, Significance):
         """Return a data frame with a row for each problem (and target), and a column for each term.
 
         It is in the library that X came in, or else in pandas. `values` other than "coef" need ``statistics=True``.
-        A coefficient that its rows cannot identify is NaN here, so that a mean passes over it.
+        A coefficient that its rows cannot identify is NaN here, so that a mean passes over it; see `identified`.
         """
         check_choice(values, "values", tuple(_OF_INTERCEPT))
         table = beside_intercept(getattr(self, _OF_INTERCEPT[values]), getattr(self, values))
         if values == "coef":
-            table[self._unidentified()] = np.nan
+            table[self._unknown_terms()] = np.nan
         start, count = 1 - self._centered, math.prod(self._leading)
         keys = self._keys() if self._one_target else with_targets(self._keys(), count, self)
         return as_frame(self._library, keys, term_labels(self)[start:], table.reshape(-1, table.shape[-1])[:, start:])
 
-    def _unidentified(self) -> Array:
-        """A constant column is held at exactly zero. Which columns are collinear, only the standard errors tell."""
+    def _unknown_terms(self) -> Array:
+        if self._unidentified is not None:
+            return self._unidentified
         lacking = self.coef.shape[-1] - self.rank
         lacking = lacking.reshape(lacking.shape + (1,) * (self.coef.ndim - lacking.ndim))
+        if not ((lacking[..., 0] > 0) & ~np.isnan(self.intercept)).any():
+            return np.zeros((*self.intercept.shape, 1 + self.coef.shape[-1]), bool)
+        # A fit that was stored in format 1 has no mask. Its constant columns are held at exactly zero, but which columns
+        # are collinear, only the standard errors tell.
         held = beside_intercept(np.zeros(self.intercept.shape, bool), self.coef == 0)
         unknown: Any = True
         if "stderr" in self._statistics:

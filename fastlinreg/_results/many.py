@@ -27,12 +27,11 @@ from fastlinreg._results.prediction import NanPolicy, omits
 from fastlinreg._results.score import errors_on_own_rows, r_squared
 from fastlinreg._results.storage import public
 from fastlinreg._runtime.pool import map_in_order
-from fastlinreg._solvers.many.batch import Results
 from fastlinreg._types import Array, Data
 
 
-def residuals_of(results: Results, rows: Rows, places: Array | None) -> Array:
-    fitted = _row_by_row(rows.X, results.coef, results.intercept, places)
+def residuals_of(coef: Array, intercept: Array, rows: Rows, places: Array | None) -> Array:
+    fitted = _row_by_row(rows.X, coef, intercept, places)
     np.subtract(rows.y.dense(), fitted, out=fitted)
     return fitted[:, 0] if rows.y.is_vector else fitted
 
@@ -62,6 +61,8 @@ class StackedFit(ManyFits):
     coef : ndarray of shape (..., features) or (..., targets, features)
     intercept : ndarray of shape (...) or (..., targets)
         Both are NaN for a problem in which no row counts.
+    identified, intercept_identified : ndarray of bool
+        Whether the rows identify each of those.
     nobs, rank : ndarray of shape (...)
     alpha : float or ndarray of shape (targets,)
     rss, rsquared, stderr, tvalues, pvalues : ndarray
@@ -216,7 +217,7 @@ class GroupedFit(_RowFits):
     ----------
     labels : ndarray of shape (groups,)
         Sorted.
-    coef, intercept, nobs, rank, alpha, rss, rsquared, stderr, tvalues, pvalues
+    coef, intercept, identified, nobs, rank, alpha, rss, rsquared, stderr, tvalues, pvalues
         As for `StackedFit`.
     residuals : ndarray of the shape of y
         With ``residuals=True``.
@@ -274,7 +275,8 @@ class GroupedFit(_RowFits):
         cells, known = Groups(owners * len(levels) + places, X.shape[0]), (owners >= 0) & (places >= 0)
         own = cells.places_among(keys, None).take(cells.numbers)
         found = np.where(((own >= 0) & known)[:, None], values.T[own], np.nan)
-        if (unseen := known & np.isnan(found).all(axis=1)).any():
+        has_fit = ~np.isnan(self._with_targets()[1][owners]).all(axis=1)
+        if (unseen := known & has_fit & np.isnan(found).all(axis=1)).any():
             group, level = self.labels[owners[unseen][0]], levels[places[unseen][0]]
             raise ValueError(f"absorb has a level that was not in the fit of group {group}: {level}.")
         return np.asarray(self._fitted(X, owners, omit) + found)
@@ -335,13 +337,21 @@ class RollingFit(_RowFits):
 
     Attributes
     ----------
-    coef, intercept, nobs, rank, alpha, rss, rsquared, stderr, tvalues, pvalues
+    coef, intercept, identified, nobs, rank, alpha, rss, rsquared, stderr, tvalues, pvalues
         As for `StackedFit`. `nobs` is 0 until a window is long enough to be tried.
     residuals : ndarray of the shape of y
         With ``residuals=True``.
     """
 
     _index: Any = None  # of a pandas X
+
+    def _with_rows_first(self) -> Self:
+        """The results were found target after target. Each target's stay together in memory."""
+        for name in ("coef", "intercept", "nobs", "rank", *["_unidentified"] * (self._unidentified is not None)):
+            setattr(self, name, getattr(self, name).swapaxes(0, 1))
+        self._statistics = {name: values.swapaxes(0, 1) for name, values in self._statistics.items()}
+        self._own_rows = True
+        return self
 
     def _keys(self) -> list[Key]:
         if self._index is not None:

@@ -17,6 +17,7 @@ cdef inline void add_to_groups(
     """Add `count` records. Prefetching reads further on in `groups`, which has `known` entries."""
     cdef index size = size_of(shape), i, j, group
     cdef double* sums
+    cdef const double* record
     for i in range(count):
         group = groups[min(i + GROUP_LOOKAHEAD, known - 1)] - held.first
         prefetch_near(held.shifts + group * shape.stride)
@@ -24,7 +25,8 @@ cdef inline void add_to_groups(
             prefetch_near(held.sums + group * size + j)
         group = groups[i] - held.first
         sums = held.sums + group * size
-        add_record(sums, sums, records + i * shape.stride, held.shifts + group * shape.stride, shape)
+        record = records + i * shape.stride
+        add_record(sums, sums, record, record[0], held.shifts + group * shape.stride, shape)
 
 
 cdef bint sum_groups(

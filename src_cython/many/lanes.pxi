@@ -12,6 +12,11 @@
 cdef enum:
     MOST_FIXED_FEATURES = 6  # up to here there is a copy of the solve for each size, which works in registers
 
+# An intercept that is nearly zero is promised only to the rounding of y's spread. Its bound may be this much of y's
+# standard deviation, since the bound takes every partial sum to be as large as the squares allow, and is then about
+# ten times the error.
+cdef double INTERCEPT_FLOOR = 8 * DBL_EPSILON
+
 cdef struct Shape:
     index features, stride  # the sums have features + 2 rows, which are `stride` values apart
 
@@ -142,7 +147,7 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
     cdef vec origin_leverage  # of the point where every feature is zero, less that of the mean
     cdef vec mean_square, ones_left, narrow_noise, x_mean, suspect, y_offset, y_spread, y_about_mean, total, rss
     cdef vec size, coef_square, standard_square, plain_square, intercept, intercept_terms, all_terms, margin
-    cdef vec gradient_error, cancellation, intercept_error, rss_error, residual_variance, stderr
+    cdef vec gradient_error, cancellation, intercept_error, floor, rss_error, residual_variance, stderr
     # The sums' relative error is at least 2 eps, as in the decision, and grows as a random walk with their length.
     cdef double rounding = DBL_EPSILON * sqrt(4 + lanes.terms / 8)
 
@@ -214,7 +219,8 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
         if problem.centered:
             cancellation = intercept_terms * (DBL_EPSILON / COEF_TOLERANCE) ** 2
             intercept_error = mul_add(gradient_error, mul_add(amplification, origin_leverage, per_weight), cancellation)
-            sound = keep_where_less(sound, intercept_error, intercept * intercept)
+            floor = y_spread * per_weight * (INTERCEPT_FLOOR / COEF_TOLERANCE) ** 2
+            sound = keep_where_less(sound, intercept_error, mul_add(intercept, intercept, floor))
         scatter_rows(batch, lanes, t, coef, p, batch.results.coef)
         scatter(batch, lanes, t, intercept if problem.centered else splat(0), batch.results.intercept)
         if batch.results.rss:

@@ -15,12 +15,15 @@ cdef struct Results:
     int64_t* nobs
     int32_t* rank
     uint8_t* needs_float64  # one flag for all the problems; NULL if the results will stay in float64 anyway
+    uint8_t* unidentified  # (problems, targets, 1 + features), the intercept first; it starts as zeros, or is NULL
+    uint8_t* any_unidentified  # one flag for all the problems
     # NULL unless asked for. A penalised fit has no standard errors.
     double* rss
     double* rsquared
     uint8_t* spans_constant  # used only without an intercept; least squares writes it, and ridge then reads it
     double* errors  # like `coef`
     double* intercept_errors
+    double* freedom  # for each problem, if it has standard errors and its weights decay
 
 cdef struct Batch:
     Problem problem
@@ -54,6 +57,8 @@ cdef void write_no_fit(Batch* batch, index place, index count) noexcept nogil:
     cdef Results* out = &batch.results
     cdef index features = batch.problem.features, slot, t, j
     out.nobs[place], out.rank[place] = count, 0
+    if out.freedom:
+        out.freedom[place] = 0
     if out.spans_constant and batch.problem.alpha == 0:
         out.spans_constant[place] = False
     for t in range(batch.problem.targets):
@@ -85,12 +90,34 @@ cdef bint intercept_is_identified(const Solver* s) noexcept nogil:
     return s.problem.centered
 
 
-cdef double slope_leverage(const Solver* s, index position) noexcept nogil:
-    """Return a basis feature's standard error for noise of size 1; NaN if another feature depends on it."""
+cdef inline bint slope_is_identified(const Solver* s, index position) noexcept nogil:
+    """A basis feature's slope is not identified if another feature depends on it."""
     cdef index d
     for d in range(s.rank, s.live):
         if row_of(&s.L, d)[position] != 0:
-            return NAN
+            return False
+    return True
+
+
+cdef void write_unidentified(Batch* batch, index place) noexcept nogil:
+    """As for `write_errors`, call this before `write_answer`."""
+    cdef const Solver* s = &batch.serial.solver
+    cdef index size = 1 + s.problem.features, c, t
+    cdef uint8_t* flags = batch.results.unidentified + slot_of(batch, place, 0) * size
+    memset(flags, True, size)
+    flags[0] = s.problem.centered and not intercept_is_identified(s)
+    for c in range(s.rank):
+        flags[1 + s.order[c]] = not slope_is_identified(s, c)
+    for t in range(1, s.problem.targets):
+        memcpy(batch.results.unidentified + slot_of(batch, place, t) * size, flags, size)
+    if not batch.results.any_unidentified[0]:  # writing each time would make the threads fight over the cache line
+        batch.results.any_unidentified[0] = True
+
+
+cdef double slope_leverage(const Solver* s, index position) noexcept nogil:
+    """Return a basis feature's standard error for noise of size 1; NaN if it is not identified."""
+    if not slope_is_identified(s, position):
+        return NAN
     clear(s.vectors, s.rank)
     s.vectors[position] = 1
     forward_solve(&s.L, s.vectors)
@@ -142,6 +169,8 @@ cdef void write_solved(Batch* batch, index place) noexcept nogil:
     cdef double total
     if out.errors:
         write_errors(batch, place)
+    if out.unidentified and s.rank < features:
+        write_unidentified(batch, place)
     if out.spans_constant:
         if s.problem.alpha == 0:
             out.spans_constant[place] = spans_constant(s, s.vectors)

@@ -38,10 +38,9 @@ cdef inline vec with_first(vec values, double first) noexcept nogil:
 
 
 cdef inline void add_record(
-    double* out, const double* sums, const double* record, const double* shift, Shape shape,
+    double* out, const double* sums, const double* record, double weight, const double* shift, Shape shape,
 ) noexcept nogil:
     """out = sums + the record's products. `out` may be `sums`."""
-    cdef double weight = record[0]
     cdef index last = (shape.features + 1) * shape.stride, i, j, at
     cdef vec z, weighted
     if weight == 0:  # the row may hold any values, whose products could overflow and give 0 * inf

@@ -8,7 +8,7 @@
 # A plain slider keeps the sums of `row_sums.pxi`, shifted by the mean of the last rows up to the pivot, which lie in
 # each of its windows. An exact slider keeps tallies.
 #
-# Uses: passes/tally, solve/state, many/lanes, many/row_sums.
+# Uses: passes/tally, solve/state, many/lanes, many/row_sums, many/ages.
 
 cdef enum:
     SPAN = 64  # no running sum in double has more rows, since whole spans are added in double-double
@@ -20,6 +20,9 @@ cdef struct Slider:
     const Problem* problem
     index last_start  # of any window to come
     index size  # of a set of sums
+    Ages ages
+    int power  # of the decay in the weights
+    int64_t anchor  # of the rows up to the pivot
 
     index pivot, end  # the rows in `recent` and `older` are those after the pivot, and before `end`
     index latest_start  # of a window that this pivot can serve
@@ -38,27 +41,43 @@ cdef inline void lay_out_slider(
 ) noexcept nogil:
     """`travel` is the most that the window's start can move while it has one pivot."""
     cdef index size = tally_size(problem.features, problem.width) if exact else size_of(shape_of(problem))
-    slider.problem, slider.size, slider.end, slider.latest_start, slider.allowance = problem, size, 0, -1, 0
-    slider.shift, slider.scratch = take(arena, sums_stride(problem.width)), take(arena, size + 2 * problem.width + 1)
+    cdef index stride = sums_stride(problem.width)
+    slider.problem, slider.size = problem, size
+    slider.shift, slider.scratch = take(arena, stride), take(arena, size + 2 * stride)
     slider.recent, slider.older = take(arena, size), take(arena, 2 * size)
     slider.suffixes = take(arena, SPAN * size)
     slider.marks = take(arena, (travel // SPAN + 2) * size)
 
 
+cdef inline void open_slider(
+    Slider* slider, const double* records, index last_start, Ages ages, int power,
+) noexcept nogil:
+    slider.records, slider.last_start, slider.ages, slider.power = records, last_start, ages, power
+    slider.end, slider.latest_start, slider.allowance = 0, -1, 0
+
+
 cdef inline double weight_of(const Slider* slider, index row, Shape shape) noexcept nogil:
-    return slider.records[row * shape.stride]
+    cdef double weight = slider.records[row * shape.stride]
+    return weight * decay_of(slider.ages, row, slider.anchor, slider.power) if slider.ages.epochs else weight
+
+
+cdef inline void add_weighted(
+    const Slider* slider, double* out, const double* sums, const double* record, double weight, const double* shift,
+    Shape shape, bint exact,
+) noexcept nogil:
+    if not exact:
+        add_record(out, sums, record, weight, shift, shape)
+        return
+    if out != sums:
+        copy(out, sums, slider.size)
+    tally_row(out, shape.features, slider.problem.width, weight, record + 1, slider.scratch)
 
 
 cdef inline void add_row(
     const Slider* slider, double* out, const double* sums, index row, Shape shape, bint exact,
 ) noexcept nogil:
     cdef const double* record = slider.records + row * shape.stride
-    if not exact:
-        add_record(out, sums, record, slider.shift, shape)
-        return
-    if out != sums:
-        copy(out, sums, slider.size)
-    tally_row(out, shape.features, slider.problem.width, record[0], record + 1, slider.scratch)
+    add_weighted(slider, out, sums, record, weight_of(slider, row, shape), slider.shift, shape, exact)
 
 
 cdef void add_sums(const Slider* slider, double* total, const double* sums, bint exact) noexcept nogil:
@@ -80,6 +99,12 @@ cdef void add_sums(const Slider* slider, double* total, const double* sums, bint
 cdef inline void put_away_recent(Slider* slider, bint exact) noexcept nogil:
     add_sums(slider, slider.older, slider.recent, exact)
     clear(slider.recent, slider.size)
+
+
+cdef inline void pass_row(Slider* slider, bint exact) noexcept nogil:
+    slider.end += 1
+    if (slider.end - slider.pivot) % SPAN == 0:
+        put_away_recent(slider, exact)
 
 
 cdef void choose_shift(Slider* slider, index start, Shape shape) noexcept nogil:
@@ -139,13 +164,13 @@ cdef inline const double* suffix_from(Slider* slider, index start, Shape shape, 
 cdef inline void slide(Slider* slider, index start, index last, double* out, Shape shape, bint exact) noexcept nogil:
     """Write the sums of the rows from `start` to `last`. Neither may be less than in the call before."""
     cdef const double* suffix
+    cdef const double* record
     cdef index j
     while slider.end <= last and start <= slider.latest_start:
-        add_row(slider, slider.recent, slider.recent, slider.end, shape, exact)
-        slider.allowance -= weight_of(slider, slider.end, shape)
-        slider.end += 1
-        if (slider.end - slider.pivot) % SPAN == 0:
-            put_away_recent(slider, exact)
+        record = slider.records + slider.end * shape.stride
+        add_weighted(slider, slider.recent, slider.recent, record, record[0], slider.shift, shape, exact)
+        slider.allowance -= record[0]
+        pass_row(slider, exact)
     if start > slider.latest_start or slider.allowance < 0:
         take_pivot(slider, start, last, shape, exact)
     suffix = suffix_from(slider, start, shape, exact)

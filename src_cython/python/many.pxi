@@ -1,11 +1,12 @@
 # Stacks, groups and windows, for Python. Indices are not checked, since only `fastlinreg._solvers.many` supplies them.
 #
 # Uses: crossovers, passes/rows, solve/state, many/results, many/lanes, many/stack, many/row_sums, many/groups,
-#   many/rolling, many/labels, python/views, python/passes.
+#   many/ages, many/rolling, many/labels, python/views, python/passes.
 
 from cpython.exc cimport PyErr_CheckSignals
 
 LANE_WIDTH = MOST_LANE_WIDTH
+IDLE_HALF_LIVES = MOST_IDLE_EPOCHS
 
 
 cdef cnp.ndarray aligned_matrix(index rows, index columns):
@@ -51,6 +52,8 @@ cdef class Many:
             needs_float64=<uint8_t*>doubles(results.needs_float64), rss=doubles(results.rss),
             rsquared=doubles(results.rsquared), spans_constant=<uint8_t*>doubles(results.spans_constant),
             errors=doubles(results.stderr), intercept_errors=doubles(results.intercept_stderr),
+            unidentified=<uint8_t*>doubles(results.unidentified),
+            any_unidentified=<uint8_t*>doubles(results.any_unidentified), freedom=doubles(results.freedom),
         )
         self.batch.precision = doubles(checked(precision, features))
         self.batch.omit_nan, self.batch.least_count = omit_nan, least_count
@@ -132,19 +135,34 @@ cdef class Many:
             solve_runs(&batch, &view.rows, &bounds[0], &places[0], places.shape[0], scratch)
         self.decided += batch.decided
 
-    def roll(self, records, const int64_t[::1] starts, index first_end, index least_span, places, bint weighted):
-        """`places` is an array, or the first of consecutive places. Return how many windows were deferred."""
+    def roll(
+        self, records, const int64_t[::1] starts, *, index first_end, index least_span, index first_place,
+        const index[::1] places, bint weighted, bint expanding, ages, const double[:, :] own_y,
+        const index[::1] own_columns, index place_step,
+    ):
+        """See `Windows` and `OwnTargets`. `places`, `ages` and `own_y` may be None.
+
+        Return how many windows were deferred, or -1 if `own_y` has an infinite value.
+        """
         cdef Batch batch = self.batch
         cdef Rolling work
+        cdef Windows* windows = &work.windows
         cdef Arena arena = arena_on(NULL)
-        cdef const index[::1] scattered
         cdef index longest = 1, k
-        work.windows = Windows(doubles(records), &starts[0], first_end, len(starts), least_span, NULL, 0, weighted)
-        if isinstance(places, int):
-            work.windows.first_place = places
-        else:
-            scattered = places
-            work.windows.places = &scattered[0]
+        cdef bint done
+        memset(windows, 0, sizeof(Windows))
+        windows.records, windows.starts, windows.count = doubles(records), &starts[0], len(starts)
+        windows.first_end, windows.least_span, windows.first_place = first_end, least_span, first_place
+        windows.weighted, windows.expanding = weighted, expanding
+        if places is not None:
+            windows.places = &places[0]
+        if ages is not None:
+            windows.ages = Ages(doubles(ages[0]), <const int64_t*>doubles(ages[1]))
+        if own_y is not None:
+            windows.own = OwnTargets(
+                len(own_columns), <const char*>&own_y[0, 0], own_y.strides[0], own_y.strides[1], &own_columns[0],
+                place_step,
+            )
         with nogil:
             for k in range(starts.shape[0]):
                 longest = max(longest, first_end + k + 1 - starts[k])
@@ -153,13 +171,13 @@ cdef class Many:
         with nogil:
             lay_out_rolling(&work, &arena, &batch, longest)
             open_rolling(&batch, &work)
-            roll(&batch, &work)
-        while work.next_window < work.windows.count and not self.abandoned:
+            done = roll(&batch, &work)
+        while not (done or self.abandoned):
             PyErr_CheckSignals()
             with nogil:
-                roll(&batch, &work)
+                done = roll(&batch, &work)
         self.decided += batch.decided
-        return batch.unfinished
+        return -1 if work.saw_infinity else batch.unfinished
 
 
 def number_by_bytes(cnp.ndarray labels not None):
@@ -226,3 +244,19 @@ def starts_by_time(times, span, int64_t[::1] starts):
         return find_starts[double](&real_times[0], span, len(starts), &starts[0])
     ticks = times
     return find_starts[int64_t](&ticks[0], span, len(starts), &starts[0])
+
+
+def ages_by_time(times, const int64_t[::1] firsts, double halflife):
+    """Return what `find_ages` finds, or None. `times` is float64 or int64, and never falls within a group."""
+    cdef const double[::1] real_times
+    cdef const int64_t[::1] ticks
+    cdef index count = len(firsts)
+    cdef double[::1] growth = np.empty(count)
+    cdef int64_t[::1] epochs = np.empty(count, np.int64)
+    if times.dtype.kind == "f":
+        real_times = times
+        found = find_ages[double](&real_times[0], &firsts[0], halflife, count, &growth[0], &epochs[0])
+    else:
+        ticks = times
+        found = find_ages[int64_t](&ticks[0], &firsts[0], halflife, count, &growth[0], &epochs[0])
+    return (growth.base, epochs.base) if found else None

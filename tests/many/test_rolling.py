@@ -74,15 +74,32 @@ def test_min_periods():
     assert unfitted(6, min_periods=6, nan_policy="omit") == [0, 1, 2, 3, 4, *range(10, 19)]
 
 
-@pytest.mark.parametrize(
-    "span", ["36h", "2160min", np.timedelta64(36, "h"), datetime.timedelta(1.5), pd.Timedelta("36h")]
-)
+SPANS = ["36h", "2160min", "1.5D", "1D 11h60min", np.timedelta64(36, "h"), datetime.timedelta(1.5), pd.Timedelta("36h")]
+
+
+@pytest.mark.parametrize("span", [*SPANS, pd.offsets.Hour(36), pd.DateOffset(days=1, hours=12)])
 @pytest.mark.parametrize("form", [np.asarray, pd.Series, list, lambda t: t.tz_localize("Asia/Tokyo")])
 def test_spans_of_time_are_those_of_pandas(span, form):
     X, y = plain(60, 1)
     times = pd.Timestamp("2024-03-01") + pd.to_timedelta(np.cumsum(np.arange(60) % 4 * 6), "h")
     fit = rolling_ols(X, y, span, times=form(times), min_periods=1)
     assert_array_equal(fit.nobs, pd.Series(y, times).rolling("36h").count())
+
+
+@pytest.mark.parametrize("span", ["W", "7D", pd.offsets.Day(7), pd.offsets.Week(), 7 * pd.DateOffset()])
+def test_a_day_is_24_hours_when_the_clocks_change(span):
+    times = pd.date_range("2024-03-20", periods=20, tz="Europe/Paris")
+    fit = rolling_ols(*plain(20, 1), span, times=times, min_periods=1)
+    assert fit.nobs[6:].tolist() == [7] * 6 + [8] * 7 + [7]
+    assert rolling_ols(*plain(20, 1), span, times=times.tz_localize(None), min_periods=1).nobs.max() == 7
+
+
+@pytest.mark.parametrize(
+    "span", ["1M", "3ME", "1h30", "-1D", "", pd.offsets.BDay(), pd.offsets.Week(weekday=4), pd.DateOffset(months=1)]
+)
+def test_spans_with_no_fixed_length_are_refused(span):
+    with pytest.raises((TypeError, ValueError), match=r"fixed length.*number the periods"):
+        rolling_ols(*plain(20, 1), span, times=pd.date_range("2024", periods=20))
 
 
 def test_a_span_finer_than_the_clock():

@@ -20,6 +20,10 @@ class BatchOptions(NamedTuple):
     nan_policy: str
     statistics: bool
 
+    @property
+    def stored_alpha(self) -> Any:
+        return self.alpha if type(self.alpha) is float else np.array(self.alpha, float)[()]
+
     def for_targets(self, chosen: Array | slice, targets: int) -> BatchOptions:
         return self._replace(alpha=check_alphas(self.alpha, targets)[chosen]) if np.ndim(self.alpha) else self
 
@@ -36,7 +40,10 @@ class Results(NamedTuple):
     stderr: Array | None
     intercept_stderr: Array | None
     spans_constant: Array | None  # bool, for each problem, if there is no intercept and R² is wanted
+    freedom: Array | None  # for each problem, if its weights decay and it has standard errors
+    unidentified: Array | None  # bool, like `coef` with the intercept put first
     needs_float64: Array | None  # a single bool for all the problems, if X is float32
+    any_unidentified: Array  # likewise; it spares reading a mask whose pages have never been touched
 
     @property
     def may_round(self) -> bool:
@@ -44,7 +51,8 @@ class Results(NamedTuple):
 
     def by_name(self) -> dict[str, Array]:
         """Return the arrays that hold a result for each problem."""
-        return {name: array for name, array in self._asdict().items() if array is not None and name != "needs_float64"}
+        skipped = ("needs_float64", "any_unidentified", *["unidentified"] * (not self.any_unidentified[0]))
+        return {name: array for name, array in self._asdict().items() if array is not None and name not in skipped}
 
     def blank(self, places: Any) -> None:
         for array in self.by_name().values():
@@ -68,7 +76,7 @@ def is_large(rows: Any, features: int, targets: int) -> Any:
     return too_wide_for_primal(rows, features) | (cost_of(rows, features, targets) > 10 * kernels.SMALL_WORK)
 
 
-def new_results(count: int, features: int, targets: int, options: BatchOptions, *, single: bool) -> Results:
+def new_results(count: int, features: int, targets: int, options: BatchOptions, *, single: bool, decays: bool = False) -> Results:
     """`single` asks the kernels to find whether the results may be rounded to float32."""
     require_memory(8 * count * (targets * (features + 2) * (1 + options.statistics) + 2), (count, features))
     with_errors = options.statistics and not check_alphas(options.alpha, targets).any()
@@ -82,7 +90,10 @@ def new_results(count: int, features: int, targets: int, options: BatchOptions, 
         stderr=np.empty((count, targets, features)) if with_errors else None,
         intercept_stderr=np.empty((count, targets)) if with_errors else None,
         spans_constant=np.zeros(count, bool) if options.statistics and not options.centered else None,
+        freedom=np.empty(count) if with_errors and decays else None,
+        unidentified=np.zeros((count, targets, 1 + features), bool),
         needs_float64=np.zeros(1, bool) if single else None,
+        any_unidentified=np.zeros(1, bool),
     )
 
 
@@ -105,7 +116,7 @@ def batches(results: Results, options: BatchOptions, precision: Array, least_cou
         return Batch(new_kernel(into, chosen, alpha=alpha, centered=centered), into, chosen, alpha, centered)
 
     if results.spans_constant is not None and np.any(options.alpha):  # only least squares can find a constant
-        yield batch(results._replace(needs_float64=None), np.arange(targets), 0.0)
+        yield batch(results._replace(needs_float64=None, unidentified=None), np.arange(targets), 0.0)
     if isinstance(options.alpha, float):
         yield batch(results, np.arange(targets), options.alpha)
         return
