@@ -50,6 +50,21 @@ class Rolling(Job):
         return lambda: flr.rolling_ols(X, y, window)
 
 
+class Betas(Job):
+    """Shared factors, and targets that each list at their own time and miss their own rows."""
+
+    params = (("5000x5", "2000x20"), (20, 300), ("window", "halflife", "both"), (False, True))
+    param_names = ("shape", "targets", "weights", "statistics")
+
+    def prepare(self, shape: str, targets: int, weights: str, statistics: bool) -> Callable[[], Any]:
+        X, rng = problems.dense(shape)[0], np.random.default_rng(0)
+        Y = X @ rng.normal(size=(X.shape[1], targets)) + rng.normal(size=(len(X), targets))
+        unlisted = np.arange(len(X))[:, None] < rng.integers(-len(X), len(X) // 2, targets)
+        Y[unlisted | (rng.random(Y.shape) < 0.01)] = np.nan
+        window, halflife = None if weights == "halflife" else 250, None if weights == "window" else 60
+        return lambda: flr.rolling_ols(X, Y, window, halflife=halflife, nan_policy="omit", statistics=statistics)
+
+
 @numba.njit(nogil=True)
 def _fit_each(X: Any, y: Any, coef: Any) -> None:
     work = jit.workspace(X.shape[1], X.shape[2])

@@ -107,7 +107,7 @@ def read_many(
 ) -> Rows:
     """Categories are coded once for all the fits. The rows that the mask `gaps` chooses are omitted."""
     bases = Bases.NONE if is_penalised(options.alpha) else Bases.of_least_squares(options.centered)
-    omitted = unlabelled_rows(X, groups, options.nan_policy, gaps)
+    omitted = gaps if groups is None else unlabelled_rows(X, groups, options.nan_policy, gaps)
     return rows_in_memory(
         X, y, sample_weight, options.nan_policy, bases=bases, omitted=omitted, by_position=True
     ).without(gaps)

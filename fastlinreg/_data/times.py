@@ -38,7 +38,7 @@ def _of_offset(offset: Any) -> int | None:
     """Return the length of one of pandas' offsets, if it has just one."""
     if type(offset).__name__ == "DateOffset":
         try:
-            return int(offset.n) * _attoseconds(datetime.timedelta(**offset.kwds or {"days": 1}), "")
+            return int(offset.n * _attoseconds(datetime.timedelta(**offset.kwds or {"days": 1}), ""))
         except TypeError:  # it has months, say, or sets the hour
             return None
     if type(offset).__name__ == "Week" and offset.weekday is None:

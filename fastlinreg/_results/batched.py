@@ -108,7 +108,7 @@ class ManyFits(Fit, Significance):
 
     @property
     def identified(self) -> Array:
-        """Whether each coefficient is identified by its rows, in the shape of `coef`. It is False where there is no fit.
+        """Whether its rows identify each coefficient, in the shape of `coef`. It is False where there is no fit.
 
         A column that is constant in those rows, or depends on others, has its minimum-norm value in `coef`, and is NaN
         in `to_frame`.
@@ -117,7 +117,7 @@ class ManyFits(Fit, Significance):
 
     @property
     def intercept_identified(self) -> Array:
-        """As `identified`. A column that is constant, and not zero, cannot be told from the intercept."""
+        """As `identified`. A constant column gives way to the intercept, but a full set of dummies does not."""
         return np.asarray(~(self._unknown_terms()[..., 0] | np.isnan(self.intercept)))
 
     @property
@@ -165,8 +165,8 @@ class ManyFits(Fit, Significance):
         lacking = lacking.reshape(lacking.shape + (1,) * (self.coef.ndim - lacking.ndim))
         if not ((lacking[..., 0] > 0) & ~np.isnan(self.intercept)).any():
             return np.zeros((*self.intercept.shape, 1 + self.coef.shape[-1]), bool)
-        # A fit that was stored in format 1 has no mask. Its constant columns are held at exactly zero, but which columns
-        # are collinear, only the standard errors tell.
+        # A fit that was stored in format 1 has no mask. Its constant columns are held at exactly zero, but which
+        # columns are collinear, only the standard errors tell.
         held = beside_intercept(np.zeros(self.intercept.shape, bool), self.coef == 0)
         unknown: Any = True
         if "stderr" in self._statistics:

@@ -13,9 +13,9 @@ cdef enum:
     MOST_FIXED_FEATURES = 6  # up to here there is a copy of the solve for each size, which works in registers
 
 # An intercept that is nearly zero is promised only to the rounding of y's spread. Its bound may be this much of y's
-# standard deviation, since the bound takes every partial sum to be as large as the squares allow, and is then about
-# ten times the error.
-cdef double INTERCEPT_FLOOR = 8 * DBL_EPSILON
+# standard deviation, since the bound takes every partial sum to be as large as the squares allow, and is then at least
+# three times the error.
+cdef double INTERCEPT_FLOOR = 16 * DBL_EPSILON
 
 cdef struct Shape:
     index features, stride  # the sums have features + 2 rows, which are `stride` values apart
@@ -30,6 +30,14 @@ cdef struct Lanes:
     int filled
     vec* may_round  # 1 where the results may be rounded to float32
     double terms  # a running sum of this many terms has as much rounding as the worst lane's sums
+
+    # What a solve leaves behind, so that an intercept can be mended.
+    int mendable  # a bit for each lane in which only intercepts are in doubt
+    double rounding
+    vec* means
+    vec* origin_step  # inverse(G) times the means
+    vec* intercept_gain
+    vec* floors  # for each target, the square of the least size to which its intercept is held; 0 if that is sound
 
 
 cdef inline index sums_stride(index width) noexcept nogil:
@@ -51,6 +59,8 @@ cdef inline void lay_out_lanes(Lanes* lanes, Arena* arena, const Problem* proble
     lanes.shift = <vec*>take(arena, LANES * lanes.stride)
     lanes.scratch = <vec*>take(arena, LANES * (features + 8) * features)  # the matrix, and room for its vectors
     lanes.noise, lanes.may_round = take(arena, features), <vec*>take(arena, LANES)
+    lanes.means, lanes.origin_step = <vec*>take(arena, LANES * features), <vec*>take(arena, LANES * features)
+    lanes.intercept_gain, lanes.floors = <vec*>take(arena, LANES), <vec*>take(arena, LANES * problem.targets)
 
 
 cdef void open_lanes(Lanes* lanes, const Batch* batch) noexcept nogil:
@@ -127,7 +137,7 @@ cdef inline vec constants_in_lanes(Batch* batch, const Lanes* lanes, vec ones_le
 
 
 cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, vec* vectors) noexcept nogil:
-    """Write every lane's results. Return 1 in the lanes whose results hold, and 0 in the others."""
+    """Write every lane's results. Return 1 where they hold, 0.5 where all but intercepts do, and otherwise 0."""
     cdef const Problem* problem = &batch.problem
     cdef index stride = lanes.stride, i, j, t, y
     cdef const vec* totals = lanes.sums
@@ -145,8 +155,10 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
     cdef vec amplification = splat(-(p - 1.0) * (p - 1.0) / p if p else 0)
     cdef vec standard_trace = splat(0), plain_trace = splat(0), noise = splat(0), has_constant = splat(0)
     cdef vec origin_leverage  # of the point where every feature is zero, less that of the mean
+    cdef vec intercept_gain = per_weight  # the squared factor by which an error in the gradient reaches the intercept
     cdef vec mean_square, ones_left, narrow_noise, x_mean, suspect, y_offset, y_spread, y_about_mean, total, rss
     cdef vec size, coef_square, standard_square, plain_square, intercept, intercept_terms, all_terms, margin
+    cdef vec intercept_holds, intercepts_hold = splat(1)
     cdef vec gradient_error, cancellation, intercept_error, floor, rss_error, residual_variance, stderr
     # The sums' relative error is at least 2 eps, as in the decision, and grows as a random walk with their length.
     cdef double rounding = DBL_EPSILON * sqrt(4 + lanes.terms / 8)
@@ -173,6 +185,12 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
     sound = keep_where_less(sound, RANK_MARGIN * RANK_MARGIN * noise * totals[0] * amplification, splat(1))
     sound = keep_where_less(sound, amplification, splat(FACTOR_TOLERANCE / rounding))
     origin_leverage = weigh_in_lanes(N, inverse_pivot, mean, right, p)
+    for j in range(p):
+        for i in range(j + 1, p):
+            right[j] = mul_add(N[i * p + j], right[i], right[j])
+        intercept_gain = mul_add(right[j] * right[j], squares[1 + j] + problem.alpha, intercept_gain)
+        lanes.means[j], lanes.origin_step[j] = mean[j], right[j]
+    lanes.intercept_gain[0], lanes.rounding = intercept_gain, rounding
     if batch.results.spans_constant:
         ones_left = 1 - weigh_in_lanes(N, inverse_pivot, totals + 1, right, p) * per_weight
         has_constant = constants_in_lanes(batch, lanes, ones_left, (amplification + 1) * (4 * rounding))  # 4: a margin
@@ -218,9 +236,10 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
             sound = keep_where_less(sound, gradient_error * amplification * plain_trace, plain_square)
         if problem.centered:
             cancellation = intercept_terms * (DBL_EPSILON / COEF_TOLERANCE) ** 2
-            intercept_error = mul_add(gradient_error, mul_add(amplification, origin_leverage, per_weight), cancellation)
-            floor = y_spread * per_weight * (INTERCEPT_FLOOR / COEF_TOLERANCE) ** 2
-            sound = keep_where_less(sound, intercept_error, mul_add(intercept, intercept, floor))
+            intercept_error = mul_add(gradient_error, intercept_gain, cancellation)
+            floor = y_spread * per_weight * (INTERCEPT_FLOOR / COEF_TOLERANCE) ** 2 + DBL_MIN
+            intercept_holds = keep_where_less(splat(1), intercept_error, mul_add(intercept, intercept, floor))
+            lanes.floors[t], intercepts_hold = floor * (1 - intercept_holds), intercepts_hold * intercept_holds
         scatter_rows(batch, lanes, t, coef, p, batch.results.coef)
         scatter(batch, lanes, t, intercept if problem.centered else splat(0), batch.results.intercept)
         if batch.results.rss:
@@ -239,13 +258,18 @@ cdef inline vec solve_sized_lanes(Batch* batch, Lanes* lanes, index p, vec* N, v
             scatter_rows(batch, lanes, t, right, p, batch.results.errors)
             stderr = vector_sqrt(residual_variance * (per_weight + origin_leverage)) if problem.centered else splat(NAN)
             scatter(batch, lanes, t, stderr, batch.results.intercept_errors)
-    return sound
+    return sound * (1 + intercepts_hold) * 0.5
 
 
 cdef inline vec solve_fixed_lanes(Batch* batch, Lanes* lanes, index features) noexcept nogil:
     cdef vec square[MOST_FIXED_FEATURES * MOST_FIXED_FEATURES]
     cdef vec vectors[7 * MOST_FIXED_FEATURES]  # `solve_sized_lanes` divides this into seven
     return solve_sized_lanes(batch, lanes, features, square, vectors)
+
+
+cdef inline void accept_lane(Batch* batch, const Lanes* lanes, int lane) noexcept nogil:
+    if batch.results.needs_float64 and lanes_of(lanes.may_round[0])[lane] == 0:
+        batch.results.needs_float64[0] = True
 
 
 cdef int solve_lanes(Batch* batch, Lanes* lanes) noexcept nogil:
@@ -268,6 +292,7 @@ cdef int solve_lanes(Batch* batch, Lanes* lanes) noexcept nogil:
         sound = solve_fixed_lanes(batch, lanes, MOST_FIXED_FEATURES)
     else:
         sound = solve_sized_lanes(batch, lanes, p, lanes.scratch, lanes.scratch + p * p)
+    lanes.mendable = 0
     for lane in range(lanes.filled):
         count = <index>counts[lane]
         batch.results.nobs[lanes.places[lane]], batch.results.rank[lanes.places[lane]] = count, p
@@ -275,7 +300,9 @@ cdef int solve_lanes(Batch* batch, Lanes* lanes) noexcept nogil:
             write_no_fit(batch, lanes.places[lane], count)
         elif lanes_of(sound)[lane] == 0 or (count < p and batch.problem.alpha == 0):
             doubts |= 1 << lane
-        elif batch.results.needs_float64 and lanes_of(lanes.may_round[0])[lane] == 0:
-            batch.results.needs_float64[0] = True
+        elif lanes_of(sound)[lane] < 1:
+            doubts, lanes.mendable = doubts | 1 << lane, lanes.mendable | (batch.problem.alpha == 0) << lane
+        else:
+            accept_lane(batch, lanes, lane)
     lanes.filled, lanes.terms = 0, 0
     return doubts

@@ -1,158 +1,23 @@
-# A fit for each window of a run of records.
+# Moving the windows over a run of records, for one target after another.
 #
-# Every window is tried in lanes. A doubtful one gets the whole decision: on its rows if it is short or such windows
-# are rare, and otherwise on its tally. Each choice looks only backwards, so later rows never change a result.
-#
-# Uses: crossovers, passes/rows, passes/dispatch, passes/tally, solve/state, solve/replay, many/results, many/lanes,
-#   many/row_sums, many/ages, many/slider, many/decay, many/sandwich.
+# Uses: many/results, many/lanes, many/ages, many/slider, many/decay, many/windows.
 
 cdef enum:
-    DOUBTFUL_EFFORT = 100  # a doubtful window counts as this many ordinary ones towards the next pause
+    TARGET_LOOKAHEAD = 16  # rows; a target's values may lie too far apart for the processor to prefetch them
 
 cdef double PAUSE_EFFORT = 1e9  # products between pauses for Ctrl-C, which take a fraction of a second
 
-cdef struct OwnTargets:
-    # Targets with gaps of their own. Each in turn is written into the records, and its windows are problems of their own.
-    index count  # zero if the records already hold y
-    const char* values
-    index row_stride, column_stride  # in bytes
-    const index* columns
-    index place_step  # between the results of adjacent columns
 
-cdef struct Windows:
-    double* records
-    const int64_t* starts  # of each window, counted in records
-    index first_end, count  # window k ends at record first_end + k
-    index least_span  # a window with fewer rows, of whatever weight, gets no fit
-    const index* places  # NULL if they run on from `first_place`; otherwise they are added to it
-    index first_place
-    bint weighted, expanding
-    Ages ages
-    OwnTargets own
-
-cdef struct Rolling:
-    Windows windows
-    # Without decay, only the first one's slider is used. The others have the decay's square and cube, for the sandwich.
-    Decayer plain[3]
-    Decayer exact[3]
-    int powers  # how many of each there are
-    Headcount heads
-    Sandwich sandwich
-    Lanes lanes
-    double* pending  # for each filled lane: the shift, and then the sums for each power
-    index waiting[LANES]  # their windows
-    Present nows[LANES]
-    index last_doubtful
-    index next_window, next_target, place_offset
-    bint saw_infinity
-    double effort  # since the last pause
-    double* tallies  # for each power
-    double* replay_scratch
-    double* shared_weights  # the records' own, before a target's gaps
-    double* decayed_weights
-
-
-cdef inline index pending_size(Shape shape, int powers) noexcept nogil:
-    return shape.stride + powers * size_of(shape)
-
-
-cdef inline void lay_out_rolling(Rolling* work, Arena* arena, Batch* batch, index longest) noexcept nogil:
-    cdef Shape shape = shape_of(&batch.problem)
-    cdef const Windows* windows = &work.windows
-    cdef index travel = min(longest, windows.starts[windows.count - 1] - windows.starts[0])
-    cdef int k
-    work.powers = 3 if batch.results.freedom else 1
-    lay_out_batch(batch, arena, longest)
-    lay_out_lanes(&work.lanes, arena, &batch.problem)
-    for k in range(work.powers):
-        lay_out_decayer(work.plain + k, arena, &batch.problem, False, travel)
-        lay_out_decayer(work.exact + k, arena, &batch.problem, True, travel)
-    if batch.results.freedom:
-        lay_out_sandwich(&work.sandwich, arena, &batch.problem)
-    work.pending = take(arena, LANES * pending_size(shape, work.powers))
-    work.tallies = take(arena, work.powers * work.exact[0].slider.size)
-    work.replay_scratch = take(arena, replay_scratch_size(shape.features, batch.problem.width, FACTOR))
-    work.shared_weights = take(arena, windows.first_end + windows.count if windows.own.count else 0)
-    work.decayed_weights = take(arena, longest if windows.ages.epochs else 0)
-
-
-cdef inline double window_effort(const Problem* problem) noexcept nogil:
-    return (problem.features + 4.0) ** 2 * (problem.width + 4)  # a solve is cubic, and the 4s stand for its overhead
-
-
-cdef void solve_from_records(
-    Batch* batch, Rolling* work, index start, index last, const Present* now, index place,
-) noexcept nogil:
-    cdef index stride = work.lanes.stride, row_bytes = stride * sizeof(double), i
-    cdef const double* first = work.windows.records + start * stride
-    cdef Part part = Part(<const char*>(first + 1), batch.problem.width, row_bytes, sizeof(double), FLOAT64)
-    cdef Rows rows = dense_rows(last - start + 1, &part, 1, batch.precision)
-    if now:
-        for i in range(rows.count):
-            work.decayed_weights[i] = first[i * stride] * decay_of(work.windows.ages, start + i, now.epoch, 1)
-            work.decayed_weights[i] *= to_present(now, now.epoch, 1)
-        rows.weights = Part(<const char*>work.decayed_weights, 1, sizeof(double), 0, FLOAT64)
-    elif work.windows.weighted:
-        rows.weights = Part(<const char*>first, 1, row_bytes, 0, FLOAT64)
-    solve_one(batch, &rows, place)
-
-
-cdef void solve_from_tallies(
-    Batch* batch, Rolling* work, index start, index last, const Present* now, index place,
-) noexcept nogil:
-    cdef Shape shape = shape_of(&batch.problem)
-    cdef Tally tallies[3]
-    cdef int k
-    for k in range(work.powers):
-        tallies[k] = tally_on(work.tallies + k * work.exact[0].slider.size, shape.features, batch.problem.width)
-        if now:
-            slide_decaying(work.exact + k, start, last, now, tallies[k].count, shape, True)
-        else:
-            slide(&work.exact[k].slider, start, last, tallies[k].count, shape, True)
-    copy(tallies[0].precision, batch.precision, shape.features)
-    write_outcome(batch, solve_tally(&batch.serial, tallies, work.replay_scratch), place)
-    if work.powers > 1 and batch.results.rank[place] != <int>DEFERRED and batch.results.nobs[place] > 0:
-        correct_solved(batch, &work.sandwich, tallies + 1, tallies + 2, now, place)
-
-
-cdef void solve_doubtful(Batch* batch, Rolling* work, int lane) noexcept nogil:
-    cdef index window = work.waiting[lane], place = work.lanes.places[lane]
-    cdef index start = work.windows.starts[window], last = work.windows.first_end + window
-    cdef index gap = window - work.last_doubtful
-    cdef const Present* now = work.nows + lane if work.windows.ages.epochs else NULL
-    work.last_doubtful = window
-    work.effort += DOUBTFUL_EFFORT * window_effort(&batch.problem)
-    if last - start < max(LEAST_EXACT_ROWS, gap * ROWS_PER_EXACT_ROW) and not batch.results.freedom:
-        solve_from_records(batch, work, start, last, now, place)
-    else:
-        solve_from_tallies(batch, work, start, last, now, place)
-    if now:  # rows that are too old to have any weight still count
-        batch.results.nobs[place] = <index>now.count
-
-
-cdef void solve_pending(Batch* batch, Rolling* work) noexcept nogil:
-    cdef Lanes* lanes = &work.lanes
-    cdef index size = work.plain[0].slider.size, step = lanes.stride + work.powers * size
-    cdef int filled = lanes.filled, lane, doubts
-    spread_over_lanes(lanes.shift, work.pending, step, lanes.stride, filled)
-    spread_over_lanes(lanes.sums, work.pending + lanes.stride, step, size, filled)
-    lanes.terms = 2 * SPAN if work.windows.ages.epochs else SPAN  # moving the shift rounds too
-    doubts = solve_lanes(batch, lanes)
-    if batch.results.freedom:
-        spread_over_lanes(work.sandwich.higher_sums, work.pending + lanes.stride + size, step, 2 * size, filled)
-        correct_in_lanes(batch, &work.sandwich, lanes, work.nows, filled)
-    for lane in range(LANES if doubts else 0):
-        if doubts >> lane & 1:
-            solve_doubtful(batch, work, lane)
-
-
-cdef void sum_higher_powers(Rolling* work, index start, index last, double* out, Shape shape) noexcept nogil:
+cdef inline void sum_each_power(Rolling* work, index start, index last, double* out, Shape shape) noexcept nogil:
+    """All the sums are about the first one's shift."""
     cdef Decayer* decayer
     cdef int k
-    for k in range(1, work.powers):
-        decayer, out = work.plain + k, out + size_of(shape)
+    for k in range(work.powers):
+        decayer = work.plain + k
         slide_decaying(decayer, start, last, work.nows + work.lanes.filled, out, shape, False)
-        move_sums(out, out, decayer.shift, work.plain[0].shift, decayer.slider.scratch, shape)
+        if k:
+            move_sums(out, out, decayer.shift, work.plain[0].shift, decayer.slider.scratch, shape)
+        out += size_of(shape)
 
 
 cdef inline void roll_with_shape(Batch* batch, Rolling* work, Shape shape, bint decays) noexcept nogil:
@@ -160,6 +25,7 @@ cdef inline void roll_with_shape(Batch* batch, Rolling* work, Shape shape, bint 
     cdef Lanes* lanes = &work.lanes
     cdef const double* shift = work.plain[0].shift if decays else work.plain[0].slider.shift
     cdef index step = pending_size(shape, work.powers), window, place, start, last, j
+    cdef bint with_sums = work.powers > 1
     cdef Present* now
     cdef double* out
     cdef double effort = LANES * window_effort(&batch.problem)
@@ -171,13 +37,11 @@ cdef inline void roll_with_shape(Batch* batch, Rolling* work, Shape shape, bint 
             continue
         if decays:
             now = work.nows + lanes.filled
-            now[0] = count_window(&work.heads, windows.ages, windows.records, shape.stride, start, last, work.powers > 1)
+            now[0] = count_window(&work.heads, windows.ages, windows.records, shape.stride, start, last, with_sums)
             if now.count < max(batch.least_count, 1):
                 write_no_fit(batch, place, <index>now.count)
                 continue
-            slide_decaying(work.plain, start, last, now, out + shape.stride, shape, False)
-            if work.powers > 1:
-                sum_higher_powers(work, start, last, out + shape.stride, shape)
+            sum_each_power(work, start, last, out + shape.stride, shape)
         else:
             slide(&work.plain[0].slider, start, last, out + shape.stride, shape, False)
         for j from 0 <= j < shape.stride by LANES:
@@ -203,6 +67,7 @@ cdef void load_target(Rolling* work, index features) noexcept nogil:
     cdef double* records = work.windows.records
     cdef double value, weight, poison = 0
     for i in range(work.windows.first_end + work.windows.count):
+        prefetch_near(values + (i + TARGET_LOOKAHEAD) * row_stride)
         value = (<const double*>(values + i * row_stride))[0]
         weight = work.shared_weights[i] if value == value else 0
         value = value if weight != 0 else 0
@@ -214,13 +79,16 @@ cdef void load_target(Rolling* work, index features) noexcept nogil:
 
 cdef void open_target(Batch* batch, Rolling* work) noexcept nogil:
     cdef const Windows* windows = &work.windows
-    cdef int k
+    cdef index k
     work.next_window, work.last_doubtful, work.place_offset = 0, -windows.first_end - 1, windows.first_place
     memset(&work.heads, 0, sizeof(Headcount))
     for k in range(work.powers):
         work.plain[k].expanding = work.exact[k].expanding = windows.expanding
         open_slider(&work.plain[k].slider, windows.records, windows.starts[windows.count - 1], windows.ages, k + 1)
         open_slider(&work.exact[k].slider, windows.records, windows.starts[windows.count - 1], windows.ages, k + 1)
+    for k in range(batch.problem.targets):
+        work.menders[k].start = work.menders[k].end = work.menders[k].anchor = 0
+        work.menders[k].last_renewal = -1
     if windows.own.count:
         load_target(work, batch.problem.features)
     work.next_target += 1
@@ -235,16 +103,15 @@ cdef void open_rolling(Batch* batch, Rolling* work) noexcept nogil:
     open_target(batch, work)
 
 
-cdef void roll_decaying(Batch* batch, Rolling* work) noexcept nogil:
-    roll_with_shape(batch, work, shape_of(&batch.problem), True)
-
-
-cdef void roll_evenly(Batch* batch, Rolling* work) noexcept nogil:
+cdef inline void roll_by_size(Batch* batch, Rolling* work, bint decays) noexcept nogil:
+    """A constant stride lets the compiler drop the loop over a record's vectors."""
     cdef Shape shape = shape_of(&batch.problem)
-    if shape.stride == LANES:  # a constant stride lets the compiler drop the loop over a record's vectors
-        roll_with_shape(batch, work, Shape(shape.features, LANES), False)
+    if shape.stride == LANES:
+        roll_with_shape(batch, work, Shape(shape.features, LANES), decays)
+    elif shape.stride == 2 * LANES:
+        roll_with_shape(batch, work, Shape(shape.features, 2 * LANES), decays)
     else:
-        roll_with_shape(batch, work, shape, False)
+        roll_with_shape(batch, work, shape, decays)
 
 
 cdef bint roll(Batch* batch, Rolling* work) noexcept nogil:
@@ -252,9 +119,9 @@ cdef bint roll(Batch* batch, Rolling* work) noexcept nogil:
     work.effort = 0
     while not work.saw_infinity:
         if work.windows.ages.epochs:
-            roll_decaying(batch, work)
+            roll_by_size(batch, work, True)
         else:
-            roll_evenly(batch, work)
+            roll_by_size(batch, work, False)
         if work.next_window < work.windows.count:
             return False
         if work.next_target >= work.windows.own.count:

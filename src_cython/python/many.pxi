@@ -1,7 +1,7 @@
 # Stacks, groups and windows, for Python. Indices are not checked, since only `fastlinreg._solvers.many` supplies them.
 #
 # Uses: crossovers, passes/rows, solve/state, many/results, many/lanes, many/stack, many/row_sums, many/groups,
-#   many/ages, many/rolling, many/labels, python/views, python/passes.
+#   many/ages, many/windows, many/rolling, many/labels, python/views, python/passes.
 
 from cpython.exc cimport PyErr_CheckSignals
 

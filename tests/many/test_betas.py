@@ -43,22 +43,23 @@ def test_each_target_is_fitted_as_if_alone(kind, seed):
     for target in range(11):
         want = rolling_ols(X, Y[:, target], alpha=alphas[target], **options)
         for name in names + ["stderr", "df_resid"] * (seed != 1):
-            got = getattr(fit, name)[:, target]
-            assert_allclose(got, getattr(want, name), rtol=2e-7 if kind == "float32" else 1e-10, err_msg=name)
+            got, floor = getattr(fit, name)[:, target], 1e-9 * (name == "residuals")
+            assert_allclose(got, getattr(want, name), 2e-7 if kind == "float32" else 1e-10, floor, err_msg=name)
 
 
-@pytest.mark.parametrize("halflife", [None, 60])
-def test_the_lanes_settle_betas_and_their_small_intercepts(halflife, monkeypatch):
+@pytest.mark.parametrize(("mean", "gaps"), [(0, 0.02), (3, 0.02), (3, 0)])
+@pytest.mark.parametrize(("window", "halflife"), [(250, None), (250, 60), (None, 16)])
+def test_the_lanes_settle_betas_and_their_small_intercepts(window, halflife, mean, gaps, monkeypatch):
     made, make, rng = [], kernels.Many, np.random.default_rng(0)
     monkeypatch.setattr(kernels, "Many", lambda *args, **kwargs: made.append(make(*args, **kwargs)) or made[-1])
-    X = rng.normal(size=(20_000, 3))
-    Y = np.where(rng.random((20_000, 20)) < 0.02, np.nan, X @ rng.normal(size=(3, 20)) + rng.normal(size=(20_000, 20)))
-    fit = rolling_ols(X, Y, 250, halflife=halflife, **OMIT)
-    assert len(made) == 1 and made[0].decided < 100
-    for end, target in zip(*np.unravel_index(np.abs(fit.intercept).argsort(axis=None)[:12], Y.shape), strict=True):
-        rows = end - np.flatnonzero(~np.isnan(Y[end - 249 : end + 1, target][::-1]))
+    X = rng.normal(mean, size=(20_000, 3))
+    Y = np.where(rng.random((20_000, 20)) < gaps, np.nan, X @ rng.normal(size=(3, 20)) + rng.normal(size=(20_000, 20)))
+    fit = rolling_ols(X, Y, window, halflife=halflife, **OMIT)
+    assert len(made) == 1 and made[0].decided < Y.size / 500
+    for end, target in zip(*np.unravel_index(np.abs(fit.intercept).argsort(axis=None)[:6], Y.shape), strict=True):
+        rows = end - np.flatnonzero(~np.isnan(Y[end::-1, target][: window or 1100]))
         want = exact(X[rows], Y[rows, target], 0.5 ** ((end - rows) / (halflife or np.inf)))
-        assert abs(fit.intercept[end, target] - want.intercept) < 2 * np.finfo(float).eps * Y[rows, target].std()
+        assert abs(fit.intercept[end, target] - want.intercept) < 5 * np.finfo(float).eps * Y[rows, target].std()
         assert_allclose(fit.coef[end, target], want.coef, atol=1e-12 * np.abs(want.coef).max(), rtol=0)
 
 

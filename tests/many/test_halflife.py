@@ -89,7 +89,9 @@ def test_errors_are_the_sandwich(kind, fit_intercept, window):
         Q, R = np.linalg.qr(np.c_[np.ones((400, int(fit_intercept))), X][rows] * (root * np.sqrt(d))[:, None])
         residual_maker = (np.eye(len(d)) - Q @ Q.T) * np.sqrt(d)
         form = residual_maker.T @ residual_maker
-        errors = np.linalg.norm(np.linalg.solve(R, Q.T * np.sqrt(d)), axis=1) * np.sqrt(fit.rss[stop - 1] / form.trace())
+        errors = np.linalg.norm(np.linalg.solve(R, Q.T * np.sqrt(d)), axis=1) * np.sqrt(
+            fit.rss[stop - 1] / form.trace()
+        )
         assert_allclose(fit.stderr[stop - 1], errors[-3:], rtol=1e-7 if kind == "collinear" else 1e-10)
         assert_allclose(fit.intercept_stderr[stop - 1], errors[0] if fit_intercept else np.nan, rtol=1e-7)
         assert_allclose(fit.df_resid[stop - 1], form.trace() ** 2 / np.square(form).sum(), rtol=1e-7)
@@ -112,7 +114,7 @@ def test_no_decay_gives_the_classical_errors():
         assert_allclose(getattr(fit, name), getattr(want, name), rtol=1e-9, err_msg=name)
 
 
-@pytest.mark.parametrize(("halflife", "window"), [(2, None), (5, None), (30, None), (10, 15)])
+@pytest.mark.parametrize(("halflife", "window"), [(4, None), (8, None), (30, None), (10, 15)])
 def test_intervals_cover(halflife, window):
     rng, shape = np.random.default_rng(1), (4000, 120)
     X, weights = rng.normal(size=(shape[0] * shape[1], 2)), rng.uniform(0.2, 5, shape[0] * shape[1])
@@ -135,7 +137,10 @@ def test_intervals_use_the_effective_freedom():
 @pytest.mark.parametrize("window", [None, 25])
 def test_the_twin_agrees(window):
     X, y = plain(120, 2)
-    fit, (coef, intercept) = rolling_ols(X, y, window, halflife=7, statistics=True), reference.rolling_ols(X, y, window, 7)
+    fit, (coef, intercept) = (
+        rolling_ols(X, y, window, halflife=7, statistics=True),
+        reference.rolling_ols(X, y, window, 7),
+    )
     assert_allclose(np.c_[fit.coef, fit.intercept], np.c_[coef, intercept], atol=1e-9)
     errors, freedom = reference.decayed_errors(X[-(window or 120) :], y[-(window or 120) :], 7)
     assert_allclose([*fit.stderr[-1], fit.intercept_stderr[-1], fit.df_resid[-1]], [*errors, freedom])

@@ -8,9 +8,9 @@ from support.problems import plain
 from fastlinreg import grouped_ols, ols, rolling_ols
 
 
-def identified(design):
-    """A coefficient is identified if its column adds to the rank of the others."""
-    rank = np.linalg.matrix_rank
+def identified(X, fit_intercept):
+    """A coefficient is identified if its column adds to the others' rank. Constant columns give way to an intercept."""
+    rank, design = np.linalg.matrix_rank, np.c_[np.ones(len(X)), X * X.std(axis=0)] if fit_intercept else X
     return [rank(np.delete(design, j, axis=1)) < rank(design) for j in range(design.shape[1])]
 
 
@@ -30,7 +30,7 @@ def test_the_mask_is_that_of_the_ranks(seed, route, fit_intercept):
         fit = rolling_ols(X, y, size, halflife=size if route == "decay" else None, **options)
         ends = slice(size - 1, None, size)
         assert not fit.identified[0].any() and not fit.intercept_identified[0].any()
-    want = [identified(own) for own in np.split(np.c_[np.ones((len(X), int(fit_intercept))), X], 30)]
+    want = [identified(own, fit_intercept) for own in np.split(X, 30)]
     got = np.dstack([fit.intercept_identified, fit.identified])[..., 1 - fit_intercept :]
     assert_array_equal(got[ends, 1], want)
     assert_array_equal(fit.to_frame().notna(), got.reshape(-1, got.shape[-1]))

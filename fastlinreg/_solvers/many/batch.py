@@ -76,7 +76,9 @@ def is_large(rows: Any, features: int, targets: int) -> Any:
     return too_wide_for_primal(rows, features) | (cost_of(rows, features, targets) > 10 * kernels.SMALL_WORK)
 
 
-def new_results(count: int, features: int, targets: int, options: BatchOptions, *, single: bool, decays: bool = False) -> Results:
+def new_results(
+    count: int, features: int, targets: int, options: BatchOptions, *, single: bool, decays: bool = False
+) -> Results:
     """`single` asks the kernels to find whether the results may be rounded to float32."""
     require_memory(8 * count * (targets * (features + 2) * (1 + options.statistics) + 2), (count, features))
     with_errors = options.statistics and not check_alphas(options.alpha, targets).any()
