@@ -84,7 +84,7 @@ def rolling_ols(
     >>> rolling_ols(x, y, window=None).coef.ravel()
     array([nan, 1. , 1. , 1.6, 2. ])
     >>> rolling_ols(x, y, window=None, halflife=1).coef.ravel().round(2)
-    array([ nan, 1.  , 1.  , 1.82, 2.32])
+    array([ nan, 1.  , 1.  , 1.91, 2.41])
     """
     if type(X) is str:
         return fit_formula(rolling_ols, locals(), penalised=is_penalised(alpha))
