@@ -186,12 +186,24 @@ def grouped_ols(X: Array, y: Array, groups: Array) -> tuple[Array, Array, Array]
     return labels, *stacked_ols((X[groups == label] for label in labels), (y[groups == label] for label in labels))
 
 
-def rolling_ols(X: Array, y: Array, window: int | None) -> tuple[Array, Array]:
+def rolling_ols(X: Array, y: Array, window: int | None, halflife: float = np.inf) -> tuple[Array, Array]:
     """Return ``coef`` and ``intercept`` for the window that ends at each row; NaN until it is full or determined."""
     spans = [slice(stop - (window or stop), stop) for stop in range(window or X.shape[1] + 1, len(X) + 1)]
-    coef, intercept = stacked_ols((X[span] for span in spans), (y[span] for span in spans))
+    fits = [ols(X[own], y[own], 0.5 ** (np.arange(len(X[own]))[::-1] / halflife)) for own in spans]
+    coef, intercept = map(np.array, zip(*fits, strict=True))
     missing = len(X) - len(spans)
     return np.insert(coef, [0] * missing, np.nan, axis=0), np.insert(intercept, [0] * missing, np.nan, axis=0)
+
+
+def decayed_errors(X: Array, y: Array, halflife: float) -> tuple[Array, float]:
+    """Return one window's standard errors, the intercept's last, and Satterthwaite's degrees of freedom."""
+    Z, decay = np.column_stack([X, np.ones(len(X))]), 0.5 ** (np.arange(len(X))[::-1] / halflife)
+    A, B, C = (Z.T * decay**power @ Z for power in (1, 2, 3))
+    bread = np.linalg.inv(A)
+    rss = decay @ (y - Z @ bread @ (Z.T * decay) @ y) ** 2
+    mean = decay.sum() - np.trace(bread @ B)
+    variance = decay @ decay - 2 * np.trace(bread @ C) + np.trace(bread @ B @ bread @ B)
+    return np.sqrt(rss / mean * np.diag(bread @ B @ bread)), mean**2 / variance
 
 
 def normal_equations(

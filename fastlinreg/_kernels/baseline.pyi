@@ -8,6 +8,7 @@ from fastlinreg._kernels.results import Correlations, Moments, Solution
 from fastlinreg._types import Array
 
 API_VERSION: int
+IDLE_HALF_LIVES: int
 LANE_WIDTH: int
 WIDE_PRIMAL_FEATURES: int
 __pyx_capi__: dict[str, Any]
@@ -170,7 +171,20 @@ class Many:
     def solve_groups(self, sums: Array, shifts: Array, places: Array, part_rows: int, parts: int) -> None: ...
     def solve_runs(self, view: View, bounds: Array, places: Array) -> None: ...
     def roll(
-        self, records: Array, starts: Array, first_end: int, least_span: int, places: Array | int, weighted: bool
+        self,
+        records: Array,
+        starts: Array,
+        *,
+        first_end: int,
+        least_span: int,
+        first_place: int,
+        places: Array | None,
+        weighted: bool,
+        expanding: bool,
+        ages: tuple[Array, Array] | None,
+        own_y: Array | None,
+        own_columns: Array | None,
+        place_step: int,
     ) -> int: ...
 
 class Cholesky:
@@ -282,5 +296,6 @@ def number_by_bytes(labels: Array) -> tuple[Array, Array, Array, bool]: ...
 def number_by_value(labels: Array, least: int, span: int) -> tuple[Array, Array, Array, bool]: ...
 def number_objects(labels: list[Any]) -> Array: ...
 def order_by_group(groups: Array, cursors: Array, order: Array) -> None: ...
+def ages_by_time(times: Array, firsts: Array, halflife: float) -> tuple[Array, Array] | None: ...
 def starts_by_time(times: Array, span: float, starts: Array) -> int: ...
 def api_addresses() -> dict[str, int]: ...

@@ -125,6 +125,10 @@ GROUP_TASK_VALUES = 1 << 18  # of X, or of sums
 LEAST_TASK_ROWS_PER_GROUP = 200  # enough to repay clearing and merging a task's own sums for every group
 MOST_SUMMED_ROWS = 400  # in the average group; longer runs are faster by the shared routine
 WINDOW_TASK_VALUES = 1 << 17  # of records, which then stay in the cache
+# Windows whose targets have gaps: many.Betas. Targets with the same gaps share a factor only with more features than
+# this, and only if that many share each on average.
+MOST_UNSHARED_FEATURES = 6
+LEAST_SHARING_TARGETS = 3
 
 # Ctrl-C is seen only between calls to compiled code. Each of these takes under a second; no benchmark sets them.
 BRIEF_TASK_WORK = 3e10

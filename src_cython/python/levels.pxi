@@ -1,6 +1,6 @@
 # Categories, effects and clusters, for Python. Level numbers are trusted, since only `Groups` makes them.
 #
-# Uses: passes/rows, levels/sums, levels/dummies, levels/effects, python/views, python/tally.
+# Uses: passes/rows, levels/sums, levels/dummies, levels/effects, python/views, python/tally, python/many.
 
 
 cpdef aligned_zeros(index size):

@@ -63,7 +63,7 @@ def test_groups_have_a_row_each_and_unidentified_slopes_are_nan():
     table = flr.grouped_ols(frame, Y.rent, MONTH).to_frame()
     assert (table.index.name, list(table.index), list(table)) == ("month", ["01", "02", "1e3"], ["intercept", *X])
     assert_allclose(table.loc["01"], sm.OLS(Y.rent[:30], sm.add_constant(X[:30])).fit().params)
-    assert table.isna().to_numpy().tolist() == [[0, 0, 0, 0], [0, 0, 1, 0], [1, 1, 1, 1]]
+    assert table.isna().to_numpy().tolist() == [[0, 0, 0, 0], [0, 0, 1, 0], [0, 1, 1, 0]]
     fit = flr.grouped_ols(frame, Y.rent, MONTH, statistics=True)
     assert fit.to_frame().loc["1e3"].isna().tolist() == [0, 1, 1, 0]
     assert_array_equal(fit.to_frame("stderr")[list(X)], fit.stderr)

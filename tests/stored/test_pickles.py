@@ -26,6 +26,7 @@ MIXED = X.assign(zone=LABELS, year=2020 + np.arange(20) % 3)
 DATED = MIXED.assign(y=y).set_axis(pd.date_range("2024-01-01", periods=20, tz="UTC", name="day"))
 FORMULA = "y ~ center(a) * zone + bs(np.exp(b), df=3) + poly(c, 2) + C(year, Sum)"
 TEXT = X.assign(d=list("pqrs" * 5))
+DECAY = {"halflife": 6, "nan_policy": "omit"}
 LEVELS = {"categorical_features": "from_dtype"}
 
 # Each maker is given its X.
@@ -65,6 +66,8 @@ MAKERS = {
     "ridge-formula-effects": (DATED, lambda X: fastlinreg.ridge("y ~ a + I(b > 0) | zone:year", X)),
     "grouped-formula": (DATED, lambda X: fastlinreg.grouped_ols("y ~ a + C(year)", X, "zone")),
     "rolling-formula": (DATED, lambda X: fastlinreg.rolling_ols("y ~ a + zone", X, 8)),
+    "rolling-halflife": (X, lambda X: fastlinreg.rolling_ols(X, GAPS, None, **DECAY, statistics=True)),
+    "grouped-unidentified": (ONES, lambda X: fastlinreg.grouped_ols(X, y, LABELS, min_periods=5)),
     "Ridge-streamed": (X, lambda X: fastlinreg.Ridge(3.0).partial_fit(X[:7], y[:7]).partial_fit(X[7:], y[7:])),
     "NormalEquations-levels": (TEXT, lambda X: fastlinreg.NormalEquations().update(X[:2], y[:2]).update(X[2:], y[2:])),
     "LinearRegression-levels": (TEXT, lambda X: fastlinreg.LinearRegression(**LEVELS).fit(X, y)),
