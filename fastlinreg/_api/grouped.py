@@ -14,9 +14,11 @@ from fastlinreg._data.frame import frame_columns
 from fastlinreg._data.labels import Groups
 from fastlinreg._data.pairing import check_pairing
 from fastlinreg._data.parameters import check_flag, check_integer
+from fastlinreg._passes.decision import SQUARES_HELD
 from fastlinreg._passes.reading import rows_in_memory
 from fastlinreg._passes.rows import Rows
 from fastlinreg._results.many import GroupedFit, residuals_of
+from fastlinreg._runtime.memory import require_memory
 from fastlinreg._solvers.effects.cells import CellMeans
 from fastlinreg._solvers.many.batch import BatchOptions, new_results
 from fastlinreg._solvers.many.groups import GroupSolver
@@ -140,6 +142,8 @@ def _fit_within_cells(
     levels = category.groups
     keys = groups.row_places * len(levels.places) + levels.row_places
     cells = Groups(keys, rows.count, sort=False)
+    order = min(rows.features, int(groups.sizes.max()))  # of the largest group's square matrices
+    require_memory(8 * SQUARES_HELD * order**2, rows.X.shape, rows.coding)
     means = CellMeans(rows, cells)
     fit = _fit_groups(means.within, groups, options, residuals, least_count)
     owners, places = np.divmod(cells.labels, len(levels.places))

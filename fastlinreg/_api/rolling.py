@@ -100,7 +100,8 @@ def rolling_ols(
         least_span = least_count = check_integer(min_periods, "min_periods", least=1)
         if least_count > (windows.length or np.inf):
             raise ValueError(f"min_periods is {min_periods}, which a window of {window} rows can never reach.")
-    require_memory(8 * _SUMS_HELD * (1 if halflife is None else 3) * (rows.features + 2) * rows.width, rows.X.shape)
+    sums = _SUMS_HELD * (1 if halflife is None else 3)
+    require_memory(8 * sums * (rows.features + 2) * rows.width, rows.X.shape, rows.coding)
     plan = _Plan(windows, least_span, least_count, min_periods is None, residuals)
     if _gains_apart(rows):
         fit = _fit_targets(plan, rows, options, apart=True)
