@@ -76,11 +76,13 @@ def iv(
         if endog is not None or instruments is not None:
             raise TypeError('With a formula, endog and the instruments are its last part: "y ~ x | endog ~ z".')
         return fit_formula(_iv, arguments | {"widths": None})
+    given = {"X": X, "endog": endog, "instruments": instruments}
+    if lazy := [name for name, own in (given | {"y": y}).items() if is_lazy(own)]:
+        raise TypeError(
+            f'{lazy[0]} is a Dask collection, so iv needs a formula and one frame: iv("y ~ x | endog ~ z", frame).'
+        )
     if endog is None or instruments is None:
         raise TypeError("iv needs endog and instruments, unless it is given a formula.")
-    given = {"X": X, "endog": endog, "instruments": instruments}
-    if any(map(is_lazy, given.values())):
-        raise TypeError('On Dask, iv needs a formula and one frame: iv("y ~ x | endog ~ z", frame).')
     check_pairing(**given, y=y, sample_weight=sample_weight, absorb=absorb, **cluster_columns(groups, times))
     whole, widths = side_by_side(**{name: own for name, own in given.items() if own is not None})
     arguments |= {"X": whole, "widths": widths[-2:]}

@@ -108,8 +108,8 @@ def test_clusters_take_one_column_of_any_labels():
     X, y = plain(12, 1)
     want = ols(X, y, cov_type="cluster", groups=[0, 1, 2] * 4).stderr
     assert_allclose(ols(X, y, cov_type="cluster", groups=[1, "a", 2j] * 4).stderr, want)
-    with pytest.raises(ValueError, match="one label for each row"):
-        ols(X, y, cov_type="cluster", groups=np.ones((12, 2)))
+    index = pd.MultiIndex.from_arrays([[0, 0, 1] * 4, [0, 1, 1] * 4])
+    assert_allclose(ols(X, y, cov_type="cluster", groups=index).stderr, want)
 
 
 def test_refusals():

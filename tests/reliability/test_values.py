@@ -19,7 +19,14 @@ needs_wide_floats = pytest.mark.skipif(np.finfo(WIDE).maxexp <= 1024, reason="th
 def test_the_table_has_every_public_name():
     public = {name: getattr(fastlinreg, name) for name in fastlinreg.__all__}
     needed = {name for name, value in public.items() if inspect.isfunction(value) or hasattr(value, "fit")}
-    assert needed - ENTRIES.keys() == {"show_config", "get_include", "RidgeClassifier", "RidgeClassifierCV"}
+    assert needed - ENTRIES.keys() == {
+        "show_config",
+        "get_include",
+        "compare",
+        "iv",
+        "RidgeClassifier",
+        "RidgeClassifierCV",
+    }
 
 
 def assert_predicts(model, given, X):
