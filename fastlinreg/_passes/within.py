@@ -103,7 +103,7 @@ class WithinRows(Rows):
         within = self.effects.taken_from(self.whole.X.read(rows) + self.whole.y.read(rows), rows, 0)
         weights = None if self.weights is None else self.weights.dense(rows)[:, 0]
         # The float64 gradient pass needs X and y as parts of their own.
-        parts = [part for part in np.hsplit(within, [self.features]) if part.shape[1]]
+        parts = [part for part in (within[:, : self.features], within[:, self.features :]) if part.shape[1]]
         return kernels.View(parts, weights, self.X.precision, omit_nan=self.omit_nan)
 
     def views(self, start: int, stop: int, *, dense: bool) -> Iterator[tuple[slice, kernels.View]]:
