@@ -10,8 +10,6 @@ from fastlinreg._data.absorbed import effect_columns, effect_levels
 from fastlinreg._data.categories import Category, gaps_in
 from fastlinreg._data.clusters import Clusters, are_rising, cluster_columns, read_clusters, unlabelled
 from fastlinreg._data.coding import Bases
-from fastlinreg._data.frame import frame_columns
-from fastlinreg._data.labels import Groups
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.pairing import check_pairing
@@ -43,13 +41,6 @@ def read_effects(X: Data, y: Data, sample_weight: Data, absorb: Data, nan_policy
     for effect in () if nan_policy == "omit" else effects:
         effect.refuse_gaps(', or pass nan_policy="omit"')
     return dict(zip(columns, effects, strict=True))
-
-
-def unlabelled_rows(X: Data, groups: Data, nan_policy: str, gaps: Array | None) -> Array | None:
-    """Add to a mask of omitted rows those with no group, so that they bring no level to a frame's categories."""
-    if nan_policy != "omit" or (frame := frame_columns(X)) is None:
-        return gaps
-    return unlabelled([Groups(groups, frame.length, allow_missing=True, sort=False)], gaps)
 
 
 class Design:

@@ -5,10 +5,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlinreg._api.absorbed import read_effects, unlabelled_rows
+from fastlinreg._api.absorbed import read_effects
 from fastlinreg._api.batch import check_options, fill, with_each_targets_rows
 from fastlinreg._api.formula import fit_formula
 from fastlinreg._data.categories import Category, gaps_in
+from fastlinreg._data.clusters import unlabelled
 from fastlinreg._data.coding import Bases
 from fastlinreg._data.frame import frame_columns
 from fastlinreg._data.labels import Groups
@@ -109,7 +110,10 @@ def read_many(
 ) -> Rows:
     """Categories are coded once for all the fits. The rows that the mask `gaps` chooses are omitted."""
     bases = Bases.NONE if is_penalised(options.alpha) else Bases.of_least_squares(options.centered)
-    omitted = gaps if groups is None else unlabelled_rows(X, groups, options.nan_policy, gaps)
+    omitted = gaps
+    if groups is not None and options.nan_policy == "omit" and (frame := frame_columns(X)) is not None:
+        # A row with no group must bring no level to the frame's categories.
+        omitted = unlabelled([Groups(groups, frame.length, allow_missing=True, sort=False)], gaps)
     return rows_in_memory(
         X, y, sample_weight, options.nan_policy, bases=bases, omitted=omitted, by_position=True
     ).without(gaps)

@@ -64,7 +64,7 @@ def _is_missing(label: Any) -> bool:
 
 
 def _numbered(keys: Array) -> tuple[Array, Array, Array, bool]:
-    if keys.dtype.kind == "i" and keys.dtype.isnative and len(keys):
+    if keys.dtype.kind == "i" and keys.dtype.isnative and 0 < len(keys) < 1 << 31:  # The kernel counts in int32.
         least = int(keys.min())
         if (span := int(keys.max()) - least + 1) <= min(2 * len(keys) + _LEAST_SPAN, 1 << 30):
             return kernels.number_by_value(np.require(keys, requirements=["C", "A"]), least, span)

@@ -78,22 +78,25 @@ ctypedef fused counter:
 cdef void number_counters(
     Numbering* seen, const counter* labels, int64_t least, index rows, int32_t* numbers,
 ) noexcept nogil:
-    """As `number_labels`, with no hashing: there is a slot for each integer from the least."""
+    """As `number_labels`, with no hashing. Each integer from the least has two slots: its number, and its size."""
     cdef int32_t* slots = seen.slots
-    cdef index* sizes = seen.sizes
+    cdef int32_t* own
+    cdef index* first_rows = seen.first_rows
     cdef index count = 0, row
     cdef int32_t number
     cdef bint in_runs = True
     for row in range(rows):
-        prefetch(slots + (labels[min(row + LABELS_AHEAD, rows - 1)] - least))
-        number = slots[labels[row] - least] - 1
+        prefetch_near(slots + 2 * (labels[min(row + LABELS_AHEAD, rows - 1)] - least))
+        own = slots + 2 * (labels[row] - least)
+        number = own[0] - 1
         if number < 0:
-            number, slots[labels[row] - least], seen.first_rows[count], sizes[count] = count, count + 1, row, 0
+            number, own[0], first_rows[count] = count, count + 1, row
             count += 1
         numbers[row] = number
+        own[1] += 1
         in_runs &= number == count - 1
-    for row in range(rows):  # A loop of its own lets many of these random reads be in flight at once.
-        sizes[numbers[row]] += 1
+    for row in range(count):
+        seen.sizes[row] = slots[2 * (labels[first_rows[row]] - least) + 1]
     seen.count, seen.in_runs = count, in_runs
 
 

@@ -207,7 +207,7 @@ def number_by_bytes(cnp.ndarray labels not None):
 def number_by_value(const counter[::1] labels, int64_t least, index span):
     """As `number_by_bytes`, for integers that are all within `span` of the least."""
     cdef Numbering seen
-    numbers, slots = np.empty(len(labels), np.int32), np.zeros(span, np.int32)
+    numbers, slots = np.empty(len(labels), np.int32), np.zeros(2 * span, np.int32)
     first_rows, sizes = np.empty((2, min(span, len(labels))), np.intp)
     cdef int32_t* out = <int32_t*>doubles(numbers)
     seen.slots = <int32_t*>doubles(slots)
