@@ -104,22 +104,9 @@ cdef void open_rolling(Batch* batch, Rolling* work) noexcept nogil:
 
 
 cdef inline void roll_by_size(Batch* batch, Rolling* work, bint decays) noexcept nogil:
-    """Constant sizes let the compiler drop the loops over a record's vectors, and over its features."""
+    """A constant stride lets the compiler drop the loop over a record's vectors."""
     cdef Shape shape = shape_of(&batch.problem)
-    cdef index p = shape.features if batch.problem.width == shape.features + 1 else 0
-    if p == 1:
-        roll_with_shape(batch, work, Shape(1, sums_stride(2)), decays)
-    elif p == 2:
-        roll_with_shape(batch, work, Shape(2, sums_stride(3)), decays)
-    elif p == 3:
-        roll_with_shape(batch, work, Shape(3, sums_stride(4)), decays)
-    elif p == 4:
-        roll_with_shape(batch, work, Shape(4, sums_stride(5)), decays)
-    elif p == 5:
-        roll_with_shape(batch, work, Shape(5, sums_stride(6)), decays)
-    elif p == MOST_FIXED_FEATURES:
-        roll_with_shape(batch, work, Shape(MOST_FIXED_FEATURES, sums_stride(MOST_FIXED_FEATURES + 1)), decays)
-    elif shape.stride == LANES:
+    if shape.stride == LANES:
         roll_with_shape(batch, work, Shape(shape.features, LANES), decays)
     elif shape.stride == 2 * LANES:
         roll_with_shape(batch, work, Shape(shape.features, 2 * LANES), decays)
