@@ -13,6 +13,7 @@ from fastlinreg._data.coding import Bases
 from fastlinreg._data.lazy import is_lazy
 from fastlinreg._data.operator import OperatorMatrix
 from fastlinreg._data.pairing import check_pairing
+from fastlinreg._data.text import refuse_lookalikes
 from fastlinreg._passes.decision import Passes, correlations
 from fastlinreg._passes.reading import read_rows, rows_in_memory
 from fastlinreg._passes.rows import Rows
@@ -38,8 +39,11 @@ def read_effects(X: Data, y: Data, sample_weight: Data, absorb: Data, nan_policy
     columns = effect_columns(absorb)
     check_pairing(X=X, y=y, sample_weight=sample_weight, **{f"absorb[{name!r}]": own for name, own in columns.items()})
     effects = effect_levels(columns, _length(X))
-    for effect in () if nan_policy == "omit" else effects:
-        effect.refuse_gaps(', or pass nan_policy="omit"')
+    for effect in effects:
+        if effect.is_text:
+            refuse_lookalikes(effect.groups.labels, effect.what)
+        if nan_policy != "omit":
+            effect.refuse_gaps(', or pass nan_policy="omit"')
     return dict(zip(columns, effects, strict=True))
 
 

@@ -16,7 +16,7 @@ from fastlinreg._data.layout import Layout
 from fastlinreg._data.matrix import Matrix
 from fastlinreg._data.products import Product, Products
 from fastlinreg._data.refusals import gaps_by_column, refuse_many_gaps
-from fastlinreg._data.text import are_blank, refuse_identifiers, refuse_numbers_as_text, refuse_stray_spaces
+from fastlinreg._data.text import are_blank, refuse_identifiers, refuse_lookalikes, refuse_numbers_as_text
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.pool import map_in_order
 from fastlinreg._types import Array, Data
@@ -56,7 +56,7 @@ class Category:
         if self.is_text:
             sizes, first_rows = groups.sizes[groups.in_order], groups.first_rows[groups.in_order]
             refuse_numbers_as_text(groups.labels, sizes, first_rows, self.what)
-            refuse_stray_spaces(groups.labels, self.what)
+            refuse_lookalikes(groups.labels, self.what)
 
     def refuse_identifiers(self) -> None:
         groups = self.groups

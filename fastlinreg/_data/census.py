@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlinreg._data.labels import Groups, as_labels
 from fastlinreg._data.matrix import is_instance
-from fastlinreg._data.text import refuse_identifiers, refuse_numbers_as_text, refuse_stray_spaces
+from fastlinreg._data.text import refuse_identifiers, refuse_lookalikes, refuse_numbers_as_text
 from fastlinreg._types import Array, Data
 
 _NO_PAIRS = np.empty((2, 0), np.intp)
@@ -46,14 +46,14 @@ class Census(NamedTuple):
     def refuse_runaway(self) -> None:
         """Refuse what further rows could not mend, or could mend only after its levels had filled the memory."""
         text = self.labels[self.sizes > 0]
-        refuse_stray_spaces(text, self.what)
+        refuse_lookalikes(text, self.what)
         refuse_identifiers(text, int(self.sizes.sum()), self.what, more_may_come=True)
 
     def refuse_bad_text(self, *, more_may_come: bool) -> None:
         is_text = self.sizes > 0
         text, sizes = self.labels[is_text], self.sizes[is_text]
         refuse_numbers_as_text(text, sizes, self.first_rows[is_text], self.what, more_may_come=more_may_come)
-        refuse_stray_spaces(text, self.what)
+        refuse_lookalikes(text, self.what)
         refuse_identifiers(text, int(sizes.sum()), self.what, more_may_come=more_may_come)
 
     def order(self) -> Array:

@@ -1,6 +1,7 @@
 """Telling text that names levels from text that was meant as something else."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -42,13 +43,19 @@ def refuse_numbers_as_text(
         raise ValueError(f"{what} {cause}: row {row} is {text!r}. Convert it to numbers. {_AS_LEVELS}")
 
 
-def refuse_stray_spaces(labels: Array, what: str) -> None:
+def refuse_lookalikes(labels: Array, what: str) -> None:
+    """Refuse two levels that a reader of the file would take for one."""
     seen: dict[str, str] = {}
     for text in map(str, labels.tolist()):
-        if (other := seen.setdefault(text.strip(), text)) != text:
+        if (other := seen.setdefault(unicodedata.normalize("NFC", text.strip()), text)) == text:
+            continue
+        if other.strip() == text.strip():
             raise ValueError(
                 f"{what} has both {other!r} and {text!r}, which differ only in their spaces. Strip those first."
             )
+        raise ValueError(
+            f"{what} has both {other!a} and {text!a}, which are one text in two forms of Unicode. Normalize it to NFC."
+        )
 
 
 def refuse_identifiers(labels: Array, rows: int, what: str, *, more_may_come: bool = False) -> None:

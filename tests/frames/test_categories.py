@@ -285,6 +285,16 @@ def test_an_iterative_fit_says_how_to_get_errors():
             getattr(fit, name)
 
 
+@pytest.mark.parametrize(("other", "message"), [("caf\xe9 ", "in their spaces"), ("cafe\u0301", "forms of Unicode")])
+def test_levels_that_look_alike_are_refused(other, message):
+    shop, y = pd.Series(["caf\xe9", other, "bar", "bar"]), [1, 2, 3, 5]
+    with pytest.raises(ValueError, match=message):
+        ols(shop, y)
+    with pytest.raises(ValueError, match=message):
+        ols([1, 2, 4, 3], y, absorb=shop)
+    assert len(ols(shop.astype("category"), y).coef) == 2
+
+
 def test_a_column_with_gaps_says_how_many():
     with pytest.raises(ValueError, match=r"no value at row 1, or in 2 more\. Fill in or drop those rows"):
         ols(pd.DataFrame({"pool": ["yes", None, None, None]}), [1, 2, 3, 4])

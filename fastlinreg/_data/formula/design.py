@@ -13,7 +13,7 @@ from fastlinreg._data.formula.factors import Factor, Value, value_of
 from fastlinreg._data.formula.table import Table, holds
 from fastlinreg._data.frame import Assembled, take_rows
 from fastlinreg._data.products import LevelColumns, Product, Products
-from fastlinreg._data.text import refuse_stray_spaces
+from fastlinreg._data.text import refuse_lookalikes
 from fastlinreg._runtime import crossovers
 from fastlinreg._runtime.memory import require_memory
 from fastlinreg._types import Array, Data
@@ -142,9 +142,9 @@ def names_of(factor: Factor) -> tuple[str, ...]:
 
 
 def check_declared(category: Category) -> None:
-    """Text in C() may be numbers or names, so only its spaces are judged."""
+    """Text in C() may be numbers or names, so it is refused only for levels that look alike."""
     if category.is_text:
-        refuse_stray_spaces(category.groups.labels, category.what)
+        refuse_lookalikes(category.groups.labels, category.what)
 
 
 def _codes(category: Category, levels: Array, fitting: bool) -> Array:
