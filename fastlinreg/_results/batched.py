@@ -70,7 +70,7 @@ class ManyFits(Fit, Significance):
     def _statistic(self, name: str) -> Array:
         if name not in self._statistics:
             cure = "a fit with no penalty" if self._statistics else "statistics=True when you fit"
-            raise AttributeError(f"{name} needs {cure}.")
+            raise AttributeError(f"{'df_resid' if name == 'freedom' else name} needs {cure}.")
         return self._statistics[name]
 
     @property
