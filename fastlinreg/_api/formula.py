@@ -110,5 +110,6 @@ def _counted(keywords: dict[str, Data], omit: bool, survey: Survey) -> Array:
     table = survey.values.table
     rows = ArrayMatrix(np.empty((table.length, 0)), "the frame")
     weights = as_weights(table.named_by(keywords.get("sample_weight")), rows)
-    labels = cluster_columns(*(table.named_by(keywords.get(name)) for name in ("groups", "times")))
+    groups, times = (table.named_by(keywords.get(name)) for name in ("groups", "times"))
+    labels = cluster_columns(groups) | cluster_columns(times=times)  # Rolling windows may have both.
     return survey.counted(None if weights is None else weights.dense()[:, 0], labels.values(), omit=omit)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from support.problems import conditioned, plain
 
-from fastlinreg import ols, reference
+from fastlinreg import ols, reference, rolling_ols
 
 
 def panel(seed=0, firms=30, years=20):
@@ -138,6 +138,17 @@ def test_a_row_with_no_label_brings_no_level(options):
     options = options | {"cov_type": "HAC" if "times" in options else "cluster", "nan_policy": "omit"}
     fit, want = (ols("y ~ x * zone", own, **options).to_frame() for own in (frame, frame.dropna()))
     pd.testing.assert_frame_equal(fit, want, rtol=1e-9)
+
+
+def test_a_row_with_no_group_brings_no_level_to_windows_of_time():
+    frame = panel().assign(day=np.arange(600))
+    frame["desk"] = np.where(frame.zone == "east", np.nan, 1)
+    fit, want = (
+        rolling_ols("y ~ x * zone", own, 100, groups="desk", times="day", nan_policy="omit")
+        for own in (frame, frame.dropna())
+    )
+    assert fit.term_names == want.term_names
+    assert_allclose(fit.coef[frame.desk.notna()][-1], want.coef[-1], rtol=1e-10)
 
 
 def test_partitions_shorter_than_the_lags():
